@@ -1,0 +1,1 @@
+"""Notices when a RAG system gets worse, and says why."""

@@ -1,0 +1,85 @@
+"""The life of an incident: when it opens, when people hear of it again, and when it ends."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from monitor.domain.alerts import Event, Finding, Incident, Status
+from monitor.domain.digest import digest
+
+# "Clearly worse": half as bad again as when people last heard of it, and by five points or more.
+WORSE_FACTOR = 1.5
+WORSE_MARGIN = 0.05
+# Scheduled runs start a few seconds apart from day to day, which must not put a reminder off by a whole run.
+REMINDER_SLACK = timedelta(minutes=10)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """An incident as a finding left it, and what people should be told, if anything."""
+
+    incident: Incident
+    finding: Finding
+    event: Event | None
+
+
+def advance(
+    target: str,
+    open_incidents: Iterable[Incident],
+    findings: Iterable[Finding],
+    *,
+    now: datetime,
+    remind_after: timedelta,
+    silenced: bool = False,
+    run_id: int | None = None,
+) -> list[Step]:
+    """Return a step for each incident that a finding opens, keeps open or closes."""
+    current = {(incident.finding.kind, incident.finding.topic): incident for incident in open_incidents}
+    steps = []
+    for finding in findings:
+        incident = current.get((finding.kind, finding.topic))
+        if finding.status is Status.FIRING:
+            incident = replace(incident or _new_incident(target, finding, now), finding=finding, run_id=run_id)
+        if incident is None:
+            continue
+        if finding.status is Status.OK:
+            steps.append(close(incident, finding, now))
+        else:
+            # A day we could not measure is not a recovery, so the incident stays and may still be due a reminder.
+            steps.append(_announce(incident, None if silenced else _news(incident, now, remind_after), now))
+    return steps
+
+
+def close(incident: Incident, finding: Finding, now: datetime, *, accepted: bool = False) -> Step:
+    """Whoever heard that it opened hears that it closed, silence or not: their pager is waiting for it."""
+    event = Event.ACCEPTED if accepted else Event.RESOLVED
+    closed = replace(incident, closed_at=now, accepted=accepted, closing_note=finding.summary)
+    return Step(closed, finding, event if incident.announced_at else None)
+
+
+def _new_incident(target: str, finding: Finding, now: datetime) -> Incident:
+    return Incident(
+        id=digest(target, finding.kind, finding.topic, now.isoformat())[:12],
+        target=target,
+        finding=finding,
+        opened_at=now,
+        since=finding.onset or now,
+    )
+
+
+def _news(incident: Incident, now: datetime, remind_after: timedelta) -> Event | None:
+    if incident.announced_at is None:
+        return Event.OPENED
+    before = incident.announced_magnitude
+    if incident.finding.magnitude >= max(before * WORSE_FACTOR, before + WORSE_MARGIN):
+        return Event.WORSENED
+    if now - incident.announced_at >= remind_after - REMINDER_SLACK:
+        return Event.REMINDER
+    return None
+
+
+def _announce(incident: Incident, event: Event | None, now: datetime) -> Step:
+    if event is not None:
+        magnitude = max(incident.announced_magnitude, incident.finding.magnitude)
+        incident = replace(incident, announced_at=now, announced_magnitude=magnitude)
+    return Step(incident, incident.finding, event)

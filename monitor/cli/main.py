@@ -1,0 +1,24 @@
+"""The `rag-monitor` command: its subcommands and exit statuses."""
+
+import sys
+
+import typer
+
+from monitor.cli.terminal import err, plain
+from monitor.domain.errors import InputError, MeasurementError
+
+# Locals hold secrets, so tracebacks stay plain.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback()
+def _root() -> None:
+    """Notice when a RAG system gets worse, and say why."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, MeasurementError) as error:
+        err.print(plain(f"Error: {error}"), soft_wrap=True)
+        sys.exit(2 if isinstance(error, InputError) else 3)

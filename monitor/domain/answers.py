@@ -1,0 +1,48 @@
+"""What a RAG system said to a question, or why it said nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from monitor.domain.cases import Case
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Answer:
+    """`contexts` and `document_ids` are None where the system does not expose them, empty where it found none."""
+
+    text: str
+    contexts: tuple[str, ...] | None = None
+    document_ids: tuple[str, ...] | None = None
+    latency_seconds: float | None = None
+    first_token_seconds: float | None = None
+    system_version: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unanswered:
+    reason: str
+
+
+Reply = Answer | Unanswered
+
+
+class Item(NamedTuple):
+    """What a scorer grades."""
+
+    case: Case
+    answer: Answer
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    """A row of a file: a case, perhaps with a recorded answer and people's verdicts on it."""
+
+    case: Case
+    answer: Answer | None = None
+    labels: Mapping[str, float] = field(default_factory=dict)
+
+
+class Endpoint(Protocol):
+    async def ask(self, case: Case) -> Reply:
+        """Never raises for a fault of the service. Bounds its own concurrency, so callers may ask all at once."""

@@ -1,0 +1,49 @@
+"""A question of the eval set, with what a good answer to it looks like."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal, NamedTuple
+
+
+class Turn(NamedTuple):
+    role: str
+    content: str
+
+
+class Slice(NamedTuple):
+    """The cases that share one query type, difficulty or tag."""
+
+    dimension: Literal["query_type", "difficulty", "tag"]
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.dimension}={self.name}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
+    id: str
+    question: str
+    reference_answer: str | None = None
+    acceptable_answer_variants: tuple[str, ...] = ()
+    relevant_document_ids: tuple[str, ...] = ()
+    failure_indicators: tuple[str, ...] = ()
+    should_decline: bool = False
+    query_type: str | None = None
+    difficulty: str | None = None
+    tags: tuple[str, ...] = ()
+    annotator_notes: str | None = None
+    created_at: date | None = None
+    last_verified: date | None = None
+    history: tuple[Turn, ...] = ()
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        """The reference answer and its variants."""
+        return tuple(text for text in (self.reference_answer, *self.acceptable_answer_variants) if text)
+
+    @property
+    def slices(self) -> tuple[Slice, ...]:
+        by_type = [Slice("query_type", self.query_type)] if self.query_type else []
+        by_difficulty = [Slice("difficulty", self.difficulty)] if self.difficulty else []
+        return (*by_type, *by_difficulty, *(Slice("tag", tag) for tag in dict.fromkeys(self.tags)))

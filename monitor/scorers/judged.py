@@ -1,0 +1,46 @@
+"""The rules that turn a judge's rulings into grades, the same for the LLM judge and the local one."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from monitor.domain.answers import Item
+from monitor.domain.grades import Grade, Score, Skipped
+from monitor.domain.metrics import DECLINE_METRICS, why_skipped
+
+
+class Declining(NamedTuple):
+    declined: bool
+    reason: str
+
+
+def settled_grades(metrics: Iterable[str], item: Item) -> dict[str, Grade]:
+    """The grades that need no judge. The metrics left out are the judge's to rule on."""
+    grades: dict[str, Grade] = {}
+    for metric in metrics:
+        if reason := why_skipped(metric, *item):
+            grades[metric] = Skipped(reason)
+        elif metric == "context_relevance":
+            if not item.answer.contexts:
+                grades[metric] = Score(0.0, "No passages were retrieved.")
+        elif not item.answer.text.strip():
+            grades[metric] = Score(0.0, "The answer is empty.")
+    return grades
+
+
+def ruled_grades(
+    metrics: Iterable[str], item: Item, declining: Declining, rulings: Mapping[str, Grade]
+) -> dict[str, Grade]:
+    """Grade the metrics that `settled_grades` left open. `rulings` is read only where declining does not decide."""
+    grades: dict[str, Grade] = {}
+    for metric in metrics:
+        if metric in DECLINE_METRICS:
+            grades[metric] = Score(float(declining.declined == item.case.should_decline), declining.reason)
+        elif metric == "correctness" and declining.declined:
+            grades[metric] = Score(0.0, f"It declined a question that has an answer. {declining.reason}")
+        elif metric == "faithfulness" and declining.declined:
+            grades[metric] = Skipped("the answer declines, so it makes no claim")
+        elif metric == "faithfulness" and not item.answer.contexts:
+            grades[metric] = Score(0.0, "No passages were retrieved, so nothing supports the answer.")
+        else:
+            grades[metric] = rulings[metric]
+    return grades
