@@ -1,0 +1,30 @@
+"""A target's `columns`: which column of its file holds which of our fields."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import StringConstraints
+
+FieldName = Literal[
+    "id",
+    "question",
+    "reference_answer",
+    "acceptable_answer_variants",
+    "relevant_document_ids",
+    "failure_indicators",
+    "should_decline",
+    "query_type",
+    "difficulty",
+    "tags",
+    "annotator_notes",
+    "created_at",
+    "last_verified",
+    "history",
+    "generated_answer",
+    "contexts",
+    "retrieved_document_ids",
+    "labels",
+]
+FIELDS: tuple[FieldName, ...] = get_args(FieldName)
+
+# Our field -> the file's column, or a dotted path such as `inputs.text`. Null leaves the field unread.
+Columns = dict[FieldName, Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None]
