@@ -1,4 +1,7 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.services import mailpit_server, postgres_server
 
 settings.register_profile(
     "seeded",
@@ -9,3 +12,25 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One server for the whole run. A test that stops it must start it again."""
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'monitor.db'}"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def mailpit():
+    """An empty mail server that insists on STARTTLS and a login. `mailpit.settings` is a value for `alerts.email`."""
+    with mailpit_server() as server:
+        yield server
