@@ -1,0 +1,269 @@
+"""Why a drop happened: the stage that broke, in one sentence with its evidence."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from statistics import fmean
+from typing import NamedTuple
+
+from monitor.analysis.diagnosis_evidence import (
+    Change,
+    Evidence,
+    SourceDiff,
+    Symptom,
+    declined,
+    examine,
+    has_sources,
+    source_diff,
+)
+from monitor.domain.alerts import Cause, Example, Finding, Kind
+from monitor.domain.grades import Score
+from monitor.domain.metrics import DEFAULT_PASS_MARK
+from monitor.domain.runs import Ask
+
+__all__ = ["Change", "SourceDiff", "diagnose", "source_diff"]
+
+MAX_EXAMPLES = 5
+MAX_CONTROLS = 200  # enough to know how often healthy questions lose a source
+MIN_CASES = 2  # one question is an anecdote
+# The onset is the first bad run, so on a daily schedule its cause was deployed up to a day earlier.
+MARKER_WINDOW = timedelta(hours=36)
+
+_CAUSES = {
+    Symptom.LOST_SOURCE: Cause.RETRIEVAL,
+    Symptom.DEMOTED_SOURCE: Cause.RETRIEVAL,
+    Symptom.EDITED_SOURCE: Cause.SOURCES_CHANGED,
+    Symptom.DECLINES: Cause.REFUSALS,
+    Symptom.STOPPED_DECLINING: Cause.REFUSALS,
+    Symptom.WORSE_ANSWER: Cause.GENERATION,
+}
+
+
+class _Seen(NamedTuple):
+    change: Change
+    evidence: Evidence
+
+    @property
+    def cause(self) -> Cause | None:
+        return _CAUSES.get(self.evidence.symptom) if self.evidence.symptom else None
+
+
+def diagnose(
+    finding: Finding,
+    broken: Sequence[Change],
+    steady: Sequence[Change],
+    *,
+    markers: Sequence[tuple[datetime, str]] = (),
+) -> Finding:
+    """Return the finding with its cause, opening sentence, examples and notes.
+
+    `broken` are the cases in `finding.cases`, worst first; `steady` are today's other cases; `markers` are deployments.
+    """
+    everything = [*broken, *steady]
+    stock, hides = _stock_refusals(everything), _refusals_hide_sources(everything)
+
+    def seen_in(changes: Sequence[Change]) -> list[_Seen]:
+        found = ((each, examine(each, stock_refusals=stock, refusals_hide_sources=hides)) for each in changes)
+        return [_Seen(change, evidence) for change, evidence in found if evidence]
+
+    seen = seen_in(broken)
+    healthy = [change for change in steady if change.after.score("correctness") != 0 and not declined(change.after)]
+    real = _cases_behind(finding, [each.change for each in seen], everything)
+    weights = _weigh(seen, seen_in(healthy[:MAX_CONTROLS]), real)
+    ranked = [cause for cause, weight in weights.most_common() if weight >= max(MIN_CASES - 0.5, real / 4)]
+    cause = ranked[0] if ranked and weights[ranked[0]] > real / 2 else Cause.UNKNOWN
+
+    def sentence(about: Cause) -> str:
+        return _sentence([each for each in seen if each.cause is about], len(broken), everything)
+
+    notes = [
+        finding.summary,
+        *(sentence(other) for other in ranked if other is not cause),
+        *_blind_spots(cause, seen),
+        *_version_change(everything),
+        *_deployments(finding.onset, markers),
+        *_unsupported(everything),
+        *finding.notes,
+    ]
+    telling = {each.change.after.case.id for each in seen if each.cause is cause}
+    shown = sorted(broken, key=lambda change: (change.after.case.id not in telling, not _reads_worse(change)))
+    return replace(
+        finding,
+        cause=cause,
+        summary=f"Cause unknown: {_why_unknown(seen, len(broken))}." if cause is Cause.UNKNOWN else sentence(cause),
+        examples=tuple(_example(change, finding) for change in shown[:MAX_EXAMPLES]),
+        notes=tuple(note for note in notes if note),
+    )
+
+
+def _stock_refusals(changes: Sequence[Change]) -> set[str]:
+    """Replies that the system used to give, word for word, to several questions that it should decline."""
+    earlier = (change.before for change in changes if change.before and change.before.case.should_decline)
+    return {text for text, count in Counter(ask.answer.text for ask in earlier if ask.answer).items() if count > 1}
+
+
+def _refusals_hide_sources(changes: Sequence[Change]) -> bool:
+    """Whether this system always leaves its sources out of a refusal, though it still retrieves."""
+    earlier = [change.before.answer for change in changes if change.before and declined(change.before)]
+    still_retrieves = any(change.after.answer and has_sources(change.after.answer) for change in changes)
+    return bool(earlier) and still_retrieves and not any(answer and has_sources(answer) for answer in earlier)
+
+
+def _cases_behind(finding: Finding, broken: Sequence[Change], everything: Sequence[Change]) -> float:
+    """How many of the broken cases it takes to make up the drop. The others would have failed on any day."""
+    needed = []
+    for drop in finding.drops if finding.kind is Kind.QUALITY_DROP else ():
+        losses = [loss for change in broken if (loss := _loss(change, drop.metric)) > 0]
+        asks = (change.after for change in everything if not drop.slice or drop.slice in change.after.case.slices)
+        scored = sum(ask.score(drop.metric) is not None for ask in asks)
+        if losses:
+            needed.append((drop.expected - drop.value) * scored / fmean(losses))
+    return min(max(needed, default=len(broken)), len(broken))
+
+
+def _weigh(broken: Sequence[_Seen], healthy: Sequence[_Seen], real: float) -> Counter[Cause]:
+    """The number of broken cases that each cause explains, beyond what an ordinary day would show."""
+    weights = Counter(each.cause for each in broken if each.cause)
+    # A flaky question looks just like a fault of generation: the same passages, and a worse answer.
+    weights[Cause.GENERATION] -= round(len(broken) - real)
+    # Where questions that still do well lose sources too, losing one explains that much less.
+    churn = sum(each.cause is Cause.RETRIEVAL for each in healthy) / (len(healthy) + 1)
+    weights[Cause.RETRIEVAL] -= round(churn * len(broken))
+    return weights
+
+
+def _sentence(seen: Sequence[_Seen], broken: int, everything: Sequence[Change]) -> str:
+    symptom = Counter(each.evidence.symptom for each in seen).most_common(1)[0][0]
+    seen = [each for each in seen if each.evidence.symptom is symptom]
+    some = f"all {broken} broken questions" if len(seen) == broken else f"{len(seen)} of the {broken} broken questions"
+    answers = [answer for each in seen if (answer := each.change.after.answer)]
+    documents = [name for name, _ in Counter(name for each in seen for name in each.evidence.documents).most_common()]
+    named = all(each.evidence.documents for each in seen)
+    match symptom:
+        case Symptom.LOST_SOURCE if not any(map(has_sources, answers)):
+            return f"Retrieval: {some} now get no sources at all."
+        case Symptom.LOST_SOURCE if named:
+            return f"Retrieval: {some} no longer get {_listed(documents)}{_last_seen(documents, everything)}."
+        case Symptom.LOST_SOURCE:
+            return f"Retrieval: {some} no longer get the passage that held their answer."
+        case Symptom.DEMOTED_SOURCE:
+            return f"Retrieval: {some} still get the document they need, but ranked lower."
+        case Symptom.EDITED_SOURCE:
+            old, new = min((each.evidence.edit for each in seen if each.evidence.edit), key=lambda edit: len(edit[0]))
+            where = f" in {_listed(documents)}" if named else ""
+            return (
+                f"Sources changed: {some} follow an edited passage{where} "
+                f'("{_short(old)}" is now "{_short(new)}"), so their references may be stale.'
+            )
+        case Symptom.DECLINES:
+            though = ", though they still get their sources" if all(map(has_sources, answers)) else ""
+            return f"Refusals: {some} are now declined{though}."
+        case Symptom.STOPPED_DECLINING:
+            return f"Refusals: {some} should be declined, and are now answered."
+        case _:
+            sources = "passages" if all(answer.contexts for answer in answers) else "documents"
+            return f"Generation: {some} still get the {sources} they need, but their answers are worse."
+
+
+def _why_unknown(seen: Sequence[_Seen], broken: int) -> str:
+    if not broken:
+        return "no question stands out from the rest"
+    if len(seen) < MIN_CASES:
+        return "too few of the broken questions have an earlier answer to compare with"
+    if (same := sum(each.evidence.symptom is Symptom.SAME_ANSWER for each in seen)) > len(seen) / 2:
+        return f"{same} of the {broken} broken questions got the same answer as before, and a lower grade"
+    if not any(each.change.after.answer and has_sources(each.change.after.answer) for each in seen):
+        return f"{broken} questions broke, and the endpoint shows no sources to tell retrieval from generation"
+    return f"no one cause explains most of the {broken} broken questions"
+
+
+def _blind_spots(cause: Cause, seen: Sequence[_Seen]) -> Iterator[str]:
+    answers = [answer for each in seen if each.cause is cause and (answer := each.change.after.answer)]
+    if cause is Cause.REFUSALS and not any(map(has_sources, answers)):
+        yield "These replies came without sources, so a fault in retrieval may be behind them."
+    if cause is Cause.GENERATION:
+        if not any(answer.contexts for answer in answers):
+            yield "The endpoint shows no passages, so a change inside those documents cannot be ruled out."
+        text, count = Counter(answer.text.strip() for answer in answers).most_common(1)[0]
+        if count > max(MIN_CASES, len(answers) / 2):
+            yield f'{count} of them got the same reply: "{_short(text)}"' if text else f"{count} answers are empty."
+
+
+def _version_change(changes: Sequence[Change]) -> Iterator[str]:
+    def versions(asks: Iterator[Ask | None]) -> list[str]:
+        reported = (ask.answer.system_version for ask in asks if ask and ask.answer)
+        return list(dict.fromkeys(version for version in reported if version))
+
+    dated = [(change.before_at, change.before) for change in changes if change.before_at]
+    old = versions(ask for _, ask in sorted(dated, key=lambda pair: pair[0], reverse=True))
+    new = [version for version in versions(change.after for change in changes) if version not in old]
+    if old and new:
+        yield f"The endpoint's version changed from {_short(old[0])} to {_short(new[0])}."
+
+
+def _deployments(onset: datetime | None, markers: Sequence[tuple[datetime, str]]) -> Iterator[str]:
+    near = sorted(marker for marker in markers if onset and onset - MARKER_WINDOW <= marker[0] <= onset)
+    for at, label in near[-3:]:
+        yield f"Deployed shortly before the first bad run: {_short(label)} ({_day(at)}, {at:%H:%M %Z})."
+
+
+def _unsupported(changes: Sequence[Change]) -> Iterator[str]:
+    def lucky(ask: Ask) -> bool:
+        right, support = ask.score("correctness"), ask.score("faithfulness")
+        return right is not None and support is not None and right >= DEFAULT_PASS_MARK and support < 0.5
+
+    if ids := [change.after.case.id for change in changes if lucky(change.after)]:
+        count = "1 right answer has" if len(ids) == 1 else f"{len(ids)} right answers have"
+        yield f"{count} no support in the passages, so the model may be answering from memory: {_listed(ids, 'and')}."
+
+
+def _example(change: Change, finding: Finding) -> Example:
+    after, before = change.after, change.before.answer if change.before else None
+    # A judge's reason says more than that of a count, so the judged metrics come first.
+    metrics = ["correctness", "appropriate_decline", "faithfulness", *(drop.metric for drop in finding.drops)]
+    grades = [after.grades.get(metric) for metric in sorted(metrics, key=lambda metric: _loss(change, metric) <= 0)]
+    return Example(
+        case_id=after.case.id,
+        question=after.case.question,
+        reference=after.case.reference_answer,
+        before=before.text if before else None,
+        after=after.answer.text if after.answer else "",
+        reason=next((each.reason for each in grades if isinstance(each, Score) and each.value < 1 and each.reason), ""),
+    )
+
+
+def _reads_worse(change: Change) -> bool:
+    return any(_loss(change, metric) > 0 for metric in ("correctness", "appropriate_decline"))
+
+
+def _loss(change: Change, metric: str) -> float:
+    then, now = change.before.score(metric) if change.before else None, change.after.score(metric)
+    return 0.0 if then is None or now is None else then - now
+
+
+def _last_seen(documents: Sequence[str], changes: Sequence[Change]) -> str:
+    """Empty if any of them is still retrieved for another question."""
+    wanted = set(documents)
+
+    def cites(ask: Ask | None) -> bool:
+        return bool(ask and ask.answer and wanted.intersection(ask.answer.document_ids or ()))
+
+    days = [change.before_at for change in changes if change.before_at and cites(change.before)]
+    return f", last seen on {_day(max(days))}" if days and not any(cites(each.after) for each in changes) else ""
+
+
+def _listed(names: Sequence[str], conjunction: str = "or") -> str:
+    shown = [_short(name) for name in names[:3]]
+    if len(names) > 3:
+        shown[2:] = [f"{len(names) - 2} others"]
+    return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}" if len(shown) > 1 else shown[0]
+
+
+def _short(text: str, width: int = 80) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def _day(at: datetime) -> str:
+    return f"{at.day} {at:%B}"

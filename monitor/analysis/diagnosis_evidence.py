@@ -1,0 +1,175 @@
+"""What one question's before and after say about why it broke."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import SequenceMatcher
+from enum import Enum, auto
+
+from monitor.domain.answers import Answer
+from monitor.domain.runs import Ask
+
+# Two passages are versions of one another if they share this much of their vocabulary.
+SAME_PASSAGE = 0.6
+# Aligning two texts takes quadratic time, so an edit is looked for in this many words of each.
+MAX_ALIGNED_WORDS = 2000
+
+# Chinese and Japanese have no spaces, so each character stands for a word.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """One case then and now. `before` is its best recent ask from before the onset, the latest of equals."""
+
+    before: Ask | None
+    before_at: datetime | None
+    after: Ask
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SourceDiff:
+    """What one answer retrieved and the other did not, in order of rank."""
+
+    lost_documents: tuple[str, ...]
+    gained_documents: tuple[str, ...]
+    lost_passages: tuple[str, ...]
+    gained_passages: tuple[str, ...]
+
+
+class Symptom(Enum):
+    LOST_SOURCE = auto()
+    DEMOTED_SOURCE = auto()
+    EDITED_SOURCE = auto()
+    DECLINES = auto()
+    STOPPED_DECLINING = auto()
+    WORSE_ANSWER = auto()
+    SAME_ANSWER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    symptom: Symptom | None  # None: it changed, and nothing shows why
+    documents: tuple[str, ...] = ()  # those lost or edited
+    edit: tuple[str, str] | None = None  # the words a passage had, and has
+
+
+def source_diff(before: Answer, after: Answer) -> SourceDiff:
+    """Passages and documents lost and gained. What either answer does not expose counts as neither."""
+    return SourceDiff(
+        lost_documents=_only_in(before.document_ids, after.document_ids),
+        gained_documents=_only_in(after.document_ids, before.document_ids),
+        lost_passages=_only_in(before.contexts, after.contexts),
+        gained_passages=_only_in(after.contexts, before.contexts),
+    )
+
+
+def declined(ask: Ask, stock_refusals: Collection[str] = ()) -> bool:
+    """By the judge's ruling or, where there is none, by being word for word a known refusal."""
+    score = ask.score("appropriate_decline" if ask.case.should_decline else "no_false_decline")
+    if score is None:
+        return ask.answer is not None and ask.answer.text in stock_refusals
+    return (score >= 0.5) == ask.case.should_decline
+
+
+def has_sources(answer: Answer) -> bool:
+    return bool(answer.contexts or answer.document_ids)
+
+
+def examine(change: Change, *, stock_refusals: Collection[str], refusals_hide_sources: bool) -> Evidence | None:
+    """The earliest stage of the system at which the two asks part, or None without two answers to compare."""
+    if change.before is None or (before := change.before.answer) is None or (after := change.after.answer) is None:
+        return None
+    was_declining, is_declining = declined(change.before, stock_refusals), declined(change.after, stock_refusals)
+    if change.after.case.should_decline and was_declining and not is_declining:
+        return Evidence(Symptom.STOPPED_DECLINING)
+    newly_declines = is_declining and not was_declining
+    if newly_declines and refusals_hide_sources and not has_sources(after):
+        return Evidence(Symptom.DECLINES)
+    if not was_declining and (upstream := _in_sources(change.after, before, after)):
+        return upstream
+    if newly_declines:
+        return Evidence(Symptom.DECLINES)
+    if before.text == after.text:
+        return Evidence(Symptom.SAME_ANSWER)
+    # Without sources to compare, a worse answer could come from any stage.
+    return Evidence(Symptom.WORSE_ANSWER if has_sources(before) and has_sources(after) else None)
+
+
+def _in_sources(ask: Ask, before: Answer, after: Answer) -> Evidence | None:
+    """Evidence that what the answer rested on is gone, edited or ranked lower; None if it is still there."""
+    diff = source_diff(before, after)
+    relevant = ask.case.relevant_document_ids
+    if lost := tuple(document for document in diff.lost_documents if document in relevant):
+        return Evidence(Symptom.LOST_SOURCE, lost)
+    if before.contexts and after.contexts is not None:
+        needed = set(_words(" ".join((before.text, *ask.case.references))))
+        support = {passage: len(needed.intersection(_words(passage))) for passage in before.contexts}
+        key = max(support, key=support.__getitem__)
+        if key in diff.lost_passages and (found := _fate_of(key, needed, ask, before, after, diff)):
+            return found
+    elif diff.lost_documents and not set(relevant).intersection(after.document_ids or ()):
+        return Evidence(Symptom.LOST_SOURCE, diff.lost_documents)
+    then, now = _rank(relevant, before), _rank(relevant, after)
+    return Evidence(Symptom.DEMOTED_SOURCE) if then is not None and now is not None and now > then else None
+
+
+def _fate_of(
+    passage: str, needed: set[str], ask: Ask, before: Answer, after: Answer, diff: SourceDiff
+) -> Evidence | None:
+    """What became of the passage that held the answer, given that its exact text is no longer retrieved."""
+    documents = _document_of(passage, before)
+    if gone := tuple(document for document in documents if document in diff.lost_documents):
+        return Evidence(Symptom.LOST_SOURCE, gone)
+    old = _words(passage)
+    successor = max(diff.gained_passages, key=lambda other: _likeness(old, _words(other)), default="")
+    if _likeness(old, _words(successor)) >= SAME_PASSAGE and (edit := _edit(passage, successor, needed)):
+        faithfulness = ask.score("faithfulness")
+        quotes_the_edit = bool(set(_words(edit[1])).intersection(_words(after.text)))
+        follows = before.text != after.text and (quotes_the_edit or (faithfulness or 0) >= 0.5)
+        # An answer that ignores an edit to its own source points at neither stage.
+        return Evidence(Symptom.EDITED_SOURCE, documents, edit) if follows else Evidence(None)
+    held = needed.intersection(old)
+    if any(held.issubset(_words(other)) for other in after.contexts or ()):
+        return None  # cut or formatted differently, and still all there
+    return Evidence(Symptom.LOST_SOURCE)
+
+
+def _edit(old: str, new: str, needed: set[str]) -> tuple[str, str] | None:
+    """The first rewording that touches the answer. Text only cut off or added is a matter of chunking."""
+    old_words, new_words = (list(_WORD.finditer(text))[:MAX_ALIGNED_WORDS] for text in (old, new))
+    old_keys, new_keys = ([word[0].casefold() for word in words] for words in (old_words, new_words))
+    for action, start, end, new_start, new_end in SequenceMatcher(None, old_keys, new_keys).get_opcodes():
+        if action == "replace" and needed.intersection(old_keys[start:end]):
+            return (
+                old[old_words[start].start() : old_words[end - 1].end()],
+                new[new_words[new_start].start() : new_words[new_end - 1].end()],
+            )
+    return None
+
+
+def _document_of(passage: str, answer: Answer) -> tuple[str, ...]:
+    contexts, ids = answer.contexts or (), answer.document_ids or ()
+    return (ids[contexts.index(passage)],) if len(ids) == len(contexts) else ()
+
+
+def _rank(relevant: Collection[str], answer: Answer) -> int | None:
+    ranked = dict.fromkeys(answer.document_ids or ())
+    return next((rank for rank, document in enumerate(ranked) if document in relevant), None)
+
+
+def _only_in(these: Iterable[str] | None, those: Iterable[str] | None) -> tuple[str, ...]:
+    if these is None or those is None:
+        return ()
+    others = set(those)
+    return tuple(value for value in dict.fromkeys(these) if value not in others)
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def _likeness(these: Iterable[str], those: Iterable[str]) -> float:
+    one, other = set(these), set(those)
+    return 2 * len(one & other) / max(len(one) + len(other), 1)
