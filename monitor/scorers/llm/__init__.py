@@ -1,0 +1,1 @@
+"""The LLM judge: one structured call a case to any OpenAI-compatible server."""

@@ -1,0 +1,94 @@
+"""What the judge has spent today, and whether it may spend more."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from datetime import date
+
+from monitor.domain.grades import SpendLedger, Usage
+from monitor.scorers.llm.faults import OutageError, OverBudgetError
+from monitor.scorers.llm.settings import JudgeSettings
+
+log = logging.getLogger(__name__)
+
+_SYNC_SECONDS = 2
+
+
+class Spending:
+    """Counts in memory, and trades figures with the ledger that other processes share every few seconds."""
+
+    def __init__(self, settings: JudgeSettings, ledger: SpendLedger | None, today: Callable[[], date]) -> None:
+        self._prices, self._budget = settings.prices, settings.daily_budget
+        self._limited = self._budget.tokens is not None or self._budget.cost is not None
+        self._ledger, self._today = ledger, today
+        self._saved: dict[date, Usage] = {}
+        self._saving: dict[date, Usage] = {}
+        self._unsaved: dict[date, Usage] = {}
+        self._ledger_fault: str | None = None
+        self._synced_at = 0.0
+        self._lock = asyncio.Lock()
+        self.reserved: list[Usage] = []  # estimates for the calls in flight
+
+    def priced(self, prompt_tokens: int, completion_tokens: int) -> Usage:
+        cost = 0.0
+        if prices := self._prices:
+            cost = (prompt_tokens * prices.prompt_per_million + completion_tokens * prices.completion_per_million) / 1e6
+        return Usage(calls=1, prompt_tokens=prompt_tokens, completion_tokens=completion_tokens, cost=cost)
+
+    def add(self, usage: Usage) -> None:
+        day = self._today()
+        self._unsaved[day] = self._unsaved.get(day, Usage()) + usage
+
+    def has_room(self) -> bool:
+        """Whether budget would be left if the calls in flight cost what we expect."""
+        return not self._limited or self._limit_reached(sum(self.reserved, self._spent())) is None
+
+    def check(self) -> None:
+        if not self._limited:
+            return
+        if self._ledger_fault:
+            raise OutageError(f"The judge's budget cannot be checked ({self._ledger_fault}). Check the database.")
+        if limit := self._limit_reached(self._spent()):
+            raise OverBudgetError(
+                f"The judge's daily budget of {limit} is spent. It renews at 00:00 UTC; or raise judge.daily_budget."
+            )
+
+    def _spent(self) -> Usage:
+        day = self._today()
+        return sum((part[day] for part in (self._saved, self._saving, self._unsaved) if day in part), Usage())
+
+    def _limit_reached(self, usage: Usage) -> str | None:
+        if self._budget.tokens is not None and usage.prompt_tokens + usage.completion_tokens >= self._budget.tokens:
+            return f"{self._budget.tokens:,} tokens"
+        if self._budget.cost is not None and usage.cost >= self._budget.cost:
+            return f"{self._budget.cost:g} in cost"
+        return None
+
+    async def sync_if_due(self) -> None:
+        if time.monotonic() - self._synced_at >= _SYNC_SECONDS:
+            await self.sync()
+
+    async def sync(self) -> None:
+        self._synced_at = time.monotonic()
+        if self._ledger is not None:
+            # A cancelled run has still spent its money.
+            await asyncio.shield(self._trade(self._ledger))
+
+    async def _trade(self, ledger: SpendLedger) -> None:
+        async with self._lock:
+            self._saving, self._unsaved = self._unsaved, {}
+            try:
+                for day, usage in list(self._saving.items()):
+                    await asyncio.to_thread(ledger.add, day, usage)
+                    self._saved[day] = self._saved.get(day, Usage()) + self._saving.pop(day)
+                day = self._today()
+                self._saved = {day: await asyncio.to_thread(ledger.spent_on, day)} if self._limited else {}
+                self._ledger_fault = None
+            except Exception as error:  # the ledger's errors are its store's, and a scorer must not raise
+                self._ledger_fault = type(error).__name__
+                log.warning("Could not record the judge's spending (%s); it is kept for later", self._ledger_fault)
+            finally:
+                for day, usage in self._saving.items():
+                    self._unsaved[day] = self._unsaved.get(day, Usage()) + usage
+                self._saving = {}
