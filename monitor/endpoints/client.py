@@ -1,0 +1,159 @@
+"""Asking a live service over HTTP."""
+
+import asyncio
+import json
+import random
+import time
+from collections.abc import Awaitable, Callable
+from typing import Self, TypeVar
+
+import httpx
+
+from monitor.domain.answers import Answer, Reply, Unanswered
+from monitor.domain.cases import Case
+from monitor.endpoints import faults, replies
+from monitor.endpoints.connections import Connections
+from monitor.endpoints.faults import Fault
+from monitor.endpoints.limits import Outage, Pace
+from monitor.endpoints.mapping import Reading
+from monitor.endpoints.oauth import Tokens, basic
+from monitor.endpoints.redaction import Redactor
+from monitor.endpoints.settings import EndpointSettings
+from monitor.endpoints.template import fill, fill_escaped, values_for
+
+PROBE_HEADER = "X-RAG-Monitor"
+_ACCEPT = {"none": "application/json, */*;q=0.1", "sse": "text/event-stream", "ndjson": "application/x-ndjson, */*"}
+_MAX_REDIRECTS = 5
+_FIRST_WAIT_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 60
+
+T = TypeVar("T")
+Reader = Callable[[httpx.Response, float], Awaitable[T]]
+"""Reads a successful response, given the time at which its request was sent."""
+
+
+class HttpEndpoint:
+    """Open one for each run. Nothing is connected or loaded until the first question."""
+
+    def __init__(self, settings: EndpointSettings) -> None:
+        self._settings = settings
+        self.redactor = Redactor(settings)
+        self._connections = Connections(settings)
+        self._tokens = Tokens(settings.oauth, self._connections, self.redactor) if settings.oauth else None
+        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._pace = Pace(settings.requests_per_second)
+        self._outage = Outage(settings.concurrency)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._connections.close()
+
+    async def ask(self, case: Case) -> Reply:
+        async with self._slots:
+            if verdict := self._outage.verdict:
+                return verdict
+            try:
+                answer = await self.call(case, self._read)
+            except Fault as fault:
+                reply = Unanswered(self.redactor.reason(fault, case.question))
+                self._outage.failed(reply, silent=fault.silent)
+                return reply
+            self._outage.answered()
+            return answer
+
+    async def call(self, case: Case, read: Reader[T]) -> T:
+        """One question with its retries. Only time spent on the service counts towards the deadline."""
+        timeout = time_left = self._settings.timeout_seconds
+        attempt, may_renew_token = 0, self._tokens is not None
+        while True:
+            await self._pace.wait()
+            started = time.monotonic()
+            try:
+                async with asyncio.timeout(time_left):
+                    return await self._attempt(case, read)
+            except TimeoutError:
+                advice = "see why it is slow, or raise endpoint.timeout_seconds"
+                raise Fault(
+                    f"The endpoint timed out: no complete reply in {timeout:g} s", advice, silent=True
+                ) from None
+            except Fault as fault:
+                spent = time.monotonic() - started
+                time_left -= spent
+                if fault.status == httpx.codes.UNAUTHORIZED and may_renew_token and self._outage.worth_retrying:
+                    may_renew_token = False
+                    continue
+                # A gateway that gives up after a long wait is a hanging service by another name.
+                fault.silent |= fault.status == httpx.codes.GATEWAY_TIMEOUT and spent > timeout / 10
+                retry = fault.passing and attempt < self._settings.retries and self._outage.worth_retrying
+                if not retry or time_left < spent or (fault.retry_after or 0) > _LONGEST_WAIT_SECONDS:
+                    raise
+                if fault.retry_after is None:
+                    await asyncio.sleep(min(_FIRST_WAIT_SECONDS * 2**attempt, 8) * random.uniform(0.75, 1.25))
+                else:
+                    self._pace.hold(fault.retry_after)
+                attempt += 1
+
+    async def _attempt(self, case: Case, read: Reader[T]) -> T:
+        try:
+            request = self._request(case)
+            if self._tokens:
+                request.headers["Authorization"] = await self._tokens.header()
+            started = time.monotonic()
+            for _ in range(_MAX_REDIRECTS + 1):
+                async with self._connections.send(request) as response:
+                    if response.is_success:
+                        return await read(response, started)
+                    if not response.has_redirect_location:
+                        if self._tokens and response.status_code == httpx.codes.UNAUTHORIZED:
+                            self._tokens.forget(request.headers.get("Authorization"))
+                        raise faults.from_status(response, await replies.complaint_in(response))
+                    request = _redirected(request, response)
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
+            raise faults.from_transport(error) from None
+        raise Fault("The endpoint redirects in a loop, perhaps to sign in", "check endpoint.url and endpoint.headers")
+
+    def _request(self, case: Case) -> httpx.Request:
+        settings, values = self._settings, values_for(case)
+        url = httpx.URL(fill_escaped(settings.url.get_secret_value(), values))
+        body, content = fill(settings.body, values), None
+        headers = {"user-agent": "rag-monitor", PROBE_HEADER.lower(): "probe", "accept": _ACCEPT[settings.stream]}
+        if url.userinfo:
+            headers["authorization"] = basic(url.username, url.password)
+            self.redactor.add(headers["authorization"])
+        if body is not None and settings.method == "GET":
+            url = url.copy_merge_params({k: v if isinstance(v, str) else json.dumps(v) for k, v in body.items()})
+        elif body is not None:
+            headers["content-type"], content = "application/json", json.dumps(body)
+        for name, value in settings.headers.items():
+            headers[name.lower()] = fill_escaped(value.get_secret_value(), values)
+        return httpx.Request(settings.method, url, headers=httpx.Headers(headers, encoding="utf-8"), content=content)
+
+    async def _read(self, response: httpx.Response, started: float) -> Answer:
+        settings, reading, kind = self._settings, Reading(self._settings), replies.media_type(response)
+        # A service that cannot stream may answer in one piece, and a sign-in page always does.
+        whole = settings.stream == "sse" and kind in ("application/json", "text/html")
+        if settings.stream == "none" or whole:
+            reading.take_whole(await replies.text_of(response, settings.max_reply_megabytes))
+        else:
+            split = replies.sse_frames if settings.stream == "sse" else replies.ndjson_frames
+            async for frame in split(replies.chunks_of(response, settings.max_reply_megabytes)):
+                reading.take_frame(frame, time.monotonic() - started)
+                if reading.closed:
+                    break
+        version = response.headers.get(settings.version_header) if settings.version_header else None
+        return reading.answer(seconds=time.monotonic() - started, header_version=version, mask=self.redactor.mask)
+
+
+def _redirected(request: httpx.Request, response: httpx.Response) -> httpx.Request:
+    """The same request at its new address, which must be on the same server: any part of it may hold a credential."""
+    here, there = request.url, request.url.join(response.headers["location"])
+    upgraded = (here.scheme, there.scheme, here.port, there.port) == ("http", "https", None, None)
+    if there.host != here.host or not (upgraded or (there.scheme, there.port) == (here.scheme, here.port)):
+        advice = "credentials are not sent there; check them if that is a sign-in page, or else change endpoint.url"
+        raise Fault(f"The endpoint redirects to another server, {there.scheme}://{there.netloc.decode()}", advice)
+    if response.status_code == httpx.codes.SEE_OTHER:
+        headers = [(name, value) for name, value in request.headers.raw if not name.lower().startswith(b"content-")]
+        return httpx.Request("GET", there, headers=headers)
+    return httpx.Request(request.method, there, headers=request.headers, content=request.content)

@@ -1,0 +1,85 @@
+"""Why a question went unanswered, in words that say what to mend."""
+
+import socket
+import ssl
+from collections.abc import Iterator
+from typing import Any
+
+import httpx
+
+_PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
+_ADVICE = {
+    400: "check endpoint.body",
+    401: "check the credentials in endpoint.headers or endpoint.oauth",
+    403: "check the credentials in endpoint.headers or endpoint.oauth, and what they may do",
+    404: "check the path of endpoint.url",
+    405: "check endpoint.method and endpoint.url",
+    407: "check the credentials in endpoint.proxy",
+    415: "check endpoint.body and endpoint.headers",
+    422: "check endpoint.body",
+    429: "lower endpoint.concurrency, set endpoint.requests_per_second, or raise its quota",
+}
+
+
+class Fault(Exception):
+    """`said` is the server's own account, which is scrubbed before anyone sees it."""
+
+    def __init__(
+        self,
+        happened: str,
+        advice: str,
+        *,
+        said: Any = None,
+        status: int | None = None,
+        passing: bool = False,
+        silent: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(happened)
+        self.happened, self.advice, self.said, self.status = happened, advice, said, status
+        self.passing = passing  # Worth another attempt.
+        self.silent = silent  # Nobody answered at all.
+        self.retry_after = retry_after
+
+
+def from_status(response: httpx.Response, said: Any) -> Fault:
+    status = response.status_code
+    wait = response.headers.get("retry-after", "")
+    return Fault(
+        f"The endpoint answered HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip(),
+        _ADVICE.get(status, "see the service's logs"),
+        said=said,
+        status=status,
+        passing=status in _PASSING_STATUSES,
+        retry_after=float(wait) if wait.replace(".", "", 1).isdecimal() else None,
+    )
+
+
+def from_transport(error: Exception, *, who: str = "the endpoint", key: str = "endpoint.url") -> Fault:
+    """The error's own text is never used: it may quote the URL or a header."""
+    causes = list(_causes(error))
+    if untrusted := next((cause for cause in causes if isinstance(cause, ssl.SSLCertVerificationError)), None):
+        happened = f"The certificate of {who} is not trusted ({untrusted.verify_message.rstrip('.')})"
+        return Fault(happened, "renew it, or set endpoint.ca_file for a private CA", silent=True)
+    if any(type(cause) is ssl.SSLError for cause in causes):
+        advice = f"check that {key} should be https, and whether it needs endpoint.client_cert"
+        return Fault(f"TLS with {who} failed", advice, silent=True)
+    if any(isinstance(cause, socket.gaierror) for cause in causes):
+        return Fault(f"The host name of {who} was not found", f"check {key} and DNS", passing=True, silent=True)
+    match error:
+        case httpx.ProxyError():
+            return Fault(f"The proxy refused to reach {who}", "check endpoint.proxy or HTTPS_PROXY", silent=True)
+        case httpx.ConnectError() | httpx.ConnectTimeout():
+            advice = f"check that it is running, and the host and port of {key}"
+            return Fault(f"Could not connect to {who}", advice, passing=True, silent=True)
+        case httpx.DecodingError():
+            return Fault(f"The reply of {who} could not be decompressed", "see the service's logs")
+        case httpx.LocalProtocolError() | httpx.InvalidURL() | httpx.UnsupportedProtocol() | UnicodeError():
+            return Fault(f"The request to {who} could not be written", f"check {key} and endpoint.headers")
+    return Fault(f"The connection to {who} broke before the reply was complete", "see the service's logs", passing=True)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,81 @@
+"""JMESPath, changed in one way: a list whose items all lack the field asked for gives null, not an empty list.
+
+Otherwise `sources[].text` would read a renamed field as "nothing was retrieved".
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import jmespath
+from jmespath import functions
+from jmespath.exceptions import JMESPathError
+from jmespath.visitor import Options, TreeInterpreter
+
+Node = dict[str, Any]
+
+
+class _Functions(functions.Functions):
+    @functions.signature({"types": ["string"]}, {"types": ["string"]})
+    def _func_before(self, text: str, separator: str) -> str:
+        return text.partition(separator)[0]
+
+
+class _Interpreter(TreeInterpreter):
+    def visit_projection(self, node: Node, value: Any) -> Any:
+        source, field = node["children"]
+        items = self.visit(source, value)
+        return self._project(field, items) if isinstance(items, list) else None
+
+    def visit_filter_projection(self, node: Node, value: Any) -> Any:
+        source, field, condition = node["children"]
+        items = self.visit(source, value)
+        if not isinstance(items, list):
+            return None
+        return self._project(field, [item for item in items if is_true(self.visit(condition, item))])
+
+    def _project(self, field: Node, items: list[Any]) -> list[Any] | None:
+        found = [result for item in items if (result := self.visit(field, item)) is not None]
+        return None if items and not found else found
+
+
+_INTERPRETER = _Interpreter(Options(custom_functions=_Functions()))
+
+
+def is_true(value: Any) -> bool:
+    """JMESPath's truth, in which 0 is true."""
+    return not (value is None or value is False or value in ("", [], {}))
+
+
+@lru_cache(maxsize=1024)
+def parse(expression: str) -> Node:
+    """Raises ValueError for anything that could never be evaluated."""
+    try:
+        tree: Node = jmespath.compile(expression).parsed
+    except JMESPathError as error:
+        raise ValueError(f"not valid JMESPath: {' '.join(str(error).rstrip(' ^').split())}") from None
+    for call in _calls(tree):
+        function = _Functions.FUNCTION_TABLE.get(call["value"])
+        if function is None:
+            raise ValueError(f"not valid JMESPath: there is no function {call['value']}()")
+        wanted, given = function["signature"], len(call["children"])
+        if given < len(wanted) or (given > len(wanted) and not wanted[-1].get("variadic")):
+            raise ValueError(f"not valid JMESPath: {call['value']}() takes {len(wanted)} argument(s)")
+    return tree
+
+
+def _calls(node: Node) -> Iterator[Node]:
+    if node["type"] == "function_expression":
+        yield node
+    for child in node["children"]:
+        if isinstance(child, dict):
+            yield from _calls(child)
+
+
+def search(expression: str | None, document: Any) -> Any:
+    if expression is None:
+        return None
+    try:
+        return _INTERPRETER.visit(parse(expression), document)
+    except (ValueError, TypeError, OverflowError):  # A function met a value of another shape: that is no match.
+        return None

@@ -1,0 +1,215 @@
+"""What known services expect and return, as defaults for `EndpointSettings`."""
+
+from typing import Any, Literal, NamedTuple
+
+from monitor.endpoints.template import CARRY_THE_QUESTION, placeholders_in
+
+PresetName = Literal[
+    "openai-chat",
+    "openai-responses",
+    "open-webui",
+    "langserve",
+    "hayhooks",
+    "dify",
+    "ragflow",
+    "anythingllm",
+    "flowise",
+    "azure-search-demo",
+]
+
+
+class Preset(NamedTuple):
+    path: str
+    """A regular expression for the service's usual URL path, by which `init` knows what to try first."""
+    blocking: dict[str, Any]
+    streaming: dict[str, Any]
+    """What differs from `blocking` when `stream` is set."""
+
+
+def _when(condition: str, field: str) -> str:
+    return f"([@][?{condition}].{field} | [0])"
+
+
+def _first(*expressions: str) -> str:
+    return f"not_null({', '.join(expressions)})"
+
+
+_CHAT = {
+    "body": {"messages": "{{messages}}", "stream": False},
+    "answer": "not_null(choices[0].message.content, choices[0].message.refusal)",
+    "version": "model",
+}
+_CHAT_STREAM = {
+    "body": {"messages": "{{messages}}", "stream": True},
+    "answer": _first("choices[0].delta.content", "choices[0].delta.refusal", "choices[0].message.content"),
+    "end_marker": "[DONE]",
+    "end_when": "choices[0].finish_reason",
+}
+# Azure On Your Data and RAGFlow's OpenAI-style path each add passages to the message.
+_CITED = "not_null(choices[0].message, choices[0].delta) | not_null(context.citations, reference)[]"
+_RESPONSES_BODY = {"input": "{{messages}}", "include": ["file_search_call.results"], "store": False}
+_SEARCHED = "not_null(response, @).output[?type=='file_search_call'].results[]"
+_CHAIN_DOCUMENTS = "not_null(context, source_documents, documents, docs)[]"
+_CHAIN_ID = "not_null(metadata.id, metadata.source, id)"
+_PIPELINE_DOCUMENTS = "result | not_null(documents, retriever.documents, answer_builder.answers[0].documents)[]"
+_DIFY_BODY = {"query": "{{question}}", "inputs": {}, "user": "rag-monitor", "auto_generate_name": False}
+_RAGFLOW_CHUNKS = (
+    "not_null(data.reference.chunks, ((data.reference==`{}` || data.reference==`[]`) && [`[]`] || `[]`)[0])[]"
+)
+_FLOWISE_DOCUMENTS = _first("sourceDocuments", _when("event=='sourceDocuments'", "data")) + "[]"
+_AZURE_POINTS = "not_null(context, choices[0].context) | not_null(data_points.text, data_points)[]"
+
+PRESETS: dict[PresetName, Preset] = {
+    "openai-chat": Preset(
+        r"/chat/completions$",
+        {
+            **_CHAT,
+            "contexts": f"{_CITED}.content",
+            "document_ids": f"{_CITED}.not_null(document_id, filepath, url, title)",
+            "error": "error || (code && code != `0` && message) || "
+            + _when("contains(choices[0].message.content || choices[0].delta.content || '', '**ERROR**')", "choices[0]")
+            + ".not_null(message, delta).content",
+            "remove": r" ?\[(doc|ID: ?)\d+\]",
+        },
+        _CHAT_STREAM,
+    ),
+    "openai-responses": Preset(
+        r"/responses$",
+        {
+            "body": _RESPONSES_BODY,
+            "answer": "join('', output[?type=='message'].content[].not_null(text, refusal) || `null`)",
+            "contexts": f"{_SEARCHED}.text",
+            "document_ids": f"{_SEARCHED}.not_null(filename, file_id)",
+            "version": "not_null(response, @).model",
+            "error": "(type=='error' && @) || (not_null(response, @) | error || incomplete_details.reason)",
+        },
+        {
+            "body": {**_RESPONSES_BODY, "stream": True},
+            "answer": _when("type=='response.output_text.delta' || type=='response.refusal.delta'", "delta"),
+            "end_when": "type=='response.completed'",
+        },
+    ),
+    "open-webui": Preset(
+        r"/api/chat/completions$",
+        {
+            **_CHAT,
+            # It leaves `sources` out when it found nothing.
+            "contexts": "not_null(sources, `[]`)[].document[]",
+            "document_ids": "not_null(sources, `[]`)[].metadata[].not_null(name, file_id, source)",
+            "remove": r" ?\[\d{1,2}\]",
+        },
+        _CHAT_STREAM,
+    ),
+    "langserve": Preset(
+        r"/(invoke|stream)$",
+        {
+            "body": {"input": "{{question}}"},
+            "answer": "output | not_null(answer.content, answer, result, output, content, @)",
+            "contexts": f"output.{_CHAIN_DOCUMENTS}.page_content",
+            "document_ids": f"output.{_CHAIN_DOCUMENTS}.{_CHAIN_ID}",
+        },
+        {
+            "answer": "not_null(answer.content, answer, result, output, content, @)",
+            "contexts": f"{_CHAIN_DOCUMENTS}.page_content",
+            "document_ids": f"{_CHAIN_DOCUMENTS}.{_CHAIN_ID}",
+            "end_marker": "end",
+        },
+    ),
+    "hayhooks": Preset(
+        r"/run$",
+        {
+            "body": {"query": "{{question}}"},
+            "answer": "result | not_null(answer, answer_builder.answers[0].data, llm.replies[0], @)",
+            "contexts": f"{_PIPELINE_DOCUMENTS}.content",
+            "document_ids": f"{_PIPELINE_DOCUMENTS}.id",
+        },
+        {"answer": None, "contexts": None, "document_ids": None},
+    ),
+    "dify": Preset(
+        r"/chat-messages$",
+        {
+            "body": {**_DIFY_BODY, "response_mode": "blocking"},
+            "answer": "answer",
+            "contexts": "metadata.retriever_resources[].content",
+            "document_ids": "metadata.retriever_resources[].not_null(document_name, document_id)",
+        },
+        {
+            "body": {**_DIFY_BODY, "response_mode": "streaming"},
+            "answer": _when("event=='message' || event=='agent_message' || event=='message_replace'", "answer"),
+            "replace_when": "event=='message_replace'",
+            "end_when": "event=='message_end'",
+            "error": "(event=='error' && @) || (event=='workflow_finished' && data.status=='failed' && data)",
+        },
+    ),
+    "ragflow": Preset(
+        r"/api/v1/(chat|chats/[^/]+)/completions$",
+        {
+            "body": {"question": "{{question}}", "stream": False},
+            "answer": "data.answer",
+            "contexts": f"{_RAGFLOW_CHUNKS}.content",
+            "document_ids": f"{_RAGFLOW_CHUNKS}.not_null(document_name, document_id)",
+            "error": "(code && code != `0` && @) || (contains(data.answer || '', '**ERROR**') && data.answer)",
+            "remove": r" ?\[ID: ?\d+\]",
+        },
+        {
+            "body": {"question": "{{question}}", "stream": True},
+            "answer": "(data.start_to_think && '<think>') || (data.end_to_think && '</think>') || data.answer",
+            "end_when": "data==`true`",
+        },
+    ),
+    "anythingllm": Preset(
+        r"/workspace/[^/]+/(stream-)?chat$",
+        {
+            # Without a session of its own, each question would be answered in the light of the last twenty.
+            "body": {"message": "{{question}}", "mode": "query", "sessionId": "{{nonce}}"},
+            "answer": "textResponse",
+            "contexts": "sources[].not_null(text, chunk)",
+            "document_ids": "sources[].title",
+            "error": "error || (type=='abort' && 'aborted')",
+        },
+        {"end_when": "type=='finalizeResponseStream' || type=='textResponse'"},
+    ),
+    "flowise": Preset(
+        r"/prediction/[^/]+$",
+        {
+            "body": {"question": "{{question}}", "streaming": False},
+            "answer": "text",
+            "contexts": f"{_FLOWISE_DOCUMENTS}.pageContent",
+            "document_ids": f"{_FLOWISE_DOCUMENTS}.metadata.source",
+            "error": "error || (success==`false` && @) || (event=='error' && (data || 'error'))",
+        },
+        {
+            "body": {"question": "{{question}}", "streaming": True},
+            "answer": _first("text", _when("event=='token'", "data")),
+            "end_when": "event=='end'",
+        },
+    ),
+    "azure-search-demo": Preset(
+        r"/chat(/stream)?$",
+        {
+            "body": {"messages": "{{messages}}"},
+            "answer": "not_null(message.content, output_text, choices[0].message.content)",
+            "contexts": _AZURE_POINTS,
+            "document_ids": f"{_AZURE_POINTS}.before(@, ': ')",
+            "remove": r" ?\[[^\[\]\n]{1,200}\.\w{2,5}(#page=\d+)?\]",
+        },
+        {"answer": _first("delta.content", _when("type=='response.output_text.delta'", "delta"))},
+    ),
+}
+
+
+def with_preset(written: dict[str, Any]) -> dict[str, Any]:
+    """An `endpoint` section with its preset's defaults. Its `body` adds to the preset's, where null removes a key."""
+    name = written.get("preset")
+    if not isinstance(name, str) or name not in PRESETS:
+        return written
+    preset = PRESETS[name]  # type: ignore[index]
+    defaults = preset.blocking | (preset.streaming if written.get("stream", "none") != "none" else {})
+    body = written.get("body")
+    if not isinstance(body, dict):
+        return defaults | written
+    # A body that asks the question its own way must not ask it twice.
+    asked = CARRY_THE_QUESTION & placeholders_in(body)
+    base = {k: v for k, v in defaults["body"].items() if not (asked and CARRY_THE_QUESTION & placeholders_in(v))}
+    merged = {key: value for key, value in (base | body).items() if value is not None or key not in defaults["body"]}
+    return defaults | written | {"body": merged}

@@ -1,0 +1,69 @@
+"""Quoting a server without quoting our secrets back, or anything that differs from one request to the next."""
+
+import re
+from typing import Any
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
+
+from monitor.endpoints.faults import Fault
+from monitor.endpoints.settings import EndpointSettings
+from monitor.endpoints.template import placeholders_in, storable, strings_in
+
+MASK = "***"
+SECRET_NAME = re.compile(r"auth|key|token|secret|pass|cookie|sig|credential|^code$", re.IGNORECASE)
+
+_QUOTE_LENGTH = 200
+# Ids, times and counts hold digits; so do most secrets that were echoed in part or in another encoding.
+_CHANGING = re.compile(r"[^\s\"'(),;]*[\d*][^\s\"'(),;]*|[\w+/=-]{32,}")
+
+
+class Redactor:
+    def __init__(self, settings: EndpointSettings) -> None:
+        self._secrets: set[str] = set()
+        self._credentials: set[str] = set()
+        named = [(name, value.get_secret_value()) for name, value in settings.headers.items()]
+        for url in settings.url, settings.proxy, settings.oauth and settings.oauth.token_url:
+            if url:
+                parts = urlsplit(url.get_secret_value())
+                named += [("password", unquote(parts.password or parts.username or "")), *parse_qsl(parts.query)]
+        if settings.oauth:
+            named.append(("secret", settings.oauth.client_secret.get_secret_value()))
+        named += [(key, text) for key, text in strings_in(settings.body) if SECRET_NAME.search(key) or len(text) >= 12]
+        for name, value in named:
+            if not placeholders_in(value):
+                self.add(value, credential=bool(SECRET_NAME.search(name)))
+
+    def add(self, value: str, *, credential: bool = True) -> None:
+        # "Bearer abc" and "a=1; session=abc" are often echoed as "abc" alone.
+        last = value.rpartition(" ")[2]
+        forms = {value, last, quote(last, safe=""), *re.findall(r"=([^;\s=][^;\s]*)", value)} - {""}
+        self._secrets |= forms
+        if credential:
+            self._credentials |= {form for form in forms if len(form) >= 12}
+
+    def mask(self, text: str) -> str:
+        """For answers and passages, where only what is surely a credential is replaced: the rest is to be scored."""
+        for secret in self._credentials:
+            text = text.replace(secret, MASK)
+        return text
+
+    def reason(self, fault: Fault, question: str) -> str:
+        said = storable(_message_in(fault.said)[:20_000])
+        for secret in sorted(self._secrets | {question} - {""}, key=len, reverse=True):
+            said = re.sub(re.escape(secret) if len(secret) > 5 else rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, said)
+        words = ("".join(filter(str.isprintable, word[:_QUOTE_LENGTH])) for word in said.split()[:_QUOTE_LENGTH])
+        said = _CHANGING.sub("…", " ".join(words))[:_QUOTE_LENGTH]
+        return f'{fault.happened}, saying "{said}": {fault.advice}' if said else f"{fault.happened}: {fault.advice}"
+
+
+def _message_in(said: Any) -> str:
+    match said:
+        case str():
+            return said
+        case {"loc": list(where), "msg": str(message)}:  # FastAPI's, which also echoes the whole request.
+            return f"{'.'.join(map(str, where))}: {message}"
+        case dict():
+            keys = "error_description", "message", "error", "detail", "errors", "msg", "title", "code"
+            return next(filter(None, (_message_in(said.get(key)) for key in keys)), "")
+        case list():
+            return "; ".join(filter(None, map(_message_in, said[:3])))
+    return ""

@@ -1,0 +1,100 @@
+"""A response's bytes as frames: one for a blocking reply, many for a stream."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import httpx
+from httpx_sse import EventSource
+
+from monitor.endpoints.faults import Fault
+
+MAX_NESTING = 64
+_HTML = re.compile(r"\s*<(!doctype html|html|head|body)", re.IGNORECASE)
+
+
+class Frame(NamedTuple):
+    data: str
+    event: str | None = None
+
+
+def media_type(response: httpx.Response) -> str:
+    return str(response.headers.get("content-type", "")).partition(";")[0].strip().lower()
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError for what is not JSON."""
+    too_deep = Fault(f"The reply is nested more than {MAX_NESTING} levels deep", "have the service send less")
+    try:
+        document = json.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    if text.count("{") + text.count("[") > MAX_NESTING:
+        level = [document]
+        for _ in range(MAX_NESTING):
+            children = (item.values() if isinstance(item, dict) else item for item in level)
+            level = [child for group in children if not isinstance(group, str) for child in group if _nests(child)]
+        if level:
+            raise too_deep
+    return document
+
+
+def _nests(value: Any) -> bool:
+    return isinstance(value, dict | list)
+
+
+def refuse_web_page(text: str) -> None:
+    if _HTML.match(text):
+        advice = "check endpoint.url, and the credentials in endpoint.headers"
+        raise Fault("The endpoint sent a web page, perhaps a sign-in page", advice)
+
+
+async def chunks_of(response: httpx.Response, megabytes: float) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in response.aiter_bytes():
+        size += len(chunk)
+        if size > megabytes * 1e6:
+            advice = "have the service send less, or raise endpoint.max_reply_megabytes"
+            raise Fault(f"The reply is larger than {megabytes:g} MB", advice)
+        yield chunk
+
+
+async def text_of(response: httpx.Response, megabytes: float) -> str:
+    content = b"".join([chunk async for chunk in chunks_of(response, megabytes)])
+    return httpx.Response(200, content=content, default_encoding=response.encoding or "utf-8").text.lstrip("\ufeff")
+
+
+async def complaint_in(response: httpx.Response) -> Any:
+    """What an error reply says, if that is JSON or plain text."""
+    with suppress(Fault, httpx.HTTPError):
+        text = await text_of(response, 1)
+        with suppress(ValueError):
+            return parse_json(text)
+        return None if text.lstrip().startswith("<") else text
+    return None
+
+
+async def sse_frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[Frame]:
+    async def closed() -> AsyncIterator[bytes]:
+        async for chunk in chunks:
+            yield chunk
+        yield b"\n\n"  # Dropping an unfinished last event, as browsers do, would hide that the stream was cut.
+
+    headers = {"content-type": "text/event-stream"}
+    source = EventSource(httpx.Response(200, headers=headers, content=closed(), default_encoding="utf-8-sig"))
+    async for event in source.aiter_sse():
+        yield Frame(event.data, event.event)
+
+
+async def ndjson_frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[Frame]:
+    """Splits bytes, because splitting text would also break lines at U+2028, which JSON strings may hold."""
+    pending = bytearray()
+    async for chunk in chunks:
+        *endings, rest = chunk.split(b"\n")
+        for ending in endings:
+            yield Frame((pending + ending).decode("utf-8-sig", "replace").strip())
+            pending.clear()
+        pending += rest
+    yield Frame(pending.decode("utf-8-sig", "replace").strip())

@@ -1,0 +1,192 @@
+"""A target's `endpoint` section."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, SecretStr, field_validator, model_validator
+
+from monitor.domain.errors import InputError
+from monitor.domain.settings import ConfigPath, Section
+from monitor.endpoints import paths
+from monitor.endpoints.presets import PresetName, with_preset
+from monitor.endpoints.template import CARRY_THE_QUESTION, PLACEHOLDERS, placeholders_in, strings_in
+
+_PORTS = {"http": 80, "https": 443}
+
+
+def origin_of(url: str) -> tuple[str, str, int]:
+    """Raises ValueError, without quoting the URL, unless it is a web address."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in _PORTS and parts.hostname and not re.search(r"[\s{]", parts.hostname) and url.isprintable():
+            return parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme]
+    except ValueError:
+        pass
+    raise ValueError("must be an http:// or https:// address, such as https://rag.example.com/ask")
+
+
+def without_secrets(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _web_address(url: SecretStr) -> SecretStr:
+    origin_of(text := url.get_secret_value().strip())
+    return SecretStr(text)
+
+
+def _header_text(value: object) -> object:
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _one_line(value: SecretStr) -> SecretStr:
+    if not (text := value.get_secret_value().strip()).isprintable():
+        raise ValueError("a header's value must be one line of text")
+    return SecretStr(text)
+
+
+def _jmespath(expression: str) -> str:
+    paths.parse(expression)
+    return expression
+
+
+WebAddress = Annotated[SecretStr, AfterValidator(_web_address)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
+HeaderValue = Annotated[SecretStr, BeforeValidator(_header_text), AfterValidator(_one_line)]
+JmesPath = Annotated[str, Field(max_length=2000), AfterValidator(_jmespath)]
+
+
+class OAuthSettings(Section):
+    token_url: WebAddress
+    """Where to get a token by the OAuth2 client credentials grant."""
+    client_id: str
+    """The client's id."""
+    client_secret: SecretStr
+    """The client's secret."""
+    scope: str | None = None
+    """Scopes, separated by spaces."""
+    audience: str | None = None
+    """The API the token is for, where the provider asks for it."""
+    send_in: Literal["header", "body"] = "header"
+    """Whether the id and secret go in a Basic header or in the form."""
+
+
+class EndpointSettings(Section):
+    url: WebAddress
+    """Where to ask. Its path and query may hold placeholders."""
+    preset: PresetName | None = None
+    """A known service, which gives defaults for the body and the mappings."""
+    method: Literal["POST", "GET"] = "POST"
+    """With GET, the keys of `body` are sent in the query."""
+    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
+    """Sent with each request. Values are treated as secrets."""
+    body: JsonValue = Field(default={"question": "{{question}}"}, repr=False)
+    """JSON with placeholders: {{question}}, {{messages}}, {{history}}, {{case_id}}, {{nonce}}. Adds to a preset's."""
+    answer: JmesPath | None = "answer"
+    """JMESPath of the answer, or of each frame's piece of it. null takes the reply as plain text."""
+    contexts: JmesPath | None = "sources[].text"
+    """JMESPath of the retrieved passages."""
+    document_ids: JmesPath | None = "sources[].id"
+    """JMESPath of the retrieved documents' ids, best first."""
+    version: JmesPath | None = None
+    """JMESPath of the version that the system reports. Alerts say when it changed."""
+    version_header: HeaderName | None = None
+    """A response header that holds that version."""
+    error: JmesPath | None = "error"
+    """JMESPath of an error inside a successful reply. If it finds anything, the case is unanswered."""
+    remove: re.Pattern[str] | None = None
+    """A regular expression for text to take out of answers, such as citation marks."""
+    stream: Literal["none", "sse", "ndjson"] = "none"
+    """How the reply is streamed."""
+    end_marker: str | None = None
+    """The data or event name that ends a stream, such as [DONE]. A stream that closes before its end is unanswered."""
+    end_when: JmesPath | None = None
+    """JMESPath that is true of a frame that completes the answer."""
+    replace_when: JmesPath | None = None
+    """JMESPath that is true of a frame that holds the whole answer so far, not a piece."""
+    concurrency: int = Field(default=8, ge=1, le=256)
+    """Questions in flight at once."""
+    requests_per_second: float | None = Field(default=None, ge=0.001)
+    """The most requests to start in a second, retries included."""
+    timeout_seconds: float = Field(default=60, gt=0, le=3600)
+    """The deadline for one question, over all its attempts, to the last byte of the reply."""
+    retries: int = Field(default=2, ge=0, le=10)
+    """Further attempts after a fault that may pass."""
+    max_reply_megabytes: float = Field(default=16, gt=0, le=256)
+    """A larger reply is unanswered."""
+    oauth: OAuthSettings | None = None
+    """Get a bearer token by OAuth2 client credentials."""
+    ca_file: ConfigPath | None = None
+    """A private CA's certificate (PEM), trusted as well as the public ones."""
+    client_cert: ConfigPath | None = None
+    """A client certificate (PEM), which may include its key."""
+    client_key: ConfigPath | None = None
+    """The client certificate's key (PEM), not encrypted."""
+    proxy: WebAddress | None = None
+    """An HTTP proxy. Without it, HTTPS_PROXY, HTTP_PROXY and NO_PROXY apply."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_defaults(cls, written: Any) -> Any:
+        if not isinstance(written, dict):
+            return written
+        if isinstance(method := written.get("method"), str):
+            written = written | {"method": method.upper()}
+        url = written.get("url")
+        asked_in_url = CARRY_THE_QUESTION & placeholders_in(
+            url.get_secret_value() if isinstance(url, SecretStr) else url
+        )
+        return ({"body": None} if asked_in_url else {}) | with_preset(written)
+
+    @field_validator("url", "headers", "body")
+    @classmethod
+    def _knows_every_placeholder(cls, template: Any) -> Any:
+        for key, text in strings_in(_revealed(template)):
+            if unknown := sorted(placeholders_in(text).difference(PLACEHOLDERS)):
+                known = ", ".join(f"{{{{{name}}}}}" for name in PLACEHOLDERS)
+                where = f" in {key.lstrip('.')}" if key else ""
+                raise ValueError(f"unknown placeholder {{{{{unknown[0]}}}}}{where}; use {known}")
+        return template
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        if not self._asks(self.url.get_secret_value()):
+            raise ValueError('body must hold "{{question}}" or "{{messages}}", in quotes, or no question is sent')
+        if self.method == "GET" and not isinstance(self.body, dict | None):
+            raise ValueError("with method GET, body must be a mapping of query parameters")
+        if self.client_key and not self.client_cert:
+            raise ValueError("client_key needs client_cert")
+        if self.oauth and "authorization" in map(str.lower, self.headers):
+            raise ValueError("oauth sets the Authorization header; remove one of the two")
+        if self.stream == "none" and (self.end_marker or self.end_when or self.replace_when):
+            raise ValueError("end_marker, end_when and replace_when need stream: sse or ndjson")
+        return self
+
+    def _asks(self, url: str) -> bool:
+        return bool(CARRY_THE_QUESTION & placeholders_in([url, self.body]))
+
+    @property
+    def safe_url(self) -> str:
+        """The URL without its user, password and query."""
+        return without_secrets(self.url.get_secret_value())
+
+    def aimed_at(self, url: str, *, keep_credentials: bool) -> Self:
+        """These settings for a candidate. Another origin gets the headers, OAuth and certificate only if asked."""
+        try:
+            elsewhere = origin_of(url) != origin_of(self.url.get_secret_value())
+            self._knows_every_placeholder(url)
+        except ValueError as error:
+            raise InputError(f"The candidate's URL: {error}") from None
+        if not self._asks(url):
+            raise InputError("The candidate's URL must hold {{question}}, as endpoint.url does")
+        update: dict[str, Any] = {"url": SecretStr(url)}
+        if elsewhere and not keep_credentials:
+            update |= {"headers": {}, "oauth": None, "client_cert": None, "client_key": None}
+        return self.model_copy(update=update)
+
+
+def _revealed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _revealed(item) for name, item in value.items()}
+    return value.get_secret_value() if isinstance(value, SecretStr) else value

@@ -1,0 +1,80 @@
+"""Filling `{{placeholders}}` in a request. Values go in as JSON values, so a question can never change its shape."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+from uuid import uuid4
+
+from monitor.domain.cases import Case
+
+PLACEHOLDERS = ("question", "messages", "history", "case_id", "nonce")
+CARRY_THE_QUESTION = frozenset({"question", "messages"})
+
+_PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+Values = Mapping[str, str | list[dict[str, str]]]
+
+
+def storable(text: str) -> str:
+    """Text without what UTF-8 or a database would refuse. Halves of a character split over two frames are rejoined."""
+    if not _UNSTORABLE.search(text):
+        return text
+    return text.replace("\x00", "").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def strings_in(template: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Every string of a JSON value, with the key that leads to it."""
+    if isinstance(template, str):
+        yield key, template
+    elif isinstance(template, dict):
+        for name, value in template.items():
+            yield from strings_in(value, f"{key}.{name}")
+    elif isinstance(template, list):
+        for index, value in enumerate(template):
+            yield from strings_in(value, f"{key}[{index}]")
+
+
+def placeholders_in(template: Any) -> set[str]:
+    return {name for _, text in strings_in(template) for name in _PLACEHOLDER.findall(text)}
+
+
+def values_for(case: Case) -> Values:
+    history = [{"role": turn.role, "content": turn.content} for turn in case.history]
+    return {
+        "question": case.question,
+        "history": history,
+        "messages": [*history, {"role": "user", "content": case.question}],
+        "case_id": case.id,
+        "nonce": str(uuid4()),
+    }
+
+
+def fill(template: Any, values: Values) -> Any:
+    """A string that is one placeholder becomes its value; turns are spliced into a list that holds them."""
+    if isinstance(template, dict):
+        return {name: fill(value, values) for name, value in template.items()}
+    if isinstance(template, list):
+        filled: list[Any] = []
+        for item in template:
+            value = fill(item, values)
+            filled.extend(value if isinstance(item, str) and isinstance(value, list) else [value])
+        return filled
+    if not isinstance(template, str):
+        return template
+    whole = _PLACEHOLDER.fullmatch(template)
+    return values[whole[1]] if whole else _fill_text(template, values, str)
+
+
+def fill_escaped(template: str, values: Values) -> str:
+    """For a URL or a header, where values are percent-encoded."""
+    return _fill_text(template, values, lambda text: quote(storable(text), safe=""))
+
+
+def _fill_text(template: str, values: Values, escape: Callable[[str], str]) -> str:
+    def text_of(placeholder: re.Match[str]) -> str:
+        value = values[placeholder[1]]
+        return escape(value if isinstance(value, str) else "\n".join(f"{t['role']}: {t['content']}" for t in value))
+
+    return _PLACEHOLDER.sub(text_of, template)
