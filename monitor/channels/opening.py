@@ -1,0 +1,102 @@
+"""Settings -> live channels."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from monitor.channels.alertmanager import Alertmanager
+from monitor.channels.mail import Email
+from monitor.channels.pagerduty import PagerDuty
+from monitor.channels.settings import AlertSettings
+from monitor.channels.slack import Slack
+from monitor.channels.teams import Teams
+from monitor.channels.transport import Service
+from monitor.channels.webhook import Webhook
+from monitor.domain.alerts import Channel, DeliveryError, Event, Finding, Kind, Message, Severity, Status
+from monitor.domain.digest import digest
+
+log = logging.getLogger(__name__)
+
+# By their keys in AlertSettings.
+_CHANNELS: dict[str, Callable[[Any], Channel]] = {
+    "slack": Slack,
+    "email": Email,
+    "teams": Teams,
+    "pagerduty": PagerDuty,
+    "alertmanager": Alertmanager,
+    "webhook": Webhook,
+}
+
+
+@dataclass(frozen=True)
+class Channels:
+    settings: AlertSettings
+    channels: Mapping[str, Channel]
+
+    async def keep_alive(self, open: Sequence[Message]) -> None:
+        """Tell each Alertmanager what is open: the latest message of every open incident, of all targets.
+
+        Call it each minute, or at the end of a run if there is no daemon. A failure is logged.
+        """
+        await asyncio.gather(
+            *(
+                _logged(name, channel.keep_alive([m for m in open if name in self.settings.routes(m)]))
+                for name, channel in self.channels.items()
+                if isinstance(channel, Alertmanager)
+            )
+        )
+
+    async def heartbeat(self) -> None:
+        """Fetch the heartbeat URL, if there is one. A failure is logged."""
+        if self.settings.heartbeat_url:
+            await _logged("heartbeat_url", Service("The heartbeat service", self.settings.heartbeat_url).get())
+
+    async def probe(self, name: str) -> bool:
+        """Try a channel without sending a message. False if its protocol has no way to. Raises DeliveryError."""
+        channel = self.channels[name]
+        if not isinstance(channel, Email | Alertmanager):
+            return False
+        await channel.probe()
+        return True
+
+
+@asynccontextmanager
+async def open_channels(settings: AlertSettings) -> AsyncIterator[Channels]:
+    def hide_request_lines(record: logging.LogRecord) -> bool:
+        return record.levelno > logging.INFO
+
+    channels = {name: _CHANNELS[name.partition(":")[0]](entry) for name, entry in settings.named_channels()}
+    # httpx logs each URL, and a webhook's URL is its credential.
+    logging.getLogger("httpx").addFilter(hide_request_lines)
+    try:
+        yield Channels(settings, channels)
+    finally:
+        logging.getLogger("httpx").removeFilter(hide_request_lines)
+
+
+def trial_message(target: str, now: datetime) -> Message:
+    """A test alert, to be sent to each channel whatever its filters."""
+    key = digest("trial", target, now.isoformat())[:12]
+    summary = "A test alert from rag-monitor: if you can read it, this channel works."
+    return Message(
+        key=key,
+        incident_id=key,
+        target=target,
+        severity=Severity.CRITICAL,
+        event=Event.OPENED,
+        finding=Finding(kind=Kind.QUALITY_DROP, status=Status.FIRING, summary=summary),
+        opened_at=now,
+        at=now,
+        rehearsal=True,
+    )
+
+
+async def _logged(name: str, attempt: Awaitable[None]) -> None:
+    try:
+        await attempt
+    except DeliveryError as error:
+        log.warning("alerts.%s: %s", name, error)

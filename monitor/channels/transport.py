@@ -1,0 +1,116 @@
+"""One attempt to reach a service, with its failure told in words that hold no secret."""
+
+import asyncio
+import json
+import socket
+import ssl
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from pathlib import Path
+
+import httpx
+from pydantic import SecretStr
+
+from monitor.channels.wording import Notice, word
+from monitor.domain.alerts import DeliveryError, Message
+
+DEADLINE_SECONDS = 20.0
+MAX_RETRY_AFTER_SECONDS = 3600
+
+Json = dict[str, object]
+
+_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_HINTS = {
+    400: "it refused the request; check the URL or key",
+    401: "check the credentials",
+    403: "the URL or credentials may have been revoked",
+    404: "the URL is wrong or was revoked",
+    410: "the channel or URL is gone",
+    429: "too many messages",
+}
+
+
+def encode(body: object) -> bytes:
+    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def fit(message: Message, layout: Callable[[Notice], Json], max_bytes: int) -> Json:
+    """Lay the message out, shortening what it quotes until the service will take it."""
+    for room in (1, 0.7, 0.5, 0.25, 0.1, 0):
+        if len(encode(body := layout(word(message, room)))) <= max_bytes:
+            break
+    return body
+
+
+def trust(ca_file: Path | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError:
+        raise DeliveryError(f"ca_file {ca_file} cannot be read as PEM certificates", retryable=True) from None
+
+
+def unreachable(service: str, error: BaseException) -> DeliveryError:
+    """The error's own text may quote the URL, which is the credential, so only its type is used."""
+    reason = type(error).__name__
+    cause: BaseException | None = error
+    while cause is not None:
+        match cause:
+            case ssl.SSLCertVerificationError():
+                reason = f"its certificate is not trusted ({cause.verify_message}); for a private CA, set ca_file"
+            case TimeoutError():
+                reason = "no answer in time"
+            case ConnectionRefusedError():
+                reason = "connection refused"
+            case socket.gaierror():
+                reason = "its host name was not found"
+            case _:
+                cause = cause.__cause__ or cause.__context__
+                continue
+        break
+    return DeliveryError(f"{service} could not be reached: {reason}", retryable=True)
+
+
+@dataclass(frozen=True)
+class Service:
+    """Messages are rare, so each gets a new connection and the CA file as it is now. Redirects are not followed."""
+
+    name: str
+    url: SecretStr
+    ca_file: Path | None = None
+    headers: Mapping[str, SecretStr] = field(default_factory=dict)
+    deadline_seconds: float = DEADLINE_SECONDS
+
+    async def post(self, body: object, path: str = "") -> None:
+        await self._request("POST", path, encode(body))
+
+    async def get(self, path: str = "") -> None:
+        await self._request("GET", path, None)
+
+    async def _request(self, method: str, path: str, body: bytes | None) -> None:
+        headers = httpx.Headers({"User-Agent": "rag-monitor"} | ({"Content-Type": "application/json"} if body else {}))
+        headers.update({name: value.get_secret_value() for name, value in self.headers.items()})
+        try:
+            url = httpx.URL(self.url.get_secret_value())
+            if path:
+                url = url.copy_with(path=url.path.rstrip("/") + path)
+            async with (
+                asyncio.timeout(self.deadline_seconds),
+                httpx.AsyncClient(verify=trust(self.ca_file), timeout=None) as client,
+                # The reply's body is never read: it may be endless, or echo a secret.
+                client.stream(method, url, content=body, headers=headers) as response,
+            ):
+                pass
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
+            raise unreachable(self.name, error) from None
+        if not response.is_success:
+            raise self._refusal(response)
+
+    def _refusal(self, response: httpx.Response) -> DeliveryError:
+        status, wait = response.status_code, response.headers.get("Retry-After", "")
+        hint = "redirects are not followed; give the final URL" if response.is_redirect else _HINTS.get(status)
+        return DeliveryError(
+            f"{self.name} answered {status}" + (f": {hint}" if hint else ""),
+            retryable=response.is_server_error or status in _PASSING,
+            retry_after_seconds=min(float(wait), MAX_RETRY_AFTER_SECONDS) if wait.isdecimal() else None,
+        )

@@ -1,0 +1,213 @@
+"""What a message says, written once. Channels only lay a `Notice` out."""
+
+import os.path
+import re
+import shlex
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+from urllib.parse import quote
+
+from monitor.domain.alerts import Cause, Drop, Event, Example, Finding, Kind, Message
+
+MAX_METRICS, MAX_SLICES, MAX_NOTES, MAX_CASES, MAX_LINK = 6, 4, 6, 3, 500
+
+_TROUBLE = {
+    Kind.QUALITY_DROP: "Quality drop",
+    Kind.BELOW_FLOOR: "Score below its floor",
+    Kind.ENDPOINT_FAILING: "Endpoint failing",
+    Kind.ENDPOINT_SLOW: "Endpoint slow",
+    Kind.JUDGE_FAILING: "Judge failing",
+    Kind.JUDGE_DRIFT: "Judge drift",
+    Kind.CONFIG_INVALID: "Invalid configuration or eval set",
+    Kind.BUDGET_EXHAUSTED: "Judge budget used up",
+    Kind.COVERAGE_DROP: "Fewer cases scored",
+    Kind.REVIEW_DUE: "Cases due for review",
+}
+_CAUSES = {
+    Cause.RETRIEVAL: "Retrieval",
+    Cause.GENERATION: "Generation (same passages, worse answers)",
+    Cause.REFUSALS: "More refusals",
+    Cause.SOURCES_CHANGED: "Sources changed (references may be stale)",
+    Cause.JUDGE: "The judge, not the RAG system",
+    Cause.UNKNOWN: "Unknown",
+}
+_STATES = {
+    Event.REMINDER: "Still open",
+    Event.WORSENED: "Worse",
+    Event.RESOLVED: "Resolved",
+    Event.ACCEPTED: "Accepted",
+}
+_CHECKABLE = (Kind.ENDPOINT_FAILING, Kind.JUDGE_FAILING, Kind.CONFIG_INVALID, Kind.COVERAGE_DROP)
+# Controls, lone surrogates, and the marks that reverse the text around them.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+
+Tone = Literal["critical", "warning", "info", "good", "rehearsal"]
+
+
+class Row(NamedTuple):
+    metric: str
+    slice: str  # empty for all cases
+    today: str
+    expected: str
+    change: str
+
+
+class Labelled(NamedTuple):
+    label: str
+    text: str
+
+
+class WorstCase(NamedTuple):
+    id: str
+    question: str
+    details: tuple[Labelled, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Notice:
+    """Every string is one line of bounded length, and none is escaped."""
+
+    tone: Tone
+    state: str
+    title: str
+    subject: str
+    rehearsal: str  # the warning that nothing is wrong; empty in a real alert
+    lead: str
+    columns: Row
+    rows: tuple[Row, ...]
+    rows_left_out: str
+    facts: tuple[Labelled, ...]
+    notes: tuple[str, ...]
+    cases_heading: str
+    cases: tuple[WorstCase, ...]
+    link: Labelled | None
+    commands: tuple[Labelled, ...]
+    footer: str
+
+
+def line(text: str, max_bytes: int) -> str:
+    """One printable line, so that quoted text cannot forge lines of ours. Bytes bound every service's way to count."""
+    encoded = " ".join(_UNPRINTABLE.sub(" ", text).split()).encode()
+    if len(encoded) <= max_bytes:
+        return encoded.decode()
+    return encoded[: max(max_bytes - 3, 0)].decode(errors="ignore").rstrip() + "…"
+
+
+def word(message: Message, room: float = 1) -> Notice:
+    """`room` below 1 shortens quoted text, for a service that takes less."""
+    finding, closes = message.finding, message.event.closes
+    state = _STATES.get(message.event, message.severity.capitalize())
+    if message.rehearsal:
+        state = f"Rehearsal, {state.lower()}"
+    target = line(message.target, 100)
+    title = f"{_TROUBLE[finding.kind]}: {target}" if target else _TROUBLE[finding.kind]
+    against = "Floor" if finding.kind is Kind.BELOW_FLOOR else "Baseline"
+    overall = [drop for drop in finding.drops if drop.slice is None][:MAX_METRICS]
+    shown = overall + [drop for drop in finding.drops if drop.slice is not None][:MAX_SLICES]
+    left_out = len(finding.drops) - len(shown)
+    cases = () if closes else tuple(_worst_case(example, room) for example in finding.examples[:MAX_CASES])
+    return Notice(
+        tone="rehearsal" if message.rehearsal else "good" if closes else message.severity.value,
+        state=state,
+        title=title,
+        subject=f"[{state.upper()}] {title}{_headline_figure(finding, against)}",
+        rehearsal="This is a rehearsal. Nothing is wrong, and there is nothing to do." if message.rehearsal else "",
+        lead=line(finding.summary, int(300 + 400 * room)) or f"{title}.",
+        columns=Row("Metric", "", "Today", against, "Change"),
+        rows=tuple(_row(drop, room) for drop in shown),
+        rows_left_out=f"and {left_out} more" if left_out else "",
+        facts=_facts(message),
+        notes=tuple(filter(None, (line(note, int(400 * room)) for note in finding.notes[:MAX_NOTES]))),
+        cases_heading="Worst cases"
+        + (f" ({len(cases)} of {len(finding.cases)})" if finding.cases[len(cases) :] else ""),
+        cases=cases,
+        link=_link(message),
+        commands=() if closes or message.rehearsal or not target else _commands(finding.kind, target),
+        footer=f"rag-monitor · incident {line(message.incident_id, 40)} · {_moment(message.at)}",
+    )
+
+
+def _row(drop: Drop, room: float) -> Row:
+    # A score just under its floor must not read as equal to it.
+    places = 3 if 0 < abs(drop.value - drop.expected) < 0.01 else 2
+    today, expected = round(drop.value, places), round(drop.expected, places)
+    width = int(20 + 40 * room)
+    return Row(
+        line(drop.metric, width),
+        line(str(drop.slice or ""), width),
+        f"{today:.{places}f}",
+        f"{expected:.{places}f}",
+        f"{today - expected:+.{places}f}",
+    )
+
+
+def _headline_figure(finding: Finding, against: str) -> str:
+    if not finding.drops:
+        return ""
+    row = _row(finding.drops[0], room=0.5)
+    where = f" in {row.slice}" if row.slice else ""
+    return f" ({row.metric} {row.today}{where}, {against.lower()} {row.expected})"
+
+
+def _facts(message: Message) -> tuple[Labelled, ...]:
+    finding, facts = message.finding, []
+    if not message.event.closes:
+        if finding.cause:
+            facts.append(Labelled("Likely cause", _CAUSES[finding.cause]))
+        if finding.onset:
+            facts.append(Labelled("Likely first day", _moment(finding.onset)))
+    if message.event is not Event.OPENED:
+        facts.append(Labelled("Opened", f"{_moment(message.opened_at)} ({_age(message)} ago)"))
+    return tuple(facts)
+
+
+def _worst_case(example: Example, room: float) -> WorstCase:
+    size = int(400 * room)
+    before, after = example.before, example.after
+    if before is not None and before != after and max(len(before.encode(errors="replace")), len(after)) > size:
+        # Long answers often differ only late: cut from the start, they would look the same.
+        shared = os.path.commonprefix([before, after])
+        if (start := shared.rfind(" ", 0, max(len(shared) - size // 8, 0))) > size // 8:
+            before, after = f"…{before[start:]}", f"…{after[start:]}"
+    details = [
+        ("Expected", line(example.reference or "", size)),
+        ("Before", "" if before is None else line(before, size) or "(empty answer)"),
+        ("Now", line(after, size) or "(empty answer)"),
+        ("Why", line(example.reason, size)),
+    ]
+    return WorstCase(
+        line(example.case_id, int(20 + 60 * room)),
+        line(example.question, size) or "(no question)",
+        tuple(Labelled(label, text) for label, text in details if text),
+    )
+
+
+def _link(message: Message) -> Labelled | None:
+    # Quoted, the URL holds nothing that ends a link in any channel's markup.
+    url = quote(message.link or "", safe="%/:?=&#+,;@[]", errors="replace")
+    if not url.startswith(("http://", "https://")) or len(url) > MAX_LINK:
+        return None
+    return Labelled("See the answers" if message.finding.cases else "See the details", url)
+
+
+def _commands(kind: Kind, target: str) -> tuple[Labelled, ...]:
+    option = f"--target {shlex.quote(target)}"
+    commands = []
+    if kind in _CHECKABLE:
+        commands.append(Labelled("Find what to mend", f"rag-monitor check {option}"))
+    if kind is Kind.QUALITY_DROP:
+        commands.append(Labelled("If this is the new normal", f"rag-monitor accept {option}"))
+    return (*commands, Labelled("To pause messages while you work", f"rag-monitor silence {option} --for 2h"))
+
+
+def _moment(moment: datetime) -> str:
+    moment = moment.astimezone(UTC)
+    return f"{moment:%a} {moment.day} {moment:%b %Y, %H:%M} UTC"
+
+
+def _age(message: Message) -> str:
+    minutes = max((message.at - message.opened_at).total_seconds(), 0) / 60
+    size, unit = (1440, "day") if minutes >= 1430 else (60, "hour") if minutes >= 60 else (1, "minute")
+    count = round(minutes / size)
+    return f"{count} {unit}{'' if count == 1 else 's'}"
