@@ -1,0 +1,1 @@
+"""Scorers that run on local models, with no key."""

@@ -1,0 +1,1 @@
+"""What runs inside the model process. Nothing outside this package may import it, because it imports torch."""

@@ -1,0 +1,176 @@
+"""Loading bi-encoders and cross-encoders, from the cache before the hub, and running them on text of any length."""
+
+import math
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+
+from monitor.scorers.local.child.packed import accelerate
+from monitor.scorers.local.jobs import ModelUnavailable, Source, Vectors
+
+_RETRY_AFTER_SECONDS = 60
+_SLACK_TOKENS = 8  # special tokens, and a piece that tokenizes a little longer alone than it did in its text
+
+
+def _cut(tokenizer: Tokenizer, text: str, size: int, at_least: int = 1) -> list[str]:
+    """The text in pieces of equal length, each of `size` tokens or fewer."""
+    if at_least == 1 and len(text.encode()) < size:
+        return [text]
+    offsets = tokenizer.encode(text, add_special_tokens=False).offsets
+    count = min(max(math.ceil(len(offsets) / size), at_least), len(offsets))
+    starts = [0, *(offsets[len(offsets) * piece // count][0] for piece in range(1, count))]
+    return [text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=True)]
+
+
+class CrossEncoder:
+    """A model that reads two texts together and classifies the pair."""
+
+    def __init__(self, source: Source, fast: bool, **hub: Any) -> None:
+        tokenizer = AutoTokenizer.from_pretrained(source.name, **hub)
+        self._model = AutoModelForSequenceClassification.from_pretrained(source.name, **hub).to(source.device).eval()
+        accelerate(self._model) if fast else self._model.float()
+        config = self._model.config
+        self.labels: list[str] = [config.id2label[index].lower() for index in range(config.num_labels)]
+        window = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512))
+        self.window: int = window - _SLACK_TOKENS
+        self._padding = tokenizer.pad_token_id or 0
+        self._typed = "token_type_ids" in tokenizer.model_input_names
+        self._tokenizer: Tokenizer = tokenizer.backend_tokenizer
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._tokenizer.encode_special_tokens = True  # a "[SEP]" in an answer is text
+
+    def length(self, text: str) -> int:
+        return len(self._tokenizer.encode(text, add_special_tokens=False))
+
+    def cut(self, text: str, size: int, at_least: int = 1) -> list[str]:
+        return _cut(self._tokenizer, text, size, at_least)
+
+    def logits(self, pairs: Sequence[tuple[str, str]], batch_size: int = 16) -> Vectors:
+        """Raw logits, a row for each pair. Callers cut long texts first; what is still too long loses its end."""
+        rows = [self._encode(*pair) for pair in pairs]
+        order = sorted(range(len(rows)), key=lambda index: len(rows[index][0]))
+        result = np.empty((len(rows), len(self.labels)), np.float32)
+        for start in range(0, len(order), batch_size):
+            batch = order[start : start + batch_size]
+            ids, types = zip(*(rows[index] for index in batch), strict=True)
+            inputs = {
+                "input_ids": self._stack(ids, self._padding),
+                "attention_mask": self._stack([[1] * len(row) for row in ids], 0),
+            }
+            if self._typed:
+                inputs["token_type_ids"] = self._stack(types, 0)
+            with torch.inference_mode():
+                result[batch] = self._model(**inputs).logits.cpu().numpy()
+        return result
+
+    def _encode(self, first: str, second: str) -> tuple[list[int], list[int]]:
+        left, right = (self._tokenizer.encode(text, add_special_tokens=False) for text in (first, second))
+        room = self.window + _SLACK_TOKENS - self._tokenizer.num_special_tokens_to_add(True)
+        right.truncate(max(room - len(left), room // 2))
+        left.truncate(room - len(right))
+        pair = self._tokenizer.post_process(left, right)
+        return pair.ids, pair.type_ids
+
+    def _stack(self, rows: Sequence[list[int]], padding: int) -> torch.Tensor:
+        width = max(map(len, rows))
+        return torch.tensor([row + [padding] * (width - len(row)) for row in rows], device=self._model.device)
+
+
+class BiEncoder:
+    """A model that turns one text into a vector."""
+
+    def __init__(self, source: Source, fast: bool, **hub: Any) -> None:
+        from sentence_transformers import SentenceTransformer  # seconds to import, and cross-encoders do without
+
+        self._model = SentenceTransformer(source.name, device=source.device, **hub)
+        transformer = self._model.transformers_model
+        accelerate(transformer) if fast and transformer is not None else self._model.float()
+        self._window: int = min(self._model.max_seq_length or 512, 8192)
+        self._tokenizer = getattr(self._model.tokenizer, "backend_tokenizer", self._model.tokenizer)
+        self._turn = threading.Lock()
+
+    def pieces(self, text: str) -> list[str]:
+        """The text itself if the model can read it whole, or else as many pieces as it takes."""
+        with self._turn:
+            # The library sets both anew for each batch.
+            self._tokenizer.no_padding()
+            self._tokenizer.no_truncation()
+            if len(text.encode()) < self._window - _SLACK_TOKENS or len(self._tokenizer.encode(text)) <= self._window:
+                return [text]
+            return _cut(self._tokenizer, text, self._window - _SLACK_TOKENS)
+
+    def embed(self, texts: Sequence[str], batch_size: int = 64) -> Vectors:
+        """Unit vectors. A text beyond the window gets the mean of its pieces', so that its end counts too."""
+        pieces = [self.pieces(text) for text in texts]
+        with self._turn:
+            flat = self._model.encode([piece for own in pieces for piece in own], batch_size=batch_size)
+        sums = np.add.reduceat(np.asarray(flat), np.cumsum([0, *map(len, pieces[:-1])]))
+        units: Vectors = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
+        return units
+
+
+Kind = TypeVar("Kind", CrossEncoder, BiEncoder)
+
+
+class Models:
+    """The models loaded so far. Without `fast` they run as their libraries do, in float32: a yardstick for tests."""
+
+    def __init__(self, *, fast: bool = True) -> None:
+        self._fast = fast
+        self._loaded: dict[Source, CrossEncoder | BiEncoder] = {}
+        self._failures: dict[Source, tuple[float, str]] = {}
+        self._turn = threading.Lock()
+
+    def get(self, source: Source) -> CrossEncoder | BiEncoder:
+        """Raises ModelUnavailable. A failure is remembered for a while, so that each case does not wait it out."""
+        with self._turn:
+            if source not in self._loaded:
+                until, reason = self._failures.get(source, (-math.inf, ""))
+                if time.monotonic() < until:
+                    raise ModelUnavailable(reason)
+                try:
+                    self._loaded[source] = self._load(source)
+                except Exception as error:  # the libraries raise many kinds
+                    reason = _why_not_loaded(source, error)
+                    self._failures[source] = (time.monotonic() + _RETRY_AFTER_SECONDS, reason)
+                    raise ModelUnavailable(reason) from None
+            return self._loaded[source]
+
+    def of_kind(self, kind: type[Kind], source: Source) -> Kind:
+        model = self.get(source)
+        if not isinstance(model, kind):
+            needed = "cross-encoder" if kind is CrossEncoder else "bi-encoder"
+            raise ModelUnavailable(f"The model {source.name} is not a {needed}, which this work needs.")
+        return model
+
+    def _load(self, source: Source) -> CrossEncoder | BiEncoder:
+        try:
+            return self._open(source, local_files_only=True)
+        except (OSError, ValueError):
+            if source.name.startswith("/"):
+                raise
+        print(f"Downloading the model {source.name}", file=sys.stderr)
+        return self._open(source, token=source.token.get_secret_value() if source.token else None)
+
+    def _open(self, source: Source, **hub: Any) -> CrossEncoder | BiEncoder:
+        config = AutoConfig.from_pretrained(source.name, trust_remote_code=False, **hub)
+        classifies = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
+        return (CrossEncoder if classifies else BiEncoder)(source, self._fast, trust_remote_code=False, **hub)
+
+
+def _why_not_loaded(source: Source, error: Exception) -> str:
+    detail = str(error).strip().partition("\n")[0] or type(error).__name__
+    if source.token and (secret := source.token.get_secret_value().strip()):
+        detail = detail.replace(secret, "***")
+    return (
+        f"Could not load the model {source.name} on {source.device}. Check its name, its token if it is private, "
+        f"and that it is in the cache or the hub can be reached. ({detail[:300]})"
+    )

@@ -1,0 +1,72 @@
+"""What the model process can be asked to do, and what it answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import SecretStr
+
+from monitor.domain.answers import Item
+from monitor.domain.errors import MeasurementError
+from monitor.domain.grades import Grade, Grades
+from monitor.scorers.local.settings import LocalJudgeSettings, SasSettings
+
+Vectors = NDArray[np.float32]
+Result = TypeVar("Result")
+
+
+class ModelError(MeasurementError):
+    """A local model could not do the work in hand."""
+
+
+class ModelUnavailable(ModelError):
+    """A local model could not be loaded, so more work for it would fail too."""
+
+
+class Source(NamedTuple):
+    """Which model to load, and where to run it."""
+
+    name: str
+    device: str = "cpu"
+    token: SecretStr | None = None
+
+
+class Job(Generic[Result]):
+    """A request to the model process, which answers with a `Result`."""
+
+
+@dataclass(frozen=True)
+class Embed(Job[Vectors]):
+    source: Source
+    texts: Sequence[str]
+
+
+class Similarities(NamedTuple):
+    grades: list[Grade]
+    new_embeddings: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Compare(Job[Similarities]):
+    """Compare each answer with its references. `embeddings` holds, by text, those of references already known."""
+
+    settings: SasSettings
+    answers: Sequence[tuple[str, Sequence[str]]]
+    embeddings: Mapping[str, bytes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rule(Job[list[Grades]]):
+    """Rule on each item, for the metrics beside it."""
+
+    settings: LocalJudgeSettings
+    items: Sequence[tuple[Item, Sequence[str]]]
+
+
+@dataclass(frozen=True)
+class Fetch(Job[None]):
+    """Load a model once, which leaves it in the cache."""
+
+    source: Source

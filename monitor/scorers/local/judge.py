@@ -1,0 +1,55 @@
+"""The judge that needs no key: correctness, faithfulness, context relevance and declining from local models."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from monitor.domain.answers import Item
+from monitor.domain.digest import digest
+from monitor.domain.grades import Failed, Grade, Grades, Tally
+from monitor.domain.metrics import JUDGED_METRICS
+from monitor.scorers.judged import settled_grades
+from monitor.scorers.local.jobs import ModelError, Rule
+from monitor.scorers.local.limits import too_long
+from monitor.scorers.local.settings import LocalJudgeSettings
+from monitor.scorers.local.worker import ModelWorker
+
+_METHOD = 1  # raise it when the same models would give other scores
+_ITEMS_PER_JOB = 16
+
+
+class LocalJudge:
+    costly = True
+
+    def __init__(self, settings: LocalJudgeSettings, worker: ModelWorker, metrics: Collection[str]) -> None:
+        self._settings = settings
+        self._worker = worker
+        self.versions: Mapping[str, str] = {
+            metric: digest("local judge", _METHOD, metric, _models_behind(metric, settings))
+            for metric in JUDGED_METRICS
+            if metric in metrics
+        }
+
+    async def score(self, items: Sequence[Item], tally: Tally) -> list[Grades]:
+        grades = [self._without_models(item) for item in items]
+        waiting = [(item, own) for item, own in zip(items, grades, strict=True) if len(own) < len(self.versions)]
+        tally.advance(len(items) - len(waiting))
+        for start in range(0, len(waiting), _ITEMS_PER_JOB):
+            batch = waiting[start : start + _ITEMS_PER_JOB]
+            asked = [(item, [metric for metric in self.versions if metric not in own]) for item, own in batch]
+            try:
+                rulings = await self._worker.run(Rule(self._settings, asked))
+            except ModelError as error:
+                rulings = [dict.fromkeys(metrics, Failed(str(error))) for _, metrics in asked]
+            for (_, own), ruled in zip(batch, rulings, strict=True):
+                own.update(ruled)
+            tally.advance(len(batch))
+        return list(grades)
+
+    def _without_models(self, item: Item) -> dict[str, Grade]:
+        refused = {metric: failure for metric in self.versions if (failure := too_long(metric, item))}
+        return {**refused, **settled_grades(self.versions, item)}
+
+
+def _models_behind(metric: str, settings: LocalJudgeSettings) -> list[str | None]:
+    if metric == "context_relevance":
+        return [settings.relevance_model]
+    return [settings.model, settings.multilingual_model, settings.embedding_model]
