@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from monitor.cli.dataset import app as dataset_app
+from monitor.cli import demo
 from monitor.cli.terminal import err, plain
 from monitor.domain.errors import InputError, MeasurementError
 
@@ -14,6 +16,12 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def _root() -> None:
     """Notice when a RAG system gets worse, and say why."""
+
+
+app.add_typer(dataset_app, name="dataset")
+
+
+app.command()(demo.demo_service)
 
 
 def main() -> None:

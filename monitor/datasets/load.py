@@ -1,21 +1,35 @@
 """Eval sets and files of recorded answers, read whole."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
+from monitor.datasets.columns import find_column, how_to_map, listed
+from monitor.datasets.dates import day_comes_first
+from monitor.datasets.files import check_size, read_rows
+from monitor.datasets.records import RecordReader, case_id
+from monitor.datasets.rows import MAX_COLUMNS, MAX_RECORDS, BadRow, Row, Unreadable, quoted
 from monitor.datasets.settings import Columns
-from monitor.domain.answers import Answer, Record
+from monitor.datasets.tables import UNNAMED
+from monitor.datasets.values import follow, storable
+from monitor.datasets.write import CASE_COLUMNS, case_document
+from monitor.domain.answers import Record
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
 
+_FAULTS_SHOWN = 10
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dataset:
+    """A file's records in its own order, and how it was understood."""
+
     records: tuple[Record, ...]
-    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # our field -> the columns it was read from
     ignored: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -25,21 +39,167 @@ class Dataset:
 
 
 def load_eval_set(path: Path, columns: Columns | None = None) -> Dataset:
-    return load_answers(path, columns)
+    """Every case has its own id: a case that is repeated is kept once."""
+    return _load(path, RecordReader("eval_set", columns))
 
 
 def load_answers(path: Path, columns: Columns | None = None) -> Dataset:
+    """Every row is kept, so several records may share a case and its id."""
+    return _load(path, RecordReader("answers", columns))
+
+
+def _load(path: Path, reader: RecordReader) -> Dataset:
+    check_size(path)
+    rows = list(islice(read_rows(path, reader.columns, reader.note), MAX_RECORDS + 1))
+    if len(rows) > MAX_RECORDS:
+        raise InputError(f"{path}: it has more than {MAX_RECORDS:,} rows. Split it into several files.")
+    parsed = [row for row in rows if isinstance(row, Row)]
     try:
-        rows = [json.loads(line) for line in path.read_text("utf-8-sig").split("\n") if line.strip()]
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: {error}") from None
-    records = []
+        names = _survey(parsed, reader) if parsed else ()
+    except Unreadable as error:
+        raise InputError(f"{path}: {error}.") from None
+
+    read = [(row.place, result) for row in rows if (result := reader.read(row)) is not None]
+    faults = [result for _, result in read if isinstance(result, BadRow)]
+    placed = [(place, result) for place, result in read if isinstance(result, Record)]
+    records = _distinct(_one_spelling(placed, reader), reader, faults)
+    if faults:
+        raise InputError(_report(path, faults))
+    if not records:
+        raise InputError(f"{path}: it holds no cases.")
+    if repeats := len(placed) - len(records):
+        reader.note(f"Rows left out because they repeat an earlier case: {repeats}.")
+    if parsed[0].from_table:
+        records = _without_unfilled_answers(records, reader)
+        _note_stray_cells(parsed, names, reader)
+
+    used = {column for columns in reader.used.values() for column in columns}
+    mapped = {str(name): (wanted,) for name, wanted in reader.columns.items() if wanted}
+    return Dataset(
+        records=tuple(records),
+        columns={name: tuple(map(storable, columns)) for name, columns in reader.used.items()} | mapped,
+        ignored=tuple(storable(name) for name in names if name not in used),
+        notes=tuple(reader.notes),
+    )
+
+
+def _survey(rows: Sequence[Row], reader: RecordReader) -> tuple[str, ...]:
+    """Settle what only the whole file can: what `answer` means and which way round its dates are."""
+    table = []
     for row in rows:
-        row |= {name: row.get(column) for name, column in (columns or {}).items()}
-        row = {key: tuple(value) if isinstance(value, list) else value for key, value in row.items()}
-        known = row.keys() & set(Case.__slots__) - {"created_at", "last_verified", "history"}
-        case = Case(**{"id": digest(row["question"])[:12], **{key: row[key] for key in known}})
-        text, contexts, ids = row.get("generated_answer"), row.get("contexts"), row.get("retrieved_document_ids")
-        answer = None if text is None else Answer(text=text, contexts=contexts, document_ids=ids)
-        records.append(Record(case=case, answer=answer, labels=row.get("labels", {})))
-    return Dataset(records=tuple(records))
+        try:
+            table.append(reader.cells(row))
+        except Unreadable as error:
+            raise Unreadable(f"{row.place}: {error}") from None
+    shapes = dict.fromkeys(map(tuple, table))
+    names = tuple(dict.fromkeys(name for shape in shapes for name in shape))
+    if len(names) > MAX_COLUMNS:
+        raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns")
+    reader.names_in_file = names
+    layouts = {shape: reader.layout(shape) for shape in shapes}
+
+    def column(name: str) -> list[object]:
+        sources = ((cells, layouts[tuple(cells)].fields.get(name)) for cells in table if name in reader.used)
+        return [follow(cells[source[0]], source[1]) for cells, source in sources if source]
+
+    for name, wanted in reader.columns.items():
+        source = find_column(wanted, names) if wanted else None
+        if wanted and (not source or (source[1] and all(value is None for value in column(name)))):
+            raise Unreadable(f"{name} is mapped to {quoted(wanted)}, which no row has (found {listed(names)})")
+    if "question" not in reader.used:
+        raise Unreadable(f"no column holds the question (found {listed(names)}). {how_to_map('question')}")
+    reader.day_first = day_comes_first(column("created_at") + column("last_verified"))
+    return names
+
+
+def _one_spelling(placed: list[tuple[str, Record]], reader: RecordReader) -> list[tuple[str, Record]]:
+    """`Billing` among many `billing` would otherwise be a slice of its own."""
+    counts = Counter(
+        name
+        for _, record in placed
+        for name in (record.case.query_type, record.case.difficulty, *record.case.tags)
+        if name
+    )
+    usual: dict[str, str] = {}
+    respelled: dict[str | None, str] = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name.swapcase())):
+        if (best := usual.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+            respelled[name] = best
+            reader.note(f"{quoted(name)} is read as {quoted(best)}, its usual spelling in this file.")
+
+    def respell(case: Case) -> Case:
+        return replace(
+            case,
+            query_type=respelled.get(case.query_type, case.query_type),
+            difficulty=respelled.get(case.difficulty, case.difficulty),
+            tags=tuple(respelled.get(tag, tag) for tag in case.tags),
+        )
+
+    return [(place, replace(record, case=respell(record.case))) for place, record in placed] if respelled else placed
+
+
+def _distinct(placed: list[tuple[str, Record]], reader: RecordReader, faults: list[BadRow]) -> list[Record]:
+    """Make each id stand for one case. An eval set keeps only the first row of each."""
+    sharing: dict[str, list[int]] = {}
+    for index, (_, record) in enumerate(placed):
+        sharing.setdefault(record.case.id, []).append(index)
+    records: list[Record | None] = [record for _, record in placed]
+    for indices in (indices for indices in sharing.values() if len(indices) > 1):
+        versions: dict[Case, list[int]] = {}
+        for index in indices:
+            case = placed[index][1].case
+            if reader.purpose != "eval_set":  # there, the date and the notes may be the answer's
+                case = replace(case, created_at=None, last_verified=None, annotator_notes=None)
+            elif case in versions:
+                records[index] = None
+                continue
+            versions.setdefault(case, []).append(index)
+        first, *others = versions
+        where = {case: placed[rows[0]][0] for case, rows in versions.items()}
+        if first.id != case_id(first.question, first.history):
+            for case in others:
+                differing = ", ".join(name for name in CASE_COLUMNS if getattr(case, name) != getattr(first, name))
+                cause = f"it has the same id ({quoted(case.id)}) as {where[first]}, but differs in {differing}"
+                faults.append(BadRow(where[case], cause))
+        elif others:
+            places = ", ".join(islice(where.values(), _FAULTS_SHOWN))
+            reader.note(f"One question is in rows that differ otherwise, each a case of its own: {places}.")
+            # Named by content rather than by position, and by as little of it as tells them apart.
+            by_reference = len({case.references for case in versions}) == len(versions)
+            for case, rows in versions.items():
+                name = f"{case.id}-{digest(case.references if by_reference else case_document(case))[:8]}"
+                for index in rows:
+                    records[index] = replace(placed[index][1], case=replace(placed[index][1].case, id=name))
+    return [record for record in records if record]
+
+
+def _note_stray_cells(rows: Sequence[Row], names: Sequence[str], reader: RecordReader) -> None:
+    for name in (name for name in names if name.startswith(UNNAMED)):
+        places = [row.place for row in rows if row.values.get(name)]
+        if 0 < len(places) <= min(_FAULTS_SHOWN, len(rows) / 2):
+            reader.note(f"Check for a misplaced quote or separator: only {', '.join(places)} has text in {name}.")
+
+
+def _without_unfilled_answers(records: list[Record], reader: RecordReader) -> list[Record]:
+    """A table has no null. A column left wholly blank was never filled in; a blank among answers is an empty answer."""
+    empty = sum(record.answer is not None and not record.answer.text for record in records)
+    if empty and not any(record.answer and record.answer.text for record in records):
+        reader.note("The column of the system's answers is blank throughout, so no row has an answer.")
+        return [replace(record, answer=None) for record in records]
+    if empty and reader.purpose != "eval_set":
+        reader.note(f"Blank cells read as empty answers: {empty}.")
+    return records
+
+
+def _report(path: Path, faults: list[BadRow]) -> str:
+    places: dict[str, list[str]] = {}
+    for fault in faults:
+        places.setdefault(fault.cause, []).append(fault.place)
+    lines = []
+    for cause, where in islice(places.items(), _FAULTS_SHOWN):
+        more = f" and {len(where) - _FAULTS_SHOWN} more" if len(where) > _FAULTS_SHOWN else ""
+        lines.append(f"{', '.join(where[:_FAULTS_SHOWN])}{more}: {cause}.")
+    if len(lines) == 1:
+        return f"{path}, {lines[0]}"
+    rest = [f"… and {len(places) - len(lines)} other faults."] if len(places) > len(lines) else []
+    return "\n  ".join([f"{path}: {len(faults)} rows cannot be read.", *lines, *rest])

@@ -1,0 +1,128 @@
+"""`rag-monitor dataset`: looking after the eval set."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.columns import ColumnOptions, parse_columns
+from monitor.cli.options import AsJson
+from monitor.cli.terminal import out, plain, print_json, table
+from monitor.domain.cases import Case
+
+if TYPE_CHECKING:
+    from monitor.datasets.load import Dataset
+
+app = typer.Typer(no_args_is_help=True, help="Look after an eval set.", rich_markup_mode=None)
+
+_SHOWN = 10
+
+
+@app.command()
+def show(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, JSON, YAML, CSV, TSV or xlsx.")],
+    column: ColumnOptions = None,
+    as_json: AsJson = False,
+) -> None:
+    """See how a file is read, what it covers, and which cases need attention."""
+    from monitor.analysis.upkeep import REVIEW_DAYS, last_looked_at, near_duplicates, stale_cases
+    from monitor.datasets.load import load_eval_set
+    from monitor.datasets.write import case_document
+
+    dataset = load_eval_set(file, parse_columns(column))
+    cases = dataset.cases
+    alike = near_duplicates(cases)
+    stale = stale_cases(cases, datetime.now(UTC).date())
+    if as_json:
+        print_json(
+            {
+                "cases": [case_document(case) for case in cases],
+                "columns": dataset.columns,
+                "ignored_columns": dataset.ignored,
+                "notes": dataset.notes,
+                "counts": _counts(cases),
+                "spread": _spread(cases),
+                "near_duplicates": [[case.id for case in group] for group in alike],
+                "stale": [case.id for case in stale],
+            }
+        )
+        return
+
+    out.print(plain(f"{file}: {len(cases):,} case{'s' * (len(cases) != 1)}", style="bold"), soft_wrap=True)
+    _print_reading(dataset)
+    _print_spread(cases)
+    _print_list("Near-duplicate groups", [_describe(group) for group in alike])
+    _print_list(
+        f"Not verified for {REVIEW_DAYS} days", [f"{last_looked_at(case)}  {_describe([case])}" for case in stale]
+    )
+
+
+def _counts(cases: Sequence[Case]) -> dict[str, int]:
+    return {
+        "with_reference": sum(bool(case.references) for case in cases),
+        "with_relevant_documents": sum(bool(case.relevant_document_ids) for case in cases),
+        "to_decline": sum(case.should_decline for case in cases),
+        "without_dates": sum(not (case.last_verified or case.created_at) for case in cases),
+    }
+
+
+def _spread(cases: Sequence[Case]) -> dict[str, dict[str, int]]:
+    spread: dict[str, dict[str, int]] = {"query_type": {}, "difficulty": {}, "tag": {}}
+    for (dimension, name), count in Counter(part for case in cases for part in case.slices).most_common():
+        spread[dimension][name] = count
+    return spread
+
+
+def _print_reading(dataset: "Dataset") -> None:
+    from monitor.datasets.settings import FIELDS
+    from monitor.datasets.write import case_document
+
+    first = dataset.records[0]
+    example = case_document(first.case) | {"labels": dict(first.labels)}
+    if answer := first.answer:
+        example |= {
+            "generated_answer": answer.text,
+            "contexts": list(answer.contexts or ()),
+            "retrieved_document_ids": list(answer.document_ids or ()),
+        }
+    reading = table("Field", "Column", "In the first case")
+    for field in FIELDS:
+        if columns := dataset.columns.get(field):
+            value = example.get(field)
+            shown = str(value) if value or value is False else "-"
+            reading.add_row(field, plain(", ".join(columns), width=40), plain(shown, width=70))
+    out.print()
+    out.print(reading)
+    out.print()
+    if dataset.ignored:
+        out.print(plain(f"Ignored columns: {', '.join(dataset.ignored)}", width=2000))
+    for note in dataset.notes:
+        out.print(plain(note))
+
+
+def _print_spread(cases: Sequence[Case]) -> None:
+    counts = (f"{count:,} {name.replace('_', ' ')}" for name, count in _counts(cases).items())
+    out.print(f"Cases: {', '.join(counts)}")
+    for dimension, names in _spread(cases).items():
+        if names:
+            parts = [
+                f"{name[:60]} {count:,} ({count / len(cases):.0%})" for name, count in list(names.items())[:_SHOWN]
+            ]
+            more = f", and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+            out.print(plain(f"By {dimension.replace('_', ' ')}: {', '.join(parts)}{more}", width=2000))
+
+
+def _describe(group: Sequence[Case]) -> str:
+    lines = [plain(f"{case.id}  {case.question}", width=100).plain for case in group[:3]]
+    return "\n    ~ ".join(lines + [f"and {len(group) - 3:,} more"] * (len(group) > 3))
+
+
+def _print_list(title: str, entries: Sequence[str]) -> None:
+    out.print(plain(f"\n{title}: {len(entries):,}", style="bold"))
+    for entry in entries[:_SHOWN]:
+        out.print(plain(f"  {entry}"))
+    if len(entries) > _SHOWN:
+        out.print(f"  and {len(entries) - _SHOWN:,} more; --json lists them all")

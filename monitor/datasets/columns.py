@@ -1,0 +1,199 @@
+"""Column names -> our fields."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+from monitor.datasets.rows import Unreadable, quoted
+from monitor.datasets.settings import Columns, FieldName
+
+Purpose = Literal["eval_set", "answers", "traffic"]
+
+# Best first: where a file has two names of one field, the earlier is read. "answer" and "document_ids" are not
+# fields but names that mean the truth in some files and the system's output in others.
+_NAMES: dict[FieldName | Literal["answer", "document_ids"], str] = {
+    "id": "id query_id question_id case_id test_id example_id qid",
+    "question": "question query_text user_input query input inputs question_text user_question user_query questions "
+    "queries prompt q messages",
+    "reference_answer": "reference_answer ground_truth_answer ground_truth reference expected_output expected_answer "
+    "expected_response truth gold_answer golden_answer correct_answer ideal_answer reference_output expected ideal "
+    "ground_truths ground_truth_answers reference_answers expected_answers references",
+    "acceptable_answer_variants": "acceptable_answer_variants answer_variants acceptable_answers variants",
+    "relevant_document_ids": "relevant_document_ids reference_context_ids retrieval_ground_truth relevant_doc_ids "
+    "relevant_document_id relevant_doc_id relevant_docs relevant_ids expected_document_ids expected_doc_ids",
+    "failure_indicators": "failure_indicators failure_indicator",
+    "should_decline": "should_decline should_refuse unanswerable is_impossible",
+    "query_type": "query_type question_type category",
+    "difficulty": "difficulty",
+    "tags": "tags tag",
+    "annotator_notes": "annotator_notes notes note comments comment description",
+    "created_at": "created_at created created_on date_created",
+    "last_verified": "last_verified last_verified_at verified_at verified_on last_reviewed",
+    "history": "history chat_history conversation_history",
+    "generated_answer": "generated_answer actual_output response actual_answer predicted_answer predicted_answers "
+    "system_answer generated_response prediction",
+    "contexts": "contexts retrieved_contexts retrieval_context retrieved_context retrieved_passages passages context "
+    "retrieved_documents",
+    "retrieved_document_ids": "retrieved_document_ids retrieved_context_ids retrieved_doc_ids retrieved_ids",
+    "labels": "labels",
+    "answer": "answer answers output outputs a",
+    "document_ids": "document_ids doc_ids document_id doc_id",
+}
+_PREFIX = re.compile(r"_*(inputs?|vars|(?:additional_?)?metadata|(?:reference_?|expected_?)?outputs?)[._: ]+(.+)", re.I)
+_LABEL = re.compile(r"labels?[._: ]+(.+)", re.I)
+_ASSERTION = re.compile(r"assert|__expected\d*", re.I)
+_INDIRECT = 100  # added to the rank of a name found under a prefix, so that a plain column wins
+
+
+@lru_cache(maxsize=4096)
+def simple_name(name: str) -> str:
+    """Without case, spacing or punctuation: `Expected Output`, `expected_output` and `expectedOutput` are one name."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+_MEANINGS = {
+    simple_name(name): (str(meaning), rank)
+    for meaning, names in _NAMES.items()
+    for rank, name in enumerate(names.split())
+}
+
+
+@lru_cache(maxsize=4096)
+def _meaning(name: str) -> tuple[str, int]:
+    """What a name stands for, or "", and its rank among the names of that field."""
+    if _ASSERTION.fullmatch(name):
+        return "assertion", 0
+    if known := _MEANINGS.get(simple_name(name)):
+        return known
+    if _LABEL.fullmatch(name):
+        return "label", 0
+    if not (match := _PREFIX.fullmatch(name)):
+        return "", 0
+    prefix, rest = simple_name(match[1]), simple_name(match[2])
+    meaning, rank = _MEANINGS.get(rest, ("", 0))
+    if "output" in prefix:
+        truth = not prefix.startswith("output")
+        if meaning in ("answer", "generated_answer") or rest in ("text", "result", "content"):
+            meaning = "reference_answer" if truth else "answer"
+        elif meaning in ("question", "id"):
+            meaning = ""
+    elif "metadata" in prefix:
+        meaning = "" if meaning == "question" else meaning
+    elif rest in ("text", "message", "content"):
+        meaning, rank = "question", _INDIRECT
+    return meaning, rank + _INDIRECT
+
+
+def is_question(name: str) -> bool:
+    return _meaning(name)[0] == "question"
+
+
+def find_column(wanted: str, names: Collection[str]) -> tuple[str, tuple[str, ...]] | None:
+    """The column that a mapping names, and the steps of a dotted path that remain to be taken inside it."""
+    steps = wanted.split(".")
+    for cut in range(len(steps), 0, -1):
+        head = ".".join(steps[:cut]).removesuffix("[]")
+        alike = (name for name in names if simple_name(name) == (simple_name(head) or None))
+        if (name := head if head in names else next(alike, None)) is not None:
+            return name, tuple(step.removesuffix("[]") for step in steps[cut:])
+    return None
+
+
+def header_score(names: Collection[str], columns: Columns) -> int:
+    """How many fields a row would name if it were the header; 0 unless the question is one of them."""
+    short = [name for name in names if len(name) < 200]
+    found = {_meaning(name)[0] for name in short} - {""}
+    found |= {field for field, wanted in columns.items() if wanted and find_column(wanted, short)}
+    return len(found) if "question" in found else 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Layout:
+    """Where each field is in rows that have one set of names."""
+
+    fields: dict[str, tuple[str, tuple[str, ...]]]  # field -> column, and a path inside it
+    assertions: tuple[str, ...]  # promptfoo's
+    labels: dict[str, str]  # metric -> column
+    notes: tuple[str, ...]
+
+
+def understand(names: Collection[str], purpose: Purpose, columns: Columns, in_file: Collection[str] = ()) -> Layout:
+    """Map a row's names to fields. `in_file` holds those of the other rows, which can settle what `answer` means."""
+    fields: dict[str, tuple[str, tuple[str, ...]]] = {
+        field: found for field, wanted in columns.items() if wanted and (found := find_column(wanted, names))
+    }
+    everywhere = {*names, *in_file}
+    taken = {found[0] for wanted in columns.values() if wanted and (found := find_column(wanted, everywhere))}
+    spelled = {simple_name(name) for name in everywhere}
+    deepeval = "input" in spelled and bool(spelled & {"expectedoutput", "actualoutput", "retrievalcontext"})
+    present = {_meaning(name)[0] for name in everywhere - taken if simple_name(name) != "context"} | set(columns)
+
+    notes, assertions, labels = [], [], {}
+    for name in sorted((name for name in names if name not in taken), key=lambda name: _meaning(name)[1]):
+        meaning = _meaning(name)[0] or _meaning_of_only_child(name, names)
+        if meaning == "answer":
+            meaning, why = _role_of_answer(name, purpose, present)
+            notes += [f"{quoted(name)} is read as {why}."] if meaning and meaning not in fields else []
+        elif meaning == "document_ids":
+            truth = purpose == "eval_set" and "relevant_document_ids" not in present
+            truth = truth or "retrieved_document_ids" in present
+            if purpose == "answers" and not truth and "relevant_document_ids" not in present:
+                notes.append(f"{quoted(name)} is ignored: map it to relevant_document_ids or retrieved_document_ids.")
+                continue
+            meaning = "relevant_document_ids" if truth else "retrieved_document_ids"
+
+        if not meaning or meaning in columns:
+            continue
+        if meaning == "assertion":
+            assertions += [] if "reference_answer" in columns else [name]
+        elif meaning == "label":
+            labels[re.sub(r"\s+", "_", _LABEL.sub(r"\1", name).lower())] = name
+        elif deepeval and simple_name(name) == "context":
+            notes.append(f"{quoted(name)} is ignored: in DeepEval it holds the ideal passages, not the retrieved ones.")
+        elif meaning not in fields:
+            fields[meaning] = (name, ())
+        elif simple_name(rival := fields[meaning][0]) == simple_name(name):
+            raise Unreadable(f"both {quoted(rival)} and {quoted(name)} could be {meaning}. {how_to_map(meaning)}")
+        else:
+            notes.append(f"{quoted(name)} is ignored: {meaning} is read from {quoted(rival)}.")
+    return Layout(fields=fields, assertions=tuple(assertions), labels=labels, notes=tuple(notes))
+
+
+def _meaning_of_only_child(name: str, names: Iterable[str]) -> str:
+    """LangSmith and promptfoo let people choose the keys, but an only input can be nothing other than the question."""
+    parent, dot, _ = name.partition(".")
+    if not dot or sum(other.startswith(parent + dot) for other in names) > 1:
+        return ""
+    if simple_name(parent) in ("input", "inputs", "vars"):
+        return "" if any(map(is_question, names)) else "question"
+    return {"outputs": "answer", "expectedoutput": "reference_answer"}.get(simple_name(parent), "")
+
+
+def _role_of_answer(name: str, purpose: Purpose, present: set[str]) -> tuple[str, str]:
+    has_reference = bool(present & {"reference_answer", "assertion"})
+    if "generated_answer" in present:
+        if has_reference or purpose == "traffic":
+            return "", ""
+        return "reference_answer", "the reference, because the system's output has its own column"
+    if has_reference:
+        return "generated_answer", "the system's output, because the reference has its own column"
+    if purpose == "eval_set":
+        return "reference_answer", "the reference, because no other column holds one"
+    if purpose == "traffic" or present & {"contexts", "retrieved_document_ids", "labels", "label"}:
+        return "generated_answer", "the system's output, because it comes with what a system's run records"
+    raise Unreadable(
+        f"cannot tell whether {quoted(name)} holds the system's output or the reference. "
+        f'Say which with --column "generated_answer={name}" or --column "reference_answer={name}"'
+    )
+
+
+def how_to_map(field: str) -> str:
+    return f"Name the column with --column {field}=NAME, or under the target's `columns`"
+
+
+def listed(names: Iterable[str]) -> str:
+    shown = [quoted(name) for name in names]
+    return ", ".join(shown[:20]) + (", …" if len(shown) > 20 else "")

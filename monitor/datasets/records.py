@@ -1,0 +1,282 @@
+"""A row -> a Record."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from datetime import date
+from functools import lru_cache
+from typing import Any
+
+from monitor.datasets import values
+from monitor.datasets.columns import Layout, Purpose, find_column, how_to_map, simple_name, understand
+from monitor.datasets.dates import read_date
+from monitor.datasets.promptfoo import expectations
+from monitor.datasets.rows import MAX_COLUMNS, BadRow, Row, Unreadable, quoted
+from monitor.datasets.settings import Columns
+from monitor.datasets.values import ID_KEYS, TEXT_KEYS, as_list, exact_text, member, spelled_out, split, text
+from monitor.domain.answers import Answer, Record
+from monitor.domain.cases import Case, Turn
+from monitor.domain.digest import digest
+
+_CONTAINERS = frozenset(
+    ("inputs", "input", "vars", "outputs", "referenceoutputs", "expectedoutput", "metadata", "additionalmetadata")
+)
+_RECORDED = frozenset(("generated_answer", "contexts", "retrieved_document_ids", "labels"))
+_KEYWORDS = {
+    simple_name(word): word
+    for word in ("factual_lookup", "policy_procedural", "synthesis", "edge_case", "easy", "medium", "hard")
+}
+_DEEPEVAL_WRAPPER = re.compile(r"deepeval_source=.*?,deepeval_context=", re.S)
+_FILE_NAME = re.compile(r"\.[A-Za-z]\w{1,4}(#.*)?\s*$")
+
+
+def case_id(question: str, history: tuple[Turn, ...] = ()) -> str:
+    """The name of a case that has none. Stored histories are keyed by it, so the recipe must never change."""
+    return "q-" + digest(" ".join(question.split()), history)[:12]
+
+
+class RecordReader:
+    """Reads the rows of one file or request, and remembers how it understood them.
+
+    Where the whole file is at hand, set `names_in_file` and `day_first` from it before reading.
+    """
+
+    def __init__(self, purpose: Purpose, columns: Columns | None = None) -> None:
+        self.purpose: Purpose = purpose
+        self.columns = columns or {}
+        self.names_in_file: Collection[str] = ()
+        self.day_first: bool | None = None
+        self.used: dict[str, dict[str, None]] = {}  # field -> the columns it came from
+        self.notes: dict[str, None] = {}
+        self.layout: Callable[[tuple[str, ...]], Layout] = lru_cache(maxsize=1024)(self._layout)
+        self._containers = lru_cache(maxsize=1024)(self._find_containers)
+
+    def note(self, message: str) -> None:
+        if len(self.notes) < 100:
+            self.notes[message] = None
+
+    def read(self, row: Row | BadRow) -> Record | BadRow | None:
+        """None for a row that the file itself marks as retired."""
+        if isinstance(row, BadRow):
+            return row
+        try:
+            if row.values.get("status") == "ARCHIVED" and "input" in row.values:
+                self.note("Langfuse items with the status ARCHIVED are left out.")
+                return None
+            return self._record(self.cells(row), row.from_table)
+        except Unreadable as error:
+            return BadRow(row.place, str(error))
+
+    def cells(self, row: Row) -> Mapping[str, object]:
+        """The row's values, with objects such as LangSmith's `inputs` opened into `inputs.question`."""
+        if not (containers := self._containers(tuple(row.values))):
+            return row.values
+        cells, opened = dict(row.values), False
+        for name in containers:
+            value = cells[name]
+            # A plain question's expected output may itself be JSON, and is then to stay as typed.
+            if row.from_table and (opened or simple_name(name) != "expectedoutput"):
+                value = spelled_out(value) if isinstance(value, str) and value.startswith("{") else value
+            if isinstance(value, dict):
+                opened = opened or simple_name(name) == "input"
+                del cells[name]
+                cells |= {f"{name}.{key}": inner for key, inner in value.items()}
+        return cells
+
+    def _find_containers(self, names: tuple[str, ...]) -> list[str]:
+        mapped = [find_column(wanted, names) for wanted in self.columns.values() if wanted]
+        found = (name for name in names if simple_name(name) in _CONTAINERS and (name, ()) not in mapped)
+        return sorted(found, key=lambda name: simple_name(name) != "input")
+
+    def _layout(self, names: tuple[str, ...]) -> Layout:
+        if len(names) > MAX_COLUMNS:
+            raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns")
+        layout = understand(names, self.purpose, self.columns, self.names_in_file)
+        sources = [(field, column) for field, (column, _) in layout.fields.items()]
+        sources += [("reference_answer", column) for column in layout.assertions]
+        for field, column in (*sources, *(("labels", column) for column in layout.labels.values())):
+            if len(known := self.used.setdefault(field, {})) < 100:
+                known[column] = None
+        for message in layout.notes:
+            self.note(message)
+        return layout
+
+    def _record(self, cells: Mapping[str, object], from_table: bool) -> Record:
+        layout = self.layout(tuple(cells))
+        found: dict[str, Any] = {}
+        for field, (column, path) in layout.fields.items():
+            try:
+                value = values.follow(cells[column], path) if path else cells[column]
+                if value is not None and (value != "" or field == "generated_answer"):
+                    found[field] = self._convert(field, value, column, from_table)
+            except Unreadable as error:
+                # An eval set is not refused over a recorded answer, which it does not need.
+                if self.purpose != "eval_set" or field not in _RECORDED:
+                    raise Unreadable(f"{quoted(column)} {error}") from None
+
+        question, earlier = found.pop("question", ("", ()))
+        if not question:
+            hint = "" if "question" in layout.fields else f". {how_to_map('question')}"
+            raise Unreadable(f"the question is missing{hint}")
+        references = found.pop("reference_answer", ())
+        if layout.assertions:
+            expected = expectations((cells[column] for column in layout.assertions), self.note)
+            references = references or expected.references
+            found["failure_indicators"] = (*found.get("failure_indicators", ()), *expected.failure_indicators)
+            found.setdefault("should_decline", expected.should_decline)
+        if len(references) > 1:
+            found["acceptable_answer_variants"] = (*references[1:], *found.get("acceptable_answer_variants", ()))
+
+        labels = found.pop("labels", {})
+        if layout.labels and self.purpose != "eval_set":
+            try:
+                labels |= values.labels({metric: cells[column] for metric, column in layout.labels.items()})
+            except Unreadable as error:
+                raise Unreadable(f"a label column {error}") from None
+        contexts, their_ids = found.pop("contexts", (None, None))
+        document_ids = found.pop("retrieved_document_ids", their_ids)
+        said = found.pop("generated_answer", None)
+        history = found.pop("history", ()) or earlier
+        case = Case(
+            id=found.pop("id", None) or case_id(question, history),
+            question=question,
+            reference_answer=references[0] if references else None,
+            history=history,
+            **found,
+        )
+        answer = None if said is None else Answer(text=said, contexts=contexts, document_ids=document_ids)
+        return Record(case=case, answer=answer, labels=labels)
+
+    def _convert(self, field: str, value: object, column: str, from_table: bool) -> object:
+        match field:
+            case "question":
+                return _question(value, from_table)
+            case "reference_answer":
+                return _references(value, column)
+            case "id" | "annotator_notes":
+                return text(value) or None
+            case "query_type" | "difficulty":
+                word = text(value)
+                return _KEYWORDS.get(simple_name(word[:100]), word) or None
+            case "relevant_document_ids" | "retrieved_document_ids":
+                return _document_ids(self._items(value, column, ("\n", "|", ";", ",")), field)
+            case "tags":
+                return tuple(filter(None, map(text, self._items(value, column, ("\n", "|", ";", ",")))))
+            case "acceptable_answer_variants" | "failure_indicators":
+                # These are prose, so commas never part them, and a format that has real lists is taken at its word.
+                items = self._items(value, column, ("|", "\n", ";") if from_table else ())
+                return tuple(filter(None, map(text, items)))
+            case "should_decline":
+                return values.flag(value)
+            case "created_at" | "last_verified":
+                return self._date(value)
+            case "history":
+                return values.turns(value)
+            case "generated_answer":
+                if isinstance(value, float) and value != value:  # NaN, pandas' missing value
+                    return None
+                return text(value[0] if isinstance(value, list) and len(value) == 1 else value)
+            case "contexts":
+                return _passages(value, column)
+        return values.labels(value)
+
+    def _date(self, value: object) -> date | None:
+        return read_date(text(value), self.day_first)
+
+    def _items(self, value: object, column: str, separators: tuple[str, ...]) -> list[Any]:
+        plain = as_list(value)
+        if isinstance(plain, list):
+            return plain
+        if "," in separators and re.fullmatch(r"\[[^][]*\]", plain):
+            plain = plain[1:-1]
+        items = split(plain, separators)
+        if len(items) == 1 or (",".join(items) == plain and _is_one_name(items)):
+            return [plain]
+        self.note(f'Cells of {quoted(column)} are split into lists. To keep one whole, write it as ["a, b"].')
+        return items
+
+
+def _is_one_name(parts: list[str]) -> bool:
+    """`Terms, 2024.pdf` and `Washington,_D.C.` are not two names each."""
+    one_file = _FILE_NAME.search(parts[-1][-200:]) and not any("." in part for part in parts[:-1])
+    return bool(one_file) or any(part.startswith("_") for part in parts[1:])
+
+
+def _question(value: object, from_table: bool) -> tuple[str, tuple[Turn, ...]]:
+    """Of a conversation, the user's last turn is the question and what came before it is the history."""
+    if from_table and isinstance(value, str) and value.startswith("[{") and "content" in value:
+        value = spelled_out(value)
+    if not isinstance(value, list):
+        return text(value), ()
+    if not all(isinstance(item, dict | list) for item in value):
+        raise Unreadable("holds a list where one question belongs. Quote text that starts with a bracket")
+    turns = values.turns(value)
+    last = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=None)
+    return ("", ()) if last is None else (turns[last].content, turns[:last])
+
+
+def _references(value: object, column: str) -> tuple[str, ...]:
+    # Only a column with a plural name spells out a list. Elsewhere, ["a", "b"] may be the very answer expected.
+    if isinstance(value, str) and simple_name(column).endswith("s"):
+        value = spelled_out(value)
+    if isinstance(value, dict):
+        value = member(value, TEXT_KEYS) if member(value, TEXT_KEYS) is not None else value
+    if not isinstance(value, list):
+        return (reference,) if (reference := text(value)) else ()
+    texts = (text((member(item, TEXT_KEYS) or item) if isinstance(item, dict) else item) for item in value)
+    return tuple(filter(None, texts))
+
+
+def _document_ids(items: list[Any], field: str) -> tuple[str, ...] | None:
+    if items == [""] and field == "retrieved_document_ids":
+        return None
+    ids = []
+    for item in _ranked(items):
+        if isinstance(item, dict):
+            if exact_text(item.get("query_relevance_label")) in ("0", "0.0"):  # Azure lists irrelevant ones too
+                continue
+            if (item := member(item, ID_KEYS)) is None:
+                raise Unreadable("holds an object without `document_id` or `id`")
+        ids.append(exact_text(item))
+    return tuple(filter(None, ids))
+
+
+def _ranked(items: list[Any]) -> list[Any]:
+    """Azure ranks retrieved documents by their score, not by their order."""
+    if not all(isinstance(item, dict) and "relevance_score" in item for item in items):
+        return items
+    try:
+        return sorted(items, key=lambda item: -float(item["relevance_score"]))
+    except (ValueError, TypeError, OverflowError):
+        return items
+
+
+def _passages(value: object, column: str) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
+    """The passages' texts, and their ids where they are objects that have them."""
+    items = as_list(value)
+    if isinstance(value, str) and isinstance(items, list) and not _are_passages(items, value):
+        items = value
+    if isinstance(items, str):
+        if not items:
+            return None, None
+        items = split(items, "|") if simple_name(column) == "retrievalcontext" else [items]  # DeepEval joins with |
+    items = _ranked(items)
+    ids = [member(item, ID_KEYS) if isinstance(item, dict) else None for item in items]
+    texts = [member(item, TEXT_KEYS) if isinstance(item, dict) else item for item in items]
+    known_ids = tuple(map(exact_text, ids)) if ids and None not in ids else None
+    if any(isinstance(item, dict) for item in items) and all(passage is None for passage in texts):
+        if known_ids is None:
+            raise Unreadable("holds objects without `text` or `content`. Map the field to a path inside them")
+        return None, known_ids
+    passages = (text(passage) for passage in texts)
+    bare = (passage[match.end() :] if (match := _DEEPEVAL_WRAPPER.match(passage)) else passage for passage in passages)
+    return tuple(filter(None, bare)), known_ids
+
+
+def _are_passages(items: list[Any], source: str) -> bool:
+    """A passage may itself be JSON, or a citation such as [1]."""
+    if items and "'" not in source and '"' not in source:
+        return False
+    objects = source.lstrip().startswith("[") and all(
+        isinstance(item, dict) and member(item, (*TEXT_KEYS, "document_id")) is not None for item in items
+    )
+    return objects or all(isinstance(item, str) or item is None for item in items)

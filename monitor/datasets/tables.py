@@ -1,0 +1,147 @@
+"""CSV and TSV -> rows, and how the header of any table is found."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from typing import TextIO
+
+from monitor.datasets.columns import header_score, how_to_map, listed
+from monitor.datasets.rows import MAX_COLUMNS, MAX_ROW_CHARACTERS, TOO_LONG, BadRow, Row, Unreadable, bounded_lines
+from monitor.datasets.settings import Columns
+from monitor.datasets.write import CASE_COLUMNS, without_guard
+
+HEADER_ROWS = 50  # how far down a header is looked for
+UNNAMED = "(unnamed column"
+_NO_SEPARATOR = "\x1f"
+_SEPARATORS = (_NO_SEPARATOR, ",", ";", "\t", "|")
+_MAX_RESTARTS = 100  # each reads some lines again, so without a bound a file of stray quotes takes quadratic time
+_BAD_QUOTE = 'a quotation mark is not closed, or stands inside a quoted cell without being doubled ("")'
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+
+
+def best_header(rows: Iterable[Sequence[object]], columns: Columns) -> tuple[int, int]:
+    """The score and index of the row that names the most fields. The wider wins a tie, since a title is narrow."""
+    best, found = (0, 0), 0
+    for index, cells in enumerate(rows):
+        names = [cell.strip() for cell in cells[:MAX_COLUMNS] if isinstance(cell, str) and cell.strip()]
+        if (rank := (header_score(names, columns), min(len(names), 2))) > best:
+            best, found = rank, index
+    return best[0], found
+
+
+def no_header(cells: Iterable[object]) -> Unreadable:
+    seen = listed(str(cell).strip() for cell in cells if cell)
+    return Unreadable(f"no column holds the question (found {seen}). {how_to_map('question')}")
+
+
+def column_names(header: Sequence[object]) -> list[str]:
+    if len(header) > MAX_COLUMNS:
+        raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns")
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, 1):
+        name = str(cell or "").strip() or f"{UNNAMED} {number})"
+        while name in names:
+            name += "'"  # still the same name to `simple_name`, so a field given twice is noticed
+        names[name] = None
+    return list(names)
+
+
+def csv_rows(file: TextIO, columns: Columns) -> Iterator[Row | BadRow]:
+    lines = bounded_lines(file)
+    head = list(islice(lines, HEADER_ROWS))
+    if None in head[:1]:
+        raise Unreadable(f"line 1: {TOO_LONG}")
+    if not any(line and line.strip() for line in head):
+        return
+    separator, start = _find_header([line or "" for line in head], columns)
+    records = _records(chain(head[start:], lines), separator)
+    _, header = next(records)
+    if isinstance(header, str):
+        raise Unreadable(f"line {start + 1}: {header}")
+    names = column_names(header)
+    guarded = set(CASE_COLUMNS) <= set(names)  # we wrote it, so a leading apostrophe is ours
+
+    for number, (line, cells) in enumerate(records, start + 2):
+        line += start
+        place = f"row {number}" if number == line else f"row {number} (line {line})"
+        if isinstance(cells, str):
+            yield BadRow(place, cells)
+        elif "".join(cells).strip() in ("", "```") or cells == header:
+            continue
+        elif len(cells) > len(header) and "".join(cells[len(header) - (not header[-1].strip()) :]).strip():
+            cause = (
+                f"it has more cells than the header's {len(header)}. Put quotes around text that holds {separator!r}"
+            )
+            yield BadRow(place, cause)
+        elif len(cells) == 1 < len(header) and cells[0].startswith("#"):
+            yield BadRow(place, "it looks like a comment, and a table has none. Remove it, or give it all its cells")
+        else:
+            yield Row(place, dict(zip(names, map(without_guard, cells) if guarded else cells, strict=False)), True)
+
+
+def _find_header(head: list[str], columns: Columns) -> tuple[str, int]:
+    tables = {separator: [_cells(line[:100_000], separator) for line in head] for separator in _SEPARATORS}
+    found = {separator: best_header(rows, columns) for separator, rows in tables.items()}
+
+    def merit(separator: str) -> tuple[int, int]:
+        score, index = found[separator]
+        return score, len(tables[separator][index])
+
+    separator = max(_SEPARATORS, key=merit)
+    score, index = found[separator]
+    if not score:
+        raise no_header(tables[separator][index])
+    if separator == "|" and head[index].lstrip().startswith("|"):
+        raise Unreadable("it is a Markdown table. Paste it into a spreadsheet and save that as CSV")
+    return separator, index
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    with suppress(csv.Error):
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return []
+
+
+def _records(lines: Iterator[str | None], separator: str) -> Iterator[tuple[int, list[str] | str]]:
+    """Each record's first line, and its cells or what is wrong with it. A stray quote costs one line, not the rest."""
+    again: deque[str | None] = deque()
+    held: list[str | None] = []
+
+    def feed() -> Iterator[str]:
+        size = 0
+        while (line := again.popleft() if again else next(lines, "")) != "":
+            size = (size if held else 0) + len(line or "")
+            held.append(line)
+            if line is None or size > MAX_ROW_CHARACTERS:
+                raise csv.Error
+            yield line
+
+    number, width, restarts = 1, 0, 0
+    while True:
+        try:
+            for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True):
+                yield number, cells
+                number, width = number + len(held), width or len(cells)
+                held.clear()
+            return
+        except csv.Error:
+            first, *rest = held
+            restarts += bool(rest)
+            if restarts > _MAX_RESTARTS:
+                raise Unreadable(f"in more than {_MAX_RESTARTS} rows {_BAD_QUOTE}") from None
+            yield number, TOO_LONG if first is None else _as_typed(first, separator, width) or _BAD_QUOTE
+            number += 1
+            again.extendleft(reversed(rest))
+            held.clear()
+
+
+def _as_typed(line: str, separator: str, width: int) -> list[str] | None:
+    """A line such as `"Gold" means what?,A plan`, whose quotes are part of its text."""
+    cells = [cell.strip() for cell in line.split(separator)]
+    if len(cells) != width or any(cell.count('"') % 2 for cell in cells):
+        return None
+    return [re.sub(r'^"([^"]*)"$', r"\1", cell) for cell in cells]

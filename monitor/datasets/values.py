@@ -1,0 +1,194 @@
+"""A cell or JSON value -> text, a flag, a list, turns or labels. Each Unreadable completes "column X ..."."""
+
+import ast
+import math
+import re
+import unicodedata
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from monitor.datasets.columns import simple_name
+from monitor.datasets.json_files import DECODER
+from monitor.datasets.rows import Unreadable, quoted, too_deep
+from monitor.domain.cases import Turn
+
+TEXT_KEYS = ("text", "content", "page_content", "context", "chunk", "passage", "answer")
+ID_KEYS = ("document_id", "doc_id", "id")
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_NUMPY_LIST = re.compile(rf"\[\s*{_STRING}(?:\s+{_STRING})++\s*\]", re.S)
+_MAX_PYTHON_LITERAL = 1_000_000  # Python's parser takes hundreds of bytes for each character of a dense literal
+_YES = frozenset(("true", "yes", "y", "t", "1", "1.0", "x", "✓", "✔", "✅", "on", "wahr", "ja", "vrai", "oui", "sí"))
+_NO = frozenset(("false", "no", "n", "f", "0", "0.0", "off", "falsch", "nein", "faux", "non"))
+_UNSET = frozenset(("", "-", "na", "n/a", "nan", "none", "null"))
+_ROLES = {"user": "user", "human": "user", "system": "system", "tool": "tool"}
+_ROLES |= dict.fromkeys(("assistant", "ai", "bot", "agent", "gpt", "model"), "assistant")
+
+
+@dataclass(frozen=True, slots=True)
+class Broken:
+    """A cell that is a fault only if its column is read."""
+
+    cause: str
+
+
+def storable(text: str) -> str:
+    """Databases refuse NUL, and UTF-8 has no form for half of a surrogate pair."""
+    text = text.replace("\0", "")
+    return text if text.isascii() else _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def exact_text(value: object) -> str:
+    """For document ids, which must stay equal to the endpoint's, accents included."""
+    if isinstance(value, str):
+        return storable(value).strip()
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, int | float):
+        return str(value).lower()
+    if isinstance(value, Broken):
+        raise Unreadable(value.cause)
+    kind = "a list" if isinstance(value, list | tuple) else "an object"
+    raise Unreadable(f"holds {kind} where text belongs. Quote the text, or map the field to a path inside it")
+
+
+def text(value: object) -> str:
+    """The same text however it was saved: trimmed, with plain line ends and composed accents."""
+    result = exact_text(value)
+    if "\r" in result:
+        result = result.replace("\r\n", "\n").replace("\r", "\n")
+    return result if result.isascii() else unicodedata.normalize("NFC", result)
+
+
+def flag(value: object) -> bool:
+    word = unicodedata.normalize("NFKC", text(value)).lower().removesuffix(".")
+    if word not in _YES and word not in _NO and word not in _UNSET:
+        raise Unreadable(f"holds {quoted(value)}, which is neither true nor false")
+    return word in _YES
+
+
+def spelled_out(value: object) -> Any:
+    """The list or object that a text spells in JSON or Python. Anything else comes back as it is."""
+    if not isinstance(value, str) or (source := value.strip())[:1] + source[-1:] not in ("[]", "{}", "()"):
+        return value
+    parsed = None
+    try:
+        parsed = DECODER.decode(source)
+    except (ValueError, RecursionError):
+        if _NUMPY_LIST.fullmatch(source):  # ['a' 'b'], which Python would read as ['ab']
+            source = f"[{','.join(re.findall(_STRING, source, re.S))}]"
+        if len(source) <= _MAX_PYTHON_LITERAL and ("'" in source or '"' in source):
+            faults = ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError
+            with suppress(*faults), warnings.catch_warnings(action="ignore"):
+                parsed = ast.literal_eval(source)
+    parsed = list(parsed) if isinstance(parsed, tuple | set) else parsed
+    if isinstance(parsed, list) and source[0] == "{":
+        parsed.sort(key=str)  # a set has no order, and a case must not change between loads
+    return parsed if isinstance(parsed, list | dict) and not too_deep(parsed) else value
+
+
+def as_list(value: object) -> list[Any] | str:
+    """A list however it is spelled, or the plain text that the value is."""
+    value = spelled_out(value)
+    if isinstance(value, list):
+        return value
+    if isinstance(value, dict):
+        return [value]
+    plain = exact_text(value)
+    if re.match(rf"\[\s*(?:{_STRING}\s*(?:,|$)|['\"][^\]]*$)", plain, re.S):
+        raise Unreadable(f"holds {quoted(plain)}, which starts as a list but is not one. Check its quotes and brackets")
+    return plain
+
+
+def split(plain: str, separators: Sequence[str]) -> list[str]:
+    """Split at the first of the separators that occurs. A Markdown table is one item."""
+    if "|" in plain and re.search(r"^\s?\||\| ?:?--|--:? ?\|", plain):
+        return [plain]
+    separator = next((separator for separator in separators if separator in plain), None)
+    if separator == "\n":
+        return [re.sub(r"^\s*[-*•] ", "", line) for line in plain.split("\n")]
+    return plain.split(separator) if separator else [plain]
+
+
+def member(item: Mapping[Any, Any], keys: Sequence[str]) -> Any:
+    members = {simple_name(key): value for key, value in item.items() if isinstance(key, str) and value is not None}
+    return next((members[name] for key in keys if (name := simple_name(key)) in members), None)
+
+
+def follow(value: object, path: Sequence[str]) -> object:
+    """Take the steps of a dotted path. In a list, a number picks an item and a name is taken from every item."""
+    for index, step in enumerate(path):
+        value = spelled_out(value)
+        if isinstance(value, dict):
+            value = value[step] if step in value else member(value, [step])
+        elif not isinstance(value, list):
+            return None
+        elif re.fullmatch(r"-?[0-9]{1,9}", step):
+            value = value[int(step)] if -len(value) <= int(step) < len(value) else None
+        else:
+            found = [follow(item, path[index:]) for item in value if isinstance(item, dict)]
+            return found if not value or any(item is not None for item in found) else None
+    return value
+
+
+def turns(value: object) -> tuple[Turn, ...]:
+    items = as_list(value)
+    if isinstance(items, str):
+        if items.lower() in _UNSET:
+            return ()
+        # A transcript, in which a line such as "User: ..." starts each turn.
+        before, *parts = re.split(rf"(?im)^({'|'.join(_ROLES)}):", items)
+        items = [*([before] if before.strip() else []), *zip(parts[::2], parts[1::2], strict=True)]
+    found: list[Turn] = []
+    for item in items:
+        if isinstance(item, dict) and (content := member(item, ("content", "text", "message", "value"))) is not None:
+            role = text(member(item, ("role", "type", "speaker", "from"))).lower() or _next_role(found)
+            pieces = content if isinstance(content, list) else [content]
+            said = (text(piece.get("text") if isinstance(piece, dict) else piece) for piece in pieces)
+            found.append(Turn(_ROLES.get(role, role), "\n".join(filter(None, said))))
+        elif isinstance(item, dict) and (asked := member(item, ("user", "human", "question"))) is not None:
+            reply = text(member(item, ("assistant", "ai", "bot", "answer")))
+            found += [Turn("user", text(asked)), *([Turn("assistant", reply)] if reply else [])]
+        elif isinstance(item, dict) and (reply := text(member(item, ("assistant", "ai", "bot")))):
+            found.append(Turn("assistant", reply))
+        elif isinstance(item, list | tuple) and len(item) == 2:
+            first, second = map(text, item)
+            speaker = _ROLES.get(first.lower())
+            found += [Turn(speaker, second)] if speaker else [Turn("user", first), Turn("assistant", second)]
+        elif isinstance(item, str):
+            found.append(Turn(_next_role(found), text(item)))
+        else:
+            raise Unreadable("holds a turn that is not an object with `role` and `content`")
+    return tuple(found)
+
+
+def _next_role(found: Sequence[Turn]) -> str:
+    return "assistant" if found and found[-1].role == "user" else "user"
+
+
+def verdict(value: object) -> float | None:
+    word = text(value).lower()
+    if word in _UNSET:
+        return None
+    if word in _YES or word in _NO or word in ("pass", "fail"):
+        return float(word in _YES or word == "pass")
+    with suppress(ValueError):
+        number = float(word.removesuffix("%").replace(",", ".")) / (100 if word.endswith("%") else 1)
+        if 0 <= number <= 1:
+            return number
+    raise Unreadable(f"holds the verdict {quoted(value)}, which is not from 0 to 1")
+
+
+def labels(value: object) -> dict[str, float]:
+    value = spelled_out(value)
+    if not isinstance(value, dict):
+        if value and (not isinstance(value, str) or value.strip()):
+            raise Unreadable(
+                'must map metrics to verdicts, like {"correctness": 1}. To ignore it, use --column labels='
+            )
+        return {}
+    return {text(metric): number for metric, given in value.items() if (number := verdict(given)) is not None}

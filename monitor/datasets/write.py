@@ -1,0 +1,73 @@
+"""Cases -> a file in our own column names, and CSV that is safe to open in a spreadsheet."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import fields
+from itertools import chain
+from pathlib import Path
+from typing import Any, TextIO
+from uuid import uuid4
+
+from monitor.domain.cases import Case
+from monitor.domain.errors import InputError
+
+CASE_COLUMNS = tuple(part.name for part in fields(Case))
+
+# Text that already starts with an apostrophe gets another, so that taking one off always undoes the guard.
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+
+
+def case_document(case: Case) -> dict[str, Any]:
+    """Every field of the case, as JSON values."""
+    document = {name: getattr(case, name) for name in CASE_COLUMNS}
+    return document | {
+        **{name: list(value) for name, value in document.items() if isinstance(value, tuple)},
+        "created_at": case.created_at and case.created_at.isoformat(),
+        "last_verified": case.last_verified and case.last_verified.isoformat(),
+        "history": [turn._asdict() for turn in case.history],
+    }
+
+
+def write_csv_rows(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
+    """Write rows to a file opened with `newline=""`. Text that a spreadsheet would run gets a leading apostrophe."""
+    # All text is quoted, or a spreadsheet that splits at semicolons would find a formula in `a;=b`.
+    csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str) if value else ""
+    return f"'{value}" if _FORMULA.match(str(value)) else str(value)
+
+
+def without_guard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def write_cases(path: Path, cases: Iterable[Case]) -> None:
+    """Write JSON Lines or CSV, by the file's name. A daemon that is watching the file never sees half of it."""
+    suffix = path.suffix.lower()
+    if suffix not in (".jsonl", ".csv"):
+        raise InputError(f"{path}: its name must end in .jsonl or .csv.")
+    documents = map(case_document, cases)
+    draft = path.with_name(f".{uuid4().hex}.part")
+    try:
+        # Excel reads CSV as UTF-8 only after a byte-order mark.
+        with draft.open(
+            "x", encoding="utf-8-sig" if suffix == ".csv" else "utf-8", errors="replace", newline=""
+        ) as file:
+            if suffix == ".csv":
+                write_csv_rows(file, chain([CASE_COLUMNS], (document.values() for document in documents)))
+            else:
+                file.writelines(json.dumps(document, ensure_ascii=False) + "\n" for document in documents)
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write it ({error.strerror}).") from None
+    finally:
+        draft.unlink(missing_ok=True)

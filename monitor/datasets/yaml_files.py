@@ -1,0 +1,93 @@
+"""YAML -> plain values, built from the parser's events.
+
+`yaml.safe_load` would turn `007` into 7 and `no` into False, drop repeated keys, and not limit nesting or aliases.
+"""
+
+from typing import Any
+
+import yaml
+
+from monitor.datasets.rows import MAX_ALIASED_CHARACTERS, MAX_DEPTH, TOO_DEEP, Unreadable, quoted
+
+_NULLS = frozenset(("", "~", "null", "Null", "NULL", ".nan"))
+_NODE_WEIGHT = 16  # so that aliases of empty values count too
+
+
+class _Mapping(dict[str, Any]):
+    __slots__ = ("line",)
+    line: int
+
+
+def yaml_documents(text: str) -> list[object]:
+    try:
+        return _build(text)
+    except yaml.MarkedYAMLError as error:
+        where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
+        raise Unreadable(
+            f"{where} is not valid YAML ({error.problem}). Indent with spaces, and quote text that holds ': '"
+        ) from None
+    except yaml.YAMLError as error:
+        raise Unreadable(f"it is not valid YAML ({' '.join(str(error).split())})") from None
+
+
+def _build(text: str) -> list[object]:
+    children: list[Any] = []
+    parents: list[tuple[list[Any], Any, int]] = []
+    anchors: dict[str, tuple[object, int]] = {}
+    size = aliased = 0
+    value: object
+    event: Any
+    for event in yaml.parse(text, Loader=yaml.CBaseLoader):
+        kind = type(event)
+        if kind is yaml.ScalarEvent:
+            value = event.value
+            opening, before = event, size
+            size += len(event.value) + _NODE_WEIGHT
+            if value in _NULLS and not event.style:
+                value = None
+        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            if len(parents) > MAX_DEPTH:
+                raise Unreadable(f"line {_line(event)}: {TOO_DEEP}")
+            parents.append((children, event, size))
+            children, size = [], size + _NODE_WEIGHT
+            continue
+        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            members = children
+            children, opening, before = parents.pop()
+            value = members if kind is yaml.SequenceEndEvent else _mapping(members, _line(opening))
+        elif kind is yaml.AliasEvent:
+            if event.anchor not in anchors:
+                raise Unreadable(f"line {_line(event)}: *{event.anchor} names no anchor. Quote text that starts with *")
+            value, weight = anchors[event.anchor]
+            size, aliased = size + weight, aliased + weight
+            if aliased > MAX_ALIASED_CHARACTERS:
+                raise Unreadable(f"its aliases expand to more than {MAX_ALIASED_CHARACTERS:,} characters")
+            children.append(value)
+            continue
+        else:
+            continue
+        if opening.anchor:
+            anchors[opening.anchor] = value, size - before
+        children.append(value)
+    return children
+
+
+def _mapping(members: list[Any], line: int) -> _Mapping:
+    mapping = _Mapping()
+    mapping.line = line
+    for key, value in zip(members[::2], members[1::2], strict=True):
+        if not isinstance(key, str):
+            raise Unreadable(f"line {line}: a key is not text. Quote text that starts with a brace")
+        if key in mapping:
+            raise Unreadable(f"line {line}: the key {quoted(key)} is given twice. Does the next case lack its dash?")
+        mapping[key] = value
+    if merged := mapping.pop("<<", None):
+        for defaults in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(defaults, dict):
+                raise Unreadable(f"line {line}: << must be given a mapping")
+            mapping.update({key: value for key, value in defaults.items() if key not in mapping})
+    return mapping
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
