@@ -1,0 +1,1 @@
+"""The sample RAG service, and the demo that monitors it."""
