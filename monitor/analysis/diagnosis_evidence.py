@@ -125,9 +125,9 @@ def _fate_of(
     old = _words(passage)
     successor = max(diff.gained_passages, key=lambda other: _likeness(old, _words(other)), default="")
     if _likeness(old, _words(successor)) >= SAME_PASSAGE and (edit := _edit(passage, successor, needed)):
-        faithfulness = ask.score("faithfulness")
-        quotes_the_edit = bool(set(_words(edit[1])).intersection(_words(after.text)))
-        follows = before.text != after.text and (quotes_the_edit or (faithfulness or 0) >= 0.5)
+        added = set(_words(edit[1])).difference(_words(edit[0]))
+        faithful = (ask.score("faithfulness") or 0) >= 0.5 or not added.isdisjoint(_words(after.text))
+        follows = faithful and before.text != after.text
         # An answer that ignores an edit to its own source points at neither stage.
         return Evidence(Symptom.EDITED_SOURCE, documents, edit) if follows else Evidence(None)
     held = needed.intersection(old)
@@ -137,11 +137,21 @@ def _fate_of(
 
 
 def _edit(old: str, new: str, needed: set[str]) -> tuple[str, str] | None:
-    """The first rewording that touches the answer. Text only cut off or added is a matter of chunking."""
+    """The first rewording that touches the answer, with a word of context on each side."""
     old_words, new_words = (list(_WORD.finditer(text))[:MAX_ALIGNED_WORDS] for text in (old, new))
     old_keys, new_keys = ([word[0].casefold() for word in words] for words in (old_words, new_words))
-    for action, start, end, new_start, new_end in SequenceMatcher(None, old_keys, new_keys).get_opcodes():
-        if action == "replace" and needed.intersection(old_keys[start:end]):
+
+    def touches(action: str, start: int, end: int) -> bool:
+        # Text cut from or added to either end is a matter of chunking, not of editing.
+        if action == "equal" or (action != "replace" and (start == 0 or end == len(old_keys))):
+            return False
+        if action == "insert":
+            return needed.issuperset(old_keys[start - 1 : start + 1])
+        return not needed.isdisjoint(old_keys[start:end])
+
+    for steps in SequenceMatcher(None, old_keys, new_keys).get_grouped_opcodes(1):
+        if any(touches(*step[:3]) for step in steps):
+            (_, start, _, new_start, _), (_, _, end, _, new_end) = steps[0], steps[-1]
             return (
                 old[old_words[start].start() : old_words[end - 1].end()],
                 new[new_words[new_start].start() : new_words[new_end - 1].end()],

@@ -4,8 +4,8 @@ import sys
 
 import typer
 
-from monitor.cli.dataset import app as dataset_app
 from monitor.cli import demo
+from monitor.cli.dataset import app as dataset_app
 from monitor.cli.terminal import err, plain
 from monitor.domain.errors import InputError, MeasurementError
 

@@ -13,7 +13,7 @@ from monitor.demo.service import sample_service
 from monitor.domain.errors import InputError
 from tests.support.command import COMMAND, rag_monitor
 
-RETURNS = "How long do customers have to return a bike for a full refund?"
+RETURNS = "How long can unopened accessories be returned?"
 PASSAGES = read_corpus(HANDBOOK)
 ROWS = [json.loads(line) for line in CASES.read_text().splitlines()]
 
@@ -67,13 +67,13 @@ def test_each_fault_breaks_its_own_stage_and_mending_undoes_it(rag):
         rag.damage(kind, documents=["refund-policy.md"])
         return rag.ask(RETURNS)
 
-    assert "30 days" in healthy.answer
+    assert "60 days" in healthy.answer
     assert "refund-policy.md" not in {source.id for source in under("index").sources}
     spoilt, refused, edited = under("generation"), under("refusals"), under("sources")
     assert spoilt.sources == refused.sources == healthy.sources
     assert spoilt.answer not in (healthy.answer, REFUSAL)
     assert refused.answer == REFUSAL
-    assert "70 days" in edited.answer
+    assert "10 days" in edited.answer
     assert edited.answer in edited.sources[0].text
     rag.mend()
     assert (rag.ask(RETURNS).answer, rag.ask(RETURNS).sources) == (healthy.answer, healthy.sources)
@@ -117,7 +117,7 @@ def test_the_command_serves_until_sigterm_and_a_second_one_says_that_the_port_is
     with subprocess.Popen([COMMAND, "demo-service", "--port", "0"], stderr=subprocess.PIPE, text=True) as process:
         try:
             url = httpx.URL(re.search(r"http\S+", process.stderr.readline())[0])
-            assert "30 days" in httpx.post(url, json={"question": RETURNS}, timeout=60).json()["answer"]
+            assert "60 days" in httpx.post(url, json={"question": RETURNS}, timeout=60).json()["answer"]
             assert "cannot listen" in rag_monitor("demo-service", "--port", url.port, expect=2).stderr
         finally:
             process.terminate()
