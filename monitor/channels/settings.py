@@ -48,6 +48,12 @@ def _existing(path: Path) -> Path:
     return path
 
 
+def _not_empty(items: tuple[object, ...]) -> tuple[object, ...]:
+    if not items:
+        raise ValueError("must list at least 1 item")
+    return items
+
+
 def _one_or_more(item: Any) -> BeforeValidator:
     """Let a lone item stand for a list of one. A union would do, but would report each mistake twice."""
     return BeforeValidator(
@@ -67,9 +73,9 @@ class ChannelSettings(Section):
 
     name: str | None = Field(default=None, pattern=r"^[\w.-]{1,40}$")
     """Tells this channel from others of its type in logs and in the queue."""
-    targets: Annotated[tuple[str, ...], Field(min_length=1), _one_or_more(str)] | None = None
+    targets: Annotated[tuple[str, ...], AfterValidator(_not_empty), _one_or_more(str)] | None = None
     """Send only alerts about these targets."""
-    kinds: Annotated[tuple[Kind, ...], Field(min_length=1), _one_or_more(Kind)] | None = None
+    kinds: Annotated[tuple[Kind, ...], AfterValidator(_not_empty), _one_or_more(Kind)] | None = None
     """Send only these kinds of alert."""
     min_severity: Severity = Severity.INFO
     """Send only alerts at least this severe."""
@@ -120,7 +126,7 @@ class EmailSettings(ChannelSettings):
     """The password of the login."""
     sender: Address = Field(alias="from")
     """The sender's address, with or without a name."""
-    to: Annotated[tuple[Address, ...], Field(min_length=1), _one_or_more(Address)]
+    to: Annotated[tuple[Address, ...], AfterValidator(_not_empty), _one_or_more(Address)]
     """The recipients."""
 
     @property

@@ -78,7 +78,7 @@ def _markup(text: str) -> Json:
 
 
 def _code(text: str) -> str:
-    return _escape(text.replace("`", "'"), MAX_SECTION // 2)
+    return _escape(text.replace("`", "\u02cb"), MAX_SECTION // 2)
 
 
 def _escape(text: str, limit: int = MAX_SECTION - 100) -> str:

@@ -45,7 +45,7 @@ def fit(message: Message, layout: Callable[[Notice], Json], max_bytes: int) -> J
 
 def trust(ca_file: Path | None) -> ssl.SSLContext:
     try:
-        return ssl.create_default_context(cafile=ca_file)
+        return ssl.create_default_context(cafile=ca_file) if ca_file else httpx.create_ssl_context()
     except OSError:
         raise DeliveryError(f"ca_file {ca_file} cannot be read as PEM certificates", retryable=True) from None
 

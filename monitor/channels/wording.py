@@ -72,7 +72,7 @@ class Notice:
     state: str
     title: str
     subject: str
-    rehearsal: str  # the warning that nothing is wrong; empty in a real alert
+    rehearsal: str  # the warning that this is one; empty in a real alert
     lead: str
     columns: Row
     rows: tuple[Row, ...]
@@ -112,9 +112,10 @@ def word(message: Message, room: float = 1) -> Notice:
         state=state,
         title=title,
         subject=f"[{state.upper()}] {title}{_headline_figure(finding, against)}",
-        rehearsal="This is a rehearsal. Nothing is wrong, and there is nothing to do." if message.rehearsal else "",
+        rehearsal="This is a rehearsal. It reports no real trouble and needs no action." if message.rehearsal else "",
         lead=line(finding.summary, int(300 + 400 * room)) or f"{title}.",
-        columns=Row("Metric", "", "Today", against, "Change"),
+        # A reminder may fall on a day that could not be measured.
+        columns=Row("Metric", "", "Latest" if message.event is Event.REMINDER else "Today", against, "Change"),
         rows=tuple(_row(drop, room) for drop in shown),
         rows_left_out=f"and {left_out} more" if left_out else "",
         facts=_facts(message),
@@ -165,9 +166,9 @@ def _facts(message: Message) -> tuple[Labelled, ...]:
 def _worst_case(example: Example, room: float) -> WorstCase:
     size = int(400 * room)
     before, after = example.before, example.after
-    if before is not None and before != after and max(len(before.encode(errors="replace")), len(after)) > size:
+    if before is not None and before != after and len(line(after, 2 * size).encode()) > size:
         # Long answers often differ only late: cut from the start, they would look the same.
-        shared = os.path.commonprefix([before, after])
+        shared = os.path.commonprefix([before, after])  # noqa: RUF071 (text, not paths)
         if (start := shared.rfind(" ", 0, max(len(shared) - size // 8, 0))) > size // 8:
             before, after = f"…{before[start:]}", f"…{after[start:]}"
     details = [

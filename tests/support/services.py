@@ -120,7 +120,7 @@ class Mailpit:
 
 
 @contextmanager
-def mailpit_server(security="starttls"):
+def mailpit_server(security="starttls", more_options=""):
     """With `starttls` or `tls`, the server insists on that and on a login; with `none`, on neither."""
     executable, port, address = program("mailpit"), free_port(), f"127.0.0.1:{free_port()}"
     with _folder() as folder:
@@ -129,7 +129,7 @@ def mailpit_server(security="starttls"):
         authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
         (folder / "logins").write_text(f"{USERNAME}:{PASSWORD}\n")
         options = f"--listen {address} --smtp 127.0.0.1:{port} --database mail.db"
-        options += " --disable-version-check --smtp-disable-rdns --enable-chaos"
+        options += f" --disable-version-check --smtp-disable-rdns --enable-chaos {more_options}"
         if security != "none":
             options += f" --smtp-require-{security} --smtp-tls-cert server.pem --smtp-tls-key server.pem"
             options += " --smtp-auth-file logins"
