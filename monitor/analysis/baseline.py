@@ -1,0 +1,116 @@
+"""What each case's history predicts, and how small a drop it could reveal."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from monitor.analysis.evidence import Baseline, repeat_odds, tail
+from monitor.analysis.grid import Flags, Floats, Grid, Tally, ratio
+from monitor.analysis.looks import FEWEST_CASES, TODAY, Look
+from monitor.analysis.memory import Memory, in_force, open_incident, thinned
+from monitor.analysis.noise import Noise
+from monitor.analysis.settings import DetectionSettings
+from monitor.domain.alerts import Incident, Kind
+from monitor.domain.sheets import History, ScoreSheet
+
+LIKELY = 0.84  # standard errors of margin for four chances in five
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseBaselines:
+    """A row for each case and a column for each metric, as in a sheet."""
+
+    mean: Floats  # NaN where the case has no history
+    count: Floats
+    variance: Floats  # of one ask; NaN with fewer than two
+    wobble: Floats  # by metric: the variance of the shift that all cases share on a day
+
+
+def healthy_runs(
+    history: History, memory: Memory, open_incidents: Sequence[Incident], accepted_at: datetime | None
+) -> list[ScoreSheet]:
+    """The runs that a baseline may draw on. An open incident freezes them at its start."""
+    incident = open_incident(open_incidents, Kind.QUALITY_DROP)
+    return thinned([s for s in in_force(history, memory, accepted_at) if incident is None or s.at < incident.since])
+
+
+def case_baselines(
+    *,
+    settings: DetectionSettings,
+    case_count: int,
+    metric_count: int,
+    history: History,
+    memory: Mapping[str, Any],
+    open_incidents: Sequence[Incident],
+    accepted_at: datetime | None,
+) -> CaseBaselines:
+    """The baseline that the next run would be held against, given the sheets since `history_start`."""
+    sheets = healthy_runs(history, Memory.model_validate(memory), open_incidents, accepted_at)
+    past = Grid.of(sheets, np.arange(case_count), metric_count, follow_ups=False)
+    tally = past.last_days(settings.baseline_days).tally
+    return CaseBaselines(
+        mean=np.where(tally.count > 0, tally.mean, np.nan).T,
+        count=tally.count.T,
+        variance=np.where(tally.count > 1, tally.variance, np.nan).T,
+        wobble=Noise.of(past).wobble[:, 0] if sheets else np.zeros(metric_count),
+    )
+
+
+def ask_variance(tally: Tally) -> Floats:
+    """Each case's noise. One seen only once gets its metric's average, or failing that the spread between cases."""
+    freedom = np.maximum(tally.count - 1, 0).sum(1, keepdims=True)
+    pooled = ratio(tally.scatter.sum(1, keepdims=True), freedom)
+    return np.where(tally.count > 1, tally.variance, np.where(freedom > 0, pooled, _between_cases(tally)))
+
+
+def _between_cases(tally: Tally) -> Floats:
+    known = (tally.count > 0).sum(1, keepdims=True)
+    level = ratio(tally.mean.sum(1, keepdims=True), known)
+    return ratio(((tally.mean - level) ** 2 * (tally.count > 0)).sum(1, keepdims=True), known)
+
+
+def predict(baseline: Baseline, scored: Flags, members: Floats) -> tuple[Floats, Floats]:
+    """By metric and group: the expected mean of the scored cases, NaN without history, and its standard error."""
+    tally = baseline.grid.tally
+    known = tally.count > 0
+    # A case with no history is expected to score like the others of its group.
+    level = ratio(tally.mean @ members, known @ members)
+    cases, strangers = scored @ members, (scored & ~known) @ members
+    expected = ratio((tally.mean * scored) @ members + strangers * level, cases)
+    noise = ask_variance(tally)
+    variance = (noise * (1 + 1 / np.maximum(tally.count, 1)) * (scored & known)) @ members
+    variance += strangers * (1 + ratio(strangers, known @ members)) * _between_cases(tally)
+    error = np.sqrt(ratio(variance, cases**2) + baseline.noise.wobble * noise.any(1, keepdims=True))
+    return np.where((cases > 0) & (known @ members > 0), expected, np.nan), error
+
+
+def detectable_drops(look: Look, panel: int) -> Floats:
+    """By metric: the smallest sudden break that a run would likely catch, or NaN. `drill` measures the same by trial."""
+    settings, baseline = look.settings, look.evidence.baseline
+    tally = baseline.grid.tally
+    reach = min(1.0, (settings.sample_size + settings.extra_asks_allowed) / panel)
+    known = (tally.count > 0).sum(1)
+    level, depth = ratio(tally.mean.sum(1), known), np.maximum(ratio(tally.count.sum(1), known), 1)
+    budget = np.maximum(look.budget[:, 0], 1e-12)
+    noise = ratio((ask_variance(tally) * (tally.count > 0)).sum(1), known)
+    error = np.sqrt(ratio(noise * (1 + 1 / depth), known * reach) + baseline.noise.wobble[:, 0] * (1 + 1 / depth))
+    if settings.fixed_drop:
+        return np.where(known > 0, settings.fixed_drop + LIKELY * error, np.nan)
+    by_shift = (LIKELY - ndtri(budget * TODAY.shift_share)) * error
+
+    steady = baseline.steady.sum(1) * reach
+    fell_once = ((baseline.grid.scores <= baseline.mark).sum(0) == 1).sum(1) * reach
+    counts = np.arange(1.0, 200)[:, None]
+    cached = float(settings.extra_asks_allowed == 0 or look.evidence.echoed.any())
+    usual = (fell_once + noise * known * (depth < 2) + counts) * repeat_odds(depth, cached) / (depth + 1)
+    usual += steady * baseline.noise.churn[:, 0] * max(1, panel / settings.sample_size / look.runs_per_day)
+    needed = np.maximum((tail(counts - usual, usual, usual) > budget * TODAY.break_share).sum(0) + 1, FEWEST_CASES)
+    by_breaks = ratio(needed + LIKELY * np.sqrt(needed), steady) * level
+    smallest = np.maximum(
+        np.minimum(by_shift, by_breaks), np.maximum(settings.min_drop, ratio(FEWEST_CASES * level, known))
+    )
+    return np.where((known > 0) & (smallest <= level), smallest, np.nan)

@@ -1,0 +1,105 @@
+"""Whether a metric stands under its floor. It takes proof to open an alert, and a level back at the floor to close it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from monitor.analysis.baseline import ask_variance
+from monitor.analysis.grid import Flags, Floats, Grid, ratio
+from monitor.analysis.looks import ROUNDING
+from monitor.analysis.settings import DetectionSettings
+from monitor.analysis.wording import others
+from monitor.domain.alerts import Drop, Finding, Incident, Kind, Status
+
+FLOORS_SHARE = 0.3  # of the budget; spent only by a target that sits right on its floor
+RECOVERY_RUNS = 3
+
+
+@dataclass(frozen=True)
+class Floors:
+    """Arrays are by metric."""
+
+    settings: DetectionSettings
+    metrics: Sequence[str]
+    recent: Grid  # the latest runs since the floors were last met, ending with this one
+    past: Grid  # healthy runs, to learn the noise from
+    wobble: Floats
+    incident: Incident | None
+    runs_per_day: float
+
+    @cached_property
+    def _floors(self) -> Floats:
+        return np.array([self.settings.floors.get(metric, np.nan) for metric in self.metrics])
+
+    @cached_property
+    def _today(self) -> tuple[Floats, Floats]:
+        return self._shortfall(self.recent[-1:])
+
+    @cached_property
+    def _lately(self) -> tuple[Floats, Floats]:
+        return self._shortfall(self.recent)
+
+    def _shortfall(self, runs: Grid) -> tuple[Floats, Floats]:
+        """How far the panel's mean is under the floor, NaN if unscored, and the standard error of that."""
+        tally = runs.tally
+        known = tally.count > 0
+        cases = known.sum(1)
+        level = ratio(tally.mean.sum(1), cases)
+        before = self.past.tally if (self.past.tally.count > 1).any() else self.recent.tally
+        noise = ratio((ask_variance(before) * known / np.maximum(tally.count, 1)).sum(1), cases)
+        unasked = 1 - (runs.scored.any((0, 1)) | (runs.prints != 0).any(0)).mean()
+        between = ratio(((tally.mean - level[:, None]) ** 2 * known).sum(1), cases)
+        variance = ratio(noise + between * unasked, cases) + self.wobble * runs.day_share * (noise > 0)
+        return np.where(cases > 0, self._floors - level, np.nan), np.sqrt(variance)
+
+    @cached_property
+    def _firing(self) -> Flags:
+        chance = FLOORS_SHARE * self.settings.false_alarms_per_year / (365 * self.runs_per_day)
+        proof = -ndtri(min(chance / max(len(self.settings.floors), 1), 0.1))
+        if not len(self.past):
+            proof = 1  # the spread between cases stands in for the noise, and overstates it
+        (today, today_error), (lately, lately_error) = self._today, self._lately
+        return (today > proof * today_error + ROUNDING) | (
+            (today > ROUNDING) & (lately > proof * lately_error + ROUNDING)
+        )
+
+    @property
+    def suspicious(self) -> bool:
+        (today, error), (lately, _) = self._today, self._lately
+        return self.incident is not None or bool(((today > error + ROUNDING) & (lately > -error) | self._firing).any())
+
+    def finding(self, ids: Sequence[str]) -> Finding:
+        """`ids` names the panel's cases."""
+        (today, error), (lately, _) = self._today, self._lately
+        firing = sorted(np.flatnonzero(self._firing), key=lambda row: -today[row])
+        if firing:
+            drops = self._drops(firing)
+            scores = self.recent.scores[-1, firing[0]]
+            text = f"{drops[0].metric} is {drops[0].value:.3f}, under its floor of {drops[0].expected:g}"
+            return Finding(
+                kind=Kind.BELOW_FLOOR,
+                status=Status.FIRING,
+                summary=text + others([drop.metric for drop in drops[1:]], "under a floor too") + ".",
+                drops=drops,
+                cases=tuple(
+                    ids[seat] for seat in np.argsort(scores, kind="stable") if scores[seat] < drops[0].expected
+                ),
+                magnitude=float(np.clip((today - 2 * error)[firing].max(), 0, 1)),
+            )
+        alerted = {drop.metric for drop in self.incident.finding.drops} if self.incident else set()
+        watched = [row for row, metric in enumerate(self.metrics) if metric in alerted & self.settings.floors.keys()]
+        settled = self._shortfall(self.recent[-RECOVERY_RUNS:])[0] if watched else lately
+        met = (today + 2 * error <= ROUNDING) | ((settled <= ROUNDING) & ~np.isnan(today))
+        if not met[watched].all():
+            return Finding(kind=Kind.BELOW_FLOOR, status=Status.UNKNOWN, summary="Not yet back at the floor.")
+        summary = "Every metric is back at its floor or above." if alerted else "No metric is clearly under its floor."
+        return Finding(kind=Kind.BELOW_FLOOR, status=Status.OK, summary=summary, drops=self._drops(watched))
+
+    def _drops(self, rows: Sequence[int]) -> tuple[Drop, ...]:
+        levels = self._floors - self._today[0]
+        return tuple(
+            Drop(metric=self.metrics[row], value=float(levels[row]), expected=float(self._floors[row])) for row in rows
+        )

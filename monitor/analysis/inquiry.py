@@ -1,0 +1,212 @@
+"""One run's questioning of a target: what to ask, when to ask more, and what to conclude."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from monitor.analysis.baseline import detectable_drops, healthy_runs, predict
+from monitor.analysis.evidence import Evidence
+from monitor.analysis.floors import Floors
+from monitor.analysis.grid import Grid, Recent
+from monitor.analysis.looks import FEWEST_CASES, WEEK, Look, plan
+from monitor.analysis.memory import Memory, history_start, horizon, in_force, open_incident
+from monitor.analysis.noise import LASTING
+from monitor.analysis.sampling import Indexes, Roster, rotation
+from monitor.analysis.settings import DetectionSettings
+from monitor.analysis.verdict import Verdict
+from monitor.domain.alerts import Finding, Incident, Kind, Status
+from monitor.domain.cases import Case, Slice
+from monitor.domain.runs import Band
+from monitor.domain.sheets import History, ScoreSheet
+
+__all__ = ["Conclusion", "Inquiry", "history_start"]
+
+CACHE_CONTROLS = 12  # sound cases asked twice, to see whether the endpoint gives a new draw at all
+BAND_ERRORS = 2
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conclusion:
+    findings: tuple[Finding, ...]
+    baselines: Mapping[tuple[str, Slice | None], Band]  # for the cases scored in round 0
+    detectable_drops: Mapping[str, float]
+    memory: dict[str, Any]
+
+
+class Inquiry:
+    """Alternate `next_asks` and `record` until there is nothing to ask, then `conclude`."""
+
+    def __init__(
+        self,
+        *,
+        settings: DetectionSettings,
+        cases: Sequence[Case],
+        metrics: Sequence[str],
+        history: History,
+        memory: Mapping[str, Any],
+        open_incidents: Sequence[Incident],
+        accepted_at: datetime | None,
+        runs_per_day: float,
+        now: datetime,
+    ) -> None:
+        self._settings, self._metrics, self._runs_per_day, self._now = settings, list(metrics), runs_per_day, now
+        self._memory = Memory.model_validate(memory)
+        self._incident = open_incident(open_incidents, Kind.QUALITY_DROP)
+        self._floor_incident = open_incident(open_incidents, Kind.BELOW_FLOOR)
+        self._roster = cases if isinstance(cases, Roster) else Roster(cases)
+        # From here on a case goes by its seat: its place on the panel, in the order due.
+        self._panel = rotation(self._roster, settings.sample_size, self._memory.cursor, now)
+        self._seats = self._roster.seats(self._panel)
+        self._groups, self._members = self._roster.groups(self._panel, FEWEST_CASES)
+        self._subset = min(settings.sample_size, len(self._panel))
+
+        healthy = healthy_runs(history, self._memory, open_incidents, accepted_at)
+        self._past = Grid.of(healthy, self._seats, len(metrics), follow_ups=False)
+        self._plan = plan(self._past, settings.baseline_days, frozen=bool(self._incident or settings.fixed_drop))
+        self._history = history[1 - WEEK :]
+        self._earlier = self._lay_out(in_force(history, self._memory, accepted_at)[1 - WEEK :])
+
+        self._asked = np.zeros(len(self._panel), dtype=np.intp)
+        self._sheets: list[ScoreSheet] = []
+        self._recent = self._earlier
+        self._looks: list[Look] = []
+        self._widened = self._checked_cache = False
+
+    def next_asks(self) -> list[int]:
+        """Indexes into the cases: first the day's subset, then follow-ups, then none."""
+        if not self._asked.any():
+            seats = np.arange(self._subset)
+        else:
+            room = self._subset + self._settings.extra_asks_allowed - self._asked.sum()
+            seats = self._follow_ups(room)[:room] if room and self._sheets else np.arange(0)
+        self._asked[seats] += 1
+        asks: list[int] = self._panel[seats].tolist()
+        return asks
+
+    def record(self, sheet: ScoreSheet) -> None:
+        self._sheets.append(sheet)
+        today = ScoreSheet(
+            at=self._now,
+            cases=np.concatenate([sheet.cases for sheet in self._sheets]),
+            rounds=np.concatenate([sheet.rounds for sheet in self._sheets]),
+            values=np.concatenate([sheet.values for sheet in self._sheets]),
+            answer_prints=np.concatenate([sheet.answer_prints for sheet in self._sheets]),
+        )
+        self._today = self._lay_out([today])
+        self._recent = self._earlier + self._today
+        self._looks = [
+            Look(span, Evidence(baseline, self._recent[-runs:], self._members), self._settings, self._runs_per_day)
+            for span, runs, baseline in self._plan
+        ]
+
+    def conclude(self) -> Conclusion:
+        findings, memory = self.decide()
+        sizes = detectable_drops(self._looks[0], len(self._panel)) if self._looks else []
+        return Conclusion(
+            findings=findings,
+            baselines=self._bands(),
+            detectable_drops={m: float(size) for m, size in zip(self._metrics, sizes, strict=False) if size > 0},
+            memory=memory,
+        )
+
+    def decide(self) -> tuple[tuple[Finding, ...], dict[str, Any]]:
+        """The findings and the memory alone, which is all that a simulation needs."""
+        ids = [self._roster[index].id for index in self._panel.tolist()]
+        verdict = Verdict(self._metrics, self._groups, self._members, ids)
+        today = self._looks[0] if self._looks else None
+        good_runs = 1
+        if self._settings.fixed_drop:
+            findings = [verdict.by_fixed_rule(self._first_round(), self._settings.fixed_drop, self._incident)]
+        elif self._incident:
+            finding, good_runs = verdict.on_incident(today, self._recent, self._incident)
+            findings = [finding]
+        else:
+            findings = [verdict.on_healthy(self._looks, self._past)]
+        spells = [spell for spell in self._memory.bad_spells if spell[1] > horizon(self._settings, self._now)]
+        if self._incident and findings[0].status is Status.OK:
+            spells.append((self._incident.since, self._recent.times[-good_runs]))
+        met_since = self._memory.floors_met_since
+        if floors := self._floors():
+            findings.append(floors.finding(ids))
+            if self._floor_incident and findings[1].status is Status.OK:
+                met_since = self._now
+        cursor = (self._memory.cursor + self._subset / max(len(self._panel), 1)) % 1
+        memory = Memory(cursor=cursor, last_run=self._now, bad_spells=tuple(spells), floors_met_since=met_since)
+        return tuple(findings), memory.model_dump(mode="json", exclude_none=True)
+
+    def _follow_ups(self, room: int) -> Indexes:
+        unasked = np.flatnonzero(self._asked == 0)
+        looks = [] if self._settings.fixed_drop else self._looks
+        # Repeats may not crowd out the rest of the panel.
+        spare = max(room - len(unasked), self._settings.extra_asks_allowed // 3 - np.maximum(self._asked - 1, 0).sum())
+        if len(repeats := self._unconfirmed(looks, spare)):
+            return repeats
+        floors = self._floors()
+        if (floors and floors.suspicious) or (looks and self._incident):
+            if len(unasked):
+                return unasked
+        if not looks:
+            return unasked[:0]
+        today = looks[0].evidence
+        known = today.baseline.grid.tally.count[:, unasked] > 0
+        thin = today.cases[:, 0] < np.minimum(known.sum(1), self._subset) / 2
+        if thin.any() and today.paired.sum() < today.recent.scored.sum() / 2 and not self._widened:
+            # Most of the subset is new to us, so ask some cases that have a history.
+            self._widened = True
+            return unasked[known[thin].any(0)][: self._subset]
+        if not any(look.suspicious for look in looks):
+            return unasked[:0]
+        if known.any():
+            # Half a subset more settles most suspicions.
+            limit = None if self._widened or looks[0].firing.any() else (self._subset + 1) // 2
+            self._widened = True
+            return unasked[known.any(0)][:limit]
+        if not self._checked_cache and any(look.evidence.echoed.sum(1).max() > 1 for look in looks):
+            self._checked_cache = True
+            return np.flatnonzero(self._asked == 1)[:CACHE_CONTROLS]
+        return unasked[:0]
+
+    def _unconfirmed(self, looks: Sequence[Look], spare: int) -> Indexes:
+        """Steady cases that have fallen on every ask of this run, but not yet often enough to rule out luck."""
+        wanted = np.zeros(len(self._panel), dtype=bool)
+        for look in looks:
+            baseline = look.evidence.baseline
+            fallen = baseline.steady & (self._today.best[0] <= baseline.mark)
+            if fallen.any():
+                wanted |= (fallen & (baseline.streak(look.evidence.recent) < LASTING)).any(0)
+        begun = np.flatnonzero(wanted & (self._asked > 1) & (self._asked <= LASTING))
+        fresh = np.flatnonzero(wanted & (self._asked == 1))[: max(spare - len(begun), 0) // 2]
+        return np.concatenate([begun, fresh])[: max(spare, 0)]
+
+    def _lay_out(self, sheets: History) -> Recent:
+        return Recent.of_all_asks(sheets, self._seats, len(self._metrics))
+
+    def _first_round(self) -> Look | None:
+        if not self._looks:
+            return None
+        return replace(
+            self._looks[0], evidence=replace(self._looks[0].evidence, recent=self._lay_out(self._sheets[:1]))
+        )
+
+    def _floors(self) -> Floors | None:
+        if not self._settings.floors and not self._floor_incident:
+            return None
+        since = self._memory.floors_met_since
+        recent = self._lay_out([sheet for sheet in self._history if since is None or sheet.at >= since]) + self._today
+        wobble = self._plan[0][2].noise.wobble[:, 0] if self._plan else np.zeros(len(self._metrics))
+        past = self._plan[0][2].grid if self._plan else self._past
+        return Floors(self._settings, self._metrics, recent, past, wobble, self._floor_incident, self._runs_per_day)
+
+    def _bands(self) -> dict[tuple[str, Slice | None], Band]:
+        if (first := self._first_round()) is None:
+            return {}
+        groups, members = self._roster.groups(self._panel, 1)
+        expected, error = predict(first.evidence.baseline, first.evidence.recent.scored[0], members)
+        low, high = (np.clip(expected + side * BAND_ERRORS * error, 0, 1) for side in (-1, 1))
+        return {
+            (self._metrics[row], groups[group]): Band(*(float(edge[row, group]) for edge in (expected, low, high)))
+            for row, group in np.argwhere(~np.isnan(expected))
+        }

@@ -1,0 +1,118 @@
+"""The spans of time over which a target is tested, and each one's share of the false-alarm budget."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from monitor.analysis.evidence import Baseline, Evidence
+from monitor.analysis.grid import Flags, Floats, Grid, ratio
+from monitor.analysis.noise import Noise
+from monitor.analysis.settings import DetectionSettings
+
+WEEK = 7  # runs
+FEWEST_CASES = 3  # one or two changed cases are an anecdote
+SLICES_SHARE = 0.25
+NEWCOMER_ALLOWANCE = 20  # a target's first few runs may spend more; this adds about 0.05 false alarms, once
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Span:
+    runs: int  # the latest runs, which are tested
+    shift_share: float  # of a run's budget, for each of the two tests
+    break_share: float
+    gradual: bool = False
+
+
+# A test of seven runs mostly repeats yesterday's, so its false alarms come in clusters, and a cluster is one incident.
+TODAY = Span(1, shift_share=0.1, break_share=0.3)
+THIS_WEEK = Span(WEEK, shift_share=0.25 * 2, break_share=0.05 * 2)
+CREEP = Span(WEEK, shift_share=0.1 * 3, break_share=0.2 * WEEK, gradual=True)
+
+
+def plan(past: Grid, baseline_days: int, *, frozen: bool) -> list[tuple[Span, int, Baseline]]:
+    """Each span that the history allows, with the number of runs it tests and the baseline it holds them against."""
+    if not len(past):
+        return []
+    noise = Noise.of(past)
+    planned = [(TODAY, 1, Baseline(past.last_days(baseline_days), noise))]
+    runs = min(WEEK, (len(past) + 1) // 2)
+    if frozen or runs < 2:
+        return planned
+    earlier = past[: len(past) - runs + 1]
+    planned.append((THIS_WEEK, runs, Baseline(earlier.last_days(baseline_days), noise)))
+    # A rolling baseline follows a slow decline down, so creep is measured against the oldest days there are.
+    oldest = past[: min(len(past) // 2 + 1, int(np.searchsorted(past.days, past.days[0] + baseline_days)))]
+    if len(oldest) + WEEK <= len(earlier):
+        planned.append((CREEP, runs, Baseline(oldest, noise)))
+    return planned
+
+
+@dataclass(frozen=True)
+class Look:
+    """The evidence over one span, held against its budget. Arrays are by metric and group."""
+
+    span: Span
+    evidence: Evidence
+    settings: DetectionSettings
+    runs_per_day: float
+
+    @cached_property
+    def budget(self) -> Floats:
+        """The chance of a false alarm that this run may take on each metric and group (Bonferroni's rule)."""
+        tested = self.evidence.cases > 0
+        tested[:, 1:] = (self.evidence.cases[:, 1:] >= FEWEST_CASES) & (
+            self.evidence.cases[:, 1:] < self.evidence.cases[:, :1]
+        )
+        slices = tested[:, 1:].sum()
+        shares = tested * (SLICES_SHARE / max(slices, 1))
+        shares[:, 0] = tested[:, 0] * (1 - SLICES_SHARE * (slices > 0)) / max(tested[:, 0].sum(), 1)
+        newcomer = NEWCOMER_ALLOWANCE / len(self.evidence.baseline.grid) ** 2 if self.span is TODAY else 0
+        budget: Floats = shares * self.settings.false_alarms_per_year / 365 * (1 / self.runs_per_day + newcomer)
+        return budget
+
+    @cached_property
+    def chance(self) -> Floats:
+        return np.minimum(self.evidence.shift_chance, self.evidence.break_chance)
+
+    @cached_property
+    def surprise(self) -> Floats:
+        """How many times rarer the result is than an alarm needs it to be."""
+        shift = self.span.shift_share / np.maximum(self.evidence.shift_chance, 1e-300)
+        breaks = self.span.break_share / np.maximum(self.evidence.break_chance, 1e-300)
+        return self.budget * np.maximum(shift, breaks)
+
+    def at_least(self, size: float) -> Flags:
+        """Whether the drop is this large. Cases seen to be broken can show it when luck hides part of it in the mean."""
+        evidence = self.evidence
+        confirmed = evidence.mean(
+            evidence.broken * (evidence.baseline.grid.tally.mean - np.fmax(evidence.recent.latest, 0))
+        )
+        drop = np.clip(confirmed, evidence.drop, evidence.drop + 2 * evidence.drop_error)
+        enough = min(FEWEST_CASES, np.ceil(len(evidence.members) / 5))
+        several = (evidence.losses > ROUNDING) @ evidence.members >= enough
+        large: Flags = (drop >= size - ROUNDING) & (evidence.drop > ROUNDING) & several
+        return large
+
+    @cached_property
+    def firing(self) -> Flags:
+        rare = self.surprise >= 1
+        return rare & self.at_least(self.settings.min_drop) if rare.any() else rare
+
+    @property
+    def suspicious(self) -> bool:
+        """Whether more asks could well turn this into an alarm."""
+        if self.span is not TODAY:
+            close = self.surprise >= 0.3
+            return bool(close.any() and (close & self.at_least(self.settings.min_drop)).any())
+        evidence = self.evidence
+        if ((self.surprise >= 0.005) & (evidence.drop >= self.settings.min_drop / 2)).any():
+            return True
+        if not evidence.broken.any():
+            return False
+        # Wald's sequential test: go on while a break of one steady case in twenty still fits what has been seen.
+        usual = evidence.broken_by_chance[0][:, 0]
+        added = 0.05 * (evidence.baseline.steady & evidence.paired).sum(1)
+        fits = evidence.broken_count[:, 0] * np.log1p(ratio(added, usual)) - added
+        return bool(((fits > -1) & (evidence.break_chance[:, 0] < 0.3)).any())

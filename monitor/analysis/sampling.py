@@ -1,0 +1,72 @@
+"""Which cases a run asks: a stable panel, and the part of it whose turn it is."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.domain.cases import Case, Slice
+
+Indexes = NDArray[np.intp]
+
+PANEL_FACTOR = 3
+WHOLE_SET_FACTOR = 3.5  # a set only a little larger than a panel is not worth leaving cases out of
+SEAT_DAYS = 180  # how long a case keeps its draw for a seat on the panel
+
+
+class Roster(tuple[Case, ...]):
+    """The cases, with what sampling needs to know of them. Whoever makes many runs of one list builds it once."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self.keys = np.frombuffer(
+            b"".join(blake2b(ascii(case.id).encode(), digest_size=8).digest() for case in self), "<u8"
+        )
+        types: dict[str | None, int] = {}
+        self.types = np.array([types.setdefault(case.query_type, len(types)) for case in self], dtype=np.intp)
+        slices: dict[Slice, int] = {}
+        pairs = [(row, slices.setdefault(part, len(slices))) for row, case in enumerate(self) for part in case.slices]
+        self.slices = list(slices)
+        self._members = np.array(pairs, dtype=np.intp).reshape(-1, 2)
+
+    def seats(self, chosen: Indexes) -> Indexes:
+        """Each case's position in `chosen`, or -1."""
+        seats = np.full(len(self), -1)
+        seats[chosen] = np.arange(len(chosen))
+        return seats
+
+    def groups(self, chosen: Indexes, smallest: int) -> tuple[list[Slice | None], NDArray[np.float64]]:
+        """The whole (None) and each slice with enough chosen cases, and a chosen-by-group matrix of who is in which."""
+        seats, parts = self.seats(chosen)[self._members[:, 0]], self._members[:, 1]
+        kept = np.bincount(parts[seats >= 0], minlength=len(self.slices)) >= smallest
+        pairs = (seats >= 0) & kept[parts]
+        members = np.zeros((len(chosen), 1 + kept.sum()))
+        members[:, 0] = 1
+        members[seats[pairs], kept.cumsum()[parts[pairs]]] = 1
+        return [None, *(self.slices[index] for index in np.flatnonzero(kept))], members
+
+
+def rotation(roster: Roster, sample_size: int, cursor: float, now: datetime) -> Indexes:
+    """The panel in the order it is due, starting `cursor` of the way round. Any stretch is spread over query types."""
+    panel = _panel(roster, sample_size, now)
+    keys = roster.keys[panel]
+    ordered = panel[np.lexsort((keys, _place_in_type(roster.types[panel], keys, 0.5)))]
+    return np.roll(ordered, -round(cursor * len(ordered)))
+
+
+def _panel(roster: Roster, sample_size: int, now: datetime) -> Indexes:
+    if len(roster) <= WHOLE_SET_FACTOR * sample_size:
+        return np.arange(len(roster))
+    # Each case draws anew on a day of its own, so the panel turns over slowly and an edit unseats next to nobody.
+    term = (np.uint64(now.toordinal()) + roster.keys % np.uint64(SEAT_DAYS)) // np.uint64(SEAT_DAYS)
+    draws = roster.keys * (term * np.uint64(0x9E3779B97F4A7C15) | np.uint64(1))
+    return np.lexsort((draws, _place_in_type(roster.types, draws, 0)))[: PANEL_FACTOR * sample_size]
+
+
+def _place_in_type(types: Indexes, keys: NDArray[np.uint64], offset: float) -> NDArray[np.float64]:
+    """Spread each type's cases evenly over 0 to 1, in the order of their keys."""
+    sizes = np.bincount(types)
+    ranks = np.empty(len(types))
+    ranks[np.lexsort((keys, types))] = np.arange(len(types))
+    return (ranks - (sizes.cumsum() - sizes)[types] + offset) / sizes[types]

@@ -1,0 +1,176 @@
+"""From the evidence to a finding: what fell, where and since when, or whether it has recovered."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+
+from monitor.analysis import wording
+from monitor.analysis.evidence import Evidence
+from monitor.analysis.grid import Flags, Floats, Grid, Recent, ratio
+from monitor.analysis.looks import ROUNDING, Look
+from monitor.analysis.noise import steadiness
+from monitor.domain.alerts import Drop, Finding, Incident, Kind, Status
+from monitor.domain.cases import Slice
+
+Cell = tuple[int, int]  # metric and group
+
+WORST_SLICES = 3
+RECOVERY_RUNS = 3
+STILL_DOWN = 0.005  # it takes less evidence to keep an incident open than to open one,
+STILL_LARGE = 0.75  # and a smaller share of `min_drop`
+RECOVERY_CHURN_DAYS = 10  # or a drop left long enough would pass for churn
+
+
+def quality(status: Status, summary: str, drops: Sequence[Drop] = ()) -> Finding:
+    return Finding(kind=Kind.QUALITY_DROP, status=status, summary=summary, drops=tuple(drops))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    metrics: Sequence[str]
+    groups: Sequence[Slice | None]
+    members: Floats
+    ids: Sequence[str]  # of the panel's cases
+
+    def on_healthy(self, looks: Sequence[Look], past: Grid) -> Finding:
+        """When no incident is open. The first look is the one at this run alone."""
+        firing = [look for look in looks if look.firing.any()]
+        if firing:
+            finding = self._describe(firing[0], firing[0].firing)
+            sudden = [look for look in firing if not look.span.gradual]
+            return replace(finding, onset=_onset((sudden or firing)[-1], past))
+        if not looks or not looks[0].evidence.paired.any():
+            return quality(Status.UNKNOWN, "There is no baseline to compare with yet.")
+        return quality(Status.OK, "Every metric is within its usual range.")
+
+    def on_incident(self, today: Look | None, recent: Recent, incident: Incident) -> tuple[Finding, int]:
+        """The finding and, for a recovery, the number of latest runs that showed it."""
+        if today and today.firing.any():
+            return self._describe(today, today.firing), 0
+        watched = [
+            (self.metrics.index(drop.metric), self.groups.index(drop.slice))
+            for drop in incident.finding.drops
+            if drop.metric in self.metrics and drop.slice in self.groups
+        ]
+        if not watched:
+            return quality(Status.OK, wording.recovered([])), 1
+        if today is None or not today.evidence.cases[watched[0]]:
+            return self._without_baseline(recent, incident), RECOVERY_RUNS
+        mask = np.zeros(today.evidence.cases.shape, dtype=bool)
+        mask[tuple(np.transpose(watched))] = True
+        now, lately = (
+            replace(today, evidence=replace(today.evidence, recent=runs, longest_gap=RECOVERY_CHURN_DAYS))
+            for runs in (recent[-1:], recent[-RECOVERY_RUNS:])
+        )
+        down, was_down = (
+            mask & (look.chance < STILL_DOWN) & look.at_least(STILL_LARGE * look.settings.min_drop)
+            for look in (now, lately)
+        )
+        if down.any() and (down & was_down).any():
+            return self._describe(now, down), 0
+        evidence = now.evidence
+        known = (evidence.baseline.grid.tally.count > 0) @ evidence.members
+        plainly = (evidence.cases >= 0.9 * known) & (
+            evidence.drop + 2 * evidence.drop_error <= STILL_LARGE * now.settings.min_drop + ROUNDING
+        )
+        runs_since = sum(at > incident.opened_at for at in recent.times)
+        measured = lately.evidence.recent.scored[:, watched[0][0]].any(1).all() and runs_since >= RECOVERY_RUNS
+        if plainly[mask].all() or (measured and not was_down.any()):
+            drops = [self._drop(evidence, cell) for cell in watched if evidence.cases[cell]]
+            return quality(Status.OK, wording.recovered(drops), drops), 1 if plainly[mask].all() else RECOVERY_RUNS
+        return quality(Status.UNKNOWN, "It is too early to call this a recovery."), 0
+
+    def by_fixed_rule(self, today: Look | None, size: float, incident: Incident | None) -> Finding:
+        if today is None or not today.evidence.paired.any():
+            return quality(Status.UNKNOWN, "There is no baseline to compare with yet.")
+        evidence = today.evidence
+        firing = (evidence.drop >= size - ROUNDING) & (np.arange(len(self.groups)) == 0)
+        if firing.any():
+            return self._describe(today, firing)
+        if incident is None:
+            return quality(Status.OK, f"No metric is {size:g} or more under its baseline.")
+        rows = [row for row, name in enumerate(self.metrics) if any(d.metric == name for d in incident.finding.drops)]
+        if not evidence.cases[rows, 0].all():
+            return quality(Status.UNKNOWN, "What had dropped could not be compared with its baseline.")
+        drops = [self._drop(evidence, (row, 0)) for row in rows]
+        return quality(Status.OK, wording.recovered(drops), drops)
+
+    def _without_baseline(self, recent: Recent, incident: Incident) -> Finding:
+        """The frozen baseline has aged out or no longer compares, which leaves the level that the incident recorded."""
+        drop = next(d for d in incident.finding.drops if d.metric in self.metrics and d.slice in self.groups)
+        runs = recent[-RECOVERY_RUNS:]
+        row, inside = self.metrics.index(drop.metric), self.members[:, self.groups.index(drop.slice)] > 0
+        if runs.scored[:, row, inside].any(1).sum() == RECOVERY_RUNS:
+            level = float(np.nanmean(runs.scores[:, row, inside]))
+            if drop.expected - level < (drop.expected - drop.value) / 3:
+                drops = [replace(drop, value=level)]
+                return quality(Status.OK, wording.recovered(drops), drops)
+        return quality(Status.UNKNOWN, f"{wording.subject(drop)} has not been seen back at {drop.expected:.2f}.")
+
+    def _describe(self, look: Look, firing: Flags) -> Finding:
+        evidence = look.evidence
+        share = ratio(evidence.cases, evidence.cases[:, :1])
+        size = (evidence.drop * share * firing).max(1)
+        rows = sorted(np.flatnonzero(firing.any(1)), key=lambda row: (self.metrics[row] != "correctness", -size[row]))
+        lead = rows[0]
+        by_chance = 1 + np.lexsort((-evidence.drop[lead, 1:], look.chance[lead, 1:]))
+        worst = [(lead, group) for group in by_chance if share[lead, group] < 1][:WORST_SLICES]
+        cells = [(row, 0 if firing[row, 0] else int(np.argmax(look.surprise[row] * firing[row]))) for row in rows]
+        if worst and _confined(look, worst[0]):
+            cells.insert(0, worst[0])
+        cells[1:] = sorted(cells[1:], key=lambda cell: cell[1] > 0)
+        cells += [cell for cell in worst if look.chance[cell] < 0.05 and evidence.drop[cell] > evidence.drop[lead, 0]]
+        drops = tuple(self._drop(evidence, cell) for cell in dict.fromkeys(cells))
+        sure = ((evidence.drop - 2 * evidence.drop_error) * share * firing).max()
+        return replace(
+            quality(Status.FIRING, wording.fell(drops, gradual=look.span.gradual), drops),
+            cases=self._broken_cases(evidence, cells[0]),
+            magnitude=float(np.clip(sure, 0, 1)),
+        )
+
+    def _drop(self, evidence: Evidence, cell: Cell) -> Drop:
+        expected = float(evidence.mean(evidence.baseline.grid.tally.mean)[cell])
+        value = float(evidence.mean(evidence.recent.tally.mean)[cell])
+        return Drop(metric=self.metrics[cell[0]], slice=self.groups[cell[1]], value=value, expected=expected)
+
+    def _broken_cases(self, evidence: Evidence, cell: Cell) -> tuple[str, ...]:
+        """Cases that are further under their baseline than their own noise explains, on every ask of this run."""
+        row, before = cell[0], evidence.baseline.grid.tally
+        inside = evidence.paired[row] & (evidence.members[:, cell[1]] > 0)
+        margin = np.maximum(1.5 * np.sqrt(before.variance[row]), 0.01)
+        loss = before.mean[row] - evidence.recent.best[-1, row]
+        if not (inside & (loss > margin)).any():
+            loss, margin = evidence.losses[row], np.zeros_like(margin)
+        order = np.lexsort((-loss, ~evidence.broken[row]))
+        return tuple(self.ids[seat] for seat in order if inside[seat] and loss[seat] > margin[seat])
+
+
+def _confined(look: Look, cell: Cell) -> bool:
+    """Whether a slice tells more than the whole does, and the cases outside it show nothing."""
+    row, group = cell
+    evidence = look.evidence
+    if look.chance[cell] > look.chance[row, 0] or evidence.cases[cell] > 0.7 * evidence.cases[row, 0]:
+        return False
+    outside = replace(look, evidence=replace(evidence, members=1 - evidence.members[:, [group]]))
+    return bool(outside.chance[row, 0] > STILL_DOWN)
+
+
+def _onset(look: Look, past: Grid) -> datetime:
+    """The run from which the scores are nearer their new level than their old one: Page's change point."""
+    evidence = look.evidence
+    row, group = np.unravel_index(np.argmax(look.surprise * look.firing), look.firing.shape)
+    before, recent = evidence.baseline.grid, evidence.recent
+    between = (past.days > before.days[-1]) & (past.days < recent.days[0])
+    scores = np.concatenate([past.scores[between, row], recent.scores[:, row]])
+    weights = (steadiness(before.tally) * before.tally.mean)[row] * evidence.members[:, group]
+    lost = np.nansum((before.tally.mean[row] - scores) * weights, axis=1)
+    seen = ~np.isnan(scores) @ weights
+    lost_since, seen_since = lost[::-1].cumsum()[::-1], seen[::-1].cumsum()[::-1]
+    if look.span.gradual:  # it began well before it was halfway
+        fit = lost_since - 0.2 * seen_since * ratio(lost_since, seen_since)[-len(recent)]
+    else:
+        fit = ratio(lost_since, np.sqrt(seen_since))
+    onset: datetime = np.concatenate([past.times[between], recent.times])[np.argmax(fit)]
+    return onset
