@@ -1,4 +1,4 @@
-"""One chat completion from an OpenAI-compatible server. Importing this module is slow, so it is put off until needed."""
+"""One chat completion from an OpenAI-compatible server. Slow to import, so loaded only when needed."""
 
 import asyncio
 import json
@@ -68,6 +68,10 @@ class ChatClient:
     """Makes single attempts, and remembers which optional request fields the server rejects."""
 
     def __init__(self, settings: JudgeSettings) -> None:
+        if not (settings.key.isascii() and settings.key.isprintable()):
+            raise OutageError("OPENAI_API_KEY is not one line of ASCII text.")
+        if settings.base_url == OPENAI_URL and not (settings.key or settings.headers):
+            raise OutageError("The judge has no key. Set judge.api_key, or judge.base_url for a server of your own.")
         self._settings = settings
         self._host = urlsplit(settings.base_url).netloc
         self._url = f"{settings.base_url}/chat/completions"
@@ -80,19 +84,32 @@ class ChatClient:
         self._headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
         self._temperature = settings.temperature
         self._format: str | None = "json_schema"
-        self._sdk = openai.AsyncOpenAI(
-            api_key="unused",
-            base_url=settings.base_url,
-            max_retries=0,
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=httpx2.AsyncClient(
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=settings.concurrency),
-                event_hooks={"request": [self._sign]},
-            ),
-        )
+        try:
+            self._tls = httpx2.create_ssl_context()
+        except OSError as error:
+            raise OutageError(f"Cannot read the trusted certificates ({error}). Check SSL_CERT_FILE.") from None
+        # A pool scans all its connections on every request, so each call in flight gets a client of its own.
+        self._clients: list[openai.AsyncOpenAI] = []
+        self._idle: list[openai.AsyncOpenAI] = []
 
     async def close(self) -> None:
-        await self._sdk.close()
+        for client in self._clients:
+            await client.close()
+
+    def _new_client(self) -> openai.AsyncOpenAI:
+        try:
+            http = httpx2.AsyncClient(verify=self._tls, event_hooks={"request": [self._sign]})
+        except (ImportError, ValueError, httpx2.InvalidURL):
+            raise OutageError("The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used.") from None
+        client = openai.AsyncOpenAI(
+            api_key="unused",  # `_sign` sets the headers
+            base_url=self._settings.base_url,
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            http_client=http,
+        )
+        self._clients.append(client)
+        return client
 
     async def _sign(self, request: httpx2.Request) -> None:
         # The SDK adds keys, account ids and headers from the environment to a request for any host.
@@ -102,8 +119,6 @@ class ChatClient:
 
     async def complete(self, instructions: str, evidence: str, schema: Mapping[str, object]) -> Completion:
         """Raises a CallError."""
-        if self._settings.base_url == OPENAI_URL and not self._headers:
-            raise OutageError("The judge has no key. Set judge.api_key, or judge.base_url for a server of your own.")
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": evidence}]
         temperature, form = self._temperature, self._format
         while True:
@@ -136,22 +151,25 @@ class ChatClient:
 
     async def _post(self, body: Mapping[str, object]) -> httpx2.Response:
         seconds = self._settings.timeout_seconds
+        client = self._idle.pop() if self._idle else self._new_client()
         try:
             async with asyncio.timeout(seconds):
                 # The typed `chat.completions.create` costs more to import and to call, and checks less.
-                return await self._sdk.post(self._url, body=body, cast_to=httpx2.Response)
+                return await client.post(self._url, content=json.dumps(body).encode(), cast_to=httpx2.Response)
         except openai.APIStatusError as error:
             return error.response
         except TimeoutError:
             reason = f"The judge gave no reply within {seconds:g} s. Check its server, or raise judge.timeout_seconds."
             raise SilenceError(reason, sent=True) from None
-        except openai.APIConnectionError as error:
-            cause = error.__cause__
+        except (openai.APIConnectionError, OSError, httpx2.InvalidURL) as error:
+            cause = error.__cause__ or error
             detail = str(cause) if isinstance(cause, httpx2.ConnectError) else type(cause).__name__
             reason = f"Cannot reach the judge at {self._host} ({detail}). Check its server and judge.base_url."
             if isinstance(error, openai.APITimeoutError):
                 raise SilenceError(reason, sent=False) from None
             raise PassingError(reason) from None
+        finally:
+            self._idle.append(client)
 
     def _said(self, response: httpx2.Response) -> str:
         """The message in an error reply: short, on one line and without our secrets."""

@@ -39,7 +39,7 @@ class OverBudgetError(CallError):
 
 # Gemini words a per-minute limit as "exceeded your current quota" too, so go by codes and not by that sentence.
 _NO_CREDIT = re.compile(
-    r"insufficient_quota|credit_balance|credit balance|spend_limit|usage_limit|billing_(not_active|hard)|budget_exceeded"
+    r"insufficient_quota|credit.balance|spend_limit|usage_limit|billing_(not_active|hard)|budget_exceeded"
 )
 _TOO_LONG = re.compile(r"context.(length|size|window)|too (long|large)")
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -64,8 +65,9 @@ class LlmJudge:
         self._throttle = Throttle(settings.concurrency, self._spending.has_room)
         self._client: ChatClient | None = None
         self._batches: set[_Batch] = set()
-        self._replies = 0
-        self._unanswered: set[_Question] = set()  # given up on or timed out since the last reply
+        # The troubles since the last reply: the first rate limit, and the questions that timed out or were given up.
+        self._limited_since: float | None = None
+        self._unanswered: set[_Question] = set()
 
     async def __aenter__(self) -> Self:
         return self
@@ -95,6 +97,8 @@ class LlmJudge:
                 await self._spending.sync_if_due()
 
         await self._spending.sync()
+        if not self._batches:
+            self._forget_troubles()
         self._batches.add(batch)
         try:
             async with asyncio.TaskGroup() as workers:
@@ -145,18 +149,20 @@ class LlmJudge:
         raise CallError(reason)
 
     async def _reply_past_rate_limits(self, instructions: str, question: _Question, batch: _Batch) -> str:
-        waited, replies_before = 0.0, self._replies
+        patience, waited = self._settings.rate_limit_wait_seconds, 0.0
         while True:
             try:
                 return await self._reply(instructions, question, batch)
             except RateLimitError as error:
-                hint = error.seconds
-                pause = max(hint, 0.05) if hint is not None and hint > 0 else min(max(waited, 1), 30)
+                self._limited_since = self._limited_since or time.monotonic()
+                stalled = time.monotonic() - self._limited_since
+                hint = error.seconds or 0
+                pause = max(hint, 0.05) if hint > 0 else min(max(stalled, 1), 30)
                 waited += pause
-                if waited > self._settings.rate_limit_wait_seconds:
-                    reason = f"{error} Raise the limit with the provider, or judge.rate_limit_wait_seconds."
-                    if self._replies == replies_before:
-                        self._halt(reason)
+                reason = f"{error} Raise the limit with the provider, or judge.rate_limit_wait_seconds."
+                if stalled + pause > patience:
+                    self._halt(reason)
+                if batch.outage or waited > patience:
                     raise CallError(reason) from None
                 self._throttle.slow_down(pause)
 
@@ -190,8 +196,7 @@ class LlmJudge:
             charge(
                 self._spending.priced(read or prompt_estimate, written or len(completion.text) // _CHARACTERS_PER_TOKEN)
             )
-            self._replies += 1
-            self._unanswered.clear()
+            self._forget_troubles()
             self._throttle.speed_up()
         # Ollama cuts a prompt to its window and does not say so. No tokenizer needs less than a token a word.
         if 1000 <= read < 0.9 * len(question.evidence.split()):
@@ -213,9 +218,13 @@ class LlmJudge:
         if len(self._unanswered) >= max(self._settings.concurrency, 3):
             self._halt(reason)
 
+    def _forget_troubles(self) -> None:
+        self._limited_since = None
+        self._unanswered.clear()
+
     def _halt(self, reason: str) -> None:
         """Fail what is left of the batches under way. Later ones try again."""
-        self._unanswered.clear()
+        self._forget_troubles()
         if running := [batch for batch in self._batches if not batch.outage]:
             log.warning("Judging stopped. %s", reason)
             for batch in running:

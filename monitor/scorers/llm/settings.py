@@ -2,10 +2,20 @@
 
 import os
 import re
+from datetime import date
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, JsonValue, SecretStr, StringConstraints, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    SecretStr,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from monitor.domain.metrics import is_built_in
 from monitor.domain.settings import Section
@@ -23,13 +33,15 @@ def _fit_for_a_header(secret: SecretStr) -> SecretStr:
 
 def _api_root(url: str) -> str:
     parts = urlsplit(url.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.strip().isprintable():
         raise ValueError(f"must be an http or https address, such as {OPENAI_URL}")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise ValueError("must hold no password or query; use api_key, headers or azure_api_version")
     return parts.geturl().rstrip("/").removesuffix("/chat/completions")
 
 
+# YAML reads 2024-10-21 as a date.
+ApiVersion = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, date) else value)]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 HeaderValue = Annotated[SecretStr, AfterValidator(_fit_for_a_header)]
 Instruction = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
@@ -64,27 +76,29 @@ class JudgeSettings(Section):
     """The root of the API. Left out, it is OPENAI_BASE_URL or else OpenAI's."""
     api_key: HeaderValue | None = None
     """Left out, OPENAI_API_KEY is used, but only for the address in OPENAI_BASE_URL or, without that, OpenAI's."""
-    azure_api_version: str | None = Field(default=None, min_length=1)
+    azure_api_version: ApiVersion | None = None
     """Set it for Azure OpenAI, with the resource's address as `base_url`."""
-    headers: dict[HeaderName, HeaderValue] = {}
+    headers: dict[HeaderName, HeaderValue] = Field(default={})
     """More request headers, for a gateway or an organization."""
     temperature: float | None = Field(default=0, ge=0, le=2)
     """Null sends none. It is also left out once the server rejects it."""
-    extra_body: dict[str, JsonValue] = {}
+    extra_body: dict[str, JsonValue] = Field(default={})
     """More request fields, such as `reasoning_effort` or `max_completion_tokens`."""
     concurrency: int = Field(default=16, ge=1, le=512)
     """The most calls in flight, over all targets."""
     timeout_seconds: float = Field(default=60, gt=0)
     """The deadline for one whole call."""
     rate_limit_wait_seconds: float = Field(default=300, ge=0)
-    """How long one case may wait out rate limits before it fails."""
+    """How long to wait out rate limits, for one case or with no reply at all, before failing."""
     max_case_characters: int = Field(default=200_000, ge=1)
     """A case whose question, references, answer and passages are longer fails. Nothing is ever cut to fit."""
     prices: Prices | None = None
     """With these, money is reported beside tokens."""
     daily_budget: DailyBudget = DailyBudget.model_construct()
     """No limit by default."""
-    rubrics: dict[Literal["correctness", "faithfulness", "context_relevance", "declined"], Instruction] = {}
+    rubrics: dict[Literal["correctness", "faithfulness", "context_relevance", "declined"], Instruction] = Field(
+        default={}
+    )
     """The team's own rule for a built-in ruling. It is added to ours, and wins where they differ."""
     custom_metrics: dict[str, Instruction] = Field(default={}, max_length=20)
     """A metric's name, and what a good answer does, such as "Every claim has a citation"."""
