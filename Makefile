@@ -49,6 +49,7 @@ $(VENV)/.installed: pyproject.toml $(PINS) | $(BIN)/pip
 	@echo 'Installing into $(VENV); the first time takes a few minutes.'
 	@$(PIP) list --format freeze | grep -Eq '^torch==$(TORCH_VERSION)(\+|$$)' \
 		|| $(PIP) install --quiet --no-deps '$(TORCH)' 2>/dev/null \
-		|| $(PIP) install --no-deps --index-url '$(TORCH_INDEX)' '$(TORCH)'
+		|| $(PIP) install --no-deps --index-url '$(TORCH_INDEX)' '$(TORCH)' \
+		|| { echo 'No CPU build of torch was found. Set TORCH_INDEX to an index that has $(TORCH).' >&2; exit 1; }
 	$(PIP) install -qq --constraint $(PINS) --editable '.[dev]'
 	@touch $@
