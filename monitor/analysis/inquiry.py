@@ -20,7 +20,7 @@ from monitor.analysis.verdict import Verdict
 from monitor.domain.alerts import Finding, Incident, Kind, Status
 from monitor.domain.cases import Case, Slice
 from monitor.domain.runs import Band
-from monitor.domain.sheets import History, ScoreSheet
+from monitor.domain.sheets import History, ScoreSheet, joined
 
 __all__ = ["Conclusion", "Inquiry", "history_start"]
 
@@ -88,14 +88,7 @@ class Inquiry:
 
     def record(self, sheet: ScoreSheet) -> None:
         self._sheets.append(sheet)
-        today = ScoreSheet(
-            at=self._now,
-            cases=np.concatenate([sheet.cases for sheet in self._sheets]),
-            rounds=np.concatenate([sheet.rounds for sheet in self._sheets]),
-            values=np.concatenate([sheet.values for sheet in self._sheets]),
-            answer_prints=np.concatenate([sheet.answer_prints for sheet in self._sheets]),
-        )
-        self._today = self._lay_out([today])
+        self._today = self._lay_out([replace(joined(self._sheets), at=self._now)])
         self._recent = self._earlier + self._today
         self._looks = [
             Look(span, Evidence(baseline, self._recent[-runs:], self._members), self._settings, self._runs_per_day)

@@ -25,3 +25,14 @@ class ScoreSheet:
 
 
 History = Sequence[ScoreSheet]  # oldest first
+
+
+def joined(sheets: Sequence[ScoreSheet]) -> ScoreSheet:
+    """The rounds of one run as one sheet."""
+    return ScoreSheet(
+        at=sheets[0].at,
+        cases=np.concatenate([sheet.cases for sheet in sheets]),
+        rounds=np.concatenate([sheet.rounds for sheet in sheets]),
+        values=np.concatenate([sheet.values for sheet in sheets]),
+        answer_prints=np.concatenate([sheet.answer_prints for sheet in sheets]),
+    )

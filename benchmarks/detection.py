@@ -1,0 +1,228 @@
+"""False alarms and catches in simulated worlds, through the product's own code with default settings.
+
+python -m benchmarks.detection main | others | speed
+"""
+
+import argparse
+import copy
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from benchmarks.worlds import MAIN, OTHERS, QUERY_TYPES, Fault, System, World
+from monitor.analysis.rehearsal import Rehearsal
+from monitor.analysis.settings import DetectionSettings
+from monitor.domain.alerts import Event, Finding
+from monitor.domain.cases import Slice
+
+HEALTHY_DAYS = 45  # before a fault
+ACCEPT_AFTER = timedelta(days=7)  # a false incident left open would hide the next one
+BREAK_5, BREAK_10 = Fault("break", 5), Fault("break", 10)
+BLUR, CREEP, SLICE = Fault("blur", 5), Fault("creep", 10), Fault("slice", 4)
+DAYS_WATCHED = {BREAK_5: 3, BREAK_10: 1, BLUR: 7, CREEP: 30, SLICE: 3}
+ROWS = [
+    ("Break of 5: caught that day", BREAK_5, 1, "90%"),
+    ("Break of 5: within 3 days", BREAK_5, 3, "99%"),
+    ("Break of 10: caught that day", BREAK_10, 1, "99%"),
+    ("Blur of 5: within 7 days", BLUR, 7, "85%"),
+    ("Creep to 10: within 30 days", CREEP, 30, "85%"),
+    ("Slice, break of 4: within 3 days, slice named", SLICE, 3, "90%"),
+]
+
+
+class Monitor:
+    """The product."""
+
+    def __init__(self, system: System) -> None:
+        self.rehearsal = Rehearsal(
+            settings=DetectionSettings(),
+            cases=system.cases,
+            metrics=system.metrics,
+            runs_per_day=system.world.runs_per_day,
+        )
+        self.asks = 0
+
+    def fork(self) -> "Monitor":
+        forked = copy.copy(self)
+        forked.rehearsal = replace(self.rehearsal)
+        return forked
+
+    @property
+    def alerting(self) -> bool:
+        return bool(self.rehearsal.open_incidents)
+
+    def run(self, system: System, now: datetime) -> bool:
+        """Whether an incident opened."""
+        rehearsal = self.rehearsal
+        if len(system.replaced):
+            rehearsal.history = [
+                replace(sheet, values=np.where(np.isin(sheet.cases, system.replaced)[:, None], np.nan, sheet.values))
+                for sheet in rehearsal.history
+            ]
+        if self.alerting and now - rehearsal.open_incidents[0].opened_at > ACCEPT_AFTER:
+            rehearsal.accept()
+        events = rehearsal.run(now, system.answer)
+        self.asks += len(rehearsal.history[-1].cases)
+        return any(event is Event.OPENED for event, _ in events)
+
+    def caught(self, fault: Fault) -> bool:
+        findings: list[Finding] = [incident.finding for incident in self.rehearsal.open_incidents]
+        if fault.kind == "slice":
+            return any(finding.drops[0].slice == Slice("query_type", QUERY_TYPES[0]) for finding in findings)
+        return any(drop.metric == "correctness" for finding in findings for drop in finding.drops)
+
+
+class FixedRule:
+    """The usual rule: the same 100 cases each day, and an alert at a set distance under their 30-day mean."""
+
+    def __init__(self, distance: float) -> None:
+        self.distance, self.asks = distance, 0
+        self.means: deque[np.ndarray] = deque(maxlen=30)
+        self.under = np.zeros(3, dtype=bool)
+
+    def fork(self) -> "FixedRule":
+        return copy.deepcopy(self)
+
+    @property
+    def alerting(self) -> bool:
+        return bool(self.under.any())
+
+    def run(self, system: System, now: datetime) -> bool:
+        means, before = system.answer(np.arange(100))[0].mean(0), self.alerting
+        if self.means:
+            self.under = np.mean(self.means, axis=0) - means > self.distance
+        self.means.append(means)
+        self.asks += 100
+        return self.alerting and not before
+
+    def caught(self, fault: Fault) -> bool:
+        return bool(self.under[0])
+
+
+def watcher(system: System, distance: float | None) -> Monitor | FixedRule:
+    return Monitor(system) if distance is None else FixedRule(distance)
+
+
+@dataclass(frozen=True)
+class Healthy:
+    years: int
+    incidents: int
+    asks_a_run: float
+
+    def __str__(self) -> str:
+        return f"{self.incidents / self.years:.2f} ({self.incidents} in {self.years} years)"
+
+
+def healthy(world: World, years: int, seed: int, distance: float | None = None) -> Healthy:
+    """Each year is a new target, watched from its first run."""
+    incidents = asks = runs = 0
+    for year in range(years):
+        system = System(world, (seed, 0, year))
+        watch = watcher(system, distance)
+        for now in system.days(365):
+            incidents += watch.run(system, now)
+            runs += 1
+        asks += watch.asks
+    return Healthy(years, incidents, asks / runs)
+
+
+def days_to_catch(
+    world: World, watched: dict[Fault, int], trials: int, seed: int, distance: float | None = None
+) -> dict[Fault, np.ndarray]:
+    """For each fault and trial, the day of runs on which it was caught, counting from 1; infinite if it was not."""
+    found: dict[Fault, list[float]] = {fault: [] for fault in watched}
+    for trial in range(trials):
+        system = System(world, (seed, 1, trial))
+        watch = watcher(system, distance)
+        for now in system.days(HEALTHY_DAYS):
+            watch.run(system, now)
+        while watch.alerting:  # an alert that was already open catches nothing
+            for now in system.days(1):
+                watch.run(system, now)
+        for fault, days in watched.items():
+            faulty, forked = copy.deepcopy(system, {id(system.cases): system.cases}), watch.fork()
+            faulty.inject(fault)
+            found[fault].append(next(_catches(faulty, forked, fault, days), np.inf))
+    return {fault: np.array(days) for fault, days in found.items()}
+
+
+def _catches(system: System, watch: Monitor | FixedRule, fault: Fault, days: int) -> Iterator[float]:
+    runs_a_day = system.world.runs_per_day
+    for run, now in zip(range(days * runs_a_day), system.days(1000), strict=False):
+        watch.run(system, now)
+        if watch.caught(fault):
+            yield 1 + run // runs_a_day
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(*cells: str) -> None:
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def main_world(years: int, trials: int, seed: int) -> None:
+    rules = (0.05, 0.09, None)
+    calm = [healthy(MAIN, years, seed, rule) for rule in rules]
+    heading("", "Fixed rule at 0.05", "Fixed rule at 0.09", "rag-monitor", "Goal")
+    row("False incidents a year", *calm, "1 or fewer")
+    row("Asks on a healthy day, mean", *(f"{result.asks_a_run:.0f}" for result in calm), "125 or fewer")
+    found = [days_to_catch(MAIN, DAYS_WATCHED, trials, seed, rule) for rule in rules]
+    for name, fault, days, goal in ROWS:
+        shares = [f"{np.mean(result[fault] <= days):.1%}" for result in found]
+        row(name, *(["", "", shares[2]] if fault is SLICE else shares), goal)
+
+
+def other_worlds(years: int, trials: int, seed: int, only: Sequence[str]) -> None:
+    heading("World", "False incidents a year", "Asks a run", "Break of 5, that day", "Break of 10, that day", "Trials")
+    for number, (name, world) in enumerate(OTHERS.items()):
+        if only and not any(word in name for word in only):
+            continue
+        thrift = min(world.runs_per_day, 6)  # an hourly year takes as long as dozens of daily ones
+        calm = healthy(world, max(years // thrift, 1), seed + 1 + number)
+        found = days_to_catch(world, {BREAK_5: 1, BREAK_10: 1}, trials // thrift, seed + 1 + number)
+        shares = (f"{np.mean(days <= 1):.0%}" for days in found.values())
+        row(name, calm, f"{calm.asks_a_run:.0f}", *shares, trials // thrift)
+
+
+def speed(seed: int) -> None:
+    heading("Cases", "Asked a run", "Metrics", "Runs of history", "Healthy run", "Run with a break of 10")
+    for sample_size, runs_per_day, days in ((100, 1, 30), (2000, 1, 30), (2000, 1, 60), (100, 24, 30)):
+        system = System(World(cases=2000, correlated=True, runs_per_day=runs_per_day), seed)
+        watch = Monitor(system).rehearsal
+        watch.settings, watch.cases = DetectionSettings(sample_size=sample_size), list(system.cases)
+        for now in system.days(days):
+            watch.run(now, system.answer)
+        seconds = []
+        for _ in range(2):
+            began = time.process_time()
+            watch.inquire(now + timedelta(days=1), system.answer)[0].conclude()
+            seconds.append(f"{time.process_time() - began:.3f} s")
+            system.inject(BREAK_10)
+        row(2000, sample_size, len(system.metrics), len(watch.history), *seconds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=["main", "others", "speed"])
+    parser.add_argument("--years", type=int, help="healthy target-years: 200 for main, 30 for each other world")
+    parser.add_argument("--trials", type=int, help="of each fault: 1000 for main, 100 for each other world")
+    parser.add_argument("--seed", type=int, default=7000, help="the method was tuned on seeds under 1000")
+    parser.add_argument("--only", nargs="*", default=[], help="other worlds whose names contain one of these")
+    options = parser.parse_args()
+    if options.table == "main":
+        main_world(options.years or 200, options.trials or 1000, options.seed)
+    elif options.table == "others":
+        other_worlds(options.years or 30, options.trials or 100, options.seed, options.only)
+    else:
+        speed(options.seed)
+
+
+if __name__ == "__main__":
+    main()
