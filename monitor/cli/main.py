@@ -6,6 +6,7 @@ import typer
 
 from monitor.cli import demo
 from monitor.cli.dataset import app as dataset_app
+from monitor.cli.init import init
 from monitor.cli.terminal import err, plain
 from monitor.domain.errors import InputError, MeasurementError
 
@@ -18,6 +19,7 @@ def _root() -> None:
     """Notice when a RAG system gets worse, and say why."""
 
 
+app.command()(init)
 app.add_typer(dataset_app, name="dataset")
 
 

@@ -5,21 +5,22 @@ import json
 import random
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Self, TypeVar
 
 import httpx
 
-from monitor.domain.answers import Answer, Reply, Unanswered
+from monitor.domain.answers import Reply, Unanswered
 from monitor.domain.cases import Case
 from monitor.endpoints import faults, replies
 from monitor.endpoints.connections import Connections
 from monitor.endpoints.faults import Fault
 from monitor.endpoints.limits import Outage, Pace
-from monitor.endpoints.mapping import Reading
+from monitor.endpoints.mapping import read_answer
 from monitor.endpoints.oauth import Tokens, basic
 from monitor.endpoints.redaction import Redactor
 from monitor.endpoints.settings import EndpointSettings
-from monitor.endpoints.template import fill, fill_escaped, values_for
+from monitor.endpoints.template import fill, fill_escaped, storable, values_for
 
 PROBE_HEADER = "X-RAG-Monitor"
 _ACCEPT = {"none": "application/json, */*;q=0.1", "sse": "text/event-stream", "ndjson": "application/x-ndjson, */*"}
@@ -55,7 +56,7 @@ class HttpEndpoint:
             if verdict := self._outage.verdict:
                 return verdict
             try:
-                answer = await self.call(case, self._read)
+                answer = await self.call(case, partial(read_answer, self._settings, self.redactor.mask))
             except Fault as fault:
                 reply = Unanswered(self.redactor.reason(fault, case.question))
                 self._outage.failed(reply, silent=fault.silent)
@@ -119,31 +120,20 @@ class HttpEndpoint:
         url = httpx.URL(fill_escaped(settings.url.get_secret_value(), values))
         body, content = fill(settings.body, values), None
         headers = {"user-agent": "rag-monitor", PROBE_HEADER.lower(): "probe", "accept": _ACCEPT[settings.stream]}
+        headers["accept-encoding"] = "identity"  # Compression holds back the frames of a stream.
         if url.userinfo:
             headers["authorization"] = basic(url.username, url.password)
             self.redactor.add(headers["authorization"])
         if body is not None and settings.method == "GET":
-            url = url.copy_merge_params({k: v if isinstance(v, str) else json.dumps(v) for k, v in body.items()})
+            query = {
+                name: storable(value) if isinstance(value, str) else json.dumps(value) for name, value in body.items()
+            }
+            url = url.copy_merge_params(query)
         elif body is not None:
             headers["content-type"], content = "application/json", json.dumps(body)
         for name, value in settings.headers.items():
             headers[name.lower()] = fill_escaped(value.get_secret_value(), values)
         return httpx.Request(settings.method, url, headers=httpx.Headers(headers, encoding="utf-8"), content=content)
-
-    async def _read(self, response: httpx.Response, started: float) -> Answer:
-        settings, reading, kind = self._settings, Reading(self._settings), replies.media_type(response)
-        # A service that cannot stream may answer in one piece, and a sign-in page always does.
-        whole = settings.stream == "sse" and kind in ("application/json", "text/html")
-        if settings.stream == "none" or whole:
-            reading.take_whole(await replies.text_of(response, settings.max_reply_megabytes))
-        else:
-            split = replies.sse_frames if settings.stream == "sse" else replies.ndjson_frames
-            async for frame in split(replies.chunks_of(response, settings.max_reply_megabytes)):
-                reading.take_frame(frame, time.monotonic() - started)
-                if reading.closed:
-                    break
-        version = response.headers.get(settings.version_header) if settings.version_header else None
-        return reading.answer(seconds=time.monotonic() - started, header_version=version, mask=self.redactor.mask)
 
 
 def _redirected(request: httpx.Request, response: httpx.Response) -> httpx.Request:

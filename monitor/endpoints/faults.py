@@ -2,7 +2,9 @@
 
 import socket
 import ssl
+import time
 from collections.abc import Iterator
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
@@ -44,15 +46,23 @@ class Fault(Exception):
 
 def from_status(response: httpx.Response, said: Any) -> Fault:
     status = response.status_code
-    wait = response.headers.get("retry-after", "")
     return Fault(
         f"The endpoint answered HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip(),
         _ADVICE.get(status, "see the service's logs"),
         said=said,
         status=status,
         passing=status in _PASSING_STATUSES,
-        retry_after=float(wait) if wait.replace(".", "", 1).isdecimal() else None,
+        retry_after=_seconds_until(response.headers.get("retry-after", "")),
     )
+
+
+def _seconds_until(retry_after: str) -> float | None:
+    if retry_after.replace(".", "", 1).isdecimal():
+        return float(retry_after)
+    try:
+        return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
 
 
 def from_transport(error: Exception, *, who: str = "the endpoint", key: str = "endpoint.url") -> Fault:
@@ -76,7 +86,9 @@ def from_transport(error: Exception, *, who: str = "the endpoint", key: str = "e
             return Fault(f"The reply of {who} could not be decompressed", "see the service's logs")
         case httpx.LocalProtocolError() | httpx.InvalidURL() | httpx.UnsupportedProtocol() | UnicodeError():
             return Fault(f"The request to {who} could not be written", f"check {key} and endpoint.headers")
-    return Fault(f"The connection to {who} broke before the reply was complete", "see the service's logs", passing=True)
+    # Under TLS 1.3 a server that misses a client certificate just hangs up.
+    advice = "see the service's logs, or set endpoint.client_cert if it needs one"
+    return Fault(f"The connection to {who} broke before the reply was complete", advice, passing=True)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -1,59 +1,102 @@
 """Putting an answer together from the frames of a reply."""
 
-import re
+import asyncio
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+import httpx
+
 from monitor.domain.answers import Answer
+from monitor.endpoints import replies
 from monitor.endpoints.faults import Fault
 from monitor.endpoints.paths import is_true, search
-from monitor.endpoints.replies import Frame, parse_json, refuse_web_page
+from monitor.endpoints.replies import Frame, json_or_text, parse_json, refuse_web_page
 from monitor.endpoints.settings import EndpointSettings
 from monitor.endpoints.template import storable
 
-_THINKING = re.compile(r"<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _KEEP_ALIVE = frozenset({"ping", "keepalive", "keep-alive", "heartbeat"})
 _VERSION_LENGTH = 200
+_LINGER_SECONDS = 1
 
 
-class Reading:
+async def read_answer(
+    settings: EndpointSettings, mask: Callable[[str], str], response: httpx.Response, started: float
+) -> Answer:
+    reading, kind = _Reading(settings), replies.media_type(response)
+    # A service that cannot stream may answer in one piece, and a sign-in page always does.
+    if settings.stream == "none" or (settings.stream == "sse" and kind in ("application/json", "text/html")):
+        reading.take_whole(await replies.text_of(response, settings.max_reply_megabytes), kind)
+        seconds = time.monotonic() - started
+    else:
+        seconds = await _read_stream(settings, reading, response, started)
+    version = response.headers.get(settings.version_header) if settings.version_header else None
+    return reading.answer(seconds, version, mask)
+
+
+async def _read_stream(
+    settings: EndpointSettings, reading: "_Reading", response: httpx.Response, started: float
+) -> float:
+    split = replies.sse_frames if settings.stream == "sse" else replies.ndjson_frames
+    ended_after = None
+    with suppress(TimeoutError):
+        async with asyncio.timeout(None) as linger:
+            async for frame in split(replies.chunks_of(response, settings.max_reply_megabytes)):
+                seconds = time.monotonic() - started
+                if settings.end_marker and settings.end_marker in (frame.data.strip(), frame.event):
+                    reading.take_last(frame)
+                    return seconds
+                reading.take_frame(frame, seconds)
+                if reading.ended and ended_after is None:
+                    # Passages or an error may still follow, but a service that never closes must not hold us.
+                    ended_after = seconds
+                    linger.reschedule(asyncio.get_running_loop().time() + _LINGER_SECONDS)
+    if ended_after is None and (settings.end_marker or settings.end_when):
+        advice = "see the service's logs, and the timeouts of any proxy before it"
+        raise Fault("The stream was cut short before its end marker", advice, passing=True)
+    return time.monotonic() - started if ended_after is None else ended_after
+
+
+class _Reading:
     """One reply, read as its frames arrive."""
 
     def __init__(self, settings: EndpointSettings) -> None:
         self._settings = settings
-        self._pieces: list[str] | None = None
+        self._pieces: list[str] = []
+        self._length = 0
+        self._kind: object = None
         self._contexts: list[str] | None = None
         self._document_ids: list[str] | None = None
         self._version: str | None = None
         self._first_token: float | None = None
-        self._complete = not (settings.end_marker or settings.end_when)
-        self.closed = False
-        """The end marker came, so nothing more need be read."""
+        self.ended = False
 
-    def take_whole(self, text: str) -> None:
+    def take_whole(self, text: str, media_type: str) -> None:
         refuse_web_page(text)
-        self._complete = True
-        if self._settings.answer is None:
+        if self._settings.answer is None and media_type != "application/json":
             self._pieces = [text]
             return
         try:
-            self._take(parse_json(text))
+            document = parse_json(text)
         except ValueError:
-            if re.match(r"\s*(data:|event:|id:|:|\{.*\}\r?\n\{)", text):
-                raise Fault("The reply is a stream", "set endpoint.stream to sse or ndjson") from None
+            if (stream := replies.stream_in(text)) not in ("none", self._settings.stream):
+                raise Fault("The reply is a stream", f"set endpoint.stream to {stream}") from None
             advice = "check endpoint.url, or set endpoint.answer to null if it answers in plain text"
             raise Fault("The reply is not JSON" if text.strip() else "The reply is empty", advice) from None
+        self._take_details(document)
+        self._add(as_text(search(self._settings.answer or "@", document)), None, None)
 
     def take_frame(self, frame: Frame, seconds: float) -> None:
-        marker = self._settings.end_marker
+        settings = self._settings
         if frame.event == "error":
-            raise _reported(_json_or_text(frame.data))
-        if marker and marker in (frame.data.strip(), frame.event):
-            self._complete = self.closed = True
-        elif frame.data in ("", "[DONE]") or frame.event in _KEEP_ALIVE:
+            raise _reported(json_or_text(frame.data))
+        if frame.data in ("", "[DONE]") or frame.event in _KEEP_ALIVE:
             return
-        elif self._settings.answer is None:
-            self._add(frame.data, seconds)
+        if settings.answer_event not in (None, frame.event):
+            self._take_details(json_or_text(frame.data))
+        elif settings.answer is None:
+            self._add(frame.data, None, seconds)
         else:
             try:
                 document = parse_json(frame.data)
@@ -61,41 +104,42 @@ class Reading:
                 refuse_web_page(frame.data)
                 advice = "see the service's logs, or check endpoint.stream, endpoint.answer and endpoint.end_marker"
                 raise Fault("A frame of the stream is cut short or not JSON", advice) from None
-            self._take(document, seconds)
+            self._take_details(document)
+            piece = as_text(search(settings.answer, document))
+            if piece and is_true(search(settings.replace_when, document)):
+                self._pieces, self._length = [], 0
+            self._add(piece, (frame.event, kind_of(document)), seconds)
 
-    def _take(self, document: Any, seconds: float | None = None) -> None:
+    def take_last(self, frame: Frame) -> None:
+        self._take_details(json_or_text(frame.data))
+
+    def _take_details(self, document: Any) -> None:
         settings = self._settings
         if error := search(settings.error, document):
             raise _reported(error)
-        if (piece := as_text(search(settings.answer, document))) is not None:
-            if is_true(search(settings.replace_when, document)):
-                self._pieces = []
-            self._add(piece, seconds)
         self._contexts = _merged(self._contexts, as_texts(search(settings.contexts, document)))
         self._document_ids = _merged(self._document_ids, as_texts(search(settings.document_ids, document)))
         self._version = as_text(search(settings.version, document)) or self._version
-        self._complete = self._complete or is_true(search(settings.end_when, document))
+        self.ended = self.ended or is_true(search(settings.end_when, document))
 
-    def _add(self, piece: str, seconds: float | None) -> None:
-        if self._pieces is None:
-            self._pieces = []
+    def _add(self, piece: str | None, kind: object, seconds: float | None) -> None:
+        # Some services close with a frame of another kind that repeats the whole answer.
+        if piece is None or (kind != self._kind and len(piece) == self._length > 0 and piece == "".join(self._pieces)):
+            return
         self._pieces.append(piece)
+        self._length, self._kind = self._length + len(piece), kind
         if piece and self._first_token is None:
             self._first_token = seconds
 
-    def answer(self, *, seconds: float, header_version: str | None, mask: Callable[[str], str]) -> Answer:
-        if not self._complete:
-            advice = "see the service's logs, and the timeouts of any proxy before it"
-            raise Fault("The stream was cut short before its end marker", advice, passing=True)
-        if self._pieces is None:
-            advice = "mend that mapping, or see the service's logs; `rag-monitor init` can find it"
-            raise Fault(f"The reply has no text at endpoint.answer ({self._settings.answer})", advice)
+    def answer(self, seconds: float, header_version: str | None, mask: Callable[[str], str]) -> Answer:
+        if not self._pieces:
+            advice = "see the service's logs, or mend that mapping; `rag-monitor init` can find it"
+            raise Fault("The reply has no text where endpoint.answer points", advice)
 
         def clean(texts: list[str] | None) -> tuple[str, ...] | None:
             return None if texts is None else tuple(mask(storable(text)) for text in texts)
 
-        # Some chat templates open the block in the prompt, so that only its end is in the answer.
-        text = _THINKING.sub("", mask(storable("".join(self._pieces)))).rpartition("</think>")[2]
+        text = without_thinking(mask(storable("".join(self._pieces))))
         version = self._version or header_version
         return Answer(
             text=(self._settings.remove.sub("", text) if self._settings.remove else text).strip(),
@@ -107,10 +151,23 @@ class Reading:
         )
 
 
+def kind_of(document: Any) -> tuple[str, str] | None:
+    """The field by which a frame says what it is, and its value."""
+    fields = ("event", "type") if isinstance(document, dict) else ()
+    return next(((field, document[field]) for field in fields if isinstance(document.get(field), str)), None)
+
+
+def without_thinking(text: str) -> str:
+    *closed, rest = text.split("</think>")
+    # A block with no opening tag was opened by the prompt; one that never closes ran out of tokens.
+    kept = "".join(part.partition("<think>")[0] for part in closed if "<think>" in part) + rest
+    return "" if kept.lstrip().startswith("<think>") else kept
+
+
 def as_text(value: Any) -> str | None:
     if isinstance(value, str):
         return value
-    if isinstance(value, bool) or not isinstance(value, int | float):
+    if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
         return None
     return str(value).removesuffix(".0")
 
@@ -132,16 +189,9 @@ def _merged(known: list[str] | None, found: list[str] | None) -> list[str] | Non
         return known if found is None else found
     if len(found) >= len(known) and found[: len(known)] == known:
         return found
-    if known[-len(found) :] != found:
+    if found and known[-len(found) :] != found:
         known += found
     return known
-
-
-def _json_or_text(data: str) -> Any:
-    try:
-        return parse_json(data)
-    except ValueError:
-        return data
 
 
 def _reported(error: Any) -> Fault:

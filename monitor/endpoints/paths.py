@@ -12,7 +12,7 @@ from jmespath import functions
 from jmespath.exceptions import JMESPathError
 from jmespath.visitor import Options, TreeInterpreter
 
-Node = dict[str, Any]
+Node = Any  # jmespath does not export the type of its syntax tree.
 
 
 class _Functions(functions.Functions):
@@ -52,9 +52,12 @@ def parse(expression: str) -> Node:
     """Raises ValueError for anything that could never be evaluated."""
     try:
         tree: Node = jmespath.compile(expression).parsed
+        calls = list(_calls(tree))
     except JMESPathError as error:
         raise ValueError(f"not valid JMESPath: {' '.join(str(error).rstrip(' ^').split())}") from None
-    for call in _calls(tree):
+    except RecursionError:
+        raise ValueError("not valid JMESPath: it is nested too deeply") from None
+    for call in calls:
         function = _Functions.FUNCTION_TABLE.get(call["value"])
         if function is None:
             raise ValueError(f"not valid JMESPath: there is no function {call['value']}()")

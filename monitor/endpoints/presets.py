@@ -21,6 +21,8 @@ PresetName = Literal[
 class Preset(NamedTuple):
     path: str
     """A regular expression for the service's usual URL path, by which `init` knows what to try first."""
+    signature: str
+    """JMESPath that is true of a reply or frame of this service, by which `init` recognises it."""
     blocking: dict[str, Any]
     streaming: dict[str, Any]
     """What differs from `blocking` when `stream` is set."""
@@ -62,6 +64,7 @@ _AZURE_POINTS = "not_null(context, choices[0].context) | not_null(data_points.te
 PRESETS: dict[PresetName, Preset] = {
     "openai-chat": Preset(
         r"/chat/completions$",
+        "choices[0].message || choices[0].delta",
         {
             **_CHAT,
             "contexts": f"{_CITED}.content",
@@ -75,11 +78,12 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "openai-responses": Preset(
         r"/responses$",
+        "not_null(response, @).object=='response'",
         {
             "body": _RESPONSES_BODY,
             "answer": "join('', output[?type=='message'].content[].not_null(text, refusal) || `null`)",
             "contexts": f"{_SEARCHED}.text",
-            "document_ids": f"{_SEARCHED}.not_null(filename, file_id)",
+            "document_ids": f"{_SEARCHED}.not_null(file_id, filename)",
             "version": "not_null(response, @).model",
             "error": "(type=='error' && @) || (not_null(response, @) | error || incomplete_details.reason)",
         },
@@ -91,17 +95,19 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "open-webui": Preset(
         r"/api/chat/completions$",
+        "sources[0].document && sources[0].metadata",
         {
             **_CHAT,
             # It leaves `sources` out when it found nothing.
             "contexts": "not_null(sources, `[]`)[].document[]",
-            "document_ids": "not_null(sources, `[]`)[].metadata[].not_null(name, file_id, source)",
-            "remove": r" ?\[\d{1,2}\]",
+            "document_ids": "not_null(sources, `[]`)[].metadata[].not_null(file_id, name, source)",
+            "remove": r"( |(?<=[.\]]))\[\d{1,2}\]",
         },
         _CHAT_STREAM,
     ),
     "langserve": Preset(
         r"/(invoke|stream)$",
+        "(output!=`null` && metadata.run_id) || (run_id && length(@)==`1`)",
         {
             "body": {"input": "{{question}}"},
             "answer": "output | not_null(answer.content, answer, result, output, content, @)",
@@ -117,6 +123,7 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "hayhooks": Preset(
         r"/run$",
+        "result && length(@)==`1`",
         {
             "body": {"query": "{{question}}"},
             "answer": "result | not_null(answer, answer_builder.answers[0].data, llm.replies[0], @)",
@@ -127,11 +134,12 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "dify": Preset(
         r"/chat-messages$",
+        "event && message_id",
         {
             "body": {**_DIFY_BODY, "response_mode": "blocking"},
             "answer": "answer",
             "contexts": "metadata.retriever_resources[].content",
-            "document_ids": "metadata.retriever_resources[].not_null(document_name, document_id)",
+            "document_ids": "metadata.retriever_resources[].not_null(document_id, document_name)",
         },
         {
             "body": {**_DIFY_BODY, "response_mode": "streaming"},
@@ -143,11 +151,12 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "ragflow": Preset(
         r"/api/v1/(chat|chats/[^/]+)/completions$",
+        "code==`0` && data.reference!=`null`",
         {
             "body": {"question": "{{question}}", "stream": False},
             "answer": "data.answer",
             "contexts": f"{_RAGFLOW_CHUNKS}.content",
-            "document_ids": f"{_RAGFLOW_CHUNKS}.not_null(document_name, document_id)",
+            "document_ids": f"{_RAGFLOW_CHUNKS}.not_null(document_id, document_name)",
             "error": "(code && code != `0` && @) || (contains(data.answer || '', '**ERROR**') && data.answer)",
             "remove": r" ?\[ID: ?\d+\]",
         },
@@ -159,6 +168,7 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "anythingllm": Preset(
         r"/workspace/[^/]+/(stream-)?chat$",
+        "textResponse!=`null`",
         {
             # Without a session of its own, each question would be answered in the light of the last twenty.
             "body": {"message": "{{question}}", "mode": "query", "sessionId": "{{nonce}}"},
@@ -171,6 +181,7 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "flowise": Preset(
         r"/prediction/[^/]+$",
+        "chatMessageId || data.chatMessageId",
         {
             "body": {"question": "{{question}}", "streaming": False},
             "answer": "text",
@@ -186,12 +197,13 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "azure-search-demo": Preset(
         r"/chat(/stream)?$",
+        "not_null(context, choices[0].context).data_points!=`null`",
         {
             "body": {"messages": "{{messages}}"},
             "answer": "not_null(message.content, output_text, choices[0].message.content)",
             "contexts": _AZURE_POINTS,
             "document_ids": f"{_AZURE_POINTS}.before(@, ': ')",
-            "remove": r" ?\[[^\[\]\n]{1,200}\.\w{2,5}(#page=\d+)?\]",
+            "remove": r" ?\[[^\[\]\n]{1,200}\.\w{2,5}(#page=\d+)?\](?!\()",
         },
         {"answer": _first("delta.content", _when("type=='response.output_text.delta'", "delta"))},
     ),
@@ -203,7 +215,7 @@ def with_preset(written: dict[str, Any]) -> dict[str, Any]:
     name = written.get("preset")
     if not isinstance(name, str) or name not in PRESETS:
         return written
-    preset = PRESETS[name]  # type: ignore[index]
+    preset = PRESETS[name]
     defaults = preset.blocking | (preset.streaming if written.get("stream", "none") != "none" else {})
     body = written.get("body")
     if not isinstance(body, dict):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import httpx
 from httpx_sse import EventSource
@@ -12,7 +12,9 @@ from httpx_sse import EventSource
 from monitor.endpoints.faults import Fault
 
 MAX_NESTING = 64
-_HTML = re.compile(r"\s*<(!doctype html|html|head|body)", re.IGNORECASE)
+_HTML = re.compile(
+    r"\s*(<!--.{0,1000}?-->\s*)?<(!doctype html|html|head|body|meta|script|form|title)", re.IGNORECASE | re.DOTALL
+)
 
 
 class Frame(NamedTuple):
@@ -32,17 +34,27 @@ def parse_json(text: str) -> Any:
     except RecursionError:
         raise too_deep from None
     if text.count("{") + text.count("[") > MAX_NESTING:
-        level = [document]
+        level = [document] if isinstance(document, dict | list) else []
         for _ in range(MAX_NESTING):
-            children = (item.values() if isinstance(item, dict) else item for item in level)
-            level = [child for group in children if not isinstance(group, str) for child in group if _nests(child)]
+            groups = (item.values() if isinstance(item, dict) else item for item in level)
+            level = [child for group in groups for child in group if isinstance(child, dict | list)]
         if level:
             raise too_deep
     return document
 
 
-def _nests(value: Any) -> bool:
-    return isinstance(value, dict | list)
+def json_or_text(text: str) -> Any:
+    try:
+        return parse_json(text)
+    except ValueError:
+        return text
+
+
+def stream_in(text: str) -> Literal["none", "sse", "ndjson"]:
+    """The kind of stream that a reply begins like."""
+    if re.match(r"\s*(data|event|id|retry|message|):", text):
+        return "sse"
+    return "ndjson" if re.match(r"\s*\{.*\}\s*\n\{", text[:1_000_000]) else "none"
 
 
 def refuse_web_page(text: str) -> None:
@@ -52,6 +64,9 @@ def refuse_web_page(text: str) -> None:
 
 
 async def chunks_of(response: httpx.Response, megabytes: float) -> AsyncIterator[bytes]:
+    # We ask for no compression. gzip swells a chunk at most a thousandfold; other encodings have no such bound.
+    if response.headers.get("content-encoding", "").lower() not in ("", "identity", "utf-8", "gzip", "deflate"):
+        raise Fault("The reply is compressed in a way that was not asked for", "have the service send gzip or none")
     size = 0
     async for chunk in response.aiter_bytes():
         size += len(chunk)
@@ -70,9 +85,7 @@ async def complaint_in(response: httpx.Response) -> Any:
     """What an error reply says, if that is JSON or plain text."""
     with suppress(Fault, httpx.HTTPError):
         text = await text_of(response, 1)
-        with suppress(ValueError):
-            return parse_json(text)
-        return None if text.lstrip().startswith("<") else text
+        return None if text.lstrip().startswith("<") else json_or_text(text)
     return None
 
 

@@ -12,7 +12,15 @@ from monitor.endpoints import paths
 from monitor.endpoints.presets import PresetName, with_preset
 from monitor.endpoints.template import CARRY_THE_QUESTION, PLACEHOLDERS, placeholders_in, strings_in
 
+SECRET_NAME = re.compile(
+    r"(auth(orization)?|(api|access|secret|subscription|functions)[-_]?key|token|secret|passw(or)?d|credentials?|jwt"
+    r"|signature|^(key|code|sig))$",
+    re.IGNORECASE,
+)
+"""Matches a header or query parameter, or a key of the body after a dot, that surely holds a credential."""
+
 _PORTS = {"http": 80, "https": 443}
+_DEFAULT_BODY: JsonValue = {"question": "{{question}}"}
 
 
 def origin_of(url: str) -> tuple[str, str, int]:
@@ -46,6 +54,10 @@ def _one_line(value: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def _always_or_never(value: object) -> object:
+    return ("`true`" if value else None) if isinstance(value, bool) else value
+
+
 def _jmespath(expression: str) -> str:
     paths.parse(expression)
     return expression
@@ -53,7 +65,9 @@ def _jmespath(expression: str) -> str:
 
 WebAddress = Annotated[SecretStr, AfterValidator(_web_address)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
-HeaderValue = Annotated[SecretStr, BeforeValidator(_header_text), AfterValidator(_one_line)]
+HeaderValue = Annotated[
+    SecretStr, BeforeValidator(_header_text, json_schema_input_type=str | float | bool), AfterValidator(_one_line)
+]
 JmesPath = Annotated[str, Field(max_length=2000), AfterValidator(_jmespath)]
 
 
@@ -81,7 +95,7 @@ class EndpointSettings(Section):
     """With GET, the keys of `body` are sent in the query."""
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
     """Sent with each request. Values are treated as secrets."""
-    body: JsonValue = Field(default={"question": "{{question}}"}, repr=False)
+    body: JsonValue = Field(default=_DEFAULT_BODY, repr=False)
     """JSON with placeholders: {{question}}, {{messages}}, {{history}}, {{case_id}}, {{nonce}}. Adds to a preset's."""
     answer: JmesPath | None = "answer"
     """JMESPath of the answer, or of each frame's piece of it. null takes the reply as plain text."""
@@ -93,18 +107,22 @@ class EndpointSettings(Section):
     """JMESPath of the version that the system reports. Alerts say when it changed."""
     version_header: HeaderName | None = None
     """A response header that holds that version."""
-    error: JmesPath | None = "error"
+    error: JmesPath | None = "error || ((success==`false` || status=='error') && @)"
     """JMESPath of an error inside a successful reply. If it finds anything, the case is unanswered."""
     remove: re.Pattern[str] | None = None
     """A regular expression for text to take out of answers, such as citation marks."""
     stream: Literal["none", "sse", "ndjson"] = "none"
     """How the reply is streamed."""
+    answer_event: str | None = None
+    """The name of the server-sent events that hold the answer, where others hold passages or progress."""
     end_marker: str | None = None
     """The data or event name that ends a stream, such as [DONE]. A stream that closes before its end is unanswered."""
     end_when: JmesPath | None = None
     """JMESPath that is true of a frame that completes the answer."""
-    replace_when: JmesPath | None = None
-    """JMESPath that is true of a frame that holds the whole answer so far, not a piece."""
+    replace_when: Annotated[
+        JmesPath | None, BeforeValidator(_always_or_never, json_schema_input_type=str | bool | None)
+    ] = None
+    """JMESPath that is true of a frame that holds the whole answer so far, not a piece; true if every frame does."""
     concurrency: int = Field(default=8, ge=1, le=256)
     """Questions in flight at once."""
     requests_per_second: float | None = Field(default=None, ge=0.001)
@@ -159,8 +177,8 @@ class EndpointSettings(Section):
             raise ValueError("client_key needs client_cert")
         if self.oauth and "authorization" in map(str.lower, self.headers):
             raise ValueError("oauth sets the Authorization header; remove one of the two")
-        if self.stream == "none" and (self.end_marker or self.end_when or self.replace_when):
-            raise ValueError("end_marker, end_when and replace_when need stream: sse or ndjson")
+        if self.stream == "none" and (self.answer_event or self.end_marker or self.end_when or self.replace_when):
+            raise ValueError("answer_event, end_marker, end_when and replace_when need stream: sse or ndjson")
         return self
 
     def _asks(self, url: str) -> bool:
@@ -172,7 +190,7 @@ class EndpointSettings(Section):
         return without_secrets(self.url.get_secret_value())
 
     def aimed_at(self, url: str, *, keep_credentials: bool) -> Self:
-        """These settings for a candidate. Another origin gets the headers, OAuth and certificate only if asked."""
+        """These settings for a candidate. Another origin gets the headers and other credentials only if asked."""
         try:
             elsewhere = origin_of(url) != origin_of(self.url.get_secret_value())
             self._knows_every_placeholder(url)
@@ -183,7 +201,19 @@ class EndpointSettings(Section):
         update: dict[str, Any] = {"url": SecretStr(url)}
         if elsewhere and not keep_credentials:
             update |= {"headers": {}, "oauth": None, "client_cert": None, "client_key": None}
+            update["body"] = _without_credentials(self.body)
         return self.model_copy(update=update)
+
+
+def _without_credentials(body: JsonValue) -> JsonValue:
+    if isinstance(body, list):
+        return [_without_credentials(item) for item in body]
+    if not isinstance(body, dict):
+        return body
+    secret = {key for key, value in body.items() if SECRET_NAME.search(f".{key}") and isinstance(value, str | dict)}
+    return {
+        key: _without_credentials(value) for key, value in body.items() if key not in secret or placeholders_in(value)
+    }
 
 
 def _revealed(value: Any) -> Any:

@@ -40,6 +40,10 @@ def placeholders_in(template: Any) -> set[str]:
     return {name for _, text in strings_in(template) for name in _PLACEHOLDER.findall(text)}
 
 
+def literal_parts(text: str) -> list[str]:
+    return _PLACEHOLDER.split(text)[::2]
+
+
 def values_for(case: Case) -> Values:
     history = [{"role": turn.role, "content": turn.content} for turn in case.history]
     return {

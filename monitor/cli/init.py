@@ -1,0 +1,193 @@
+"""`init`: from a URL to a configuration that runs."""
+
+import json
+import os
+import re
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
+from monitor.cli.terminal import out, plain, print_json, table
+from monitor.domain.errors import InputError
+
+if TYPE_CHECKING:
+    from monitor.domain.cases import Case
+    from monitor.endpoints.discovery.probe import Finding
+    from monitor.endpoints.settings import EndpointSettings
+
+_ANY_QUESTION = "What topics can you answer questions about?"
+_EVAL_SUFFIXES = (".jsonl", ".json", ".yaml", ".yml", ".csv", ".tsv", ".xlsx")
+_EVAL_NAME = re.compile(r"eval|golden|question|case|test.?set|(?<![a-z])qa", re.IGNORECASE)
+_FILES_TRIED = 20
+
+
+def init(
+    url: Annotated[str, typer.Argument(metavar="URL", help="Where the RAG system takes a question.")],
+    header: Annotated[
+        list[str] | None, typer.Option("--header", "-H", metavar="'NAME: VALUE'", help="A header to send; repeatable.")
+    ] = None,
+    dataset: Annotated[Path | None, typer.Option(metavar="FILE", help="The eval set.")] = None,
+    target: Annotated[str, typer.Option(metavar="NAME", help="What to call this RAG system.")] = "rag",
+    preset: Annotated[str | None, typer.Option(metavar="NAME", help="The kind of service, if you know it.")] = None,
+    question: Annotated[str | None, typer.Option(metavar="TEXT", help="A question that it can answer.")] = None,
+    body: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Fields to add to the request, or all of it.")
+    ] = None,
+    ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="A private CA's certificate.")] = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    force: Annotated[bool, typer.Option("--force", help="Replace the configuration file if it exists.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Ask an endpoint one question, work out the mapping, and write a commented configuration."""
+    import asyncio
+
+    from monitor.config import _expanded
+    from monitor.datasets.load import load_eval_set
+    from monitor.endpoints.discovery import draft
+    from monitor.endpoints.discovery.probe import discover, with_query
+    from monitor.endpoints.discovery.secrets import Variables, literally
+
+    if os.path.lexists(config) and not force:
+        raise InputError(f"{config} exists. Name another file with --config, or replace it with --force.")
+    folder = config.parent
+    dataset, cases = (dataset, load_eval_set(dataset).cases) if dataset else _eval_set_in(folder)
+    answerable = (case.question for case in cases if not case.should_decline and not case.history)
+    question = (question or "").strip() or next(answerable, _ANY_QUESTION)
+
+    headers, extra = _headers(header or []), _body(body)
+    typed = {"url": url, "headers": headers, "preset": preset, "body": extra, "ca_file": ca_file and str(ca_file)}
+    given = cast("dict[str, Any]", _expanded({key: value for key, value in typed.items() if value}, (), folder, []))
+    settings = _validated(given, target)
+    expected_ids = {document for case in cases for document in case.relevant_document_ids}
+    finding = asyncio.run(
+        discover(given | {"url": settings.url.get_secret_value()}, question, expected_ids=expected_ids)
+    )
+
+    variables, keys = Variables(), literally(finding.keys)
+    endpoint: dict[str, Any] = {"url": with_query(variables.in_url(url.strip()), keys.pop("query", {})), **keys}
+    if headers:
+        endpoint["headers"] = variables.in_headers(headers)
+    if extra:
+        endpoint["body"] = endpoint["body"] | variables.in_body(extra)
+    if ca_file:
+        endpoint["ca_file"] = _path_from(folder, ca_file)
+
+    notes = list(finding.notes)
+    if dataset is None:
+        names = (folder / f"eval{f'-{number}' if number > 1 else ''}.jsonl" for number in count(1))
+        dataset = next(name for name in names if not os.path.lexists(name))
+        _write(dataset, json.dumps({"question": question, "reference_answer": None}) + "\n", replace=False)
+        notes.append(
+            f"{dataset} is a starter eval set. Add questions, each with a reference_answer to be scored against."
+        )
+    _write(config, draft.configuration(target, _path_from(folder, dataset), endpoint, variables.to_set), replace=force)
+
+    if as_json:
+        answer = finding.answer
+        found = {"answer": answer.text, "contexts": answer.contexts, "document_ids": answer.document_ids}
+        written = {"config": config, "target": target, "dataset": dataset, "endpoint": endpoint}
+        print_json(written | {"question": question, **found, "environment": variables.to_set, "notes": notes})
+        return
+    _show(settings.safe_url, question, finding)
+    for note in notes:
+        out.print(plain(note, style="yellow"), soft_wrap=True)
+    out.print(plain(f"Wrote {config}, with the eval set {dataset}."), soft_wrap=True)
+    for variable, meaning in variables.to_set.items():
+        out.print(plain(f"Set the environment variable {variable} to {meaning}.", style="bold"), soft_wrap=True)
+    out.print(
+        plain(f"Next: rag-monitor run{'' if config == DEFAULT_CONFIG else f' --config {config}'}"), soft_wrap=True
+    )
+
+
+def _eval_set_in(folder: Path) -> "tuple[Path | None, tuple[Case, ...]]":
+    """A file here or one folder down that reads as an eval set, and is named like one or has reference answers."""
+    from monitor.datasets.load import load_eval_set
+
+    def is_named(path: Path) -> bool:
+        return bool(_EVAL_NAME.search(str(path.relative_to(folder))))
+
+    nearby = (*folder.glob("[!.]*"), *filter(is_named, folder.glob("[!.]*/*")))
+    files = [path for path in nearby if path.suffix.lower() in _EVAL_SUFFIXES and path.is_file()]
+    bare: tuple[Path | None, tuple[Case, ...]] = None, ()
+    for path in sorted(files, key=lambda path: (not is_named(path), len(path.parts), path))[:_FILES_TRIED]:
+        try:
+            cases = load_eval_set(path).cases
+        except InputError:
+            continue
+        if any(case.references for case in cases):
+            return path, cases
+        if is_named(path) and not bare[0]:
+            bare = path, cases
+    return bare
+
+
+def _headers(typed: list[str]) -> dict[str, str]:
+    matches = [re.fullmatch(r"\s*([\w.-]+)\s*[:=]\s*(.*?)\s*", header, re.DOTALL) for header in typed]
+    if not all(matches):
+        raise InputError("Write each --header as 'Name: value'.")
+    return {match[1]: match[2] for match in matches if match}
+
+
+def _body(typed: str | None) -> dict[str, Any]:
+    try:
+        body = json.loads(typed or "{}")
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict):
+        raise InputError("""--body must be a JSON object, such as '{"model": "support"}'.""")
+    return body
+
+
+def _validated(given: dict[str, Any], target: str) -> "EndpointSettings":
+    """Refuse bad options before anything is sent."""
+    from pydantic import ValidationError
+
+    from monitor.pipeline.settings import TargetSettings
+
+    # Where the question goes is not known yet.
+    endpoint = given | {"body": {"question": "{{question}}"} | given.get("body", {})}
+    try:
+        return TargetSettings.model_validate({"name": target, "dataset": "unknown", "endpoint": endpoint}).endpoint
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = next((key for key in problem["loc"] if key != "endpoint"), "body")
+        option = {"url": "URL", "headers": "--header", "name": "--target"}.get(str(key), f"--{key}")
+        raise InputError(f"{option}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+
+def _path_from(folder: Path, file: Path) -> str:
+    """Relative, so that the folder can move, unless the user pointed somewhere else by an absolute path."""
+    relative = os.path.relpath(file.parent.resolve() / file.name, folder.resolve())
+    return str(file) if file.is_absolute() and relative.startswith("..") else relative
+
+
+def _write(path: Path, text: str, *, replace: bool) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w" if replace else "x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _show(url: str, question: str, finding: "Finding") -> None:
+    answer = finding.answer
+    passages = f"{len(answer.contexts)}: {answer.contexts[0]}" if answer.contexts else "none"
+    rows = {
+        "Service": finding.keys.get("preset"),
+        "Question": question,
+        "Answer": answer.text or "(empty)",
+        "Passages": passages,
+        "Document ids": ", ".join(answer.document_ids or ["none"]),
+        "Version": answer.system_version,
+        "Latency": f"{answer.latency_seconds:.2f} s",
+    }
+    shown = table("", "Found", title=url)
+    for label, value in rows.items():
+        if value:
+            shown.add_row(label, plain(value, width=200))
+    out.print(shown)
+    out.print()

@@ -1,0 +1,1 @@
+"""Working out an `endpoint` section from a URL, for `init`."""

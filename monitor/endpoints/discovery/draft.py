@@ -1,0 +1,60 @@
+"""The text of a first configuration."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+_COMMENTS = {
+    "preset": "Gives the request and the mappings. Any of them can be overridden here.",
+    "body": "The request. {{question}} is filled in as a JSON value; add {{nonce}} if the service caches answers.",
+    "answer": "Where the answer is in the reply (JMESPath).",
+    "contexts": "The retrieved passages, for faithfulness and context relevance.",
+    "document_ids": "The retrieved documents, to compare with the eval set's relevant_document_ids.",
+    "version": "Alerts say when this changed.",
+    "version_header": "Alerts say when this changed.",
+    "replace_when": "Each frame holds the whole answer so far.",
+    "end_marker": "A stream that closes before this is unanswered.",
+    "end_when": "A stream that closes before this is unanswered.",
+}
+_ORDER = ["url", "preset", "method", "headers", "ca_file", "body", "stream", "answer", "answer_event", "replace_when"]
+
+_REST = """\
+      # concurrency: 8
+      # timeout_seconds: 60
+    # schedule: "0 6 * * *"
+    # timezone: UTC
+    # sample_size: 100
+
+# Local models judge the answers. To use an LLM instead:
+# judge:
+#   model: gpt-4o-mini
+#   api_key: ${OPENAI_API_KEY}
+
+# Where alerts go:
+# alerts:
+#   slack: {webhook_url: "${SLACK_WEBHOOK_URL}"}
+"""
+
+
+def configuration(name: str, dataset: str, endpoint: Mapping[str, Any], to_set: Mapping[str, str]) -> str:
+    lines = ["# `rag-monitor check` tries everything here, `rag-monitor run` measures once, `rag-monitor serve` daily."]
+    lines += [f"# Set {variable} to {' '.join(meaning.split())}." for variable, meaning in to_set.items()]
+    lines += ["targets:", f"  - {_entry('name', name)[0]}", f"    {_entry('dataset', dataset)[0]}", "    endpoint:"]
+    for key in dict.fromkeys([*(key for key in _ORDER if key in endpoint), *endpoint]):
+        comment = [f"# {_COMMENTS[key]}"] if key in _COMMENTS else []
+        lines += [f"      {line}" for line in comment + _entry(key, endpoint[key])]
+    return "\n".join([*lines, _REST])
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes with `"`, so that JMESPath's own `'` stays readable and every value is on one line."""
+
+    def choose_scalar_style(self) -> str:
+        style: str = super().choose_scalar_style()
+        return '"' if style else style
+
+
+def _entry(key: str, value: Any) -> list[str]:
+    return yaml.dump({key: value}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf).splitlines()
