@@ -129,11 +129,14 @@ def understand(names: Collection[str], purpose: Purpose, columns: Columns, in_fi
     taken = {found[0] for wanted in columns.values() if wanted and (found := find_column(wanted, everywhere))}
     spelled = {simple_name(name) for name in everywhere}
     deepeval = "input" in spelled and bool(spelled & {"expectedoutput", "actualoutput", "retrievalcontext"})
-    present = {_meaning(name)[0] for name in everywhere - taken if simple_name(name) != "context"} | set(columns)
+    present = {_meaning(name)[0] for name in everywhere - taken if simple_name(name) != "context"}
+    present |= {field for field, wanted in columns.items() if wanted or field.endswith("_answer")}
 
     notes, assertions, labels = [], [], {}
     for name in sorted((name for name in names if name not in taken), key=lambda name: _meaning(name)[1]):
         meaning = _meaning(name)[0] or _meaning_of_only_child(name, names)
+        if simple_name(name) == "a" and "q" not in spelled:
+            continue  # a choice of a multiple-choice question
         if meaning == "answer":
             meaning, why = _role_of_answer(name, purpose, present)
             notes += [f"{quoted(name)} is read as {why}."] if meaning and meaning not in fields else []

@@ -1,5 +1,6 @@
 """A file of any format -> numbered rows. JSON Lines, CSV and TSV are streamed."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -58,14 +59,20 @@ def _rows(path: Path, columns: Columns, note: Callable[[str], None]) -> Iterator
             from monitor.datasets.yaml_files import yaml_documents
 
             check_size(path)
-            yield from document_rows(yaml_documents(file.read()), columns)
+            yield from document_rows(yaml_documents(_whole(file)), columns)
         elif suffix not in (".json", *_JSON_LINES):
             raise Unreadable("its name must end in .jsonl, .json, .yaml, .csv, .tsv or .xlsx")
         elif _is_line_by_line(file, by_name=suffix in _JSON_LINES):
             yield from json_lines(file)
         else:
             check_size(path)
-            yield from document_rows(json_documents(file.read()), columns)
+            yield from document_rows(json_documents(_whole(file)), columns)
+
+
+def _whole(file: TextIO) -> str:
+    """Without the code fence of text copied from a chat, but with its line numbers."""
+    text = file.read()
+    return re.sub(r"\A```\w*", "", text).rstrip().removesuffix("```") if text.startswith("```") else text
 
 
 def _is_line_by_line(file: TextIO, *, by_name: bool) -> bool:

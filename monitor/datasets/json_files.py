@@ -67,7 +67,6 @@ def _hint(before: str, at: str) -> str | None:
         return "remove the comma before the closing bracket"
     return {
         "": "the file ends too early",
-        "`": "remove the code fence",
         **dict.fromkeys("/#", "JSON has no comments"),
         **dict.fromkeys("'\u201c\u201d", "JSON needs straight double quotes"),
     }.get(at)

@@ -12,7 +12,7 @@ from monitor.datasets.dates import day_comes_first
 from monitor.datasets.files import check_size, read_rows
 from monitor.datasets.records import RecordReader, case_id
 from monitor.datasets.rows import MAX_COLUMNS, MAX_RECORDS, BadRow, Row, Unreadable, quoted
-from monitor.datasets.settings import Columns
+from monitor.datasets.settings import FIELDS, Columns
 from monitor.datasets.tables import UNNAMED
 from monitor.datasets.values import follow, storable
 from monitor.datasets.write import CASE_COLUMNS, case_document
@@ -74,10 +74,10 @@ def _load(path: Path, reader: RecordReader) -> Dataset:
         _note_stray_cells(parsed, names, reader)
 
     used = {column for columns in reader.used.values() for column in columns}
-    mapped = {str(name): (wanted,) for name, wanted in reader.columns.items() if wanted}
+    sources = {name: [reader.columns.get(name) or column for column in reader.used.get(name, ())] for name in FIELDS}
     return Dataset(
         records=tuple(records),
-        columns={name: tuple(map(storable, columns)) for name, columns in reader.used.items()} | mapped,
+        columns={name: tuple(map(storable, columns)) for name, columns in sources.items() if columns},
         ignored=tuple(storable(name) for name in names if name not in used),
         notes=tuple(reader.notes),
     )

@@ -25,11 +25,15 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
 
 def best_header(rows: Iterable[Sequence[object]], columns: Columns) -> tuple[int, int]:
     """The score and index of the row that names the most fields. The wider wins a tie, since a title is narrow."""
-    best, found = (0, 0), 0
+    best, found, widest = (0, 0), 0, 1
     for index, cells in enumerate(rows):
         names = [cell.strip() for cell in cells[:MAX_COLUMNS] if isinstance(cell, str) and cell.strip()]
-        if (rank := (header_score(names, columns), min(len(names), 2))) > best:
+        score = header_score(names, columns)
+        if score == 1 and 1 < len(names) <= widest and "question" not in columns:
+            score = 0  # a cell that says "question", under a header that we do not know
+        if (rank := (score, min(len(names), 2))) > best:
             best, found = rank, index
+        widest = max(widest, len(names))
     return best[0], found
 
 

@@ -12,12 +12,12 @@ from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-from monitor.datasets.rows import MAX_CELLS, MAX_FILE_BYTES, BadRow, Row, Unreadable, quoted
+from monitor.datasets.rows import BadRow, Row, Unreadable, quoted
 from monitor.datasets.settings import Columns
 from monitor.datasets.tables import HEADER_ROWS, best_header, column_names, no_header
 from monitor.datasets.values import Broken
+from monitor.datasets.workbook_size import check_workbook_size
 
-_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)?r=["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>""")
 _CURRENCY = re.compile(r"\[\$([^\]-]+)|(?<!\[)([$€£¥₹])")
 _UNIT_FORMATS = {"5", "6", "7", "8", "9", "10", "42", "44"}  # the built-in currencies and percentages
 
@@ -25,7 +25,7 @@ _UNIT_FORMATS = {"5", "6", "7", "8", "9", "10", "42", "44"}  # the built-in curr
 def workbook_rows(path: Path, columns: Columns, note: Callable[[str], None]) -> Iterator[Row | BadRow]:
     try:
         with zipfile.ZipFile(path) as archive:
-            _check_size(archive)
+            check_workbook_size(archive)
             formatted = _has_meaningful_formats(archive)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheets = {
@@ -60,33 +60,8 @@ def workbook_rows(path: Path, columns: Columns, note: Callable[[str], None]) -> 
                 yield Row(f"row {number}{where}", dict(zip(names, shown, strict=True)), True)
 
 
-def _check_size(archive: zipfile.ZipFile) -> None:
-    """The reader unpacks whole parts and allocates a sheet's whole rectangle, so both are measured first."""
-    too_large = Unreadable(f"it unpacks to more than {MAX_FILE_BYTES // 1_000_000} MB")
-    if sum(part.file_size for part in archive.infolist()) > MAX_FILE_BYTES:
-        raise too_large
-    cells = 0
-    for part in archive.infolist():
-        height = width = 0
-        # Reading a part to its end also proves the size that it declares, by its checksum.
-        with archive.open(part) as stream:
-            tail = b""
-            while chunk := stream.read(1 << 20):
-                if found := _CELL.findall(tail + chunk):
-                    letters, rows = map(set, zip(*found, strict=True))
-                    height, width = max(height, *map(int, rows)), max(width, *map(_column_number, letters))
-                tail = chunk[-1000:]
-        cells += height * width
-    if cells > MAX_CELLS:
-        raise Unreadable(f"its sheets span more than {MAX_CELLS:,} cells. Delete stray cells far from the table")
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**power for power, letter in enumerate(letters.upper()[:-8:-1]))
-
-
 def _grid(book: CalamineWorkbook, name: str) -> list[list[Any]]:
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     budget = len(grid) * len(grid[0]) if grid else 0  # ranges cannot overlap, except in a damaged file
     for (top, left), (bottom, _) in sheet.merged_cell_ranges:

@@ -3,6 +3,7 @@
 `yaml.safe_load` would turn `007` into 7 and `no` into False, drop repeated keys, and not limit nesting or aliases.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import yaml
@@ -18,19 +19,23 @@ class _Mapping(dict[str, Any]):
     line: int
 
 
-def yaml_documents(text: str) -> list[object]:
+def yaml_documents(text: str, unquoted: Callable[[str], object] = str) -> list[object]:
     try:
-        return _build(text)
+        return _build(text, unquoted)
     except yaml.MarkedYAMLError as error:
-        where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
-        raise Unreadable(
-            f"{where} is not valid YAML ({error.problem}). Indent with spaces, and quote text that holds ': '"
-        ) from None
+        if "nesting depth" in str(error.problem):  # the scanner looks ahead, and may get there before we do
+            raise Unreadable(TOO_DEEP) from None
+        number = error.problem_mark.line + 1 if error.problem_mark else 1
+        nearby = "".join(text.split("\n", number)[max(number - 2, 0) : number])
+        hint = "Check its indentation, and quote text that holds ': ' or starts with punctuation"
+        if "\t" in nearby or "\N{NO-BREAK SPACE}" in nearby:
+            hint = "Replace tabs and no-break spaces with plain spaces"
+        raise Unreadable(f"line {number} is not valid YAML ({error.problem}). {hint}") from None
     except yaml.YAMLError as error:
         raise Unreadable(f"it is not valid YAML ({' '.join(str(error).split())})") from None
 
 
-def _build(text: str) -> list[object]:
+def _build(text: str, unquoted: Callable[[str], object]) -> list[object]:
     children: list[Any] = []
     parents: list[tuple[list[Any], Any, int]] = []
     anchors: dict[str, tuple[object, int]] = {}
@@ -43,8 +48,8 @@ def _build(text: str) -> list[object]:
             value = event.value
             opening, before = event, size
             size += len(event.value) + _NODE_WEIGHT
-            if value in _NULLS and not event.style:
-                value = None
+            if not event.style:
+                value = None if value in _NULLS else unquoted(event.value)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(parents) > MAX_DEPTH:
                 raise Unreadable(f"line {_line(event)}: {TOO_DEEP}")
@@ -79,7 +84,7 @@ def _mapping(members: list[Any], line: int) -> _Mapping:
         if not isinstance(key, str):
             raise Unreadable(f"line {line}: a key is not text. Quote text that starts with a brace")
         if key in mapping:
-            raise Unreadable(f"line {line}: the key {quoted(key)} is given twice. Does the next case lack its dash?")
+            raise Unreadable(f"line {line}: the key {quoted(key)} is given twice. Does the next item lack its dash?")
         mapping[key] = value
     if merged := mapping.pop("<<", None):
         for defaults in merged if isinstance(merged, list) else [merged]:
