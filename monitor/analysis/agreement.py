@@ -121,7 +121,8 @@ def _estimate(table: Floats, marks: Sequence[float], signs: Sequence[int]) -> Fi
         total = np.zeros(len(Figures._fields))
         for (values, level), mark, sign in zip(levels, marks, signs, strict=True):
             cut = int(np.searchsorted(values, mark))
-            total += sign * _figures(np.bincount(level, good), np.bincount(level, weights - good), cut)
+            good_at, bad_at = (np.bincount(level, side).astype(np.float64) for side in (good, weights - good))
+            total += sign * _figures(good_at, bad_at, cut)
         return total
 
     random = np.random.default_rng(0)

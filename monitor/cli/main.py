@@ -5,6 +5,7 @@ import sys
 import typer
 
 from monitor.cli import demo
+from monitor.cli.calibrate import calibrate
 from monitor.cli.dataset import app as dataset_app
 from monitor.cli.init import init
 from monitor.cli.terminal import err, plain
@@ -20,6 +21,7 @@ def _root() -> None:
 
 
 app.command()(init)
+app.command()(calibrate)
 app.add_typer(dataset_app, name="dataset")
 
 

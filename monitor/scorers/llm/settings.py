@@ -80,7 +80,7 @@ class JudgeSettings(Section):
     """Set it for Azure OpenAI, with the resource's address as `base_url`."""
     headers: dict[HeaderName, HeaderValue] = Field(default={})
     """More request headers, for a gateway or an organization."""
-    temperature: float | None = Field(default=0, ge=0, le=2)
+    temperature: float | None = Field(default=0.0, ge=0, le=2)
     """Null sends none. It is also left out once the server rejects it."""
     extra_body: dict[str, JsonValue] = Field(default={})
     """More request fields, such as `reasoning_effort` or `max_completion_tokens`."""
