@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from monitor.domain.alerts import Event, Finding, Incident, Status
+from monitor.domain.alerts import Event, Finding, Incident, Kind, Status
 from monitor.domain.digest import digest
 
 # "Clearly worse": half as bad again as when people last heard of it, and by five points or more.
@@ -12,6 +12,7 @@ WORSE_FACTOR = 1.5
 WORSE_MARGIN = 0.05
 # Scheduled runs start a few seconds apart from day to day, which must not put a reminder off by a whole run.
 REMINDER_SLACK = timedelta(minutes=10)
+CHORE_REMINDER = timedelta(days=30)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,8 @@ def _news(incident: Incident, now: datetime, remind_after: timedelta) -> Event |
     before = incident.announced_magnitude
     if incident.finding.magnitude >= max(before * WORSE_FACTOR, before + WORSE_MARGIN):
         return Event.WORSENED
+    if incident.finding.kind is Kind.REVIEW_DUE:
+        remind_after = max(remind_after, CHORE_REMINDER)
     if now - incident.announced_at >= remind_after - REMINDER_SLACK:
         return Event.REMINDER
     return None

@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -64,18 +63,11 @@ class Channels:
         return True
 
 
-@asynccontextmanager
-async def open_channels(settings: AlertSettings) -> AsyncIterator[Channels]:
-    def hide_request_lines(record: logging.LogRecord) -> bool:
-        return record.levelno > logging.INFO
-
+def open_channels(settings: AlertSettings) -> Channels:
+    # httpx logs each URL at INFO, and a webhook's URL is its credential.
+    logging.getLogger("httpx").setLevel(logging.WARNING)
     channels = {name: _CHANNELS[name.partition(":")[0]](entry) for name, entry in settings.named_channels()}
-    # httpx logs each URL, and a webhook's URL is its credential.
-    logging.getLogger("httpx").addFilter(hide_request_lines)
-    try:
-        yield Channels(settings, channels)
-    finally:
-        logging.getLogger("httpx").removeFilter(hide_request_lines)
+    return Channels(settings, channels)
 
 
 def trial_message(target: str, now: datetime) -> Message:

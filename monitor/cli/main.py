@@ -4,11 +4,12 @@ import sys
 
 import typer
 
-from monitor.cli import demo
+from monitor import logs
+from monitor.cli import demo, respond, run, score, stored
 from monitor.cli.calibrate import calibrate
 from monitor.cli.dataset import app as dataset_app
 from monitor.cli.init import init
-from monitor.cli.terminal import err, plain
+from monitor.cli.terminal import print_error
 from monitor.domain.errors import InputError, MeasurementError
 
 # Locals hold secrets, so tracebacks stay plain.
@@ -18,10 +19,18 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def _root() -> None:
     """Notice when a RAG system gets worse, and say why."""
+    logs.configure(daemon=False)
 
 
 app.command()(init)
 app.command()(calibrate)
+app.command()(run.serve)
+app.command()(run.run)
+app.command()(score.score)
+app.command()(stored.status)
+app.command()(stored.show)
+app.command()(respond.accept)
+app.command()(respond.silence)
 app.add_typer(dataset_app, name="dataset")
 
 
@@ -32,5 +41,5 @@ def main() -> None:
     try:
         app()
     except (InputError, MeasurementError) as error:
-        err.print(plain(f"Error: {error}"), soft_wrap=True)
+        print_error(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 3)

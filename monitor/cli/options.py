@@ -1,9 +1,17 @@
 """The options that commands share."""
 
+import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from monitor.domain.errors import InputError
+from monitor.domain.metrics import default_pass_mark
+
+if TYPE_CHECKING:
+    from monitor.config import Config
 
 DEFAULT_CONFIG = Path("monitor.yaml")
 
@@ -12,3 +20,41 @@ ConfigFile = Annotated[Path, _config]
 OptionalConfigFile = Annotated[Path | None, _config]
 TargetName = Annotated[str | None, typer.Option("--target", metavar="NAME", help="Only this target.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+MetricList = Annotated[
+    str | None, typer.Option("--metrics", metavar="A,B", help="Only these metrics. Nothing else runs or loads.")
+]
+MinPassRates = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--min-pass-rate",
+        metavar="[METRIC=]SHARE",
+        help="Exit 1 if fewer cases pass, such as 0.9 for correctness, or faithfulness=0.95. May be repeated.",
+    ),
+]
+
+
+def parse_metrics(option: str | None, config: "Config") -> tuple[str, ...]:
+    if option is None:
+        return ()
+    metrics = tuple(dict.fromkeys(filter(None, map(str.strip, option.split(","))))) or ("",)
+    config.require_known_metrics(metrics, "--metrics")
+    return metrics
+
+
+def parse_pass_rates(
+    options: list[str] | None, metrics: Collection[str], marks: Mapping[str, float]
+) -> dict[str, float]:
+    rates = {}
+    for option in options or ():
+        named, _, share = option.rpartition("=")
+        metric = named.strip() or "correctness"
+        if not re.fullmatch(r"\s*(0?\.[0-9]+|0|1(\.0*)?)\s*", share):
+            raise InputError(
+                f"--min-pass-rate {option}: expected a share from 0 to 1, such as 0.9 or faithfulness=0.9."
+            )
+        if metric not in metrics:
+            raise InputError(f"--min-pass-rate is about {metric}, which is not being scored. Write METRIC={share}.")
+        if marks.get(metric, default_pass_mark(metric)) is None:
+            raise InputError(f"--min-pass-rate: {metric} has no pass mark. Give it one under `pass_marks`.")
+        rates[metric] = float(share)
+    return rates

@@ -1,14 +1,21 @@
 """Writing to the terminal. Results go to standard output; logs and progress go to standard error."""
 
 import json
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO, TypeVar
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from monitor.domain.errors import InputError, MeasurementError
+
+T = TypeVar("T")
 
 # Markup is off because answers and file names are printed as they came.
 out = Console(markup=False, highlight=False, emoji=False)
@@ -48,7 +55,56 @@ def progress_bar() -> Iterator[Callable[[str, int], Callable[[int], None]]]:
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bars:
 
         def start(label: str, total: int) -> Callable[[int], None]:
-            task = bars.add_task(label, total=total)
-            return lambda finished: bars.advance(task, finished)
+            task, left = bars.add_task(label, total=total), total
+
+            def advance(finished: int) -> None:
+                nonlocal left
+                left -= finished
+                bars.update(task, advance=finished, visible=left > 0)
+
+            return advance
 
         yield start
+
+
+def print_error(problem: str) -> None:
+    err.print(plain(problem, style="red"), soft_wrap=True)
+
+
+def run_until_stopped(work: Coroutine[Any, Any, T]) -> T:
+    """Run to the end. SIGTERM, as Kubernetes sends to a job, stops the work as cleanly as Ctrl-C does."""
+    import asyncio
+    import signal
+
+    async def stoppable() -> T:
+        task = asyncio.ensure_future(work)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        return await task
+
+    try:
+        return asyncio.run(stoppable())
+    except asyncio.CancelledError:
+        raise MeasurementError("Stopped before the work was finished.") from None
+
+
+@contextmanager
+def output_file(path: Path | None, option: str, *, not_over: Path | None = None) -> Iterator[TextIO | None]:
+    """A file that replaces `path` once it is whole. Open it before the work, to learn early of a bad path."""
+    if path is None:
+        yield None
+        return
+    if not_over and path.resolve() == not_over.resolve():
+        raise InputError(f"{option} {path} would overwrite the file being read.")
+    # A pipe or a device such as /dev/stdout cannot be replaced.
+    draft = path if path.exists() and not path.is_file() else path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            yield file
+        if draft != path:
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(f"{option} {path} cannot be written: {error.strerror}.") from None
+    finally:
+        if draft != path and draft.exists():
+            draft.unlink()

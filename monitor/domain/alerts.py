@@ -1,7 +1,7 @@
 """What a run found, the incident that follows from it, and the message that tells people."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Protocol
 
@@ -19,6 +19,13 @@ class Kind(StrEnum):
     BUDGET_EXHAUSTED = "budget_exhausted"
     COVERAGE_DROP = "coverage_drop"
     REVIEW_DUE = "review_due"
+
+
+# The rest are outages or the team's own limits, which have no level to get used to.
+ACCEPTABLE = (Kind.QUALITY_DROP, Kind.JUDGE_DRIFT, Kind.ENDPOINT_SLOW, Kind.COVERAGE_DROP)
+# Stands in for a target's name in an alert about the configuration as a whole.
+CONFIGURATION = "(configuration)"
+LONGEST_SILENCE = timedelta(days=90)
 
 
 class Severity(StrEnum):
@@ -87,6 +94,10 @@ class Finding:
     cause: Cause | None = None
     examples: tuple[Example, ...] = ()
     notes: tuple[str, ...] = ()  # further evidence, a sentence each
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(drop.metric for drop in self.drops))
 
 
 class Event(StrEnum):

@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import Literal
 
-from monitor.domain.answers import Answer, Reply
+from monitor.domain.alerts import Cause, Kind
+from monitor.domain.answers import Answer, Reply, Unanswered
 from monitor.domain.cases import Case, Slice
-from monitor.domain.grades import Grades, Score, Usage
+from monitor.domain.grades import Failed, Grades, Score, Usage
+from monitor.domain.metrics import is_retrieval
+
+_WEIGHTS = {"correctness": 100, "appropriate_decline": 100, "faithfulness": 10}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,6 +27,24 @@ class Ask:
     @property
     def answer(self) -> Answer | None:
         return self.reply if isinstance(self.reply, Answer) else None
+
+    @property
+    def why_unanswered(self) -> str | None:
+        return self.reply.reason if isinstance(self.reply, Unanswered) else None
+
+    @property
+    def failures(self) -> dict[str, Failed]:
+        return {metric: grade for metric, grade in self.grades.items() if isinstance(grade, Failed)}
+
+    def missed(self, pass_marks: Mapping[str, float]) -> list[str]:
+        """The metrics on which it scored under the mark."""
+        return [name for name, mark in pass_marks.items() if (value := self.score(name)) is not None and value < mark]
+
+    def shortfall(self, pass_marks: Mapping[str, float]) -> float:
+        """0 for a case with nothing wrong; otherwise a rank, in which a wrong answer counts for most."""
+        missed = self.missed(pass_marks)
+        unmeasured = self.answer is None or bool(self.failures)
+        return sum(_WEIGHTS.get(name, 1) * (1 - (self.score(name) or 0)) for name in missed) + 5 * unmeasured
 
     def score(self, metric: str) -> float | None:
         grade = self.grades.get(metric)
@@ -54,6 +77,14 @@ class MetricSummary:
     skipped: int = 0
     failed: int = 0
 
+    @property
+    def is_low(self) -> bool:
+        """Under its floor, or under the range of an ordinary run. One low run alone raises no alert."""
+        return (
+            self.mean is not None
+            and self.mean.value < max(self.floor or 0, self.baseline.low if self.baseline else 0) - 1e-9
+        )
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Latency:
@@ -64,6 +95,7 @@ class Latency:
 class Trigger(StrEnum):
     SCHEDULE = "schedule"
     MANUAL = "manual"
+    API = "api"
     REHEARSAL = "rehearsal"  # recorded at a time of the user's choosing
     GATE = "gate"
     SCORE = "score"
@@ -71,14 +103,28 @@ class Trigger(StrEnum):
 
 
 # Only these feed baselines and alerts.
-MONITORING = (Trigger.SCHEDULE, Trigger.MANUAL, Trigger.REHEARSAL)
+MONITORING = (Trigger.SCHEDULE, Trigger.MANUAL, Trigger.API, Trigger.REHEARSAL)
 
 
 class RunStatus(StrEnum):
+    QUEUED = "queued"
     RUNNING = "running"
     MEASURED = "measured"
     UNMEASURED = "unmeasured"  # too few cases were answered and graded
     INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunAlert:
+    """An incident as one run left it."""
+
+    incident_id: str
+    kind: Kind
+    state: Literal["opened", "ongoing", "resolved"]
+    summary: str
+    metrics: tuple[str, ...] = ()
+    cause: Cause | None = None
+    cases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,18 +138,44 @@ class Run:
     cases: int = 0
     answered: int = 0
     graded: int = 0  # answered, with no failed grade
+    with_passages: int = 0
+    with_document_ids: int = 0
     extra_asks: int = 0
+    set_size: int = 0
+    stale_cases: int = 0
     summaries: tuple[MetricSummary, ...] = ()
     scorer_versions: Mapping[str, str] = field(default_factory=dict)
     latency: Latency | None = None
     first_token: Latency | None = None
     usage: Usage = Usage()
     system_version: str | None = None
+    alerts: tuple[RunAlert, ...] = ()
     note: str | None = None  # why it did not measure, or why a regression was let through
 
     @property
     def coverage(self) -> float:
         return self.graded / self.cases if self.cases else 0.0
+
+    @property
+    def finished_at(self) -> datetime:
+        return self.started_at + timedelta(seconds=self.duration_seconds)
+
+    @property
+    def headline_metrics(self) -> list[str]:
+        """The metrics that were scored, with the deepest recall standing for all the retrieval metrics."""
+        scored = [metric for metric, summary in self.overall.items() if summary.scored]
+        recalls = sorted((name for name in scored if name.startswith("recall@")), key=lambda name: (len(name), name))
+        chosen = [name for name in scored if not recalls or not is_retrieval(name) or name == recalls[-1]]
+        return sorted(chosen, key="exact_match".__eq__)
+
+    @property
+    def pass_marks(self) -> dict[str, float]:
+        """The marks by which a case is said to fall short.
+
+        Few right answers equal their reference or have every document at rank 1, so those count only on their own.
+        """
+        marks = {name: mark for name in self.headline_metrics if (mark := self.overall[name].pass_mark) is not None}
+        return {name: mark for name, mark in marks.items() if name != "exact_match" or "correctness" not in marks}
 
     @property
     def overall(self) -> dict[str, MetricSummary]:

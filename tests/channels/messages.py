@@ -98,10 +98,10 @@ def opened(**alerts):
 
 async def send(*messages, **alerts):
     """Send each message through the one channel that `alerts` sets up."""
-    async with opened(**alerts) as live:
-        (channel,) = live.channels.values()
-        for each in messages:
-            await channel.send(each)
+    live = opened(**alerts)
+    (channel,) = live.channels.values()
+    for each in messages:
+        await channel.send(each)
 
 
 def objects_in(value):

@@ -45,29 +45,29 @@ async def test_without_a_daemon_an_alert_outlasts_the_gap_to_the_next_weekly_run
 
 async def test_open_incidents_come_back_after_alertmanager_restarts(caplog):
     port = free_port()
-    async with opened(alertmanager={"url": f"http://127.0.0.1:{port}", "targets": "support"}) as live:
-        incidents = [message(), message(target="sales", incident_id="other")]
+    live = opened(alertmanager={"url": f"http://127.0.0.1:{port}", "targets": "support"})
+    incidents = [message(), message(target="sales", incident_id="other")]
+    await live.keep_alive(incidents)
+    assert "connection refused" in caplog.text
+    with alertmanager_server(port=port) as alertmanager:
         await live.keep_alive(incidents)
-        assert "connection refused" in caplog.text
-        with alertmanager_server(port=port) as alertmanager:
-            await live.keep_alive(incidents)
-            assert [alert["labels"]["rag_target"] for alert in alertmanager.alerts()] == ["support"]
+        assert [alert["labels"]["rag_target"] for alert in alertmanager.alerts()] == ["support"]
 
 
 async def test_a_stale_list_of_incidents_does_not_undo_a_recovery(alertmanager):
-    async with opened(alertmanager={"url": alertmanager.url}) as live:
-        await live.keep_alive([message()])
-        await live.channels["alertmanager"].send(recovery())
-        await live.keep_alive([message()])
+    live = opened(alertmanager={"url": alertmanager.url})
+    await live.keep_alive([message()])
+    await live.channels["alertmanager"].send(recovery())
+    await live.keep_alive([message()])
     assert alertmanager.alerts() == []
 
 
 async def test_an_alert_ends_when_its_severity_changes_or_another_process_closes_it(alertmanager):
-    async with opened(alertmanager={"url": alertmanager.url}) as live:
-        await live.keep_alive([message()])
-        await live.keep_alive([message(severity=Severity.WARNING)])
-        assert [alert["labels"]["severity"] for alert in alertmanager.alerts()] == ["warning"]
-        await live.keep_alive([])
+    live = opened(alertmanager={"url": alertmanager.url})
+    await live.keep_alive([message()])
+    await live.keep_alive([message(severity=Severity.WARNING)])
+    assert [alert["labels"]["severity"] for alert in alertmanager.alerts()] == ["warning"]
+    await live.keep_alive([])
     assert alertmanager.alerts() == []
 
 
@@ -87,8 +87,8 @@ async def test_hostile_text_is_taken_and_holds_no_markup_for_receivers(alertmana
 
 async def test_a_probe_finds_a_wrong_path_and_raises_no_alert(alertmanager):
     both = [{"name": "right", "url": alertmanager.url}, {"name": "wrong", "url": f"{alertmanager.url}/x"}]
-    async with opened(alertmanager=both) as live:
-        assert await live.probe("alertmanager:right")
-        with pytest.raises(DeliveryError, match="404"):
-            await live.probe("alertmanager:wrong")
+    live = opened(alertmanager=both)
+    assert await live.probe("alertmanager:right")
+    with pytest.raises(DeliveryError, match="404"):
+        await live.probe("alertmanager:wrong")
     assert alertmanager.alerts() == []

@@ -112,14 +112,14 @@ async def test_a_rehearsal_that_may_have_paged_is_closed_through_a_passing_outag
 
 async def test_a_failed_heartbeat_is_logged_and_stops_nothing(server, caplog):
     server.respond = lambda request: Response(status=500)
-    async with opened(heartbeat_url=f"{server.url}/SECRET") as live:
-        await live.heartbeat()
+    live = opened(heartbeat_url=f"{server.url}/SECRET")
+    await live.heartbeat()
     assert [(request.method, request.path) for request in server.requests] == [("GET", "/SECRET")]
     assert "heartbeat service answered 500" in caplog.text
     assert "SECRET" not in caplog.text
 
 
 async def test_a_channel_that_cannot_be_tried_quietly_is_sent_nothing(server):
-    async with opened(slack={"webhook_url": server.url}) as live:
-        assert await live.probe("slack") is False
+    live = opened(slack={"webhook_url": server.url})
+    assert await live.probe("slack") is False
     assert server.requests == []

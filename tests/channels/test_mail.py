@@ -77,10 +77,10 @@ async def test_one_bad_address_is_reported_and_keeps_the_mail_from_nobody_else()
 
 async def test_a_probe_logs_in_and_sends_nothing(mailpit):
     both = [mailpit.settings | {"name": "right"}, mailpit.settings | {"name": "wrong", "password": "x"}]
-    async with opened(email=both) as live:
-        assert await live.probe("email:right")
-        with pytest.raises(DeliveryError, match="535"):
-            await live.probe("email:wrong")
+    live = opened(email=both)
+    assert await live.probe("email:right")
+    with pytest.raises(DeliveryError, match="535"):
+        await live.probe("email:wrong")
     assert mailpit.messages() == []
 
 

@@ -1,0 +1,101 @@
+"""`accept` and `silence`: what the person on call can do about an alert."""
+
+import re
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.terminal import out, plain, print_json, run_until_stopped
+from monitor.cli.views import moment
+from monitor.domain.alerts import ACCEPTABLE, LONGEST_SILENCE, Incident, Kind
+from monitor.domain.errors import InputError
+
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for whoever looks later.")]
+
+_UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
+
+
+def accept(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            "--kind", metavar="KIND", help=f"One of {', '.join(ACCEPTABLE)}. By default the first of them that is open."
+        ),
+    ] = None,
+    reason: Reason = "",
+    as_json: AsJson = False,
+) -> None:
+    """Take a drop as the new normal: close its incident and compare later runs with the new level."""
+    from monitor.analysis.reports import incident_document
+    from monitor.config import load_config
+    from monitor.store import incidents
+    from monitor.wiring import open_monitor
+
+    if kind not in (None, *ACCEPTABLE):
+        raise InputError(f"--kind {kind}: only {', '.join(ACCEPTABLE)} can be accepted. The rest end when mended.")
+    config = load_config(config_file)
+    names = {each.name for each in config.select(target)}
+
+    async def accept_and_tell() -> Incident:
+        async with open_monitor(config) as monitor:
+            still_open = [each for each in await monitor.database.fetch(incidents.still_open) if each.target in names]
+            chosen = _choose(still_open, [Kind(kind)] if kind else list(ACCEPTABLE))
+            accepted = await monitor.database.commit(
+                monitor.announcer.accept, chosen.id, now=datetime.now(UTC), reason=reason
+            )
+            await monitor.deliver_now()
+            return accepted
+
+    accepted = run_until_stopped(accept_and_tell())
+    if as_json:
+        print_json({"accepted": [incident_document(accepted)]})
+    else:
+        out.print(plain(f"Accepted the {accepted.finding.kind} of {accepted.target} as the new normal."))
+
+
+def silence(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    duration: Annotated[str | None, typer.Option("--for", metavar="TIME", help="How long: 90m, 2h or 3d.")] = None,
+    end: Annotated[bool, typer.Option("--end", help="End the silence now.")] = False,
+    reason: Reason = "",
+    as_json: AsJson = False,
+) -> None:
+    """Hold back a target's alerts during maintenance. Runs go on, and what is still wrong afterwards is announced."""
+    from monitor.config import load_config
+    from monitor.store.targets import Silence, set_silence
+
+    if end == (duration is not None):
+        raise InputError("Give either --for, such as --for 2h, or --end.")
+    until = None if duration is None else datetime.now(UTC) + _length(duration)
+    config = load_config(config_file)
+    name = config.select_one(target).name
+    with closing(config.open_database()) as database, database.write() as connection:
+        set_silence(connection, name, Silence(until, reason) if until else None)
+    if as_json:
+        print_json({"target": name, "silenced_until": until and until.isoformat()})
+    else:
+        out.print(plain(f"{name} is silenced until {moment(until)}." if until else f"{name} is no longer silenced."))
+
+
+def _choose(still_open: list[Incident], kinds: list[Kind]) -> Incident:
+    candidates = [incident for kind in kinds for incident in still_open if incident.finding.kind is kind]
+    if not candidates:
+        others = ", ".join(dict.fromkeys(incident.finding.kind for incident in still_open))
+        advice = f" Open now: {others}. A floor is changed in the configuration; an outage ends when mended."
+        raise InputError(f"There is no open incident to accept.{advice if others else ''}")
+    if len(targets := sorted({incident.target for incident in candidates})) > 1:
+        raise InputError(f"Choose a target with --target. These have a drop to accept: {', '.join(targets)}.")
+    return candidates[0]
+
+
+def _length(text: str) -> timedelta:
+    written = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([mhd])", text.strip().lower())
+    if written and timedelta() < (length := float(written[1]) * _UNITS[written[2]]) <= LONGEST_SILENCE:
+        return length
+    raise InputError(f"--for {text}: expected a time such as 90m, 2h or 3d, of at most {LONGEST_SILENCE.days}d.")

@@ -1,0 +1,106 @@
+"""`run` and `serve`: the monitor at work, once or on its schedule."""
+
+import sys
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.terminal import print_error, print_json, progress_bar, run_until_stopped
+from monitor.cli.views import print_run
+from monitor.domain.errors import InputError, MeasurementError
+
+if TYPE_CHECKING:
+    from monitor.config import Config
+    from monitor.domain.runs import Run
+    from monitor.pipeline.check import Target
+
+
+def run(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="TIME", help="For rehearsals: record the run at this ISO 8601 time.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check every target now, and send any alerts."""
+    from monitor.analysis.reports import run_document
+    from monitor.config import load_config
+    from monitor.wiring import load_target
+
+    moment, config = _instant(as_of), load_config(config_file)
+    targets, unreadable = [], []
+    for settings in config.select(target):
+        try:
+            targets.append(load_target(config, settings))
+        except InputError as error:
+            # One broken eval set must not leave the other targets unwatched.
+            unreadable.append(str(error))
+    if not targets:
+        raise InputError("\n".join(unreadable))
+    runs = run_until_stopped(_run_all(config, targets, moment))
+    if as_json:
+        print_json({"runs": [run_document(each) for each in runs]})
+    else:
+        for each in runs:
+            print_run(each)
+    unmeasured = [f"{each.target} was not measured. {each.note}" for each in runs if each.status != "measured"]
+    for problem in (*unreadable, *unmeasured):
+        print_error(problem)
+    sys.exit(2 if unreadable else 3 if unmeasured or len(runs) < len(targets) else 0)
+
+
+def serve(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    schedule: Annotated[
+        bool, typer.Option(help="With --no-schedule, only serve and deliver: something else calls `run`.")
+    ] = True,
+) -> None:
+    """Run the daemon: the schedule, /metrics, the pages and the API."""
+    import asyncio
+
+    from monitor import daemon, logs
+    from monitor.config import load_config
+
+    logs.configure(daemon=True)
+    asyncio.run(daemon.serve(load_config(config_file), config_file, scheduling=schedule))
+
+
+async def _run_all(config: "Config", targets: list["Target"], as_of: datetime | None) -> list["Run"]:
+    from monitor.domain.runs import Trigger
+    from monitor.pipeline.evaluate import together
+    from monitor.wiring import open_monitor, require_rehearsable
+
+    async def run_one(target: "Target") -> "Run | None":
+        try:
+            return await monitor.run(
+                target,
+                Trigger.REHEARSAL if as_of else Trigger.MANUAL,
+                as_of=as_of,
+                progress=lambda label, total: start_bar(f"{target.name}: {label}", total),
+            )
+        except MeasurementError as error:
+            print_error(f"{target.name}: {error}")
+            return None
+
+    async with open_monitor(config) as monitor:
+        if as_of:
+            for target in targets:
+                await monitor.database.fetch(require_rehearsable, target.name, as_of)
+        with progress_bar() as start_bar:
+            runs = await together(map(run_one, targets))
+        await monitor.deliver_now()
+        await monitor.keep_alerts_alive()
+    return [each for each in runs if each]
+
+
+def _instant(text: str | None) -> datetime | None:
+    try:
+        moment = None if text is None else datetime.fromisoformat(text)
+        if moment and moment.year < 1970:
+            raise ValueError(text)
+    except ValueError:
+        raise InputError(f"--as-of {text}: expected an ISO 8601 time, such as 2026-03-02T06:00Z.") from None
+    return moment and (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC))

@@ -1,0 +1,118 @@
+"""`status` and `show`: reading what is stored."""
+
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.terminal import figure, out, plain, print_json, table
+from monitor.cli.views import mean_against_baseline, moment, print_failures, print_run
+from monitor.domain.errors import InputError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from monitor.config import Config
+    from monitor.domain.runs import Run
+    from monitor.pipeline.overview import Overview
+
+_FAILURES_SHOWN = 20
+_TARGETS_IN_FULL = 5
+
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or `latest`.")]
+
+
+def status(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
+    """Show each target's scores, baselines, open alerts and how small a drop it would notice."""
+    from monitor.config import load_config
+    from monitor.pipeline.overview import overview_document, overviews
+
+    config = load_config(config_file)
+    with closing(config.open_database()) as database, database.read() as connection:
+        found = overviews(connection, config.select(target), datetime.now(UTC))
+    if as_json:
+        print_json({"targets": [overview_document(each) for each in found]})
+        return
+    for each in found:
+        _print_state(each)
+        if len(found) <= _TARGETS_IN_FULL:
+            _print_scores(each)
+
+
+def show(
+    run_name: RunName,
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    every: Annotated[bool, typer.Option("--all", help="List every case that fell short, not just the worst.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show one run: its metrics, its alerts and the cases that fell short."""
+    from monitor.analysis.reports import ask_document, run_document
+    from monitor.config import load_config
+    from monitor.store import asks
+
+    config = load_config(config_file)
+    with closing(config.open_database()) as database, database.read() as connection:
+        run = find_run(connection, config, run_name, target)
+        made = [stored.ask for stored in asks.of_run(connection, run.id or 0)]
+    if as_json:
+        print_json({"runs": [run_document(run) | {"results": [ask_document(ask) for ask in made]}]})
+        return
+    print_run(run)
+    first = [ask for ask in made if ask.round == 0]
+    print_failures(run, first, limit=None if every else _FAILURES_SHOWN, see_all="--all lists them.")
+
+
+def find_run(connection: "Connection", config: "Config", name: str, target: str | None) -> "Run":
+    from monitor.store import runs
+
+    if name == "latest":
+        last = runs.latest(connection).get(config.select_one(target).name)
+        name = str(last.id) if last else name
+    if name.isdecimal() and len(name) < 20 and (run := runs.get(connection, int(name))):
+        return run
+    raise InputError(f"There is no run {name}. `rag-monitor status` gives each target's last run.")
+
+
+def _print_state(overview: "Overview") -> None:
+    colour = {"ok": "green", "alerting": "red"}.get(overview.state, "yellow")
+    facts = [f"last run {run.id}, {moment(run.started_at)}"] if (run := overview.last_run) else []
+    facts.append(f"next {moment(overview.next_run_at)}")
+    out.print(
+        Text.assemble(
+            plain(overview.target, style="bold"), "  ", (overview.state, f"bold {colour}"), "  ", " · ".join(facts)
+        ),
+        soft_wrap=True,
+    )
+    if silence := overview.silence:
+        out.print(plain(f"  Silenced until {moment(silence.until)}. {silence.reason}", style="yellow"))
+    for incident in overview.open_incidents:
+        since = f"  {incident.finding.kind} since {moment(incident.since)}: "
+        out.print(Text.assemble((since, "red"), plain(incident.finding.summary)))
+    if run and run.note and not overview.open_incidents:
+        out.print(plain(f"  {run.note}", style="yellow"))
+    for waiting in overview.undelivered:
+        text = f"  {waiting.messages} message(s) {waiting.state} for {waiting.channel}. {waiting.last_error or ''}"
+        out.print(plain(text, style="yellow"))
+
+
+def _print_scores(overview: "Overview") -> None:
+    if run := overview.last_measured_run:
+        title = None if run == overview.last_run else f"Last measured in run {run.id}, {moment(run.started_at)}"
+        scores = table("Metric", "Score", "Baseline", "Floor", "Would catch a drop of", title=title)
+        for summary in run.summaries:
+            if summary.mean:
+                drop = summary.detectable_drop
+                scores.add_row(
+                    summary.metric,
+                    mean_against_baseline(summary),
+                    figure(summary.baseline.value if summary.baseline else None),
+                    figure(summary.floor),
+                    f"{drop * 100:.0f} points" if drop else "not yet known",
+                )
+        out.print()
+        out.print(scores)
+    out.print()

@@ -1,0 +1,121 @@
+"""Runs and their cases as terminal tables."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from monitor.cli.terminal import figure, out, plain, table
+
+if TYPE_CHECKING:
+    from monitor.domain.runs import Ask, Band, MetricSummary, Run
+
+_SLICE_COLUMNS = 5
+_ALERT_STYLES = {"opened": "bold red", "ongoing": "red", "resolved": "green"}
+
+
+def moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def print_run(run: "Run", *, heading: str | None = None) -> None:
+    out.print(plain(heading or f"Run {run.id} of {run.target}, {moment(run.started_at)}", style="bold"))
+    out.print(plain(" · ".join(_facts(run))))
+    if run.note:
+        lead = "" if run.status == "measured" else "Not measured. "
+        out.print(plain(lead + run.note, style="yellow"))
+    if any(summary.scored or summary.failed for summary in run.summaries):
+        _print_metrics(run.overall)
+        _print_slices(run)
+    for alert in run.alerts:
+        out.print(
+            Text.assemble("\n", (f"{alert.kind} {alert.state}: ", _ALERT_STYLES[alert.state]), plain(alert.summary))
+        )
+    out.print()
+
+
+def print_failures(run: "Run", asks: Sequence["Ask"], *, limit: int | None, see_all: str) -> None:
+    """Each case that went unanswered, failed to be graded or missed a pass mark, with the reasons."""
+    marks = run.pass_marks
+    failing = sorted((ask for ask in asks if ask.shortfall(marks)), key=lambda ask: -ask.shortfall(marks))
+    if not failing:
+        return
+    out.print(plain(f"{len(failing)} of {len(asks)} cases fell short", style="bold"))
+    for ask in failing[:limit]:
+        name = "" if ask.case.id == ask.case.question else f"{ask.case.id}  "
+        out.print(Text.assemble("\n", plain(name + ask.case.question, width=300, style="bold")))
+        lines = [("expected", ask.case.reference_answer)] if ask.case.reference_answer else []
+        lines.append(
+            ("answer", ask.answer.text or "(empty)") if ask.answer else ("unanswered", ask.why_unanswered or "")
+        )
+        by_reason: dict[str, list[str]] = {}
+        for metric in (*ask.failures, *ask.missed(marks)):
+            value = ask.score(metric)
+            by_reason.setdefault(ask.grades[metric].reason, []).append(
+                f"{metric} {'failed' if value is None else f'{value:.2f}'}"
+            )
+        lines += [(", ".join(scores), reason) for reason, scores in by_reason.items()]
+        for label, text in lines:
+            out.print(
+                Text.assemble("  ", (label + (": " if text else ""), "dim"), plain(text, width=400)), soft_wrap=True
+            )
+    if limit is not None and len(failing) > limit:
+        out.print(plain(f"\n… and {len(failing) - limit} more. {see_all}"))
+
+
+def _facts(run: "Run") -> list[str]:
+    facts = [f"{run.cases} cases", f"{run.answered} answered", f"{run.graded} graded"]
+    if run.extra_asks:
+        facts.append(f"{run.extra_asks} extra asks")
+    if run.latency:
+        facts.append(f"latency {run.latency.median:.2f} s (p95 {run.latency.p95:.2f} s)")
+    if usage := run.usage if run.usage.calls else None:
+        cost = f", cost {usage.cost:.4f}" if usage.cost else ""
+        facts.append(f"judge {usage.calls} calls, {usage.prompt_tokens + usage.completion_tokens:,} tokens{cost}")
+    return facts
+
+
+def _print_metrics(overall: Mapping[str, "MetricSummary"]) -> None:
+    shown = [summary for summary in overall.values() if summary.scored or summary.failed]
+    columns: dict[str, Sequence[str | Text]] = {
+        "Metric": [summary.metric for summary in shown],
+        "Mean": [mean_against_baseline(summary) for summary in shown],
+        "95% range": [_range(summary.mean) for summary in shown],
+        "Baseline": [figure(summary.baseline.value if summary.baseline else None) for summary in shown],
+        "Floor": [figure(summary.floor) for summary in shown],
+        "Median": [f"{summary.median:.2f}" if summary.median is not None else "-" for summary in shown],
+        "Pass rate": ["-" if summary.pass_rate is None else f"{summary.pass_rate:.0%}" for summary in shown],
+        "Scored": [str(summary.scored) for summary in shown],
+        "Failed": [str(summary.failed or "-") for summary in shown],
+    }
+    filled = {name: cells for name, cells in columns.items() if any(cell != "-" for cell in cells)}
+    metrics = table(*filled)
+    metrics.columns[0].no_wrap = True
+    for row in zip(*filled.values(), strict=True):
+        metrics.add_row(*row)
+    out.print()
+    out.print(metrics)
+    if unused := [metric for metric, summary in overall.items() if summary.skipped and summary not in shown]:
+        out.print(plain(f"Applied to no case: {', '.join(unused)}", style="dim"))
+
+
+def _print_slices(run: "Run") -> None:
+    sliced = {(each.slice, each.metric): each for each in run.summaries if each.slice and each.mean}
+    if not sliced:
+        return
+    metrics = [metric for metric in run.headline_metrics if any(key[1] == metric for key in sliced)][:_SLICE_COLUMNS]
+    slices = table("Slice", *metrics)
+    for part in dict.fromkeys(key[0] for key in sliced):
+        cells = (mean_against_baseline(sliced[part, metric]) if (part, metric) in sliced else "-" for metric in metrics)
+        slices.add_row(plain(str(part), width=40), *cells)
+    out.print()
+    out.print(slices)
+
+
+def mean_against_baseline(summary: "MetricSummary") -> Text:
+    return Text(figure(summary.mean.value if summary.mean else None), style="red" if summary.is_low else "")
+
+
+def _range(band: "Band | None") -> str:
+    return f"{band.low:.2f}-{band.high:.2f}" if band else "-"

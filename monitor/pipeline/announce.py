@@ -1,0 +1,74 @@
+"""Turning findings into stored incidents and queued messages, inside the caller's transaction."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import Connection
+
+from monitor.analysis.incidents import Step, advance, close
+from monitor.channels.settings import AlertSettings
+from monitor.domain.alerts import ACCEPTABLE, Event, Finding, Incident, Message, Status
+from monitor.domain.digest import digest
+from monitor.domain.errors import InputError
+from monitor.store import incidents, outbox, targets
+
+
+@dataclass(frozen=True)
+class Announcer:
+    alerts: AlertSettings
+    link_root: str
+
+    def report(
+        self,
+        connection: Connection,
+        target: str,
+        findings: Iterable[Finding],
+        *,
+        now: datetime,
+        remind_after_days: float = 7,
+        run_id: int | None = None,
+    ) -> list[Step]:
+        targets.hold(connection, target)
+        steps = advance(
+            target,
+            incidents.still_open(connection, target),
+            findings,
+            now=now,
+            remind_after=timedelta(days=remind_after_days),
+            silenced=target in targets.silences(connection, now),
+            run_id=run_id,
+        )
+        return [self._save(connection, step, now) for step in steps]
+
+    def accept(self, connection: Connection, incident_id: str, *, now: datetime, reason: str = "") -> Incident:
+        """Close an open incident, and take what it found as the new normal."""
+        if incident := incidents.get(connection, incident_id):
+            targets.hold(connection, incident.target)
+            incident = incidents.get(connection, incident_id)  # a run may have closed it while we waited
+        if incident is None or incident.closed_at or incident.finding.kind not in ACCEPTABLE:
+            raise InputError("This incident is closed already, or of a kind that ends only when it is mended.")
+        summary = f"Accepted as the new normal{f': {reason}' if reason else '.'}"
+        finding = replace(incident.finding, status=Status.OK, summary=summary, notes=())
+        return self._save(connection, close(incident, finding, now, accepted=True), now).incident
+
+    def message(self, incident: Incident, finding: Finding, event: Event, now: datetime) -> Message:
+        return Message(
+            key=digest(incident.id, event, now.isoformat()),
+            incident_id=incident.id,
+            target=incident.target,
+            severity=self.alerts.severity_of(finding.kind),
+            event=event,
+            finding=finding,
+            opened_at=incident.opened_at,
+            at=now,
+            link=f"{self.link_root}/incidents/{incident.id}",
+        )
+
+    def _save(self, connection: Connection, step: Step, now: datetime) -> Step:
+        incidents.save(connection, step.incident)
+        if step.event:
+            message = self.message(step.incident, step.finding, step.event, now)
+            # The real clock, as `now` may be a rehearsal's.
+            outbox.queue(connection, message, self.alerts.routes(message), datetime.now(UTC))
+        return step

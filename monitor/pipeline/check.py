@@ -1,0 +1,260 @@
+"""One whole run of one target: choose, ask, score, decide, save."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection
+
+from monitor.analysis import health
+from monitor.analysis.diagnosis import MARKER_WINDOW, Change, diagnose
+from monitor.analysis.incidents import Step
+from monitor.analysis.inquiry import Conclusion, Inquiry
+from monitor.analysis.summaries import summarised
+from monitor.analysis.upkeep import stale_cases
+from monitor.domain.alerts import Finding, Kind, Status
+from monitor.domain.anchors import Anchor
+from monitor.domain.answers import Endpoint
+from monitor.domain.cases import Case
+from monitor.domain.errors import MeasurementError
+from monitor.domain.runs import Ask, Run, RunAlert, RunStatus
+from monitor.domain.sheets import History
+from monitor.pipeline import past
+from monitor.pipeline.announce import Announcer
+from monitor.pipeline.evaluate import Evaluator
+from monitor.pipeline.judge_watch import JudgeWatch
+from monitor.pipeline.settings import TargetSettings
+from monitor.store import asks as ask_store
+from monitor.store import incidents, runs, targets
+from monitor.store.database import Database
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A target with its eval set read and the configuration's defaults applied."""
+
+    settings: TargetSettings
+    cases: Sequence[Case]
+    metrics: Sequence[str]
+    pass_marks: Mapping[str, float]
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Outcome:
+    run: Run
+    asks: Sequence[Ask]
+    findings: Sequence[Finding]
+    memory: Mapping[str, Any]
+    anchors: Sequence[Anchor]
+
+
+async def check(
+    run: Run, target: Target, endpoint: Endpoint, evaluator: Evaluator, database: Database, announcer: Announcer
+) -> Run:
+    """Carry out a run that has been begun, holding the target's lock. Its messages are queued, not sent."""
+    started = time.monotonic()
+    state = await database.fetch(past.standing, target.name)
+    evaluator.judge_era = state.judge_era
+    outcome = await _Check(target, state, endpoint, evaluator, database, run.started_at).carry_out(run)
+    finished = replace(outcome.run, usage=evaluator.usage, duration_seconds=time.monotonic() - started)
+    return await database.commit(_save, replace(outcome, run=finished), target.settings, state, announcer)
+
+
+class _Check:
+    def __init__(
+        self,
+        target: Target,
+        state: past.Standing,
+        endpoint: Endpoint,
+        evaluator: Evaluator,
+        database: Database,
+        now: datetime,
+    ) -> None:
+        self.target, self.settings, self.state, self.now = target, target.settings, state, now
+        self.endpoint, self.evaluator, self.database = endpoint, evaluator, database
+        self.frame = past.Frame(target.cases, target.metrics, evaluator.versions)
+        self.watch = JudgeWatch(evaluator, state.anchors, self.settings.judge_anchors)
+        self.asks: list[Ask] = []
+
+    async def carry_out(self, run: Run) -> _Outcome:
+        history = await self.database.fetch(past.history, self.settings, self.state, self.frame, self.now)
+        inquiry = self._inquiry(history)
+        first = await self._ask(inquiry.next_asks(), round=0)
+        run = summarised(
+            replace(
+                run, set_size=len(self.target.cases), stale_cases=len(stale_cases(self.target.cases, self.now.date()))
+            ),
+            first,
+            self.target.metrics,
+            pass_marks=self.target.pass_marks,
+            min_coverage=self.settings.min_coverage,
+        )
+        findings = await self.database.fetch(self._health, run, first)
+        memory = self.state.memory
+        if run.status is RunStatus.MEASURED:
+            await self.watch.check_anchors(first)
+            conclusion = await self._follow_up(inquiry, first)
+            quality = await self._explained(conclusion.findings)
+            findings += [*quality, self.watch.finding]
+            run = self._with_baselines(run, conclusion)
+            memory = self.state.memory if self.watch.unreliable_metrics else conclusion.memory
+        # Whatever this run could not look into stays open, and may be due a reminder.
+        findings += [
+            replace(incident.finding, status=Status.UNKNOWN)
+            for incident in self.state.open_incidents
+            if not any((each.kind, each.topic) == (incident.finding.kind, incident.finding.topic) for each in findings)
+        ]
+        run = replace(run, extra_asks=len(self.asks) - len(first), scorer_versions=self._trusted_versions())
+        return _Outcome(run=run, asks=self.asks, findings=findings, memory=memory, anchors=self.watch.anchors)
+
+    def _inquiry(self, history: History) -> Inquiry:
+        return Inquiry(
+            settings=self.settings,
+            cases=self.target.cases,
+            metrics=self.target.metrics,
+            history=history,
+            memory=self.state.memory,
+            open_incidents=self.state.open_incidents,
+            accepted_at=self.state.accepted_quality_at,
+            runs_per_day=self.settings.timetable.runs_per_day(self.now),
+            now=self.now,
+        )
+
+    async def _ask(self, indexes: Sequence[int], *, round: int) -> list[Ask]:
+        made = await self.evaluator.evaluate([self.target.cases[i] for i in indexes], self.endpoint, round=round)
+        self.asks += made
+        return made
+
+    async def _follow_up(self, inquiry: Inquiry, made: Sequence[Ask]) -> Conclusion:
+        while True:
+            rows = (ask_store.without_text(0, position, ask) for position, ask in enumerate(made))
+            inquiry.record(self.frame.sheet(self.now, self._trusted_versions(), rows))
+            if not (indexes := await asyncio.to_thread(inquiry.next_asks)):
+                return await asyncio.to_thread(inquiry.conclude)
+            log.info("Gathering more evidence: %d more asks.", len(indexes))
+            made = await self._ask(indexes, round=made[0].round + 1)
+
+    def _trusted_versions(self) -> dict[str, str]:
+        """Without its version, a drifting judge's score is compared with nothing, today or later."""
+        return {
+            name: each for name, each in self.evaluator.versions.items() if name not in self.watch.unreliable_metrics
+        }
+
+    def _health(self, connection: Connection, run: Run, first: Sequence[Ask]) -> list[Finding]:
+        def usual(kind: Kind, topic: str = "") -> dict[str, Any]:
+            usual_runs = past.usual_runs(connection, self.target.name, self.state, kind, topic)
+            return {"usual_runs": usual_runs, "is_open": self.state.open_incident(kind, topic) is not None}
+
+        return [
+            health.endpoint_failing(run, first, self.settings.min_coverage),
+            *health.judge_failing(run, first, self.settings.min_coverage),
+            health.endpoint_slow(run, **usual(Kind.ENDPOINT_SLOW), limit=self.settings.max_latency_seconds),
+            health.sources_missing(run, **usual(Kind.COVERAGE_DROP, "sources")),
+            health.cases_unverified(self.target.cases, self.now.date()),
+        ]
+
+    async def _explained(self, findings: Sequence[Finding]) -> list[Finding]:
+        explained = []
+        for finding in findings:
+            if finding.status is Status.FIRING:
+                broken, steady, markers = await self.database.fetch(self._changes, finding)
+                judged = self.evaluator.judge.versions if self.evaluator.judge else {}
+                is_news = self.state.open_incident(finding.kind, finding.topic) is None
+                if is_news and not self.watch.unreliable_metrics and all(d.metric in judged for d in finding.drops):
+                    await self.watch.check_old_answers([change.before for change in broken if change.before])
+                finding = await asyncio.to_thread(diagnose, finding, broken, steady, markers=markers)
+            explained.append(finding)
+        return [self._unless_the_judge_moved(finding) for finding in explained]
+
+    def _unless_the_judge_moved(self, finding: Finding) -> Finding:
+        incident = self.state.open_incident(finding.kind, finding.topic)
+        unreliable = self.watch.unreliable_metrics
+        if finding.status is Status.FIRING:
+            in_doubt = all(drop.metric in unreliable for drop in finding.drops)
+        else:
+            in_doubt = incident is not None and any(drop.metric in unreliable for drop in incident.finding.drops)
+        return replace(finding, status=Status.UNKNOWN) if unreliable and in_doubt else finding
+
+    def _changes(
+        self, connection: Connection, finding: Finding
+    ) -> tuple[list[Change], list[Change], list[tuple[datetime, str]]]:
+        incident = self.state.open_incident(finding.kind, finding.topic)
+        onset = incident.since if incident else finding.onset or self.now
+        metrics = finding.metrics
+        # A broken case is shown at its worst.
+        by_score = sorted(self.asks, key=lambda ask: -sum(ask.score(metric) or 0 for metric in metrics))
+        today = {ask.case.id: ask for ask in by_score if ask.answer and not ask.failures}
+        before = past.best_before(connection, self.settings, self.frame, today.keys(), metrics, onset)
+        changes = {
+            case_id: Change(before=old.ask, before_at=old.at, after=ask)
+            if (old := before.get(case_id))
+            else Change(before=None, before_at=None, after=ask)
+            for case_id, ask in today.items()
+        }
+        broken = [changes.pop(case_id) for case_id in finding.cases if case_id in changes]
+        markers = targets.markers_between(connection, self.target.name, onset - MARKER_WINDOW, self.now)
+        return broken, list(changes.values()), markers
+
+    def _with_baselines(self, run: Run, conclusion: Conclusion) -> Run:
+        summaries = (
+            replace(
+                summary,
+                baseline=conclusion.baselines.get((summary.metric, summary.slice)),
+                floor=None if summary.slice else self.settings.floors.get(summary.metric),
+                detectable_drop=None if summary.slice else conclusion.detectable_drops.get(summary.metric),
+            )
+            for summary in run.summaries
+        )
+        return replace(run, summaries=tuple(summaries))
+
+
+def _save(
+    connection: Connection, outcome: _Outcome, settings: TargetSettings, state: past.Standing, announcer: Announcer
+) -> Run:
+    """The run, its incidents and their messages go in together or not at all."""
+    run, run_id = outcome.run, outcome.run.id
+    assert run_id is not None
+    targets.hold(connection, run.target)
+    if (stored := runs.get(connection, run_id)) and stored.status is not RunStatus.RUNNING:
+        if stored.status is RunStatus.INTERRUPTED:
+            raise MeasurementError(f"Run {run.id} lost its lock, and another process has taken its place.")
+        return stored  # an earlier attempt went through, though its reply was lost
+    # What was accepted while the run was under way was judged against the old normal.
+    accepted = incidents.last_accepted(connection, run.target)
+    findings = [each for each in outcome.findings if accepted.get(each.kind) == state.accepted.get(each.kind)]
+    steps = announcer.report(
+        connection,
+        run.target,
+        findings,
+        now=run.started_at,
+        remind_after_days=settings.remind_after_days,
+        run_id=run.id,
+    )
+    run = replace(run, alerts=tuple(_alert(step, run) for step in steps))
+    runs.finish(connection, run)
+    ask_store.save(connection, run.target, run_id, outcome.asks)
+    targets.save_memory(connection, run.target, outcome.memory, outcome.anchors)
+    return run
+
+
+def _alert(step: Step, run: Run) -> RunAlert:
+    incident, finding = step.incident, step.incident.finding
+    return RunAlert(
+        incident_id=incident.id,
+        kind=finding.kind,
+        state="resolved" if incident.closed_at else "opened" if incident.opened_at == run.started_at else "ongoing",
+        summary=step.finding.summary,
+        metrics=finding.metrics,
+        cause=finding.cause,
+        cases=finding.cases,
+    )

@@ -1,0 +1,138 @@
+"""A target's stored history, reduced to what compares with today's cases and scorers."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from monitor.analysis.inquiry import history_start
+from monitor.domain.alerts import Incident, Kind
+from monitor.domain.anchors import Anchor
+from monitor.domain.cases import Case
+from monitor.domain.digest import digest
+from monitor.domain.metrics import basis
+from monitor.domain.runs import Run, RunStatus
+from monitor.domain.sheets import ScoreSheet
+from monitor.pipeline.settings import TargetSettings
+from monitor.store import asks, incidents, runs, targets
+from monitor.store.asks import AskScores, StoredAsk
+
+_USUAL_RUNS = 30
+
+
+class Frame:
+    """Today's cases and scorer versions, in which every score sheet is laid out."""
+
+    def __init__(self, cases: Sequence[Case], metrics: Sequence[str], versions: Mapping[str, str]) -> None:
+        self._cases = cases
+        self._index = {case.id: index for index, case in enumerate(cases)}
+        self._metrics = metrics
+        self._versions = versions
+
+    def sheet(self, at: datetime, versions: Mapping[str, str], rows: Iterable[AskScores]) -> ScoreSheet:
+        """Lay out asks that were graded by scorers of these versions."""
+        kept = [row for row in rows if row.case.id in self._index]
+        cells = [list(map(self.comparable(row).get, self._metrics)) for row in kept]
+        values = np.array(cells, dtype=np.float64).reshape(len(kept), len(self._metrics))
+        values[:, [not self.same_scorer(metric, versions) for metric in self._metrics]] = np.nan
+        return ScoreSheet(
+            at=at,
+            cases=np.array([self._index[row.case.id] for row in kept], dtype=np.intp),
+            rounds=np.array([row.round for row in kept], dtype=np.intp),
+            values=values,
+            answer_prints=np.array([row.answer_print for row in kept], dtype=np.int64),
+        )
+
+    def same_scorer(self, metric: str, versions: Mapping[str, str]) -> bool:
+        return versions.get(metric) == self._versions.get(metric)
+
+    def comparable(self, row: AskScores) -> Mapping[str, float | None]:
+        """The ask's scores for which its case has not been edited since."""
+        today = self._cases[self._index[row.case.id]]
+        if row.case == today:
+            return row.scores
+        return {name: value for name, value in row.scores.items() if basis(name, row.case) == basis(name, today)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """What a run needs to know before it can tell which history is comparable."""
+
+    memory: Mapping[str, Any]
+    anchors: Sequence[Anchor]
+    open_incidents: Sequence[Incident]
+    accepted: Mapping[Kind, datetime]
+
+    @property
+    def accepted_quality_at(self) -> datetime | None:
+        return self.accepted.get(Kind.QUALITY_DROP)
+
+    @property
+    def judge_era(self) -> str:
+        accepted_at = self.accepted.get(Kind.JUDGE_DRIFT)
+        return digest(accepted_at.isoformat())[:8] if accepted_at else ""
+
+    def open_incident(self, kind: Kind, topic: str = "") -> Incident | None:
+        return next(
+            (each for each in self.open_incidents if (each.finding.kind, each.finding.topic) == (kind, topic)), None
+        )
+
+
+def standing(connection: Connection, target: str) -> Standing:
+    memory, anchors = targets.memory(connection, target)
+    return Standing(
+        memory=memory,
+        anchors=anchors,
+        open_incidents=incidents.still_open(connection, target),
+        accepted=incidents.last_accepted(connection, target),
+    )
+
+
+def history(
+    connection: Connection, settings: TargetSettings, state: Standing, frame: Frame, now: datetime
+) -> list[ScoreSheet]:
+    since = history_start(settings, state.memory, state.open_incidents, now)
+    return [
+        frame.sheet(run.started_at, run.scorer_versions, rows)
+        for run, rows in _scores(connection, settings.name, since, now)
+    ]
+
+
+def usual_runs(connection: Connection, target: str, state: Standing, kind: Kind, topic: str = "") -> list[Run]:
+    """The last measured runs from before this kind of trouble began, and since it was last accepted."""
+    incident = state.open_incident(kind, topic)
+    since, before = state.accepted.get(kind), incident.since if incident else None
+    return runs.recent(connection, target, since=since, before=before, status=RunStatus.MEASURED, limit=_USUAL_RUNS)
+
+
+def best_before(
+    connection: Connection,
+    settings: TargetSettings,
+    frame: Frame,
+    case_ids: Collection[str],
+    metrics: Collection[str],
+    onset: datetime,
+) -> dict[str, StoredAsk]:
+    """For each case, its best ask on these metrics in the baseline before `onset`; the latest of equals."""
+    best: dict[str, tuple[float, int, int]] = {}
+    since = onset - timedelta(days=settings.baseline_days)
+    for run, rows in _scores(connection, settings.name, since, onset - timedelta(microseconds=1)):
+        judged_alike = [metric for metric in metrics if frame.same_scorer(metric, run.scorer_versions)]
+        for row in rows:
+            if row.case.id in case_ids and row.answer_print and (scores := frame.comparable(row)):
+                candidate = sum(scores.get(metric) or 0 for metric in judged_alike), row.run_id, row.position
+                best[row.case.id] = max(candidate, best.get(row.case.id, candidate))
+    found = asks.at_places(connection, [(run_id, position) for _, run_id, position in best.values()])
+    return {stored.ask.case.id: stored for stored in found if stored.has_text}
+
+
+def _scores(connection: Connection, target: str, since: datetime, until: datetime) -> list[tuple[Run, list[AskScores]]]:
+    by_run: defaultdict[int | None, list[AskScores]] = defaultdict(list)
+    for row in asks.measured_scores(connection, target, since, until):
+        by_run[row.run_id].append(row)
+    measured = runs.recent(connection, target, since=since, status=RunStatus.MEASURED)
+    return [(run, by_run[run.id]) for run in measured if run.id in by_run]

@@ -1,0 +1,178 @@
+"""Every question asked, with its answer, passages, grades and reasons."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
+from sqlalchemy import ColumnElement, Connection, RowMapping, delete, insert, select, tuple_, update
+
+from monitor.domain.answers import Answer, Unanswered
+from monitor.domain.cases import Case
+from monitor.domain.digest import digest
+from monitor.domain.grades import Failed, Grade, Score, Skipped
+from monitor.domain.runs import MONITORING, Ask, RunStatus
+from monitor.store.statements import in_batches, insert_missing
+from monitor.store.tables import ask_texts, asks, cases, runs
+
+TEXT_DROPPED = "[text removed by retention]"
+
+_CASE = TypeAdapter(Case)
+_ANSWER = TypeAdapter(Answer)
+
+
+class AskScores(NamedTuple):
+    """An ask without its text. A metric that failed maps to None; one that was skipped is absent."""
+
+    run_id: int
+    position: int
+    round: int
+    case: Case
+    answer_print: int
+    scores: dict[str, float | None]
+
+
+class StoredAsk(NamedTuple):
+    run_id: int
+    position: int
+    at: datetime
+    ask: Ask
+    has_text: bool  # False if it went unanswered, or retention has dropped the text
+
+
+def case_key(target: str, case_id: str) -> str:
+    """A short name for a case, whose own id can be a whole question."""
+    return digest(target, case_id)
+
+
+def without_text(run_id: int, position: int, ask: Ask) -> AskScores:
+    answer = ask.answer
+    fingerprint = int(digest(answer.text, answer.contexts)[:15], 16) if answer else 0
+    scores = {metric: ask.score(metric) for metric, grade in ask.grades.items() if not isinstance(grade, Skipped)}
+    return AskScores(run_id, position, ask.round, ask.case, fingerprint, scores)
+
+
+def save(connection: Connection, target: str, run_id: int, made: Sequence[Ask]) -> None:
+    wordings, rows, texts = {}, [], []
+    for position, ask in enumerate(made):
+        wording = _CASE.dump_json(ask.case, exclude_defaults=True).decode()
+        wordings[case_digest := digest(wording)] = wording
+        scores = without_text(run_id, position, ask)
+        place = {"run_id": run_id, "position": position}
+        rows.append(
+            {
+                **place,
+                "round": ask.round,
+                "case_key": case_key(target, ask.case.id),
+                "case_digest": case_digest,
+                "answer_print": scores.answer_print,
+                "latency_seconds": ask.answer and ask.answer.latency_seconds,
+                "unanswered_reason": ask.why_unanswered,
+                "scores": to_json(scores.scores).decode(),
+            }
+        )
+        if ask.answer:
+            answer = _ANSWER.dump_json(ask.answer, exclude_none=True).decode()
+            reasons = to_json({metric: grade.reason for metric, grade in ask.grades.items()}).decode()
+            texts.append({**place, "answer": answer, "reasons": reasons})
+    insert_missing(connection, cases, [{"digest": key, "document": wordings[key]} for key in sorted(wordings)])
+    for table, values in (asks, rows), (ask_texts, texts):
+        if values:
+            connection.execute(insert(table), values)
+
+
+def of_run(connection: Connection, run_id: int) -> list[StoredAsk]:
+    return _load(connection, asks.c.run_id == run_id)
+
+
+def of_case(connection: Connection, key: str, *, limit: int) -> list[StoredAsk]:
+    """The latest asks of the case with this `case_key`, oldest first."""
+    newest = select(asks.c.run_id, asks.c.position).where(asks.c.case_key == key)
+    rows = connection.execute(newest.order_by(asks.c.run_id.desc(), asks.c.position).limit(limit))
+    return at_places(connection, [(run_id, position) for run_id, position in rows])
+
+
+def at_places(connection: Connection, places: Iterable[tuple[int, int]]) -> list[StoredAsk]:
+    """The asks at these (run id, position) pairs."""
+    return [
+        stored
+        for batch in in_batches(sorted(places))
+        for stored in _load(
+            connection,
+            # SQLite uses no index for the pairs alone.
+            asks.c.run_id.in_({run_id for run_id, _ in batch}) & tuple_(asks.c.run_id, asks.c.position).in_(batch),
+        )
+    ]
+
+
+def measured_scores(connection: Connection, target: str, since: datetime, until: datetime) -> list[AskScores]:
+    """The asks of the runs that feed the target's baseline, in the order they were made."""
+    query = (
+        select(asks.c.run_id, asks.c.position, asks.c.round, asks.c.case_digest, asks.c.answer_print, asks.c.scores)
+        .join(runs)
+        .where(runs.c.target == target, runs.c.status == RunStatus.MEASURED, runs.c.trigger.in_(MONITORING))
+        .where(runs.c.started_at.between(since, until))
+    )
+    rows = sorted(map(tuple, connection.execute(query)))
+    wordings = _cases(connection, {row[3] for row in rows})
+    return [
+        AskScores(run_id, position, round_, wordings[case_digest], answer_print, from_json(scores))
+        for run_id, position, round_, case_digest, answer_print, scores in rows
+    ]
+
+
+def drop_texts(connection: Connection, target: str, before: datetime) -> None:
+    """Forget the answers, passages and reasons of older runs. Their scores stay."""
+    old = (runs.c.target == target) & (runs.c.started_at < before) & ~runs.c.texts_dropped
+    connection.execute(delete(ask_texts).where(ask_texts.c.run_id.in_(select(runs.c.id).where(old))))
+    connection.execute(update(runs).where(old).values(texts_dropped=True))
+
+
+def _cases(connection: Connection, digests: Collection[str]) -> dict[str, Case]:
+    return {
+        key: _CASE.validate_json(document)
+        for batch in in_batches(digests)
+        for key, document in connection.execute(
+            select(cases.c.digest, cases.c.document).where(cases.c.digest.in_(batch))
+        )
+    }
+
+
+def _load(connection: Connection, where: ColumnElement[Any]) -> list[StoredAsk]:
+    query = (
+        select(asks, runs.c.started_at, ask_texts.c.answer, ask_texts.c.reasons)
+        .select_from(asks.join(runs).outerjoin(ask_texts))
+        .where(where)
+    )
+    rows = connection.execute(query.order_by(asks.c.run_id, asks.c.position)).mappings().all()
+    wordings = _cases(connection, {row["case_digest"] for row in rows})
+    return [
+        StoredAsk(
+            row["run_id"],
+            row["position"],
+            row["started_at"],
+            _ask(row, wordings[row["case_digest"]]),
+            bool(row["answer"]),
+        )
+        for row in rows
+    ]
+
+
+def _ask(row: RowMapping, case: Case) -> Ask:
+    if row["unanswered_reason"] is not None:
+        return Ask(case=case, reply=Unanswered(row["unanswered_reason"]), round=row["round"])
+    scores = from_json(row["scores"])
+    if row["answer"] is None:
+        answer, reasons = Answer(text=TEXT_DROPPED, latency_seconds=row["latency_seconds"]), dict.fromkeys(scores, "")
+    else:
+        answer, reasons = _ANSWER.validate_json(row["answer"]), from_json(row["reasons"])
+    grades = {metric: _grade(scores, metric, reason) for metric, reason in reasons.items()}
+    return Ask(case=case, reply=answer, grades=grades, round=row["round"])
+
+
+def _grade(scores: dict[str, float | None], metric: str, reason: str) -> Grade:
+    if metric not in scores:
+        return Skipped(reason)
+    value = scores[metric]
+    return Failed(reason) if value is None else Score(value, reason)

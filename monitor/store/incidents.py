@@ -1,0 +1,52 @@
+"""Incidents, open and closed."""
+
+from datetime import datetime
+
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, Connection, select, true
+
+from monitor.domain.alerts import Incident, Kind
+from monitor.store.statements import insert_into
+from monitor.store.tables import incidents
+
+_INCIDENT = TypeAdapter(Incident)
+
+
+def save(connection: Connection, incident: Incident) -> None:
+    changing = {
+        "closed_at": incident.closed_at,
+        "accepted": incident.accepted,
+        "document": _INCIDENT.dump_json(incident, exclude_none=True).decode(),
+    }
+    statement = insert_into(connection, incidents).values(
+        id=incident.id, target=incident.target, kind=incident.finding.kind, opened_at=incident.opened_at, **changing
+    )
+    connection.execute(statement.on_conflict_do_update(index_elements=["id"], set_=changing))
+
+
+def get(connection: Connection, incident_id: str) -> Incident | None:
+    return next(iter(_load(connection, incidents.c.id == incident_id)), None)
+
+
+def still_open(connection: Connection, target: str | None = None) -> list[Incident]:
+    return _load(connection, incidents.c.closed_at.is_(None) & _of(target))
+
+
+def recent(connection: Connection, target: str | None = None, *, limit: int | None = None) -> list[Incident]:
+    """Open and closed, newest first."""
+    return _load(connection, _of(target), limit)
+
+
+def last_accepted(connection: Connection, target: str) -> dict[Kind, datetime]:
+    """When someone last took each kind of trouble as the new normal."""
+    query = select(incidents.c.kind, incidents.c.closed_at).where(_of(target), incidents.c.accepted)
+    return {Kind(kind): at for kind, at in connection.execute(query.order_by(incidents.c.closed_at))}
+
+
+def _of(target: str | None) -> ColumnElement[bool]:
+    return true() if target is None else incidents.c.target == target
+
+
+def _load(connection: Connection, where: ColumnElement[bool], limit: int | None = None) -> list[Incident]:
+    query = select(incidents.c.document).where(where).order_by(incidents.c.opened_at.desc(), incidents.c.kind)
+    return [_INCIDENT.validate_json(document) for document in connection.scalars(query.limit(limit))]

@@ -1,0 +1,178 @@
+"""The schema. A change here needs a migration in `migrations/versions`; a test compares the two.
+
+Columns exist for what queries filter on. The rest of a value is one JSON document, so its field names are part of
+the stored format too.
+"""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+
+class Instant(TypeDecorator[datetime]):
+    """A moment in time. SQLite has no time zones, so both databases hold UTC without one."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+metadata = MetaData()
+
+targets = Table(
+    "targets",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("last_run_id", Integer),
+    Column("last_measured_run_id", Integer),
+    Column("silenced_until", Instant),
+    Column("silence_reason", Text),
+    Column("detector_memory", Text),
+    Column("anchors", Text),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("trigger", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("started_at", Instant, nullable=False),
+    Column("texts_dropped", Boolean, nullable=False, default=False),
+    Column("document", Text, nullable=False),
+    Column("slices", Text, nullable=False),
+    Index("runs_by_time", "target", "started_at"),
+    Index("runs_by_status", "target", "status", "trigger"),
+    sqlite_autoincrement=True,
+)
+
+# Kept up as runs finish, so that a scrape costs the same after a year as after a day.
+run_totals = Table(
+    "run_totals",
+    metadata,
+    Column("target", Text, primary_key=True),
+    Column("status", Text, primary_key=True),
+    Column("runs", BigInteger, nullable=False),
+    Column("calls", BigInteger, nullable=False),
+    Column("prompt_tokens", BigInteger, nullable=False),
+    Column("completion_tokens", BigInteger, nullable=False),
+    Column("cost", Double, nullable=False),
+)
+
+# Each wording of a case, once.
+cases = Table(
+    "cases",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("document", Text, nullable=False),
+)
+
+asks = Table(
+    "asks",
+    metadata,
+    Column("run_id", ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("round", Integer, nullable=False),
+    Column("case_key", Text, nullable=False),
+    Column("case_digest", ForeignKey("cases.digest"), nullable=False),
+    Column("answer_print", BigInteger, nullable=False),
+    Column("latency_seconds", Double),
+    Column("unanswered_reason", Text),
+    Column("scores", Text, nullable=False),  # metric to number; null if failed, absent if skipped
+    Index("asks_by_case", "case_key", "run_id"),
+)
+
+# Apart from `asks`, so that reading a history stays quick and retention is one delete.
+ask_texts = Table(
+    "ask_texts",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("answer", Text, nullable=False),
+    Column("reasons", Text, nullable=False),
+    ForeignKeyConstraint(["run_id", "position"], ["asks.run_id", "asks.position"], ondelete="CASCADE"),
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("opened_at", Instant, nullable=False),
+    Column("closed_at", Instant),
+    Column("accepted", Boolean, nullable=False),
+    Column("document", Text, nullable=False),
+    Index("incidents_by_target", "target", "opened_at"),
+    Index("incidents_by_closing", "closed_at"),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("channel", Text, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("incident_id", Text, nullable=False),
+    Column("state", Text, nullable=False),  # pending, sent or abandoned
+    Column("queued_at", Instant, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("next_attempt_at", Instant, nullable=False),
+    Column("last_error", Text),
+    Column("message", Text, nullable=False),
+    Index("outbox_by_state", "state", "channel"),
+    Index("outbox_by_incident", "incident_id"),
+    sqlite_autoincrement=True,
+)
+
+markers = Table(
+    "markers",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("label", Text, nullable=False),
+    Index("markers_by_time", "target", "at"),
+)
+
+memo = Table(
+    "memo",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("stored_at", Instant, nullable=False),
+    Column("value", LargeBinary, nullable=False),
+    Index("memo_by_age", "stored_at"),
+)
+
+judge_spending = Table(
+    "judge_spending",
+    metadata,
+    Column("day", Date, primary_key=True),
+    Column("calls", BigInteger, nullable=False),
+    Column("prompt_tokens", BigInteger, nullable=False),
+    Column("completion_tokens", BigInteger, nullable=False),
+    Column("cost", Double, nullable=False),
+)

@@ -1,0 +1,62 @@
+"""What is remembered about a target from one run to the next."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, insert, select, update
+
+from monitor.domain.anchors import Anchor
+from monitor.store.statements import insert_missing
+from monitor.store.tables import markers, targets
+
+_ANCHORS = TypeAdapter(tuple[Anchor, ...])
+
+
+@dataclass(frozen=True, slots=True)
+class Silence:
+    until: datetime
+    reason: str
+
+
+def hold(connection: Connection, target: str) -> None:
+    """Keep other transactions from changing this target's incidents until this one ends."""
+    insert_missing(connection, targets, [{"name": target}])
+    connection.execute(select(targets.c.name).where(targets.c.name == target).with_for_update())
+
+
+def memory(connection: Connection, target: str) -> tuple[dict[str, Any], tuple[Anchor, ...]]:
+    """The detector's memory and the judge's frozen answers."""
+    row = connection.execute(select(targets).where(targets.c.name == target)).first()
+    if row is None or row.detector_memory is None:
+        return {}, ()
+    return json.loads(row.detector_memory), _ANCHORS.validate_json(row.anchors)
+
+
+def save_memory(connection: Connection, target: str, detector: Mapping[str, Any], anchors: Sequence[Anchor]) -> None:
+    values = {"detector_memory": json.dumps(detector), "anchors": _ANCHORS.dump_json(tuple(anchors)).decode()}
+    connection.execute(update(targets).where(targets.c.name == target).values(values))
+
+
+def silences(connection: Connection, now: datetime) -> dict[str, Silence]:
+    columns = select(targets.c.name, targets.c.silenced_until, targets.c.silence_reason)
+    rows = connection.execute(columns.where(targets.c.silenced_until > now))
+    return {name: Silence(until, reason) for name, until, reason in rows}
+
+
+def set_silence(connection: Connection, target: str, silence: Silence | None) -> None:
+    hold(connection, target)
+    values = {"silenced_until": silence and silence.until, "silence_reason": silence and silence.reason}
+    connection.execute(update(targets).where(targets.c.name == target).values(values))
+
+
+def add_marker(connection: Connection, target: str, at: datetime, label: str) -> None:
+    connection.execute(insert(markers).values(target=target, at=at, label=label))
+
+
+def markers_between(connection: Connection, target: str, start: datetime, end: datetime) -> list[tuple[datetime, str]]:
+    query = select(markers.c.at, markers.c.label).where(markers.c.target == target, markers.c.at.between(start, end))
+    return [(at, label) for at, label in connection.execute(query.order_by(markers.c.at))]

@@ -1,0 +1,1 @@
+"""What the daemon serves: health, metrics, the API and the pages."""

@@ -1,0 +1,37 @@
+"""The open endpoints, for Kubernetes and Prometheus."""
+
+from http import HTTPStatus
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from sqlalchemy import select
+
+from monitor.exporter import scrape
+from monitor.web.service import Service
+
+
+def probes(service: Service) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+
+    @router.get("/healthz")
+    async def healthz() -> Response:
+        """A restart mends a stuck scheduler. It does not mend an endpoint, a judge or a database."""
+        if service.is_ticking:
+            return PlainTextResponse("ok\n")
+        return PlainTextResponse("the scheduler is stuck\n", HTTPStatus.SERVICE_UNAVAILABLE)
+
+    @router.get("/readyz")
+    def readyz() -> Response:
+        with service.monitor.database.read() as connection:
+            connection.execute(select(1))
+        return PlainTextResponse("ok\n")
+
+    @router.get("/metrics")
+    def metrics() -> Response:
+        config = service.monitor.config
+        with service.monitor.database.read() as connection:
+            body = scrape(connection, config.targets, config.alerts, started_at=service.started_at)
+        return Response(body, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return router

@@ -1,0 +1,25 @@
+"""What the web layer needs of the daemon."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Protocol
+
+from monitor.domain.runs import Run
+from monitor.pipeline.check import Target
+from monitor.wiring import Monitor
+
+
+class Service(Protocol):
+    monitor: Monitor
+    started_at: datetime
+
+    @property
+    def targets(self) -> Mapping[str, Target]:
+        """The configured targets whose eval sets could be read."""
+
+    @property
+    def is_ticking(self) -> bool:
+        """Whether the scheduler is still starting its jobs."""
+
+    async def request_run(self, name: str) -> Run:
+        """Queue a run of the target and return at once."""

@@ -1,0 +1,139 @@
+"""Configuration to live objects, and the real clock."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection
+
+from monitor.channels.opening import Channels, open_channels
+from monitor.config import Config
+from monitor.datasets.load import load_eval_set
+from monitor.domain.cases import Case
+from monitor.domain.errors import InputError
+from monitor.domain.runs import Run, RunStatus, Trigger
+from monitor.endpoints.client import HttpEndpoint
+from monitor.judges import Judges
+from monitor.logs import run_context
+from monitor.pipeline.announce import Announcer
+from monitor.pipeline.check import Target, check
+from monitor.pipeline.deliver import deliver_now, drain
+from monitor.pipeline.evaluate import Progress, no_progress
+from monitor.pipeline.retention import prune
+from monitor.pipeline.settings import TargetSettings
+from monitor.store import outbox, runs
+from monitor.store.database import Database, StoreError
+
+log = logging.getLogger(__name__)
+
+
+def load_target(config: Config, settings: TargetSettings, cases: Sequence[Case] = ()) -> Target:
+    """Read the target's eval set, unless its `cases` are given."""
+    return Target(
+        settings=settings,
+        cases=cases or load_eval_set(settings.dataset, settings.columns).cases,
+        metrics=config.metrics_of(settings),
+        pass_marks=config.pass_marks_of(settings),
+    )
+
+
+class Monitor:
+    """One process's configuration, database and judges. The daemon replaces `config` when its file is edited."""
+
+    def __init__(self, config: Config, database: Database, judges: Judges) -> None:
+        self.config, self.database, self.judges = config, database, judges
+        self._room = asyncio.Semaphore(config.parallel_runs)
+        self._channels = open_channels(config.alerts)
+
+    @property
+    def announcer(self) -> Announcer:
+        return Announcer(self.config.alerts, self.config.server.link_root)
+
+    @property
+    def channels(self) -> Channels:
+        if self._channels.settings != self.config.alerts:
+            self._channels = open_channels(self.config.alerts)
+        return self._channels
+
+    async def run(
+        self,
+        target: Target,
+        trigger: Trigger,
+        *,
+        as_of: datetime | None = None,
+        progress: Progress = no_progress,
+    ) -> Run | None:
+        """Check a target, after any run of it that is under way anywhere. Messages are queued, not sent.
+
+        A scheduled or API run gives None if it is no longer wanted, as when another replica has just made it.
+        """
+        async with self._room, self.database.lock(f"target {target.name}"):
+            if (run := await self.database.commit(_begin, target.settings, trigger, as_of)) is None:
+                return None
+            context = run_context.set({"target": target.name, "run_id": run.id})
+            try:
+                return await self._check(run, target, progress)
+            finally:
+                run_context.reset(context)
+
+    async def deliver_now(self) -> None:
+        await deliver_now(self.database, self.channels.channels)
+
+    async def drain(self, channel: str) -> None:
+        await drain(self.database, channel, self.channels.channels.get(channel))
+
+    async def keep_alerts_alive(self) -> None:
+        if self.config.alerts.alertmanager:
+            messages = await self.database.fetch(outbox.latest_of_open_incidents)
+            await self.channels.keep_alive([each for each in messages if self.config.watches(each.target)])
+
+    async def _check(self, run: Run, target: Target, progress: Progress) -> Run:
+        log.info("Started.")
+        evaluator = self.judges.evaluator(self.config, target.metrics, progress)
+        try:
+            async with HttpEndpoint(target.settings.endpoint) as endpoint:
+                run = await check(run, target, endpoint, evaluator, self.database, self.announcer)
+        except BaseException:
+            # If this fails too, whoever takes the lock next marks the run.
+            with suppress(StoreError), self.database.write() as connection:
+                runs.give_up(connection, replace(run, usage=evaluator.usage))
+            raise
+        log.info("Finished: %s, %d of %d cases graded. %s", run.status, run.graded, run.cases, run.note or "")
+        for alert in run.alerts:
+            log.info("Alert %s %s: %s", alert.kind, alert.state, alert.summary)
+        await self.database.commit(prune, target.settings, self.config.retention_days, run.started_at)
+        if run.status is RunStatus.MEASURED and run.trigger is not Trigger.REHEARSAL:
+            await self.channels.heartbeat()
+        return run
+
+
+@asynccontextmanager
+async def open_monitor(config: Config) -> AsyncIterator[Monitor]:
+    with closing(config.open_database()) as database:
+        async with Judges(database) as judges:
+            yield Monitor(config, database, judges)
+
+
+def require_rehearsable(connection: Connection, target: str, as_of: datetime) -> None:
+    if as_of > datetime.now(UTC):
+        raise InputError(f"--as-of {as_of.isoformat()} is in the future.")
+    if runs.has_scheduled_runs(connection, target):
+        raise InputError(f"--as-of is for rehearsals, and {target} has scheduled runs. Use another database.")
+    if (last := runs.last_started_at(connection, target)) and as_of <= last:
+        raise InputError(f"--as-of must be after the last run of {target}, which began at {last.isoformat()}.")
+
+
+def _begin(connection: Connection, settings: TargetSettings, trigger: Trigger, as_of: datetime | None) -> Run | None:
+    now, name = datetime.now(UTC), settings.name
+    runs.give_up_unfinished(connection, name)
+    if as_of:
+        require_rehearsable(connection, name, as_of)
+        return runs.begin(connection, name, trigger, as_of)
+    if (requested := runs.begin_requested(connection, name, now)) or trigger is Trigger.API:
+        return requested
+    if trigger is Trigger.SCHEDULE and not settings.timetable.is_due(runs.last_started_at(connection, name), now):
+        return None
+    return runs.begin(connection, name, trigger, now)
