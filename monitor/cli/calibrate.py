@@ -1,7 +1,6 @@
 """`calibrate`: hold a judge against people's labels."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -9,18 +8,19 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from monitor.cli.columns import ColumnOptions, parse_columns
-from monitor.cli.options import AsJson, OptionalConfigFile
-from monitor.cli.terminal import err, figure, out, plain, print_json, progress_bar, table
+from monitor.cli.options import AsJson, MetricList, OptionalConfigFile, parse_metrics
+from monitor.cli.score import score_records
+from monitor.cli.terminal import err, figure, out, plain, print_json, run_until_stopped, table
 from monitor.domain.errors import InputError, MeasurementError
+from monitor.domain.grades import Failed, Usage
+from monitor.domain.metrics import DEFAULT_PASS_MARK
 
 if TYPE_CHECKING:
     from monitor.analysis.agreement import Calibration, Comparison, Figures, Verdicts
     from monitor.config import Config
     from monitor.domain.answers import Record
-    from monitor.domain.grades import Usage
     from monitor.domain.runs import Band
 
-_MIN_COVERAGE = 0.9
 _WORST_SHOWN = 10
 _FIGURE_NAMES = ("Agreement", "Kappa", "Balanced accuracy", "AUROC")
 
@@ -29,20 +29,18 @@ class _Judged(NamedTuple):
     name: str
     verdicts: "dict[str, Verdicts]"
     calibrations: "dict[str, Calibration]"
-    usage: "Usage"
+    usage: Usage
 
 
 def calibrate(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Recorded answers with `labels`.")],
     config_file: OptionalConfigFile = None,
     against: Annotated[Path | None, typer.Option(metavar="FILE", help="A second configuration to compare.")] = None,
-    metrics: Annotated[str | None, typer.Option(metavar="A,B", help="By default, all that have labels.")] = None,
+    metrics: MetricList = None,
     columns: ColumnOptions = None,
     as_json: AsJson = False,
 ) -> None:
     """Hold a judge against people's labels, or compare two judges on them."""
-    import asyncio
-
     from monitor.analysis.agreement import compare
     from monitor.config import Config, load_config
     from monitor.datasets.load import load_answers
@@ -59,7 +57,7 @@ def calibrate(
         raise InputError(f"{file}: {len(lacking)} labelled cases have no generated_answer, such as {lacking[0]!r}.")
     labels = {name: {n: each.labels[name] for n, each in records.items() if name in each.labels} for name in chosen}
 
-    judges = [asyncio.run(_judged(config, path, records, labels)) for config, path in zip(configs, files, strict=True)]
+    judges = [_judged(config, path, records, labels) for config, path in zip(configs, files, strict=True)]
     compared = {name: compare(labels[name], *(each.verdicts[name] for each in judges)) for name in chosen if against}
     if as_json:
         differences = {name: {"cases": each.cases, **_figures(each.difference)} for name, each in compared.items()}
@@ -78,55 +76,44 @@ def _chosen_metrics(file: Path, records: "Sequence[Record]", asked: str | None, 
     if not labelled:
         raise InputError(f'{file}: no row has labels. Add them as in "labels": {{"correctness": 1}}.')
     chosen = []
-    for metric in dict.fromkeys(name.strip() for name in asked.split(",")) if asked else labelled:
+    for config in configs:
+        chosen = list(parse_metrics(asked, config))
+    if unlabelled := [metric for metric in chosen if metric not in labelled]:
+        raise InputError(f"{file}: no row has a label for {unlabelled[0]}. It has labels for {', '.join(labelled)}.")
+    for metric in () if chosen else labelled:
         try:
             for config in configs:
-                config.require_known_metrics([metric], "--metrics" if asked else str(file))
+                config.require_known_metrics([metric], str(file))
+            chosen.append(metric)
         except InputError as error:
-            if asked:
-                raise
             err.print(plain(f"Labels left out. {error}"), soft_wrap=True)
-            continue
-        if metric not in labelled:
-            raise InputError(f"{file}: no row has a label for {metric}. It has labels for {', '.join(labelled)}.")
-        chosen.append(metric)
     if not chosen:
         raise InputError(f"{file}: none of its labels names a metric.")
     return chosen
 
 
-async def _judged(
+def _judged(
     config: "Config", path: Path | None, records: "dict[str, Record]", labels: dict[str, dict[str, float]]
 ) -> _Judged:
     from monitor.analysis import agreement
-    from monitor.domain.metrics import DEFAULT_PASS_MARK
-    from monitor.judges import Judges
-    from monitor.store.memo import StoredMemo
-    from monitor.store.spending import StoredLedger
 
-    with ExitStack() as stack:
-        database = stack.enter_context(closing(config.open_database())) if path else None
-        progress = stack.enter_context(progress_bar())
-        async with Judges(StoredMemo(database), StoredLedger(database)) if database else Judges() as judges:
-            evaluator = judges.evaluator(config, list(labels), progress)
-            rows = records.values()
-            asks = await evaluator.score([row.case for row in rows], [row.answer for row in rows if row.answer])
+    run, asks = run_until_stopped(score_records(config, list(records.values()), list(labels), stored=path is not None))
     verdicts = {}
     for metric in labels:
         grades = {n: ask.grades[metric] for n, ask in zip(records, asks, strict=True) if n in labels[metric]}
         verdicts[metric] = agreement.Verdicts(grades, config.pass_marks.get(metric, DEFAULT_PASS_MARK))
     calibrations = {metric: agreement.calibrate(labels[metric], verdicts[metric]) for metric in labels}
     name = config.judge.model if config.judge else "local models"
-    return _Judged(f"{name} ({path})" if path else name, verdicts, calibrations, evaluator.usage)
+    return _Judged(f"{name} ({path})" if path else name, verdicts, calibrations, run.usage)
 
 
 def _require_coverage(judge: _Judged) -> None:
-    from monitor.domain.grades import Failed
+    from monitor.pipeline.settings import MIN_COVERAGE
 
     nothing_scored = not any(result.scored for result in judge.calibrations.values())
     for metric, result in judge.calibrations.items():
         grades = list(judge.verdicts[metric].grades.values())
-        if nothing_scored or result.scored < _MIN_COVERAGE * (result.scored + result.failed):
+        if nothing_scored or result.scored < MIN_COVERAGE * (result.scored + result.failed):
             why = next((grade for grade in grades if isinstance(grade, Failed)), grades[0]).reason
             raise MeasurementError(f"{judge.name} scored {result.scored} of {len(grades)} cases for {metric}: {why}")
 
