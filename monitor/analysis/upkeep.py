@@ -32,8 +32,9 @@ def near_duplicates(cases: Sequence[Case]) -> tuple[tuple[Case, ...], ...]:
     kinds: dict[object, int] = {}
     wordings: dict[tuple[str, int], list[int]] = {}
     for index, case in enumerate(cases):
-        words = re.findall(r"[\w+#]+", unicodedata.normalize("NFKC", case.question).casefold())
-        text = f" {' '.join(words) or case.question} "
+        question = case.question[-_COMPARED_CHARACTERS:]  # the end, since a long one starts with boilerplate
+        words = re.findall(r"[\w+#]+", unicodedata.normalize("NFKC", question).casefold())
+        text = f" {' '.join(words) or question} "
         kind = kinds.setdefault((case.history, *sorted(re.findall(r"\d+", text))), len(kinds))
         wordings.setdefault((text, kind), []).append(index)
     texts = [text for text, _ in wordings]
@@ -65,7 +66,7 @@ def _candidates(texts: list[str], kinds: list[int]) -> Iterator[tuple[int, int]]
 
     if len(texts) < 2:
         return
-    ends = [text[-_COMPARED_CHARACTERS:].ljust(3) for text in texts]
+    ends = [text.ljust(3) for text in texts]
     codes = np.frombuffer("".join(ends).encode("utf-32-le", "replace"), np.uint32).astype(np.uint64)
     stops = np.cumsum([len(text) for text in ends])
     grams = codes[:-2] << np.uint64(42) | codes[1:-1] << np.uint64(21) | codes[2:]

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from monitor.cli.columns import ColumnOptions, parse_columns
-from monitor.cli.options import AsJson
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, OptionalConfigFile, TargetName
 from monitor.cli.terminal import out, plain, print_json, table
 from monitor.domain.cases import Case
+from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.datasets.load import Dataset
+    from monitor.datasets.settings import Columns
 
 app = typer.Typer(no_args_is_help=True, help="Look after an eval set.", rich_markup_mode=None)
 
@@ -25,6 +27,8 @@ _SHOWN = 10
 def show(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, JSON, YAML, CSV, TSV or xlsx.")],
     column: ColumnOptions = None,
+    config: OptionalConfigFile = None,
+    target: TargetName = None,
     as_json: AsJson = False,
 ) -> None:
     """See how a file is read, what it covers, and which cases need attention."""
@@ -32,7 +36,7 @@ def show(
     from monitor.datasets.load import load_eval_set
     from monitor.datasets.write import case_document
 
-    dataset = load_eval_set(file, parse_columns(column))
+    dataset = load_eval_set(file, _configured_columns(file, config, target) | parse_columns(column))
     cases = dataset.cases
     alike = near_duplicates(cases)
     stale = stale_cases(cases, datetime.now(UTC).date())
@@ -58,6 +62,19 @@ def show(
     _print_list(
         f"Not verified for {REVIEW_DAYS} days", [f"{last_looked_at(case)}  {_describe([case])}" for case in stale]
     )
+
+
+def _configured_columns(file: Path, config: Path | None, name: str | None) -> "Columns":
+    """The mapping of the named target, or else of the targets whose eval set this file is."""
+    if config is None and name is None:
+        return {}
+    from monitor.config import load_config
+
+    targets = load_config(config or DEFAULT_CONFIG, ignore=("database", "server", "judge", "alerts")).select(name)
+    mappings = [target.columns or {} for target in targets if name or target.dataset.resolve() == file.resolve()]
+    if any(mapping != mappings[0] for mapping in mappings):
+        raise InputError(f"Several targets read {file}, with different columns. Choose one with --target.")
+    return mappings[0] if mappings else {}
 
 
 def _counts(cases: Sequence[Case]) -> dict[str, int]:

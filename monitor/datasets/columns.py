@@ -51,7 +51,7 @@ _INDIRECT = 100  # added to the rank of a name found under a prefix, so that a p
 @lru_cache(maxsize=4096)
 def simple_name(name: str) -> str:
     """Without case, spacing or punctuation: `Expected Output`, `expected_output` and `expectedOutput` are one name."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name[:500]).casefold())
 
 
 _MEANINGS = {

@@ -123,7 +123,7 @@ def _one_spelling(placed: list[tuple[str, Record]], reader: RecordReader) -> lis
     usual: dict[str, str] = {}
     respelled: dict[str | None, str] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name.swapcase())):
-        if (best := usual.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+        if (best := usual.setdefault(unicodedata.normalize("NFKC", name[:500]).casefold().rstrip("."), name)) != name:
             respelled[name] = best
             reader.note(f"{quoted(name)} is read as {quoted(best)}, its usual spelling in this file.")
 

@@ -114,7 +114,10 @@ class RecordReader:
                     raise Unreadable(f"{quoted(column)} {error}") from None
 
         question, earlier = found.pop("question", ("", ()))
-        if not question:
+        labelled = self.purpose == "answers" and found.get("labels") and found.get("generated_answer")
+        if not question and labelled and "question" in layout.fields:
+            self.note("Some labelled answers have an empty question, as the opening turn of a dialogue does.")
+        elif not question:
             hint = "" if "question" in layout.fields else f". {how_to_map('question')}"
             raise Unreadable(f"the question is missing{hint}")
         references = found.pop("reference_answer", ())

@@ -19,6 +19,7 @@ TEXT_KEYS = ("text", "content", "page_content", "context", "chunk", "passage", "
 ID_KEYS = ("document_id", "doc_id", "id")
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_PIECE = re.compile(r".{1,500}[^ \n。]{0,500}", re.S)
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _NUMPY_LIST = re.compile(rf"\[\s*{_STRING}(?:\s+{_STRING})++\s*\]", re.S)
 _MAX_PYTHON_LITERAL = 1_000_000  # Python's parser takes hundreds of bytes for each character of a dense literal
@@ -61,11 +62,14 @@ def text(value: object) -> str:
     result = exact_text(value)
     if "\r" in result:
         result = result.replace("\r\n", "\n").replace("\r", "\n")
-    return result if result.isascii() else unicodedata.normalize("NFC", result)
+    if result.isascii():
+        return result
+    # In pieces, because normalizing takes quadratic time on a long run of accents.
+    return "".join(unicodedata.normalize("NFC", piece) for piece in _PIECE.findall(result))
 
 
 def flag(value: object) -> bool:
-    word = unicodedata.normalize("NFKC", text(value)).lower().removesuffix(".")
+    word = unicodedata.normalize("NFKC", text(value)[:20]).lower().removesuffix(".")
     if word not in _YES and word not in _NO and word not in _UNSET:
         raise Unreadable(f"holds {quoted(value)}, which is neither true nor false")
     return word in _YES

@@ -1,7 +1,6 @@
 """xlsx -> rows."""
 
 import re
-import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -16,24 +15,34 @@ from monitor.datasets.rows import BadRow, Row, Unreadable, quoted
 from monitor.datasets.settings import Columns
 from monitor.datasets.tables import HEADER_ROWS, best_header, column_names, no_header
 from monitor.datasets.values import Broken
-from monitor.datasets.workbook_size import check_workbook_size
+from monitor.datasets.workbook_xml import check_workbook_size, formatted_cells, number_formats
 
 _CURRENCY = re.compile(r"\[\$([^\]-]+)|(?<!\[)([$€£¥₹])")
-_UNIT_FORMATS = {"5", "6", "7", "8", "9", "10", "42", "44"}  # the built-in currencies and percentages
 
 
 def workbook_rows(path: Path, columns: Columns, note: Callable[[str], None]) -> Iterator[Row | BadRow]:
     try:
         with zipfile.ZipFile(path) as archive:
             check_workbook_size(archive)
-            formatted = _has_meaningful_formats(archive)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheets = {
-                sheet.name: _grid(book, sheet.name)
-                for sheet in book.sheets_metadata
-                if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
-            }
-    except (zipfile.BadZipFile, zlib.error, CalamineError, ElementTree.ParseError, EOFError, RuntimeError):
+            with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+                sheets = {
+                    sheet.name: _grid(book, sheet.name)
+                    for sheet in book.sheets_metadata
+                    if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+                }
+            codes = {style: code for style, code in number_formats(archive).items() if _formatted(1, code)}
+            for name, grid in sheets.items() if codes else ():
+                _apply_formats(grid, formatted_cells(archive, name, codes))
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        CalamineError,
+        ElementTree.ParseError,
+        EOFError,
+        RuntimeError,
+        LookupError,
+        ValueError,
+    ):
         raise Unreadable("it is damaged, has a password, or is not a workbook. Save it again as .xlsx") from None
 
     sheets = {name: grid for name, grid in sheets.items() if grid}
@@ -47,8 +56,6 @@ def workbook_rows(path: Path, columns: Columns, note: Callable[[str], None]) -> 
         if score < min(best, 2):
             note(f"Sheet {quoted(name)} is ignored: it has no header like that of the cases.")
             continue
-        if formatted and any(isinstance(cell, float) for cells in grid for cell in cells):
-            _apply_formats(path, name, grid)
         where = ""
         if len(sheets) > 1:
             where = f" of sheet {quoted(name)}"
@@ -86,28 +93,11 @@ def _shown(cell: object) -> object:
     return str(cell)
 
 
-def _has_meaningful_formats(archive: zipfile.ZipFile) -> bool:
-    if "xl/styles.xml" not in archive.namelist():
-        return False
-    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
-    used = {style.get("numFmtId") for style in styles.iterfind("{*}cellXfs/{*}xf")}
-    custom = (style.get("formatCode", "") for style in styles.iterfind(".//{*}numFmt") if style.get("numFmtId") in used)
-    return bool(used & _UNIT_FORMATS) or any(_formatted(1, code) for code in custom)
-
-
-def _apply_formats(path: Path, sheet: str, grid: list[list[Any]]) -> None:
-    """Typing 15% or $25 stores 0.15 or 25. Only the slower library sees the format that gives back what was typed."""
-    from openpyxl import load_workbook
-
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        try:
-            styled: Any = load_workbook(file, read_only=True, data_only=True)[sheet]
-            for cells, styles in zip(grid, styled.iter_rows(1, len(grid), 1, len(grid[0])), strict=False):
-                for index, (cell, style) in enumerate(zip(cells, styles, strict=False)):
-                    if isinstance(cell, float):
-                        cells[index] = _formatted(cell, style.number_format or "") or cell
-        except (ValueError, TypeError, LookupError, ElementTree.ParseError):
-            raise Unreadable("its cell formats are damaged. Save it again as .xlsx") from None
+def _apply_formats(grid: list[list[Any]], formats: Iterator[tuple[int, int, str]]) -> None:
+    """Typing 15% or $25 stores 0.15 or 25, and only the cell's format gives back what was typed."""
+    for row, column, code in formats:
+        if 0 <= row < len(grid) and column < len(grid[row]) and isinstance(number := grid[row][column], float):
+            grid[row][column] = _formatted(number, code) or number
 
 
 def _formatted(number: float, code: str) -> str | None:

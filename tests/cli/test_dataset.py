@@ -29,3 +29,17 @@ def test_an_unknown_header_or_field_is_bad_input(tmp_path):
     (path := tmp_path / "set.csv").write_text(SHEET)
     assert "--column question=NAME" in rag_monitor("dataset", "show", path, expect=2).stderr
     assert "FIELD is one of" in rag_monitor("dataset", "show", path, "--column", "Frage=question", expect=2).stderr
+
+
+def test_show_uses_the_mapping_of_the_target_that_names_the_file(tmp_path):
+    (tmp_path / "set.csv").write_text(SHEET)
+    (config := tmp_path / "monitor.yaml").write_text(
+        """
+        targets:
+          - {name: other, dataset: other.csv, columns: {question: Owner}, endpoint: {url: "http://127.0.0.1/ask"}}
+          - {name: ours, dataset: set.csv, columns: {question: Frage}, endpoint: {url: "http://127.0.0.1/ask"}}
+        """
+    )
+    show = "dataset", "show", tmp_path / "set.csv", "--config", config
+    assert rag_monitor_json(*show)["columns"]["question"] == ["Frage"]
+    assert rag_monitor_json(*show, "--target", "other")["columns"]["question"] == ["Owner"]

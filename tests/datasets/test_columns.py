@@ -177,3 +177,11 @@ def test_a_slice_has_one_spelling(saved):
     assert [(case.tags, case.query_type) for case in cases] == [
         (("fees",), kind) for kind in ("edge_case", "C++", "C#")
     ]
+
+
+def test_only_a_labelled_answer_may_have_an_empty_question(saved):
+    row = {"question": "", "response": SAID, "labels": {"faithfulness": 1}}
+    assert load_answers(saved("a.jsonl", [row])).records[0].labels == {"faithfulness": 1}
+    for load, refused in (load_eval_set, row), (load_answers, row | {"labels": None}):
+        with pytest.raises(InputError, match="the question is missing"):
+            load(saved("a.jsonl", [refused]))
