@@ -68,6 +68,7 @@ class HttpEndpoint:
         """One question with its retries. Only time spent on the service counts towards the deadline."""
         timeout = time_left = self._settings.timeout_seconds
         attempt, may_renew_token = 0, self._tokens is not None
+        answers_seen = self._outage.answers
         while True:
             await self._pace.wait()
             started = time.monotonic()
@@ -87,6 +88,9 @@ class HttpEndpoint:
                     continue
                 # A gateway that gives up after a long wait is a hanging service by another name.
                 fault.silent |= fault.status == httpx.codes.GATEWAY_TIMEOUT and spent > timeout / 10
+                if fault.status == httpx.codes.TOO_MANY_REQUESTS and self._outage.answers > answers_seen:
+                    # Others are getting through a rate limit, so this question has only lost its turn.
+                    attempt, answers_seen = 0, self._outage.answers
                 retry = fault.passing and attempt < self._settings.retries and self._outage.worth_retrying
                 if not retry or time_left < spent or (fault.retry_after or 0) > _LONGEST_WAIT_SECONDS:
                     raise

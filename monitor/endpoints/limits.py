@@ -36,13 +36,13 @@ class Outage:
         # More than are ever in flight, so that one bad moment is not enough.
         self._limit = max(concurrency + 1, 5)
         self._failed = self._silent = 0
-        self._has_answered = False
+        self.answers = 0
         self._verdict: Unanswered | None = None
         self._verdict_until = 0.0
 
     def answered(self) -> None:
         self._failed = self._silent = 0
-        self._has_answered = True
+        self.answers += 1
         self._verdict = None
 
     def failed(self, reply: Unanswered, *, silent: bool) -> None:
@@ -54,11 +54,11 @@ class Outage:
     @property
     def _patience(self) -> int:
         # An endpoint that was up a moment ago may only be restarting.
-        return self._limit * (3 if self._has_answered else 1)
+        return self._limit * (3 if self.answers else 1)
 
     @property
     def worth_retrying(self) -> bool:
-        return self._failed < self._patience
+        return self._failed + 1 < self._patience
 
     @property
     def verdict(self) -> Unanswered | None:

@@ -30,7 +30,7 @@ def parse_json(text: str) -> Any:
     """Raises ValueError for what is not JSON."""
     too_deep = Fault(f"The reply is nested more than {MAX_NESTING} levels deep", "have the service send less")
     try:
-        document = json.loads(text)
+        document = json.loads(text, strict=False)
     except RecursionError:
         raise too_deep from None
     if text.count("{") + text.count("[") > MAX_NESTING:
@@ -78,7 +78,10 @@ async def chunks_of(response: httpx.Response, megabytes: float) -> AsyncIterator
 
 async def text_of(response: httpx.Response, megabytes: float) -> str:
     content = b"".join([chunk async for chunk in chunks_of(response, megabytes)])
-    return httpx.Response(200, content=content, default_encoding=response.encoding or "utf-8").text.lstrip("\ufeff")
+    try:
+        return content.decode(response.encoding or "utf-8", "replace").lstrip("\ufeff")
+    except (LookupError, UnicodeError):
+        raise Fault("The reply names a charset that is not one for text", "have the service send UTF-8") from None
 
 
 async def complaint_in(response: httpx.Response) -> Any:

@@ -107,6 +107,14 @@ async def test_only_faults_that_may_pass_are_retried(responses, requests, outcom
     assert len(server.requests) == requests
 
 
+async def test_a_rate_limit_that_lets_some_through_costs_no_case_its_answer():
+    turns = itertools.count()
+    limited = Response("", 429, {"Retry-After": "0.05"})
+    with http_server(lambda request: limited if next(turns) % 2 else GOOD) as server:
+        replies = await ask_all(server.url, numbered(60))
+    assert {type(reply) for reply in replies} == {Answer}
+
+
 async def test_a_dead_endpoint_gives_every_case_the_same_reason():
     [reply] = set(await ask_all(f"http://127.0.0.1:{free_port()}/?key={SECRET}", numbered(100), retries=0))
     assert reply.reason.startswith("Could not connect")

@@ -228,6 +228,7 @@ async def test_the_request_is_learnt_from_what_the_server_says_of_it(fastapi_url
         ("userQuery", Response({"message": "userQuery is required"}, 400)),
         ("text", {"error": "bad request"}),
         ("query", {"answer": "I do not know."}),
+        ("query", message("How can I help?")),
         ("query", {"answer": "Perhaps this.", "sources": GOOD["sources"][1:]}),
     ],
 )

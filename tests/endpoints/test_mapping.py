@@ -80,6 +80,7 @@ async def test_the_version_comes_from_the_reply_or_a_header():
         ({"answer": "", "error": "index missing"}, {}, "index missing"),
         ({"answer": "", "status": "error", "message": "index missing"}, {}, "index missing"),
         ("", {}, "is empty"),
+        (Response("{}", headers={"Content-Type": "application/json; charset=hex"}), {}, "charset"),
         ('{"answer": "cut', {}, "not JSON"),
         ("<!DOCTYPE html><title>Sign in</title>", {}, "sign-in page"),
         ("<html>Sign in</html>", {"answer": None}, "sign-in page"),

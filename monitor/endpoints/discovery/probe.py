@@ -82,7 +82,7 @@ class _Probe:
                     break
                 queue[:0] = await self._next_guesses(guess, fault, queue, told)
                 continue
-            trusted = told or "preset" in finding.keys or guess.get("documented")
+            trusted = told or ("preset" in guess and "preset" in finding.keys) or guess.get("documented")
             if trusted or (evidence := await self._evidence(guess, finding)) == _SURE:
                 return finding
             doubtful.append((evidence, finding))

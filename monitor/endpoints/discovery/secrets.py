@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
-from monitor.endpoints.template import placeholders_in
+from monitor.endpoints.template import literal_parts
 
 _PUBLIC_NAME = re.compile(
     r"accept(-\w+)?|content-type|user-agent|(.*[-_])?version|format|stream(ing)?|lang(uage)?|locale|mode|(top_?)?k|limit",
@@ -36,7 +36,7 @@ class Variables:
         """Each variable that is not set yet, and what it must hold."""
 
     def _refer(self, value: str, name: str, meaning: str) -> str:
-        if not value or "${" in value or placeholders_in(value):
+        if "${" in value or not any(literal_parts(value)):
             return value
         # The shell may have expanded a variable already, and then that is the one to use.
         for known, held in sorted(self._environment.items()):

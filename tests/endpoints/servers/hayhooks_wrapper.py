@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Generator
 from pathlib import Path
 
 from hayhooks import BasePipelineWrapper, SSEStream
@@ -37,7 +38,7 @@ class PipelineWrapper(BasePipelineWrapper):
         found = self.whole(user_question)["retriever"]["documents"][:top_k]
         return {"reply": found[0].content, "passages": [{"source": d.id, "text": d.content} for d in found]}
 
-    def streamed(self, query: str) -> SSEStream:
+    def streamed(self, query: str) -> Generator:
         return SSEStream(piece for piece in re.findall(r"\s*\S+", self.text(query)))
 
     run_api = locals()[Path(__file__).parent.name]

@@ -40,7 +40,7 @@ with_sources = RunnableParallel(context=RunnableLambda(retrieve), question=Runna
 text = RunnableParallel(context=RunnableLambda(retrieve)) | quote
 
 app = FastAPI()
-add_routes(app, with_sources.with_types(input_type=str), path="/sources")
+add_routes(app, with_sources.with_types(input_type=str, output_type=dict), path="/sources")
 add_routes(app, text.with_types(input_type=str), path="/text")
 add_routes(
     app, (RunnableLambda(lambda x: x["question"]) | with_sources).with_types(input_type=Question), path="/object"
