@@ -68,7 +68,7 @@ def diagnose(
         return [_Seen(change, evidence) for change, evidence in found if evidence]
 
     seen = seen_in(broken)
-    healthy = [change for change in steady if change.after.score("correctness") != 0 and not declined(change.after)]
+    healthy = [change for change in steady if _does_well(change, finding)]
     real = _cases_behind(finding, [each.change for each in seen], everything)
     weights = _weigh(seen, seen_in(healthy[:MAX_CONTROLS]), real)
     ranked = [cause for cause, weight in weights.most_common() if weight >= max(MIN_CASES - 0.5, real / 4)]
@@ -108,6 +108,12 @@ def _refusals_hide_sources(changes: Sequence[Change]) -> bool:
     earlier = [change.before.answer for change in changes if change.before and declined(change.before)]
     still_retrieves = any(change.after.answer and has_sources(change.after.answer) for change in changes)
     return bool(earlier) and still_retrieves and not any(answer and has_sources(answer) for answer in earlier)
+
+
+def _does_well(change: Change, finding: Finding) -> bool:
+    """A case that was failing anyway, or that fell outside the slice that alerted, is no control."""
+    fell = any(_loss(change, drop.metric) >= 0.5 for drop in finding.drops)
+    return not fell and change.after.score("correctness") != 0 and not declined(change.after)
 
 
 def _cases_behind(finding: Finding, broken: Sequence[Change], everything: Sequence[Change]) -> float:

@@ -1,17 +1,69 @@
 """`demo` and `demo-service`: the product on a sample RAG service."""
 
+import shlex
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.text import Text
 
-from monitor.cli.terminal import err, plain
+from monitor.cli.options import AsJson
+from monitor.cli.terminal import err, out, plain, print_json, progress_bar, run_until_stopped
+from monitor.domain.errors import InputError, MeasurementError
+
+if TYPE_CHECKING:
+    from monitor.demo.story import Story
+
+_INTRODUCTION = """\
+A sample RAG service is watched for 30 days, and then loses part of its index. The dates and the damage are staged.
+The answers, scores and alert are real: local models grade them, and are downloaded on first use.
+"""
 
 Corpus = Annotated[
     Path | None, typer.Option(metavar="FILE", help="JSON Lines of id, title and text, in place of the sample handbook.")
 ]
+
+
+def demo(
+    exit_after: Annotated[bool, typer.Option("--exit", help="End after the alert instead of serving.")] = False,
+    corpus: Corpus = None,
+    cases: Annotated[Path | None, typer.Option(metavar="FILE", help="The eval set that goes with --corpus.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="The port of the pages. By default 9464, or any that is free.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """See the whole product on a sample RAG service, with no key and no set-up."""
+    import asyncio
+    import tempfile
+
+    from monitor import daemon
+    from monitor.config import load_config
+    from monitor.demo.corpus import CASES, HANDBOOK
+    from monitor.demo.service import sample_service
+    from monitor.demo.story import play, reserve_port, write_config
+
+    if (corpus is None) != (cases is None):
+        raise InputError("Give --corpus and --cases together: the questions must be about the passages.")
+    with (
+        tempfile.TemporaryDirectory(prefix="rag-monitor-demo-") as folder,
+        sample_service(corpus or HANDBOOK) as sample,
+    ):
+        with reserve_port(None if exit_after else port) as reserved, progress_bar() as progress:
+            file = write_config(Path(folder), url=sample.url, cases=cases or CASES, port=reserved.getsockname()[1])
+            config = load_config(file)
+            err.print(Text.assemble(("rag-monitor demo\n", "bold"), _INTRODUCTION))
+            story = run_until_stopped(play(config, sample.rag, progress))
+        links = {} if exit_after else _links(story, config.server.link_root, sample.address, file)
+        (_print_document if as_json else _print_story)(story, links)
+        if story.message is None:
+            raise MeasurementError("The damage raised no alert: too few of these cases depend on what was lost.")
+        if not exit_after:
+            err.print("\nServing until Ctrl-C, which also deletes the demo's data.")
+            asyncio.run(daemon.serve(config, file))
 
 
 def demo_service(
@@ -29,3 +81,52 @@ def demo_service(
     with suppress(KeyboardInterrupt), sample_service(corpus or HANDBOOK, host=host, port=port) as service:
         err.print(plain(f"The sample RAG service answers at {service.url}"), soft_wrap=True)
         threading.Event().wait()
+
+
+def _links(story: "Story", monitor: str, service: str, config_file: Path) -> dict[str, str]:
+    if story.message is None:
+        return {}
+    return {
+        "incident": story.message.link or monitor,
+        "overview": monitor,
+        "metrics": f"{monitor}/metrics",
+        "mend": f"curl -X POST {service}/mend",
+        "run": f"curl -X POST {monitor}/api/targets/{story.message.target}/runs",
+        "status": f"rag-monitor status --config {shlex.quote(str(config_file))}",
+    }
+
+
+def _print_story(story: "Story", links: dict[str, str]) -> None:
+    from monitor.channels.wording import word
+    from monitor.demo import display
+
+    out.print(display.trends(story.runs))
+    out.print(plain(f"\nToday the demo removed {_named(list(story.lost_documents))} from the index."))
+    if story.message:
+        out.print("This is the alert that Slack, email or a pager would get:\n")
+        out.print(display.alert(word(story.message)))
+    if links:
+        out.print()
+    for label, link in links.items():
+        # Never wrapped, so that each can be clicked or copied.
+        out.print(Text.assemble((f"{label.capitalize():<10}", "dim"), plain(link)), soft_wrap=True)
+
+
+def _print_document(story: "Story", links: dict[str, str]) -> None:
+    from monitor.analysis.reports import run_document
+    from monitor.channels.webhook import webhook_payload
+
+    print_json(
+        {
+            "demo": True,
+            "runs": [run_document(run) for run in story.runs],
+            "lost_documents": story.lost_documents,
+            "message": story.message and webhook_payload(story.message),
+            "links": links,
+        }
+    )
+    sys.stdout.flush()  # a script reads it while the daemon serves
+
+
+def _named(documents: list[str]) -> str:
+    return documents[0] if len(documents) == 1 else f"{len(documents)} documents"

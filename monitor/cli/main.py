@@ -5,7 +5,7 @@ import sys
 import typer
 
 from monitor import logs
-from monitor.cli import demo, respond, run, score, stored
+from monitor.cli import check, export, demo, respond, run, score, stored
 from monitor.cli.calibrate import calibrate
 from monitor.cli.dataset import app as dataset_app
 from monitor.cli.init import init
@@ -22,15 +22,19 @@ def _root() -> None:
     logs.configure(daemon=False)
 
 
+app.command()(demo.demo)
 app.command()(init)
 app.command()(calibrate)
+app.command()(check.check)
 app.command()(run.serve)
 app.command()(run.run)
 app.command()(score.score)
 app.command()(stored.status)
 app.command()(stored.show)
+app.command()(export.export)
 app.command()(respond.accept)
 app.command()(respond.silence)
+app.command()(check.schema)
 app.add_typer(dataset_app, name="dataset")
 
 
