@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from monitor.channels.settings import AlertSettings
 from monitor.domain.alerts import CONFIGURATION, Incident, Kind
 from monitor.domain.runs import Run, RunStatus
+from monitor.pipeline.review import judge_agreement
 from monitor.pipeline.settings import TargetSettings
 from monitor.store import incidents, outbox, runs, targets
 
@@ -43,6 +44,8 @@ SERIES = {
     "judge_calls_total": "Calls to the LLM judge.",
     "judge_tokens_total": "Tokens that the LLM judge read and wrote.",
     "judge_cost_total": "What the LLM judge cost, in the currency of its configured prices.",
+    "judge_agreement_ratio": "The share of randomly drawn answers on which the judge and people agree.",
+    "review_labels": "The labels behind judge_agreement_ratio.",
     "alert_open": "1 while an incident of this kind is open, otherwise 0.",
     "incident_start_timestamp_seconds": "When an open incident was opened.",
     "silenced_until_timestamp_seconds": "When the target's silence ends. Absent without one.",
@@ -89,6 +92,7 @@ def scrape(
             snapshot.add(name, _last_run(last))
         if name in measured:
             snapshot.add(name, _scores(measured[name]))
+            snapshot.add(name, _agreement(connection, measured[name]))
     by_target: dict[str, list[Incident]] = {name: [] for name in (*(each.name for each in watched), CONFIGURATION)}
     for incident in incidents.still_open(connection):
         by_target.get(incident.target, []).append(incident)
@@ -150,6 +154,12 @@ def _scores(run: Run) -> Iterator[Sample]:
                 yield f"{name}_upper", labels, band.high
         yield "pass_ratio", labels, summary.pass_rate
         yield "detectable_drop", labels, summary.detectable_drop
+
+
+def _agreement(connection: Connection, run: Run) -> Iterator[Sample]:
+    for metric, agreement in judge_agreement(connection, run).items():
+        yield "judge_agreement_ratio", {"metric": metric}, agreement.share.value
+        yield "review_labels", {"metric": metric}, agreement.labels
 
 
 def _alerts(open_incidents: Sequence[Incident], alerts: AlertSettings) -> Iterator[Sample]:

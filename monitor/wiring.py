@@ -23,6 +23,7 @@ from monitor.pipeline.check import Target, check
 from monitor.pipeline.deliver import deliver_now, drain
 from monitor.pipeline.evaluate import Progress, no_progress
 from monitor.pipeline.retention import prune
+from monitor.pipeline.review import draw_if_due
 from monitor.pipeline.settings import TargetSettings
 from monitor.store import outbox, runs
 from monitor.store.database import Database, StoreError
@@ -101,6 +102,8 @@ class Monitor:
             with suppress(StoreError), self.database.write() as connection:
                 runs.give_up(connection, replace(run, usage=evaluator.usage))
             raise
+        if run.status is RunStatus.MEASURED:
+            run = await self.database.commit(draw_if_due, run, self.announcer)
         log.info("Finished: %s, %d of %d cases graded. %s", run.status, run.graded, run.cases, run.note or "")
         for alert in run.alerts:
             log.info("Alert %s %s: %s", alert.kind, alert.state, alert.summary)

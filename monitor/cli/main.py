@@ -9,6 +9,7 @@ from monitor.cli import check, export, demo, respond, run, score, stored
 from monitor.cli.calibrate import calibrate
 from monitor.cli.dataset import app as dataset_app
 from monitor.cli.init import init
+from monitor.cli.review import app as review_app
 from monitor.cli.terminal import print_error
 from monitor.domain.errors import InputError, MeasurementError
 
@@ -36,6 +37,7 @@ app.command()(respond.accept)
 app.command()(respond.silence)
 app.command()(check.schema)
 app.add_typer(dataset_app, name="dataset")
+app.add_typer(review_app, name="review")
 
 
 app.command()(demo.demo_service)

@@ -2,13 +2,14 @@
 
 from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
 
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
-from monitor.cli.terminal import figure, out, plain, print_json, table
+from monitor.cli.terminal import figure, out, output_file, plain, print_json, table
 from monitor.cli.views import mean_against_baseline, moment, print_failures, print_run
 from monitor.domain.errors import InputError
 
@@ -47,6 +48,7 @@ def show(
     config_file: ConfigFile = DEFAULT_CONFIG,
     target: TargetName = None,
     every: Annotated[bool, typer.Option("--all", help="List every case that fell short, not just the worst.")] = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the run's page as one file.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show one run: its metrics, its alerts and the cases that fell short."""
@@ -58,6 +60,11 @@ def show(
     with closing(config.open_database()) as database, database.read() as connection:
         run = find_run(connection, config, run_name, target)
         made = [stored.ask for stored in asks.of_run(connection, run.id or 0)]
+        with output_file(html, "--html", not_over=config_file) as file:
+            if file:
+                from monitor.web.results import saved_run_page
+
+                file.write(saved_run_page(connection, run))
     if as_json:
         print_json({"runs": [run_document(run) | {"results": [ask_document(ask) for ask in made]}]})
         return

@@ -158,6 +158,28 @@ markers = Table(
     Index("markers_by_time", "target", "at"),
 )
 
+# Each holds its own copy of what was asked and answered, so that a label outlives retention.
+review_items = Table(
+    "review_items",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("case_key", Text, nullable=False),
+    Column("pool", Text, nullable=False),
+    Column("monthly", Boolean, nullable=False),
+    Column("drawn_at", Instant, nullable=False),
+    Column("labelled_at", Instant),
+    Column("rulings", Text, nullable=False),
+    Column("blind_label", Text),
+    Column("label", Text),
+    Column("item", Text, nullable=False),
+    Index("review_items_by_origin", "target", "origin", unique=True),
+    Index("review_items_by_labelling", "target", "labelled_at"),
+    Index("review_items_by_case", "case_key"),
+    sqlite_autoincrement=True,
+)
+
 memo = Table(
     "memo",
     metadata,

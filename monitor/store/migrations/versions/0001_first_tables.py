@@ -71,6 +71,26 @@ def upgrade() -> None:
     op.create_index("outbox_by_incident", "outbox", ["incident_id"], unique=False)
     op.create_index("outbox_by_state", "outbox", ["state", "channel"], unique=False)
     op.create_table(
+        "review_items",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("case_key", sa.Text(), nullable=False),
+        sa.Column("pool", sa.Text(), nullable=False),
+        sa.Column("monthly", sa.Boolean(), nullable=False),
+        sa.Column("drawn_at", sa.DateTime(), nullable=False),
+        sa.Column("labelled_at", sa.DateTime(), nullable=True),
+        sa.Column("rulings", sa.Text(), nullable=False),
+        sa.Column("blind_label", sa.Text(), nullable=True),
+        sa.Column("label", sa.Text(), nullable=True),
+        sa.Column("item", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("review_items_by_case", "review_items", ["case_key"], unique=False)
+    op.create_index("review_items_by_labelling", "review_items", ["target", "labelled_at"], unique=False)
+    op.create_index("review_items_by_origin", "review_items", ["target", "origin"], unique=True)
+    op.create_table(
         "run_totals",
         sa.Column("target", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),

@@ -1,0 +1,116 @@
+"""`rag-monitor review`: draw answers for people, and export what they said."""
+
+import json
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.terminal import out, output_file, plain, print_json
+from monitor.domain.errors import InputError
+
+if TYPE_CHECKING:
+    from monitor.config import Config
+
+app = typer.Typer(no_args_is_help=True, help="Have people check the judge and the references.", rich_markup_mode=None)
+
+
+@app.command()
+def draw(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    size: Annotated[int, typer.Option(min=1, max=500, metavar="N", help="Answers drawn at random.")] = 30,
+    suspicious: Annotated[int, typer.Option(min=0, max=500, metavar="N", help="The most doubtful ones to add.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Set aside answers from the last 30 days for people to label on the review page."""
+    from monitor.config import load_config
+    from monitor.pipeline import review
+
+    config = load_config(config_file)
+    name = config.select_one(target).name
+    with closing(config.open_database()) as database, database.write() as connection:
+        drawn = review.draw(connection, name, datetime.now(UTC), size=size, suspicious=suspicious)
+    document = review.draw_document(name, drawn, config.server.link_root)
+    if as_json:
+        print_json(document)
+    else:
+        text = "Drew {random} answers at random and {suspicious} suspicious ones. Label them at {url}"
+        out.print(plain(text.format_map(document)), soft_wrap=True)
+
+
+@app.command()
+def labels(
+    out_file: Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to write JSON Lines.")],
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    every: Annotated[
+        bool, typer.Option("--all", help="Add suspicious and picked answers, which bias agreement.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Export the labels of the random sample, for `calibrate`."""
+    from monitor.config import load_config
+    from monitor.pipeline.review import label_documents
+
+    config = load_config(config_file)
+    name = config.select_one(target).name
+    if _is_an_eval_set(out_file, config):
+        raise InputError(f"--out {out_file} is an eval set in use. Choose another file.")
+    with closing(config.open_database()) as database, database.read() as connection:
+        rows = label_documents(connection, name, every_pool=every)
+    if not rows:
+        advice = "" if every else " in the random sample. --all adds suspicious and picked answers"
+        raise InputError(f"{name} has no labels{advice}.")
+    with output_file(out_file, "--out") as file:
+        assert file is not None
+        file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    if as_json:
+        print_json({"target": name, "file": out_file, "rows": len(rows)})
+    else:
+        out.print(plain(f"Wrote {len(rows)} labelled answers to {out_file}."), soft_wrap=True)
+
+
+@app.command("eval-set")
+def eval_set(
+    out_file: Annotated[Path, typer.Option("--out", metavar="FILE", help="A .jsonl or .csv file.")],
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Export the eval set with the references that reviewers corrected, and the dates they verified."""
+    from monitor.analysis.review import revise
+    from monitor.config import load_config
+    from monitor.datasets.load import load_eval_set
+    from monitor.datasets.write import write_cases
+    from monitor.store import reviews
+
+    config = load_config(config_file)
+    settings = config.select_one(target)
+    if out_file.exists() and not overwrite:
+        raise InputError(f"--out {out_file} exists. Choose another file, or add --overwrite.")
+    dataset = load_eval_set(settings.dataset, settings.columns)
+    has_more = dataset.ignored or any(record.answer or record.labels for record in dataset.records)
+    if _is_an_eval_set(out_file, config) and (has_more or settings.columns):
+        raise InputError(
+            f"--out {out_file} has columns of its own, which the export would lose. Write another file and merge them."
+        )
+    with closing(config.open_database()) as database, database.read() as connection:
+        revision = revise(dataset.cases, reviews.labelled(connection, settings.name))
+    write_cases(out_file, revision.cases)
+    if as_json:
+        print_json({"target": settings.name, "file": out_file, **revision._asdict(), "cases": len(revision.cases)})
+        return
+    counts = f"{len(revision.corrected)} corrected, {len(revision.verified)} verified"
+    out.print(plain(f"Wrote {len(revision.cases)} cases to {out_file}: {counts}."), soft_wrap=True)
+    if revision.outdated:
+        text = f"Out of date, with no new reference given: {', '.join(revision.outdated)}"
+        out.print(plain(text, width=2000, style="yellow"))
+
+
+def _is_an_eval_set(path: Path, config: "Config") -> bool:
+    return path.exists() and any(each.dataset.exists() and path.samefile(each.dataset) for each in config.targets)

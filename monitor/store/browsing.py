@@ -1,0 +1,73 @@
+"""Queries for the pages and the API, which read text only for the rows they show."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import datetime
+from math import ceil
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+from pydantic_core import from_json
+from sqlalchemy import Connection, select
+
+from monitor.domain.cases import Case
+from monitor.domain.runs import MONITORING, Run, RunStatus
+from monitor.store.asks import StoredAsk, at_places
+from monitor.store.tables import ask_texts, asks, cases, runs
+
+_RUN, _CASE = TypeAdapter(Run), TypeAdapter(Case)
+
+
+class Outline(NamedTuple):
+    """An ask without its case or text. A metric that failed maps to None."""
+
+    position: int
+    round: int
+    answered: bool
+    latency_seconds: float | None
+    scores: dict[str, float | None]
+
+
+def trend(
+    connection: Connection, target: str, since: datetime, until: datetime, *, at_most: int
+) -> tuple[list[Run], int]:
+    """Finished monitoring runs without their slices, oldest first. Of too many, every nth; n comes with them."""
+    query = select(runs.c.id).where(
+        runs.c.target == target,
+        runs.c.started_at.between(since, until),
+        runs.c.trigger.in_(MONITORING),
+        runs.c.status.in_([RunStatus.MEASURED, RunStatus.UNMEASURED]),
+    )
+    ids = connection.scalars(query.order_by(runs.c.started_at.desc())).all()
+    step = ceil(len(ids) / at_most) or 1
+    return sorted(runs_by_id(connection, ids[::step]).values(), key=lambda run: run.started_at), step
+
+
+def runs_by_id(connection: Connection, ids: Collection[int]) -> dict[int, Run]:
+    """Without their slices."""
+    rows = connection.execute(select(runs.c.id, runs.c.document).where(runs.c.id.in_(ids)))
+    return {run_id: replace(_RUN.validate_json(document), id=run_id) for run_id, document in rows}
+
+
+def outlines(connection: Connection, run_id: int) -> list[Outline]:
+    columns = asks.c.position, asks.c.round, asks.c.unanswered_reason, asks.c.latency_seconds, asks.c.scores
+    rows = connection.execute(select(*columns).where(asks.c.run_id == run_id).order_by(asks.c.position)).all()
+    return [Outline(at, round_, why is None, latency, from_json(scores)) for at, round_, why, latency, scores in rows]
+
+
+def cases_asked(connection: Connection, run_id: int) -> dict[int, Case]:
+    """By position."""
+    query = select(asks.c.position, cases.c.document).join(cases).where(asks.c.run_id == run_id)
+    return {position: _CASE.validate_json(document) for position, document in connection.execute(query).all()}
+
+
+def answer_texts(connection: Connection, run_id: int) -> dict[int, str]:
+    """By position."""
+    query = select(ask_texts.c.position, ask_texts.c.answer).where(ask_texts.c.run_id == run_id)
+    return {position: from_json(answer)["text"] for position, answer in connection.execute(query)}
+
+
+def asks_of_cases(connection: Connection, run_id: int, keys: Collection[str]) -> list[StoredAsk]:
+    """Every round of these cases in one run."""
+    query = select(asks.c.position).where(asks.c.run_id == run_id, asks.c.case_key.in_(keys))
+    return at_places(connection, [(run_id, position) for position in connection.scalars(query)])

@@ -1,0 +1,69 @@
+"""A target's eval set, and one case with its history."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from sqlalchemy import Connection
+
+from monitor.domain.cases import Case
+from monitor.store import asks, browsing, reviews
+from monitor.store.asks import StoredAsk
+from monitor.web.inputs import PageNumber, configured, find_target, found
+from monitor.web.replies import page
+from monitor.web.results import mentions
+from monitor.web.service import Service
+
+CASES_A_PAGE, ASKS_SHOWN = 100, 60
+
+Search = Annotated[str, Query(max_length=200, description="Text in the id, question or reference.")]
+
+
+def case_pages(service: Service) -> APIRouter:
+    router, database = APIRouter(include_in_schema=False), service.monitor.database
+
+    @router.get("/targets/{name}/cases")
+    def eval_set(request: Request, name: str, q: Search = "", number: PageNumber = 1) -> Response:
+        cases = search(find_target(service, name).cases, q)
+        shown = cases[(number - 1) * CASES_A_PAGE : number * CASES_A_PAGE]
+        context = {"cases": shown, "total": len(cases), "number": number, "size": CASES_A_PAGE}
+        return page(request, "cases.html", name=name, q=q, **context)
+
+    @router.get("/targets/{name}/cases/{key}")
+    def case_page(request: Request, name: str, key: str, run: int = 0, ask: int = 0) -> Response:
+        with database.read() as connection:
+            case, history = find_case(service, connection, name, key, limit=ASKS_SHOWN)
+            shown = find_ask(connection, name, key, run, ask) if run else next(iter(history), None)
+            runs = browsing.runs_by_id(connection, {each.run_id for each in (*history, shown) if each})
+            labelled = reviews.labelled(connection, name, case_key=key)[::-1]
+        context = {"history": history, "shown": shown, "runs": runs, "labelled": labelled}
+        return page(request, "case.html", name=name, case=case, watched=bool(configured(service, name)), **context)
+
+    return router
+
+
+def search(cases: Sequence[Case], text: str) -> Sequence[Case]:
+    words = text.strip().casefold()
+    return [case for case in cases if mentions(case, words)] if words else cases
+
+
+def find_case(
+    service: Service, connection: Connection, name: str, key: str, *, limit: int
+) -> tuple[Case, list[StoredAsk]]:
+    """The case as the eval set has it now, or else as it was last asked; and its latest asks, newest first."""
+    history = [
+        each
+        for each in asks.of_case(connection, key, limit=limit)[::-1]
+        if asks.case_key(name, each.ask.case.id) == key
+    ]
+    cases = target.cases if (target := service.targets.get(name)) else ()
+    if history:
+        last = history[0].ask.case
+        return next((case for case in cases if case.id == last.id), last), history
+    return found(next((case for case in cases if asks.case_key(name, case.id) == key), None), "such case"), []
+
+
+def find_ask(connection: Connection, name: str, key: str, run_id: int, position: int) -> StoredAsk:
+    made = browsing.asks_of_cases(connection, run_id, [key]) if 0 < run_id < 2**31 else []
+    ours = (each for each in made if each.position == position and asks.case_key(name, each.ask.case.id) == key)
+    return found(next(ours, None), "such answer")

@@ -1,0 +1,143 @@
+"""An incident: its cause, the answers before and after, and what the person on call can do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from sqlalchemy import Connection
+
+from monitor.analysis.diagnosis import SourceDiff, source_diff
+from monitor.channels.wording import word
+from monitor.domain.alerts import ACCEPTABLE, Event, Incident
+from monitor.pipeline import past
+from monitor.pipeline.review import SAMPLE_TOPIC
+from monitor.pipeline.settings import TargetSettings
+from monitor.store import browsing, runs, targets
+from monitor.store.asks import StoredAsk, case_key
+from monitor.web import charts
+from monitor.web.differences import Marked, marked
+from monitor.web.inputs import Acceptance, PageNumber, SilenceRequest, configured, find_incident, find_settings
+from monitor.web.replies import page, see_other
+from monitor.web.service import Service
+from monitor.web.target_pages import MAX_CHART_RUNS, MAX_MARKERS
+
+CASES_A_PAGE = 10
+MAX_COMPARED_CHARACTERS = 20_000
+_LEAD_UP = timedelta(days=30)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Broken:
+    """A case that broke. Once retention has dropped the text, only the alert's own examples have `answers`."""
+
+    after: StoredAsk
+    before: StoredAsk | None
+    answers: Marked | None
+    has_earlier_text: bool
+    sources: SourceDiff | None
+    edits: Sequence[Marked]  # passages that were reworded, rather than lost or gained
+
+
+def incident_pages(service: Service) -> APIRouter:
+    router, database = APIRouter(include_in_schema=False), service.monitor.database
+
+    @router.get("/incidents/{incident_id}")
+    def incident_page(request: Request, incident_id: str, number: PageNumber = 1) -> Response:
+        now = datetime.now(UTC)
+        with database.read() as connection:
+            incident = find_incident(connection, incident_id)
+            finding, settings = incident.finding, configured(service, incident.target)
+            # The alert's examples are the cases that show the cause best.
+            ids = list(dict.fromkeys([*(example.case_id for example in finding.examples), *finding.cases]))
+            shown = ids[(number - 1) * CASES_A_PAGE : number * CASES_A_PAGE]
+            broken = _broken(connection, incident, settings, shown) if finding.drops else []
+            trend = _trend(connection, incident, now)
+            silence = targets.silences(connection, now).get(incident.target)
+        target = service.targets.get(incident.target)
+        return page(
+            request,
+            "incident.html",
+            incident=incident,
+            notice=word(service.monitor.announcer.message(incident, finding, Event.OPENED, now)),
+            watched=settings is not None,
+            acceptable=finding.kind in ACCEPTABLE,
+            is_sample=finding.topic == SAMPLE_TOPIC,
+            silence=silence,
+            trend=trend,
+            broken=broken,
+            named=[case for case in target.cases if case.id in shown] if target and not broken else [],
+            total=len(ids),
+            number=number,
+            size=CASES_A_PAGE,
+        )
+
+    @router.post("/incidents/{incident_id}/accept")
+    def accept(incident_id: str, form: Annotated[Acceptance, Form()]) -> Response:
+        with database.write() as connection:
+            incident = find_incident(connection, incident_id)
+            service.monitor.announcer.accept(connection, incident.id, now=datetime.now(UTC), reason=form.reason)
+        return see_other(f"/incidents/{incident.id}")
+
+    @router.post("/incidents/{incident_id}/silence")
+    def silence(incident_id: str, form: Annotated[SilenceRequest, Form()]) -> Response:
+        with database.write() as connection:
+            incident = find_incident(connection, incident_id)
+            targets.set_silence(connection, find_settings(service, incident.target).name, form.silence)
+        return see_other(f"/incidents/{incident.id}")
+
+    return router
+
+
+def _trend(connection: Connection, incident: Incident, now: datetime) -> charts.Trend | None:
+    if not incident.finding.drops:
+        return None
+    start, end = incident.since - _LEAD_UP, min(now, (incident.closed_at or now) + _LEAD_UP / 4)
+    history, _ = browsing.trend(connection, incident.target, start, end, at_most=MAX_CHART_RUNS)
+    markers = targets.markers_between(connection, incident.target, start, end)[-MAX_MARKERS:]
+    return charts.trend(incident.finding.metrics[0], history, incidents=[incident], markers=markers, now=end)
+
+
+def _broken(
+    connection: Connection, incident: Incident, settings: TargetSettings | None, ids: Sequence[str]
+) -> list[_Broken]:
+    if not ids or (run := runs.get(connection, incident.run_id or 0)) is None:
+        return []
+    metrics = incident.finding.metrics
+    made = browsing.asks_of_cases(connection, run.id or 0, [case_key(incident.target, each) for each in ids])
+    # As in the alert, a case is shown at its worst.
+    made.sort(key=lambda each: -sum(each.ask.score(metric) or 0 for metric in metrics))
+    after = {each.ask.case.id: each for each in made if each.ask.answer and not each.ask.failures}
+    frame = past.Frame([each.ask.case for each in after.values()], metrics, run.scorer_versions)
+    before = past.best_before(connection, settings, frame, after.keys(), metrics, incident.since) if settings else {}
+    return [_compared(incident, before.get(case_id), after[case_id]) for case_id in ids if case_id in after]
+
+
+def _compared(incident: Incident, before: StoredAsk | None, after: StoredAsk) -> _Broken:
+    old, new = before.ask.answer if before else None, after.ask.answer if after.has_text else None
+    example = next((each for each in incident.finding.examples if each.case_id == after.ask.case.id), None)
+    old_text = old.text if old else example.before if example else None
+    new_text = new.text if new else example.after if example else None
+    sources = source_diff(old, new) if old and new else None
+    edits: list[Marked] = []
+    if sources:
+        lost, gained = list(sources.lost_passages), list(sources.gained_passages)
+        for was, becomes in zip(sources.lost_passages[:5], sources.gained_passages, strict=False):
+            if (pair := _marked(was, becomes)).alike:
+                edits.append(pair)
+                lost.remove(was)
+                gained.remove(becomes)
+        sources = replace(sources, lost_passages=tuple(lost), gained_passages=tuple(gained))
+    return _Broken(
+        after=after,
+        before=before,
+        answers=None if new_text is None else _marked(new_text if old_text is None else old_text, new_text),
+        has_earlier_text=old_text is not None,
+        sources=sources,
+        edits=edits,
+    )
+
+
+def _marked(*texts: str) -> Marked:
+    return marked(*(text[:MAX_COMPARED_CHARACTERS] + "…" * (len(text) > MAX_COMPARED_CHARACTERS) for text in texts))

@@ -1,0 +1,103 @@
+"""What requests may carry, and finding the things that they name. Pages and API share both."""
+
+from datetime import UTC, datetime, timedelta
+from http import HTTPStatus
+from typing import Annotated, TypeVar
+
+from fastapi import HTTPException, Query
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from sqlalchemy import Connection
+
+from monitor.datasets.values import storable
+from monitor.domain.alerts import LONGEST_SILENCE, Incident
+from monitor.domain.runs import Run
+from monitor.pipeline.check import Target
+from monitor.pipeline.settings import TargetSettings
+from monitor.store import incidents, runs
+from monitor.store.targets import Silence
+from monitor.web.service import Service
+
+T = TypeVar("T")
+
+_CLOCK_SKEW = timedelta(minutes=5)
+
+
+def _in_utc(at: datetime) -> datetime:
+    if not 1970 <= at.year < 9999:
+        raise ValueError("expected a time since 1970")
+    return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+
+
+Line = Annotated[str, Field(max_length=500), AfterValidator(storable)]
+Paragraph = Annotated[str, Field(max_length=10_000), AfterValidator(storable)]
+Instant = Annotated[datetime, AfterValidator(_in_utc)]
+PageNumber = Annotated[int, Query(alias="page", ge=1, le=1_000_000)]
+Offset = Annotated[int, Query(ge=0, le=10_000_000)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, use_attribute_docstrings=True)
+
+
+class RunRequest(Body):
+    """Empty: a run takes its endpoint and eval set from the configuration alone."""
+
+
+class Marker(Body):
+    label: Annotated[str, Field(min_length=1, max_length=200), AfterValidator(storable)]
+    """What was deployed, such as `index v42`."""
+    at: Instant | None = None
+    """When; now if left out. UTC unless it has an offset."""
+
+    @field_validator("at")
+    @classmethod
+    def _has_happened(cls, at: datetime | None) -> datetime | None:
+        if at and at > datetime.now(UTC) + _CLOCK_SKEW:
+            raise ValueError("it is in the future")
+        return at
+
+
+class Acceptance(Body):
+    reason: Line = ""
+    """Why, for whoever looks later."""
+
+
+class SilenceRequest(Body):
+    hours: float = Field(gt=0, le=LONGEST_SILENCE / timedelta(hours=1))
+    """How long to hold back the target's alerts."""
+    reason: Line = ""
+    """Why, for whoever looks later."""
+
+    @property
+    def silence(self) -> Silence:
+        return Silence(datetime.now(UTC) + timedelta(hours=self.hours), self.reason)
+
+
+def found(value: T | None, what: str) -> T:
+    if value is None:
+        raise HTTPException(HTTPStatus.NOT_FOUND, f"There is no {what}.")
+    return value
+
+
+def configured(service: Service, name: str) -> TargetSettings | None:
+    return next((each for each in service.monitor.config.targets if each.name == name), None)
+
+
+def find_settings(service: Service, name: str) -> TargetSettings:
+    return found(configured(service, name), f"target {name[:100]!r} in the configuration")
+
+
+def find_target(service: Service, name: str) -> Target:
+    """For what needs the eval set."""
+    if target := service.targets.get(find_settings(service, name).name):
+        return target
+    raise HTTPException(HTTPStatus.CONFLICT, f"The eval set of {name} cannot be read. Its open incident says why.")
+
+
+def find_run(connection: Connection, run_id: int) -> Run:
+    return found(runs.get(connection, run_id), f"run {run_id}")
+
+
+def find_incident(connection: Connection, incident_id: str) -> Incident:
+    return found(incidents.get(connection, incident_id), "such incident")

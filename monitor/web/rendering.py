@@ -1,0 +1,108 @@
+"""Templates, and the words and addresses that they share. Whatever a template prints is escaped."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from hashlib import sha256
+from importlib.resources import files
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup
+
+from monitor.domain.alerts import CONFIGURATION
+from monitor.store.asks import case_key
+
+# Both travel inside each page, so that a saved page is whole. The policy names them by hash and allows nothing else.
+_STYLE, _SCRIPT = (files("monitor.web").joinpath("assets", name).read_text("utf-8") for name in ("page.css", "page.js"))
+_STYLE_HASH, _SCRIPT_HASH = (b64encode(sha256(text.encode()).digest()).decode() for text in (_STYLE, _SCRIPT))
+CONTENT_POLICY = (
+    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; script-src 'sha256-{_SCRIPT_HASH}'; "
+    "img-src data:; form-action 'self'; base-uri 'none'"
+)
+
+
+def render(template: str, /, **context: object) -> str:
+    return _templates.get_template(template).render({"now": datetime.now(UTC), **context})
+
+
+def target_path(name: str) -> str:
+    return "/" if name in (CONFIGURATION, "") else f"/targets/{quote(name, safe='')}"
+
+
+def case_path(target: str, case_id: str) -> str:
+    return f"{target_path(target)}/cases/{case_key(target, case_id)}"
+
+
+def moment(at: datetime) -> str:
+    at = at.astimezone(UTC)
+    return f"{at.day} {at:%b %Y, %H:%M} UTC"
+
+
+def day(at: datetime) -> str:
+    return f"{at.day} {at:%b}"
+
+
+def duration(seconds: float) -> str:
+    for size, unit in (86400, "days"), (3600, "h"), (60, "min"):
+        if seconds >= 1.5 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+
+
+@pass_context
+def _relative(context: Context, at: datetime) -> str:
+    seconds = (context.get("now", datetime.now(UTC)) - at).total_seconds()
+    return (
+        "just now" if abs(seconds) < 90 else f"{duration(seconds)} ago" if seconds > 0 else f"in {duration(-seconds)}"
+    )
+
+
+def _score(value: float | None) -> str:
+    return "\N{EN DASH}" if value is None else f"{value:.2f}"
+
+
+def _change(difference: float) -> str:
+    return f"{difference:+.2f}".replace("-", "\N{MINUS SIGN}") if abs(difference) >= 0.005 else "±0.00"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _with_query(query: Mapping[str, str], **changes: object) -> str:
+    """This page with other parameters. A new filter starts from the first page."""
+    return "?" + urlencode({key: value for key, value in {**query, "page": None, **changes}.items() if value})
+
+
+_templates = Environment(
+    loader=PackageLoader("monitor.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(
+    style=Markup(_STYLE),
+    script=Markup(_SCRIPT),
+    content_policy=CONTENT_POLICY,
+    target_path=target_path,
+    case_path=case_path,
+    with_query=_with_query,
+    standalone=False,
+    signed_in=False,
+)
+_templates.filters.update(
+    moment=moment,
+    day=day,
+    duration=duration,
+    relative=_relative,
+    score=_score,
+    change=_change,
+    counted=_count,
+    percent=lambda share: f"{share:.0%}",
+    along=lambda share: f"{share:.2%}",
+    words=lambda name: str(name).replace("_", " ").capitalize(),
+)

@@ -1,0 +1,27 @@
+"""Responses: a page, a redirect, or a problem told in the form that the caller reads."""
+
+from http import HTTPStatus
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+
+from monitor.web.rendering import render
+
+
+def is_api(request: Request) -> bool:
+    return str(request.scope["path"]).startswith("/api/")
+
+
+def page(request: Request, template: str, status: int = HTTPStatus.OK, /, **context: object) -> Response:
+    signed_in = getattr(request.state, "signed_in", False)
+    return HTMLResponse(render(template, query=dict(request.query_params), signed_in=signed_in, **context), status)
+
+
+def see_other(path: str) -> Response:
+    return RedirectResponse(path, HTTPStatus.SEE_OTHER)
+
+
+def problem(request: Request, status: int, detail: str) -> Response:
+    if is_api(request) or "text/html" not in request.headers.get("accept", ""):
+        return JSONResponse({"detail": detail}, status)
+    return page(request, "problem.html", status, heading=HTTPStatus(status).phrase.capitalize(), detail=detail)

@@ -1,0 +1,152 @@
+"""Human review in the browser, and its draws and exports in the API."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import Annotated, Literal, Self
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from pydantic import Field, model_validator
+
+from monitor.analysis.reports import Document
+from monitor.analysis.review import Label, Pool, Verdict, compared, metric_labels, revise
+from monitor.datasets.write import case_document
+from monitor.pipeline import review
+from monitor.store import reviews, runs
+from monitor.web.api import api_router
+from monitor.web.case_pages import find_ask
+from monitor.web.inputs import Body, Paragraph, find_run, find_settings, find_target, found
+from monitor.web.rendering import target_path
+from monitor.web.replies import page, see_other
+from monitor.web.service import Service
+
+_LABELS_SHOWN = 50
+
+
+class Draw(Body):
+    size: int = Field(default=review.RANDOM_SIZE, ge=1, le=review.MAX_SIZE)
+    """Answers drawn at random."""
+    suspicious: int = Field(default=review.SUSPICIOUS_SIZE, ge=0, le=review.MAX_SIZE)
+    """The most answers to add because their grades look doubtful."""
+
+
+class _LabelForm(Body):
+    correct: Verdict | None = None
+    supported: Verdict | None = None
+    useful: Verdict | None = None
+    reference: Literal["current", "outdated"] | None = None
+    new_reference: Paragraph = ""
+    note: Paragraph = ""
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not any((self.correct, self.supported, self.useful, self.reference, self.note)):
+            raise ValueError("give a verdict, or a note that says why you cannot")
+        return self
+
+    @property
+    def label(self) -> Label:
+        # The form keeps what was typed in its hidden field after a change of mind.
+        correction = self.new_reference if self.reference == "outdated" else ""
+        return replace(Label(**self.model_dump()), new_reference=correction)
+
+
+class _JsonLines(Response):
+    media_type = "application/x-ndjson"
+
+
+def review_pages(service: Service) -> APIRouter:
+    router, database = APIRouter(include_in_schema=False), service.monitor.database
+
+    @router.get("/targets/{name}/review")
+    def overview(request: Request, name: str) -> Response:
+        with database.read() as connection:
+            waiting = reviews.waiting(connection, find_settings(service, name).name)
+            labelled = reviews.labelled(connection, name, limit=_LABELS_SHOWN)[::-1]
+            last = runs.latest_measured(connection).get(name)
+            agreements = {pool: review.judge_agreement(connection, last, pool) for pool in Pool} if last else {}
+        context = {"waiting": waiting, "labelled": labelled, "agreements": agreements, "compared": compared}
+        return page(request, "review.html", name=name, **context)
+
+    @router.get("/targets/{name}/review/next")
+    def next_item(name: str, after: int = 0) -> Response:
+        with database.read() as connection:
+            waiting = reviews.waiting(connection, find_settings(service, name).name)
+        following = [each for each in waiting if each > after] or [each for each in waiting if each != after]
+        return see_other(f"/review/{following[0]}" if following else f"{target_path(name)}/review")
+
+    @router.post("/targets/{name}/review")
+    def draw(name: str) -> Response:
+        with database.write() as connection:
+            review.draw(connection, find_settings(service, name).name, datetime.now(UTC))
+        return see_other(f"{target_path(name)}/review/next")
+
+    @router.post("/targets/{name}/cases/{key}/review")
+    def pick(name: str, key: str, run: Annotated[int, Form()], ask: Annotated[int, Form()]) -> Response:
+        with database.write() as connection:
+            stored = find_ask(connection, name, key, run, ask)
+            item_id = review.pick(connection, find_run(connection, run), stored, datetime.now(UTC))
+        return see_other(f"/review/{item_id}")
+
+    @router.get("/review/{item_id}")
+    def item_page(request: Request, item_id: int, change: bool = False) -> Response:
+        with database.read() as connection:
+            item = found(reviews.get(connection, item_id), "such answer in review")
+            waiting = reviews.waiting(connection, item.target)
+        label = item.label or Label()
+        return page(
+            request,
+            "review_item.html",
+            entry=item,
+            label=label,
+            asking=item.label is None or change,
+            waiting=len(waiting),
+            said=metric_labels(label, should_decline=item.item.case.should_decline),
+            agreed=compared(item.rulings, label),
+        )
+
+    @router.post("/review/{item_id}")
+    def give_label(item_id: int, form: Annotated[_LabelForm, Form()]) -> Response:
+        with database.write() as connection:
+            item = found(reviews.get(connection, item_id), "such answer in review")
+            review.give_label(connection, item, form.label, service.monitor.announcer, datetime.now(UTC))
+        return see_other(f"/review/{item_id}")
+
+    return router
+
+
+def review_api(service: Service) -> APIRouter:
+    router, database = api_router(), service.monitor.database
+
+    @router.post("/targets/{name}/review", tags=["Review"], status_code=HTTPStatus.CREATED)
+    def draw_sample(name: str, request: Draw | None = None) -> Document:
+        """Set aside answers from the last 30 days for people to label."""
+        sizes = (request or Draw()).model_dump()
+        with database.write() as connection:
+            drawn = review.draw(connection, find_settings(service, name).name, datetime.now(UTC), **sizes)
+        return review.draw_document(name, drawn, service.monitor.config.server.link_root)
+
+    @router.get("/targets/{name}/review/labels", tags=["Review"], response_class=_JsonLines)
+    def export_labels(
+        name: str, every: Annotated[bool, Query(alias="all", description="Add suspicious and picked answers.")] = False
+    ) -> Response:
+        """The labels of the random sample, as the JSON Lines that `calibrate` reads."""
+        with database.read() as connection:
+            rows = review.label_documents(connection, find_settings(service, name).name, every_pool=every)
+        return _download("labels.jsonl", rows)
+
+    @router.get("/targets/{name}/review/eval-set", tags=["Review"], response_class=_JsonLines)
+    def export_eval_set(name: str) -> Response:
+        """The eval set with corrected references and verification dates, as JSON Lines."""
+        with database.read() as connection:
+            revision = revise(find_target(service, name).cases, reviews.labelled(connection, name))
+        return _download("eval-set.jsonl", map(case_document, revision.cases))
+
+    return router
+
+
+def _download(filename: str, rows: Iterable[Document]) -> Response:
+    lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    return _JsonLines(lines, headers={"Content-Disposition": f'attachment; filename="{filename}"'})
