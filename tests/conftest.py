@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.rig import open_rig
 from tests.support.services import mailpit_server, postgres_server
 
 settings.register_profile(
@@ -34,3 +35,15 @@ def mailpit():
     """An empty mail server that insists on STARTTLS and a login. `mailpit.settings` is a value for `alerts.email`."""
     with mailpit_server() as server:
         yield server
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with open_rig(tmp_path) as opened:
+        yield opened
+
+
+@pytest.fixture
+def rig_on_each_database(tmp_path, database_url):
+    with open_rig(tmp_path, database_url) as opened:
+        yield opened

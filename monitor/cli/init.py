@@ -44,7 +44,7 @@ def init(
     """Ask an endpoint one question, work out the mapping, and write a commented configuration."""
     import asyncio
 
-    from monitor.config import _expanded
+    from monitor.config import expanded
     from monitor.datasets.load import load_eval_set
     from monitor.endpoints.discovery import draft
     from monitor.endpoints.discovery.probe import discover, with_query
@@ -59,7 +59,7 @@ def init(
 
     headers, extra = _headers(header or []), _body(body)
     typed = {"url": url, "headers": headers, "preset": preset, "body": extra, "ca_file": ca_file and str(ca_file)}
-    given = cast("dict[str, Any]", _expanded({key: value for key, value in typed.items() if value}, (), folder, []))
+    given = cast("dict[str, Any]", expanded({key: value for key, value in typed.items() if value}, (), folder, []))
     settings = _validated(given, target)
     expected_ids = {document for case in cases for document in case.relevant_document_ids}
     finding = asyncio.run(

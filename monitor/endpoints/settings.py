@@ -185,6 +185,10 @@ class EndpointSettings(Section):
         return bool(CARRY_THE_QUESTION & placeholders_in([url, self.body]))
 
     @property
+    def sends_history(self) -> bool:
+        return not {"history", "messages"}.isdisjoint(placeholders_in([self.url.get_secret_value(), self.body]))
+
+    @property
     def safe_url(self) -> str:
         """The URL without its user, password and query."""
         return without_secrets(self.url.get_secret_value())

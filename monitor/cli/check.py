@@ -1,0 +1,56 @@
+"""`check` and `schema`: getting the configuration right."""
+
+import json
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.terminal import out, plain, print_json, run_until_stopped
+
+if TYPE_CHECKING:
+    from monitor.checkup import Result
+
+_STYLES = {"ok": "green", "warning": "yellow", "invalid": "bold red", "failed": "bold red"}
+
+
+def check(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    send_test_alert: Annotated[
+        bool, typer.Option("--send-test-alert", help="Send a message, marked as a test, to every channel.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Try the configuration, eval sets, endpoints, judge, database and channels, and say what to mend."""
+    from monitor.checkup import checkup
+    from monitor.config import load_config
+
+    config = load_config(config_file)
+
+    async def gather() -> list["Result"]:
+        results = []
+        async for result in checkup(config, config.select(target), send_test_alert=send_test_alert):
+            results.append(result)
+            if not as_json:
+                part = plain(f"{f'{result.target}: ' if result.target else ''}{result.part}  ", style="bold")
+                line = Text.assemble((f"{result.status:8}", _STYLES[result.status]), part, plain(result.detail))
+                out.print(line, soft_wrap=True)
+        return results
+
+    results = run_until_stopped(gather())
+    statuses = {result.status for result in results}
+    exit_status = 2 if "invalid" in statuses else 3 if "failed" in statuses else 0
+    if as_json:
+        print_json({"ok": not exit_status, "checks": [asdict(result) for result in results]})
+    sys.exit(exit_status)
+
+
+def schema() -> None:
+    """Print the JSON Schema of the configuration, for editors."""
+    from monitor.config import editor_schema
+
+    print(json.dumps(editor_schema(), indent=1))

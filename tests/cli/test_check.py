@@ -1,0 +1,40 @@
+from tests.support.http import Response, free_port
+from tests.support.judge import error
+from tests.support.rig import case
+
+
+def problems(document):
+    return {each["part"]: each["detail"] for each in document["checks"] if each["status"] in ("invalid", "failed")}
+
+
+def test_a_sound_set_up_passes_sends_a_marked_test_and_stores_no_run(rig, mailpit):
+    rig.config["alerts"]["email"] = mailpit.settings
+    rig.save()
+
+    assert "Will apply to 40 cases: correctness, faithfulness, recall@3" in rig.command("check").stdout
+    assert mailpit.messages() == []
+    assert rig.json("check", "--send-test-alert")["ok"]
+    assert "REHEARSAL" in mailpit.messages()[0]["Subject"]
+    assert rig.json("status")["targets"][0]["state"] == "no runs yet"
+
+
+def test_ids_that_never_match_and_metrics_that_cannot_apply_are_explained(rig):
+    rig.write_cases(case(n) | {"relevant_document_ids": [f"doc{n}.pdf"], "reference_answer": None} for n in range(9))
+
+    found = problems(rig.json("check", expect=2))
+
+    assert "'doc0'" in found["document ids"]
+    assert "'doc0.pdf'" in found["document ids"]
+    assert "correctness, because the case has no reference answer" in found["metrics"]
+
+
+def test_every_failing_service_is_reported_in_one_go(rig):
+    rig.reply = lambda number: Response("no", 403)
+    rig.judge.fault = lambda call: error(401)
+    rig.webhook.respond = lambda request: Response("gone", 404)
+    rig.config["database"] = f"postgresql://127.0.0.1:{free_port()}/x"
+    rig.save()
+
+    found = problems(rig.json("check", "--send-test-alert", expect=3))
+
+    assert found.keys() == {"database", "endpoint", "judge", "webhook"}
