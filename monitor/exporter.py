@@ -79,13 +79,13 @@ class _Snapshot(Collector):
 def scrape(
     connection: Connection, watched: Sequence[TargetSettings], alerts: AlertSettings, *, started_at: datetime
 ) -> bytes:
-    """`started_at` is when this process started, and so when a target without runs became due."""
+    """`started_at` is when this process started. A target without runs is due at its first slot after that."""
     latest, measured = runs.latest(connection), runs.latest_measured(connection, slices=True)
     totals, silences = runs.totals(connection), targets.silences(connection, datetime.now(UTC))
     snapshot = _Snapshot()
     for target in watched:
         name, last = target.name, latest.get(target.name)
-        due = target.timetable.next_after(last.started_at) if last else started_at
+        due = target.timetable.next_after(last.started_at if last else started_at)
         snapshot.add(name, _target(target, due, silences.get(name)))
         snapshot.add(name, _totals(totals[name]))
         if last:
@@ -168,7 +168,7 @@ def _alerts(open_incidents: Sequence[Incident], alerts: AlertSettings) -> Iterat
         yield "alert_open", {"kind": kind}, float(kind in oldest)
     for kind, incident in oldest.items():
         labels = {"kind": str(kind), "severity": alerts.severity_of(kind), "cause": incident.finding.cause or ""}
-        yield "incident_start_timestamp_seconds", labels, incident.opened_at.timestamp()
+        yield "incident_start_timestamp_seconds", labels | {"incident": incident.id}, incident.opened_at.timestamp()
 
 
 def _backlog(waiting: outbox.Backlog) -> Iterator[Sample]:

@@ -1,0 +1,126 @@
+image:
+  # Build deploy/Dockerfile and push it to a registry of your own.
+  repository: rag-monitor
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# monitor.yaml, without `database` and the server's host, port and token, which the chart sets.
+# Without targets, the chart runs the sample RAG service and watches that.
+config: {}
+
+# Eval sets, which appear under /evals.
+evals:
+  # File names and their text.
+  files: {}
+  # Existing ConfigMaps, each key a file.
+  configMaps: []
+  # In place of both, for sets over 1 MB: any volume, such as {persistentVolumeClaim: {claimName: evals}}.
+  volume: {}
+
+# Existing Secrets. The configuration reads one as ${file:/secrets/NAME/KEY}, and takes up a new value by itself.
+secrets: []
+# For ${NAME} in the configuration. These change only at a restart.
+env: []
+envFrom: []
+
+# The token for the pages and the API. The chart makes one and keeps it across upgrades.
+# Under Argo CD or `helm template`, which cannot read it back, name a Secret.
+token:
+  existingSecret: ""
+  key: token
+
+# Set `url` or `existingSecret` to use PostgreSQL in place of SQLite. History is not copied over.
+postgresql:
+  url: ""
+  existingSecret: ""
+  key: uri
+
+# SQLite's volume, which also caches the models. It is kept when the release is removed.
+persistence:
+  size: 10Gi
+  # The cluster's default if empty. SQLite needs block storage, not NFS.
+  storageClass: ""
+  existingClaim: ""
+
+models:
+  # A claim for the model cache, ReadWriteMany if pods share it. With PostgreSQL and without this,
+  # each new pod downloads the models it needs, unless the image is the offline one.
+  existingClaim: ""
+
+# More than one needs PostgreSQL.
+replicas: 1
+
+# A CronJob for each target, while the Deployment only serves and delivers. Needs PostgreSQL.
+cronJobs:
+  enabled: false
+  activeDeadlineSeconds: 21600
+
+# For a pod that loads local models: with no `judge`, or with `sas` or traffic. See docs/kubernetes.md.
+# It is the Deployment's and each CronJob's.
+resources:
+  requests: {cpu: 500m, memory: 3Gi}
+  limits: {memory: 4Gi}
+
+# For the Deployment in place of `resources`, when CronJobs do the scoring.
+serverResources:
+  requests: {cpu: 50m, memory: 192Mi}
+  limits: {memory: 4Gi}
+
+service:
+  type: ClusterIP
+  port: 9464
+  annotations: {}
+
+ingress:
+  enabled: false
+  # Also gives the links in alerts and dashboards, unless config.server.public_url is set.
+  host: ""
+  className: ""
+  tlsSecret: ""
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # Who may connect besides this namespace: Prometheus and the ingress controller, as NetworkPolicy peers.
+  from: []
+  # NetworkPolicy egress rules. If there are any, only these and DNS are allowed.
+  egress: []
+
+# kube-prometheus-stack reads only those labelled `release: ITS_RELEASE_NAME`.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 60s
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Added to every alert, for routing.
+  alertLabels: {}
+  # Where people can read docs/runbook.md.
+  runbookUrl: docs/runbook.md
+
+# ConfigMaps for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+# On OpenShift, set the three ids to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+
+serviceAccountName: ""
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+extraVolumes: []
+extraVolumeMounts: []
