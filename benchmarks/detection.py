@@ -1,6 +1,6 @@
 """False alarms and catches in simulated worlds, through the product's own code with default settings.
 
-python -m benchmarks.detection main | others | speed
+python -m benchmarks.detection main | others | incidents | speed
 """
 
 import argparse
@@ -144,7 +144,7 @@ def days_to_catch(
             for now in system.days(1):
                 watch.run(system, now)
         for fault, days in watched.items():
-            faulty, forked = copy.deepcopy(system, {id(system.cases): system.cases}), watch.fork()
+            faulty, forked = _fork(system), watch.fork()
             faulty.inject(fault)
             found[fault].append(next(_catches(faulty, forked, fault, days), np.inf))
     return {fault: np.array(days) for fault, days in found.items()}
@@ -191,6 +191,45 @@ def other_worlds(years: int, trials: int, seed: int, only: Sequence[str]) -> Non
         row(name, calm, f"{calm.asks_a_run:.0f}", *shares, trials // thrift)
 
 
+def incident_life(trials: int, seed: int) -> None:
+    """Each fault lasts ten days from the day it is caught, and is then mended."""
+    heading("Fault", "Caught", "No other message until mended", "Resolved within three runs", "Not reopened in a week")
+    outcomes: dict[Fault, list[list[bool]]] = {fault: [] for fault in (BREAK_5, BLUR, SLICE, CREEP)}
+    newcomers = 0
+    for trial in range(trials):
+        system = System(MAIN, (seed, 2, trial))
+        watch = Monitor(system)
+        for day, now in enumerate(system.days(HEALTHY_DAYS)):
+            watch.run(system, now)
+            if day == 0:
+                newcomers += _second_run_catches(_fork(system), watch.fork())
+        for fault, results in outcomes.items():
+            faulty, forked = _fork(system), watch.fork()
+            faulty.inject(fault)
+            if next(_catches(faulty, forked, fault, DAYS_WATCHED[fault]), None):
+                during = _told(faulty, forked, 10)
+                faulty.mend()
+                resolved = _told(faulty, forked, 3) == [Event.RESOLVED]
+                results.append([not during, resolved, Event.OPENED not in _told(faulty, forked, 7)])
+    for fault, results in outcomes.items():
+        shares = (f"{share:.0%}" for share in np.mean(results, axis=0))
+        row(f"{fault.kind.capitalize()} of {fault.points}", f"{len(results)} of {trials}", *shares)
+    print(f"\nA break of 20 before a new target's second run: caught {newcomers} of {trials} times.")
+
+
+def _second_run_catches(system: System, watch: Monitor) -> bool:
+    system.inject(Fault("break", 20))
+    return watch.run(system, next(system.days(1)))
+
+
+def _told(system: System, watch: Monitor, days: int) -> list[Event]:
+    return [event for now in system.days(days) for event, _ in watch.rehearsal.run(now, system.answer)]
+
+
+def _fork(system: System) -> System:
+    return copy.deepcopy(system, {id(system.cases): system.cases})
+
+
 def speed(seed: int) -> None:
     heading("Cases", "Asked a run", "Metrics", "Runs of history", "Healthy run", "Run with a break of 10")
     for sample_size, runs_per_day, days in ((100, 1, 30), (2000, 1, 30), (2000, 1, 60), (100, 24, 30)):
@@ -210,7 +249,7 @@ def speed(seed: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["main", "others", "speed"])
+    parser.add_argument("table", choices=["main", "others", "incidents", "speed"])
     parser.add_argument("--years", type=int, help="healthy target-years: 200 for main, 30 for each other world")
     parser.add_argument("--trials", type=int, help="of each fault: 1000 for main, 100 for each other world")
     parser.add_argument("--seed", type=int, default=7000, help="the method was tuned on seeds under 1000")
@@ -220,6 +259,8 @@ def main() -> None:
         main_world(options.years or 200, options.trials or 1000, options.seed)
     elif options.table == "others":
         other_worlds(options.years or 30, options.trials or 100, options.seed, options.only)
+    elif options.table == "incidents":
+        incident_life(options.trials or 100, options.seed)
     else:
         speed(options.seed)
 

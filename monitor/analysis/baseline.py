@@ -89,7 +89,7 @@ def predict(baseline: Baseline, scored: Flags, members: Floats) -> tuple[Floats,
 
 
 def detectable_drops(look: Look, panel: int) -> Floats:
-    """By metric: the smallest sudden break that a run would likely catch, or NaN. `drill` measures the same by trial."""
+    """By metric: the smallest sudden break that a run would likely catch, or NaN. `drill` finds it by trial."""
     settings, baseline = look.settings, look.evidence.baseline
     tally = baseline.grid.tally
     reach = min(1.0, (settings.sample_size + settings.extra_asks_allowed) / panel)

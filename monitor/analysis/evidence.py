@@ -193,7 +193,7 @@ class Evidence:
         same_now = ((controls & ~self.recent.varied[-1]).sum() + 1) / (controls.sum() + 1)
         changeable = self._changeable[self.broken.any(1)].min()
         cached = 1 - (1 - same_now) / changeable
-        return float(np.clip(cached, 0, self.echoed.sum() / self.broken.sum()))
+        return float(max(cached, 0))
 
 
 def repeat_odds(passes: Floats, cached_share: float) -> Floats:

@@ -1,4 +1,4 @@
-"""Whether a metric stands under its floor. It takes proof to open an alert, and a level back at the floor to close it."""
+"""Whether a metric stands under its floor. Opening an alert takes proof; closing it, a level back at the floor."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from scipy.special import ndtri
 
 from monitor.analysis.baseline import ask_variance
 from monitor.analysis.grid import Flags, Floats, Grid, ratio
-from monitor.analysis.looks import ROUNDING
+from monitor.analysis.looks import RECOVERY_RUNS, ROUNDING
+from monitor.analysis.noise import sure_part
 from monitor.analysis.settings import DetectionSettings
 from monitor.analysis.wording import others
 from monitor.domain.alerts import Drop, Finding, Incident, Kind, Status
 
 FLOORS_SHARE = 0.3  # of the budget; spent only by a target that sits right on its floor
-RECOVERY_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Floors:
     @cached_property
     def _firing(self) -> Flags:
         chance = FLOORS_SHARE * self.settings.false_alarms_per_year / (365 * self.runs_per_day)
-        proof = -ndtri(min(chance / max(len(self.settings.floors), 1), 0.1))
+        proof = -float(ndtri(min(chance / max(len(self.settings.floors), 1), 0.1)))
         if not len(self.past):
             proof = 1  # the spread between cases stands in for the noise, and overstates it
         (today, today_error), (lately, lately_error) = self._today, self._lately
@@ -74,7 +74,7 @@ class Floors:
     def finding(self, ids: Sequence[str]) -> Finding:
         """`ids` names the panel's cases."""
         (today, error), (lately, _) = self._today, self._lately
-        firing = sorted(np.flatnonzero(self._firing), key=lambda row: -today[row])
+        firing = sorted(np.flatnonzero(self._firing).tolist(), key=lambda row: -today[row])
         if firing:
             drops = self._drops(firing)
             scores = self.recent.scores[-1, firing[0]]
@@ -87,7 +87,7 @@ class Floors:
                 cases=tuple(
                     ids[seat] for seat in np.argsort(scores, kind="stable") if scores[seat] < drops[0].expected
                 ),
-                magnitude=float(np.clip((today - 2 * error)[firing].max(), 0, 1)),
+                magnitude=float(np.clip(sure_part(today, error, ongoing=bool(self.incident))[firing].max(), 0, 1)),
             )
         alerted = {drop.metric for drop in self.incident.finding.drops} if self.incident else set()
         watched = [row for row, metric in enumerate(self.metrics) if metric in alerted & self.settings.floors.keys()]

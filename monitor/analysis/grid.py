@@ -120,11 +120,11 @@ class Grid:
     @cached_property
     def last_run(self) -> Indexes:
         """By metric and case, the latest run that scored it; 0 if none did."""
-        return (self.scored * np.arange(len(self), dtype=np.int16)[:, None, None]).max(0, initial=0).astype(np.intp)
+        return np.asarray((self.scored * np.arange(len(self), dtype=np.int16)[:, None, None]).max(0), dtype=np.intp)
 
     @cached_property
     def latest(self) -> Floats:
-        return np.take_along_axis(self.scores, self.last_run[None], 0)[0]
+        return np.take_along_axis(self.scores, self.last_run[None], 0).squeeze(0)
 
     @cached_property
     def latest_print(self) -> NDArray[np.int64]:
@@ -151,9 +151,10 @@ class Recent(Grid):
         asks, best = np.zeros(first.scores.shape), first.scores.copy()
         varied = np.zeros(first.prints.shape, dtype=bool)
         if sheets:
-            rows = _rows(sheets, seats)
-            runs, columns, values, answers = (column[rows[1] >= 0] for column in rows)
-            cells = ((runs[:, None] * metrics + np.arange(metrics)) * varied.shape[1] + columns[:, None]).ravel()
+            runs, columns, values, answers = _rows(sheets, seats)
+            seated = columns >= 0
+            runs, columns, values, answers = runs[seated], columns[seated], values[seated], answers[seated]
+            cells = ((runs[:, None] * metrics + np.arange(metrics)) * np.size(varied, 1) + columns[:, None]).ravel()
             np.add.at(asks.reshape(-1), cells, 1.0 - np.isnan(values.ravel()))
             np.fmax.at(best.reshape(-1), cells, values.ravel())
             other = (answers != first.prints[runs, columns]) & (answers != 0)

@@ -73,7 +73,7 @@ class Inquiry:
         self._sheets: list[ScoreSheet] = []
         self._recent = self._earlier
         self._looks: list[Look] = []
-        self._widened = self._checked_cache = False
+        self._checked_cache = False
 
     def next_asks(self) -> list[int]:
         """Indexes into the cases: first the day's subset, then follow-ups, then none."""
@@ -97,7 +97,7 @@ class Inquiry:
 
     def conclude(self) -> Conclusion:
         findings, memory = self.decide()
-        sizes = detectable_drops(self._looks[0], len(self._panel)) if self._looks else []
+        sizes = detectable_drops(self._looks[0], len(self._panel)) if self._looks else np.zeros(0)
         return Conclusion(
             findings=findings,
             baselines=self._bands(),
@@ -137,27 +137,23 @@ class Inquiry:
         spare = max(room - len(unasked), self._settings.extra_asks_allowed // 3 - np.maximum(self._asked - 1, 0).sum())
         if len(repeats := self._unconfirmed(looks, spare)):
             return repeats
-        floors = self._floors()
-        if (floors and floors.suspicious) or (looks and self._incident):
-            if len(unasked):
-                return unasked
+        if len(unasked) and ((looks and self._incident) or ((floors := self._floors()) and floors.suspicious)):
+            return unasked
         if not looks:
             return unasked[:0]
         today = looks[0].evidence
         known = today.baseline.grid.tally.count[:, unasked] > 0
-        thin = today.cases[:, 0] < np.minimum(known.sum(1), self._subset) / 2
-        if thin.any() and today.paired.sum() < today.recent.scored.sum() / 2 and not self._widened:
-            # Most of the subset is new to us, so ask some cases that have a history.
-            self._widened = True
-            return unasked[known[thin].any(0)][: self._subset]
+        comparable = np.minimum(known.sum(1), today.recent.scored[0].sum(1))
+        if len(unasked) == len(self._panel) - self._subset and (thin := today.cases[:, 0] < comparable / 2).any():
+            # Most of the subset has no history for some metric, as on a second run, so ask cases that have one.
+            return unasked[np.flatnonzero(known[thin].any(0))[: self._subset]]
         if not any(look.suspicious for look in looks):
             return unasked[:0]
         if known.any():
-            # Half a subset more settles most suspicions.
-            limit = None if self._widened or looks[0].firing.any() else (self._subset + 1) // 2
-            self._widened = True
-            return unasked[known.any(0)][:limit]
-        if not self._checked_cache and any(look.evidence.echoed.sum(1).max() > 1 for look in looks):
+            # Half a subset more, once or twice, settles most suspicions.
+            by_halves = len(self._panel) - len(unasked) < 2 * self._subset and not looks[0].firing.any()
+            return unasked[known.any(0)][: (self._subset + 1) // 2 if by_halves else None]
+        if not self._checked_cache and any(look.evidence.echoed.any() for look in looks):
             self._checked_cache = True
             return np.flatnonzero(self._asked == 1)[:CACHE_CONTROLS]
         return unasked[:0]

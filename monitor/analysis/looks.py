@@ -11,6 +11,7 @@ from monitor.analysis.noise import Noise
 from monitor.analysis.settings import DetectionSettings
 
 WEEK = 7  # runs
+RECOVERY_RUNS = 3
 FEWEST_CASES = 3  # one or two changed cases are an anecdote
 SLICES_SHARE = 0.25
 NEWCOMER_ALLOWANCE = 20  # a target's first few runs may spend more; this adds about 0.05 false alarms, once
@@ -19,16 +20,16 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Span:
-    runs: int  # the latest runs, which are tested
     shift_share: float  # of a run's budget, for each of the two tests
     break_share: float
     gradual: bool = False
 
 
-# A test of seven runs mostly repeats yesterday's, so its false alarms come in clusters, and a cluster is one incident.
-TODAY = Span(1, shift_share=0.1, break_share=0.3)
-THIS_WEEK = Span(WEEK, shift_share=0.25 * 2, break_share=0.05 * 2)
-CREEP = Span(WEEK, shift_share=0.1 * 3, break_share=0.2 * WEEK, gradual=True)
+# The shares add up to 1. A test over many runs mostly repeats yesterday's, so its false alarms come in clusters, each
+# of which is one incident: the second factor is the length of a cluster, put low.
+TODAY = Span(shift_share=0.08, break_share=0.25)
+THIS_WEEK = Span(shift_share=0.15 * 2, break_share=0.04 * 2)
+CREEP = Span(shift_share=0.08 * 2, break_share=0.4 * 10, gradual=True)
 
 
 def plan(past: Grid, baseline_days: int, *, frozen: bool) -> list[tuple[Span, int, Baseline]]:
@@ -84,12 +85,13 @@ class Look:
         return self.budget * np.maximum(shift, breaks)
 
     def at_least(self, size: float) -> Flags:
-        """Whether the drop is this large. Cases seen to be broken can show it when luck hides part of it in the mean."""
+        """Whether the drop is this large, and shared by several cases."""
         evidence = self.evidence
-        confirmed = evidence.mean(
-            evidence.broken * (evidence.baseline.grid.tally.mean - np.fmax(evidence.recent.latest, 0))
-        )
-        drop = np.clip(confirmed, evidence.drop, evidence.drop + 2 * evidence.drop_error)
+        drop = evidence.drop
+        if not self.span.gradual:
+            # Cases seen to be broken show the size when the luck of the others hides part of it.
+            lost = evidence.broken * (evidence.baseline.grid.tally.mean - np.fmax(evidence.recent.latest, 0))
+            drop = np.clip(evidence.mean(lost), drop, drop + 2 * evidence.drop_error)
         enough = min(FEWEST_CASES, np.ceil(len(evidence.members) / 5))
         several = (evidence.losses > ROUNDING) @ evidence.members >= enough
         large: Flags = (drop >= size - ROUNDING) & (evidence.drop > ROUNDING) & several
@@ -104,15 +106,16 @@ class Look:
     def suspicious(self) -> bool:
         """Whether more asks could well turn this into an alarm."""
         if self.span is not TODAY:
-            close = self.surprise >= 0.3
+            close = self.surprise >= 0.1
             return bool(close.any() and (close & self.at_least(self.settings.min_drop)).any())
         evidence = self.evidence
-        if ((self.surprise >= 0.005) & (evidence.drop >= self.settings.min_drop / 2)).any():
+        if ((self.surprise >= 0.01) & (evidence.drop >= self.settings.min_drop / 2)).any():
             return True
         if not evidence.broken.any():
             return False
-        # Wald's sequential test: go on while a break of one steady case in twenty still fits what has been seen.
+        # Wald's sequential test: go on while a break of five points still fits what has been seen.
         usual = evidence.broken_by_chance[0][:, 0]
-        added = 0.05 * (evidence.baseline.steady & evidence.paired).sum(1)
+        level = evidence.mean(evidence.baseline.grid.tally.mean)[:, 0]
+        added = 0.05 * ratio((evidence.baseline.steady & evidence.paired).sum(1), level)
         fits = evidence.broken_count[:, 0] * np.log1p(ratio(added, usual)) - added
-        return bool(((fits > -1) & (evidence.break_chance[:, 0] < 0.3)).any())
+        return bool(((fits > -1.5) & (evidence.break_chance[:, 0] < 0.25)).any())

@@ -5,10 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from monitor.analysis.grid import Floats, Grid, Tally, ratio
+from monitor.analysis.grid import Flags, Floats, Grid, Tally, ratio
 
 FIRST_WOBBLE = 0.025  # assumed of a target with one run behind it; it fades as runs add up
-WOBBLE_MARGIN = 1.3  # a few dozen days give only a rough estimate, and too low a one costs more than too high
 FIRST_CHURN = 4e-4  # steady cases that break for good, a day: about one in seven over a year
 FIRST_CHURN_WEIGHT = 3  # that guess counts for as much as seeing this many do so
 LASTING = 3  # asks in a row that make a change more than luck
@@ -20,8 +19,13 @@ def fall_mark(top: Floats) -> Floats:
 
 
 def steadiness(tally: Tally) -> Floats:
-    """A case's weight, high if it is usually near its best. It ignores the order of the scores, so it biases nothing."""
+    """A case's weight, high if it is usually near its best. Blind to the order of scores, it biases nothing."""
     return 1 / (tally.top - tally.mean + 0.03) ** 2
+
+
+def sure_part(size: Floats, error: Floats, *, ongoing: bool) -> Floats:
+    """An open incident is sized anew on every run, so it gets a wider margin, lest one bad day pass for a worsening."""
+    return size - (3.5 if ongoing else 2) * error
 
 
 @dataclass(frozen=True)
@@ -44,27 +48,36 @@ def _wobble(past: Grid) -> Floats:
     residuals = (past.filled - tally.mean) * weights * past.scored
     day_before = np.maximum(np.searchsorted(past.days, past.days[1:] - 0.8) - 1, 0)
     steps = residuals[1:] - residuals[day_before]
-    together = ((steps.sum(2) ** 2).sum(0) - np.einsum("rmc,rmc->m", steps, steps)) / 2
+    together = (steps.sum(2) ** 2 - np.einsum("rmc,rmc->rm", steps, steps)) / 2
     loads = past.scored[1:] * (weights * spread)
-    possible = (loads.sum(2) ** 2).sum(0) - np.einsum("rmc,rmc->m", loads, loads)
-    correlation = np.clip(ratio(together, possible), 0, 1)
+    possible = (loads.sum(2) ** 2 - np.einsum("rmc,rmc->rm", loads, loads)).sum(0)
+    # A few dozen days give a rough estimate, and too low a one costs more than too high: add a standard error.
+    error = np.sqrt((together**2).sum(0))
+    correlation = np.minimum(ratio(np.maximum(together.sum(0), 0) + error, possible), 1)
     typical = ratio(spread.sum(1), (tally.count > 1).sum(1))
-    runs = np.maximum(past.scored.any(2).sum(0), 1)
-    wobble: Floats = WOBBLE_MARGIN * correlation * typical**2 + FIRST_WOBBLE**2 / runs
+    # Cases cannot move together by more than they move at all, so a deterministic target soon sheds the first guess.
+    pairs = np.maximum(tally.count - 1, 0).sum(1)
+    guess = np.minimum(FIRST_WOBBLE**2, np.where(pairs >= 10, ratio(tally.scatter.sum(1), pairs), 1))
+    wobble: Floats = correlation * typical**2 + guess / np.maximum(past.scored.any(2).sum(0), 1)
     return wobble
 
 
 def _churn(past: Grid) -> tuple[Floats, Floats]:
-    """Ordinary churn mends as many cases as it breaks. Counting the mended keeps a slow decline from excusing itself."""
-    tally = past.tally
-    mark = fall_mark(tally.top)
-    low, high = past.scores <= mark, past.scores > mark
-    lows = low.sum(0, dtype=np.int16)
-    order = np.arange(len(past), dtype=np.int16)[:, None, None]
-    lasting = (lows >= LASTING) & (tally.count - lows >= LASTING)
-    mended = (lasting & ((low * order).max(0) < len(past) - 1 - (high * order[::-1]).max(0))).sum(1)
-    broke = (lasting & ((high * order).max(0) < len(past) - 1 - (low * order[::-1]).max(0))).sum(1)
-    in_view = ratio(np.maximum(tally.count - 2 * LASTING + 1, 0), tally.count) * (past.days[-1] - past.days[0])
-    exposure = (in_view * (mark >= 0) * (lows <= 1)).sum(1)
-    seen = FIRST_CHURN_WEIGHT + np.minimum(mended, 2.0 * broke + 2)  # a one-off improvement is not churn
+    """Ordinary churn mends as many cases as it breaks. Counting the mended keeps a decline from excusing itself."""
+    mark = fall_mark(past.tally.top)
+    low = past.scores <= mark
+    mended, exposure = _turned_steady(low, past.scored & (mark >= 0), past.days)
+    broke, _ = _turned_steady(low[::-1], past.scored[::-1] & (mark >= 0), -past.days[::-1])
+    seen = FIRST_CHURN_WEIGHT + np.minimum(mended, 2 * broke + 2)  # a one-off improvement is not churn
     return seen / (FIRST_CHURN_WEIGHT / FIRST_CHURN + exposure), seen
+
+
+def _turned_steady(low: Flags, scored: Flags, days: Floats) -> tuple[Floats, Floats]:
+    """How many cases began with a lasting fall and were steady in the last third, and in how many case-days."""
+    late = 2 * len(days) // 3
+    opening = scored[:late].cumsum(0, dtype=np.int16) < LASTING + 1
+    watched = (scored[:late].sum(0, dtype=np.int16) >= LASTING) & (scored[late:].sum(0, dtype=np.int16) >= LASTING)
+    steady = watched & ~low[late:].any(0)
+    began_low = (low[:late] & opening).sum(0, dtype=np.int16) == LASTING
+    between = (~opening).sum(0, dtype=np.int16) * (days[-1] - days[0]) / len(days)
+    return (steady & began_low).sum(1, dtype=float), (steady * between).sum(1)

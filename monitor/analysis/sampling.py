@@ -69,4 +69,5 @@ def _place_in_type(types: Indexes, keys: NDArray[np.uint64], offset: float) -> N
     sizes = np.bincount(types)
     ranks = np.empty(len(types))
     ranks[np.lexsort((keys, types))] = np.arange(len(types))
-    return (ranks - (sizes.cumsum() - sizes)[types] + offset) / sizes[types]
+    places: NDArray[np.float64] = (ranks - (sizes.cumsum() - sizes)[types] + offset) / sizes[types]
+    return places

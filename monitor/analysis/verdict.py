@@ -9,17 +9,17 @@ import numpy as np
 from monitor.analysis import wording
 from monitor.analysis.evidence import Evidence
 from monitor.analysis.grid import Flags, Floats, Grid, Recent, ratio
-from monitor.analysis.looks import ROUNDING, Look
-from monitor.analysis.noise import steadiness
+from monitor.analysis.looks import RECOVERY_RUNS, ROUNDING, Look
+from monitor.analysis.noise import steadiness, sure_part
 from monitor.domain.alerts import Drop, Finding, Incident, Kind, Status
 from monitor.domain.cases import Slice
 
 Cell = tuple[int, int]  # metric and group
 
 WORST_SLICES = 3
-RECOVERY_RUNS = 3
 STILL_DOWN = 0.005  # it takes less evidence to keep an incident open than to open one,
 STILL_LARGE = 0.75  # and a smaller share of `min_drop`
+COVERED = 0.7  # the share of the cases concerned that a recovery must have scored
 RECOVERY_CHURN_DAYS = 10  # or a drop left long enough would pass for churn
 
 
@@ -38,7 +38,7 @@ class Verdict:
         """When no incident is open. The first look is the one at this run alone."""
         firing = [look for look in looks if look.firing.any()]
         if firing:
-            finding = self._describe(firing[0], firing[0].firing)
+            finding = self._describe(firing[0], firing[0].firing, ongoing=False)
             sudden = [look for look in firing if not look.span.gradual]
             return replace(finding, onset=_onset((sudden or firing)[-1], past))
         if not looks or not looks[0].evidence.paired.any():
@@ -48,7 +48,7 @@ class Verdict:
     def on_incident(self, today: Look | None, recent: Recent, incident: Incident) -> tuple[Finding, int]:
         """The finding and, for a recovery, the number of latest runs that showed it."""
         if today and today.firing.any():
-            return self._describe(today, today.firing), 0
+            return self._describe(today, today.firing, ongoing=True), 0
         watched = [
             (self.metrics.index(drop.metric), self.groups.index(drop.slice))
             for drop in incident.finding.drops
@@ -69,17 +69,17 @@ class Verdict:
             for look in (now, lately)
         )
         if down.any() and (down & was_down).any():
-            return self._describe(now, down), 0
+            return self._describe(now, down, ongoing=True), 0
         evidence = now.evidence
-        known = (evidence.baseline.grid.tally.count > 0) @ evidence.members
-        plainly = (evidence.cases >= 0.9 * known) & (
-            evidence.drop + 2 * evidence.drop_error <= STILL_LARGE * now.settings.min_drop + ROUNDING
-        )
+        plainly = evidence.drop + 2 * evidence.drop_error <= STILL_LARGE * now.settings.min_drop + ROUNDING
+        at_once = plainly[mask].all() and self._covers(evidence, watched, incident)
         runs_since = sum(at > incident.opened_at for at in recent.times)
-        measured = lately.evidence.recent.scored[:, watched[0][0]].any(1).all() and runs_since >= RECOVERY_RUNS
-        if plainly[mask].all() or (measured and not was_down.any()):
+        in_time = (
+            runs_since >= RECOVERY_RUNS and not was_down.any() and self._covers(lately.evidence, watched, incident)
+        )
+        if at_once or in_time:
             drops = [self._drop(evidence, cell) for cell in watched if evidence.cases[cell]]
-            return quality(Status.OK, wording.recovered(drops), drops), 1 if plainly[mask].all() else RECOVERY_RUNS
+            return quality(Status.OK, wording.recovered(drops), drops), 1 if at_once else RECOVERY_RUNS
         return quality(Status.UNKNOWN, "It is too early to call this a recovery."), 0
 
     def by_fixed_rule(self, today: Look | None, size: float, incident: Incident | None) -> Finding:
@@ -88,7 +88,7 @@ class Verdict:
         evidence = today.evidence
         firing = (evidence.drop >= size - ROUNDING) & (np.arange(len(self.groups)) == 0)
         if firing.any():
-            return self._describe(today, firing)
+            return self._describe(today, firing, ongoing=incident is not None)
         if incident is None:
             return quality(Status.OK, f"No metric is {size:g} or more under its baseline.")
         rows = [row for row, name in enumerate(self.metrics) if any(d.metric == name for d in incident.finding.drops)]
@@ -96,6 +96,16 @@ class Verdict:
             return quality(Status.UNKNOWN, "What had dropped could not be compared with its baseline.")
         drops = [self._drop(evidence, (row, 0)) for row in rows]
         return quality(Status.OK, wording.recovered(drops), drops)
+
+    def _covers(self, evidence: Evidence, watched: Sequence[Cell], incident: Incident) -> bool:
+        """Whether most of what had dropped was scored again. Broken cases that go unanswered have not recovered."""
+        known = evidence.baseline.grid.tally.count > 0
+        broken = known[watched[0][0]] & np.isin(self.ids, incident.finding.cases)
+        expected = known @ self.members
+        return bool(
+            all(evidence.cases[cell] >= COVERED * expected[cell] for cell in watched)
+            and evidence.paired[watched[0][0], broken].sum() >= COVERED * broken.sum()
+        )
 
     def _without_baseline(self, recent: Recent, incident: Incident) -> Finding:
         """The frozen baseline has aged out or no longer compares, which leaves the level that the incident recorded."""
@@ -109,11 +119,12 @@ class Verdict:
                 return quality(Status.OK, wording.recovered(drops), drops)
         return quality(Status.UNKNOWN, f"{wording.subject(drop)} has not been seen back at {drop.expected:.2f}.")
 
-    def _describe(self, look: Look, firing: Flags) -> Finding:
+    def _describe(self, look: Look, firing: Flags, *, ongoing: bool) -> Finding:
         evidence = look.evidence
         share = ratio(evidence.cases, evidence.cases[:, :1])
         size = (evidence.drop * share * firing).max(1)
-        rows = sorted(np.flatnonzero(firing.any(1)), key=lambda row: (self.metrics[row] != "correctness", -size[row]))
+        rows = np.flatnonzero(firing.any(1)).tolist()
+        rows.sort(key=lambda row: (self.metrics[row] != "correctness", -size[row]))
         lead = rows[0]
         by_chance = 1 + np.lexsort((-evidence.drop[lead, 1:], look.chance[lead, 1:]))
         worst = [(lead, group) for group in by_chance if share[lead, group] < 1][:WORST_SLICES]
@@ -123,7 +134,7 @@ class Verdict:
         cells[1:] = sorted(cells[1:], key=lambda cell: cell[1] > 0)
         cells += [cell for cell in worst if look.chance[cell] < 0.05 and evidence.drop[cell] > evidence.drop[lead, 0]]
         drops = tuple(self._drop(evidence, cell) for cell in dict.fromkeys(cells))
-        sure = ((evidence.drop - 2 * evidence.drop_error) * share * firing).max()
+        sure = (sure_part(evidence.drop, evidence.drop_error, ongoing=ongoing) * share * firing).max()
         return replace(
             quality(Status.FIRING, wording.fell(drops, gradual=look.span.gradual), drops),
             cases=self._broken_cases(evidence, cells[0]),
