@@ -145,7 +145,7 @@ def load_config(path: Path, *, ignore: Collection[str] = ()) -> Config:
     folder, sources = path.absolute().parent, [path]
     try:
         written = {key: value for key, value in _document(path).items() if key not in ignore}
-        config = Config.model_validate(_expanded(written, (), folder, sources), context={"folder": folder})
+        config = Config.model_validate(expanded(written, (), folder, sources), context={"folder": folder})
     except (InputError, Unreadable) as error:
         raise InputError(f"{path}: {error}") from None
     except ValidationError as error:
@@ -153,6 +153,26 @@ def load_config(path: Path, *, ignore: Collection[str] = ()) -> Config:
         raise InputError(f"{path}: " + "\n  ".join(problems)) from None
     config._folder, config._sources = folder, tuple(sources)
     return config
+
+
+def editor_schema() -> dict[str, Any]:
+    """The JSON Schema of the file as it is written, where any number or choice may also be a ${...} reference."""
+
+    def widened(node: Any) -> Any:
+        if isinstance(node, list):
+            return [widened(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        node = {key: widened(value) for key, value in node.items()}
+        if node.get("writeOnly"):
+            node.pop("default", None)  # it would read as asterisks
+        if node.get("type") in ("integer", "number", "boolean") or "enum" in node or "pattern" in node:
+            told = {key: node.pop(key) for key in ("title", "description", "default") if key in node}
+            return told | {"anyOf": [node, {"type": "string", "pattern": r"\$\{"}]}
+        return node
+
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {**dialect, **widened(Config.model_json_schema()), "patternProperties": {"^x-": {}}}
 
 
 def _document(path: Path) -> dict[str, Any]:
@@ -176,7 +196,7 @@ def _text(path: Path) -> str:
         raise InputError(f"{path.name} is not UTF-8 text; save it as UTF-8") from None
 
 
-def _expanded(value: object, place: Place, folder: Path, sources: list[Path]) -> object:
+def expanded(value: object, place: Place, folder: Path, sources: list[Path]) -> object:
     """Fill in ${...} after parsing, so that no variable's value is ever read as YAML."""
 
     def fill(reference: re.Match[str]) -> str:
@@ -194,9 +214,9 @@ def _expanded(value: object, place: Place, folder: Path, sources: list[Path]) ->
         return os.environ[name]
 
     if isinstance(value, dict):
-        return {key: _expanded(item, (*place, key), folder, sources) for key, item in value.items()}
+        return {key: expanded(item, (*place, key), folder, sources) for key, item in value.items()}
     if isinstance(value, list):
-        return [_expanded(item, (*place, index), folder, sources) for index, item in enumerate(value)]
+        return [expanded(item, (*place, index), folder, sources) for index, item in enumerate(value)]
     return _REFERENCE.sub(fill, value) if isinstance(value, str) else value
 
 

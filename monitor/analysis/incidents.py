@@ -83,6 +83,8 @@ def _news(incident: Incident, now: datetime, remind_after: timedelta) -> Event |
 
 def _announce(incident: Incident, event: Event | None, now: datetime) -> Step:
     if event is not None:
-        magnitude = max(incident.announced_magnitude, incident.finding.magnitude)
+        # What people were shown counts, or growing surer of the same drop would pass for a worse one.
+        shown = [drop.expected - drop.value for drop in incident.finding.drops[:1]]
+        magnitude = max(incident.announced_magnitude, incident.finding.magnitude, *shown)
         incident = replace(incident, announced_at=now, announced_magnitude=magnitude)
     return Step(incident, incident.finding, event)

@@ -14,7 +14,7 @@ def run_document(run: Run) -> Document:
     for summary in run.summaries:
         if summary.slice:
             by_name = slices.setdefault(summary.slice.dimension, {})
-            by_name.setdefault(summary.slice.name, {})[summary.metric] = _metric(summary)
+            by_name.setdefault(summary.slice.name, {})[summary.metric] = metric_document(summary)
     return {
         "id": run.id,
         "target": run.target or None,
@@ -27,7 +27,7 @@ def run_document(run: Run) -> Document:
         "coverage": run.coverage,
         "extra_asks": run.extra_asks,
         "note": run.note,
-        "metrics": {metric: _metric(summary) for metric, summary in run.overall.items()},
+        "metrics": {metric: metric_document(summary) for metric, summary in run.overall.items()},
         "slices": slices,
         "latency_seconds": run.latency and asdict(run.latency),
         "first_token_seconds": run.first_token and asdict(run.first_token),
@@ -76,7 +76,7 @@ def incident_document(incident: Incident) -> Document:
     }
 
 
-def _metric(summary: MetricSummary) -> Document:
+def metric_document(summary: MetricSummary) -> Document:
     return {
         "value": summary.mean and summary.mean.value,
         "baseline": summary.baseline and summary.baseline.value,

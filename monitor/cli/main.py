@@ -1,11 +1,13 @@
 """The `rag-monitor` command: its subcommands and exit statuses."""
 
+import atexit
+import gc
 import sys
 
 import typer
 
 from monitor import logs
-from monitor.cli import check, export, demo, respond, run, score, stored
+from monitor.cli import check, demo, export, respond, run, score, stored
 from monitor.cli.calibrate import calibrate
 from monitor.cli.dataset import app as dataset_app
 from monitor.cli.init import init
@@ -44,6 +46,9 @@ app.command()(demo.demo_service)
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Collecting during them and at exit takes a third of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, MeasurementError) as error:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -58,3 +60,15 @@ def parse_pass_rates(
             raise InputError(f"--min-pass-rate: {metric} has no pass mark. Give it one under `pass_marks`.")
         rates[metric] = float(share)
     return rates
+
+
+def parse_time(text: str | None, option: str) -> datetime | None:
+    """An ISO 8601 date or time. Without a zone it is UTC."""
+    if text is None:
+        return None
+    with suppress(ValueError, OverflowError):
+        written = datetime.fromisoformat(text)
+        moment = written.astimezone(UTC) if written.tzinfo else written.replace(tzinfo=UTC)
+        if moment.year >= 1970:
+            return moment
+    raise InputError(f"{option} {text}: expected an ISO 8601 time, such as 2026-03-02T06:00Z.")

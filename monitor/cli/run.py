@@ -1,12 +1,12 @@
 """`run` and `serve`: the monitor at work, once or on its schedule."""
 
 import sys
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, parse_time
 from monitor.cli.terminal import print_error, print_json, progress_bar, run_until_stopped
 from monitor.cli.views import print_run
 from monitor.domain.errors import InputError, MeasurementError
@@ -30,7 +30,7 @@ def run(
     from monitor.config import load_config
     from monitor.wiring import load_target
 
-    moment, config = _instant(as_of), load_config(config_file)
+    moment, config = parse_time(as_of, "--as-of"), load_config(config_file)
     targets, unreadable = [], []
     for settings in config.select(target):
         try:
@@ -94,13 +94,3 @@ async def _run_all(config: "Config", targets: list["Target"], as_of: datetime | 
         await monitor.deliver_now()
         await monitor.keep_alerts_alive()
     return [each for each in runs if each]
-
-
-def _instant(text: str | None) -> datetime | None:
-    try:
-        moment = None if text is None else datetime.fromisoformat(text)
-        if moment and moment.year < 1970:
-            raise ValueError(text)
-    except ValueError:
-        raise InputError(f"--as-of {text}: expected an ISO 8601 time, such as 2026-03-02T06:00Z.") from None
-    return moment and (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC))

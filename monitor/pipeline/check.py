@@ -29,7 +29,7 @@ from monitor.pipeline.evaluate import Evaluator
 from monitor.pipeline.judge_watch import JudgeWatch
 from monitor.pipeline.settings import TargetSettings
 from monitor.store import asks as ask_store
-from monitor.store import incidents, runs, targets
+from monitor.store import incidents, memo, runs, targets
 from monitor.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,8 @@ class _Check:
         self.target, self.settings, self.state, self.now = target, target.settings, state, now
         self.endpoint, self.evaluator, self.database = endpoint, evaluator, database
         self.frame = past.Frame(target.cases, target.metrics, evaluator.versions)
-        self.watch = JudgeWatch(evaluator, state.anchors, self.settings.judge_anchors)
+        drifting = state.open_incident(Kind.JUDGE_DRIFT) is not None
+        self.watch = JudgeWatch(evaluator, state.anchors, self.settings.judge_anchors, was_drifting=drifting)
         self.asks: list[Ask] = []
 
     async def carry_out(self, run: Run) -> _Outcome:
@@ -115,6 +116,9 @@ class _Check:
             if not any((each.kind, each.topic) == (incident.finding.kind, incident.finding.topic) for each in findings)
         ]
         run = replace(run, extra_asks=len(self.asks) - len(first), scorer_versions=self._trusted_versions())
+        if self.watch.unreliable_metrics:
+            # Reused after the judge is back, these would look like a drop.
+            await self.database.commit(memo.discard, self.evaluator.new_verdict_keys)
         return _Outcome(run=run, asks=self.asks, findings=findings, memory=memory, anchors=self.watch.anchors)
 
     def _inquiry(self, history: History) -> Inquiry:

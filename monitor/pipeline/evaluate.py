@@ -38,6 +38,7 @@ class Evaluator:
     memo: Memo | None = None
     progress: Progress = no_progress
     usage: Usage = field(default_factory=Usage)
+    new_verdict_keys: set[str] = field(default_factory=set)  # what the judge added to the memo
 
     @property
     def versions(self) -> dict[str, str]:
@@ -93,6 +94,7 @@ class Evaluator:
             if self.memo:
                 whole = {key: _packed(grades) for key, grades in new.items() if not _has_failure(grades)}
                 await asyncio.to_thread(self.memo.remember, whole)
+                self.new_verdict_keys.update(whole if scorer is self.judge else ())
         return [verdicts[key] for key in keys]
 
     async def _tallied(self, scorer: Scorer, items: Sequence[Item], advance: Callable[[int], None]) -> list[Grades]:

@@ -15,15 +15,17 @@ _SHARE_THAT_BLAMES_THE_JUDGE = 0.6
 
 
 class JudgeWatch:
-    def __init__(self, evaluator: Evaluator, anchors: Sequence[Anchor], wanted: int) -> None:
-        self._evaluator, self._wanted = evaluator, wanted
+    def __init__(self, evaluator: Evaluator, anchors: Sequence[Anchor], wanted: int, *, was_drifting: bool) -> None:
+        self._evaluator, self._wanted, self._was_drifting = evaluator, wanted, was_drifting
         self._versions = dict(evaluator.versions_of(evaluator.judge)) if evaluator.judge else {}
         self.anchors = [anchor for anchor in anchors if anchor.versions == self._versions][:wanted]
         self.finding = Finding(kind=Kind.JUDGE_DRIFT, status=Status.UNKNOWN)
 
     @property
     def unreliable_metrics(self) -> frozenset[str]:
-        return frozenset(self._versions if self.finding.status is Status.FIRING else ())
+        status = self.finding.status
+        drifting = status is Status.FIRING or (self._was_drifting and status is Status.UNKNOWN)
+        return frozenset(self._versions if drifting else ())
 
     async def check_anchors(self, today: Sequence[Ask]) -> None:
         if not self.anchors:

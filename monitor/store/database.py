@@ -79,7 +79,7 @@ class Database:
 
     def _take_file_lock(self, key: str, release: ExitStack) -> bool:
         lock = FileLock(Path(f"{self._file}-locks") / key, blocking=False, thread_local=False)
-        with self._translating_errors(), suppress(Timeout):
+        with self._translating_errors(OSError), suppress(Timeout):
             release.enter_context(lock)
         return lock.is_locked
 
@@ -96,16 +96,18 @@ class Database:
 
     @contextmanager
     def _transaction(self, sqlite_begin: str) -> Iterator[Connection]:
-        with self._translating_errors(), self._engine.begin() as connection:
+        with self._translating_errors(OSError):
+            connection = self._engine.connect()
+        with self._translating_errors(), connection, connection.begin():
             if self._file:
                 connection.exec_driver_sql(sqlite_begin)
             yield connection
 
     @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
+    def _translating_errors(self, *also: type[Exception]) -> Iterator[None]:
         try:
             yield
-        except (DBAPIError, PoolTimeoutError, OSError) as error:
+        except (DBAPIError, PoolTimeoutError, *also) as error:
             # The driver's own message: SQLAlchemy's adds the statement.
             detail = str(getattr(error, "orig", error)).partition("\n")[0]
             passing = isinstance(error, OperationalError | InterfaceError | PoolTimeoutError)

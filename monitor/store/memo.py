@@ -44,3 +44,8 @@ class StoredMemo:
 
 def forget(connection: Connection, before: datetime) -> None:
     connection.execute(delete(memo).where(memo.c.stored_at < before))
+
+
+def discard(connection: Connection, keys: Collection[str]) -> None:
+    for batch in in_batches(keys):
+        connection.execute(delete(memo).where(memo.c.key.in_(batch)))
