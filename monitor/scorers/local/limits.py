@@ -4,7 +4,7 @@ from monitor.domain.answers import Item
 from monitor.domain.grades import Failed
 
 MAX_TEXT_CHARACTERS = 50_000
-MAX_PASSAGE_CHARACTERS = 1_000_000
+MAX_PASSAGE_CHARACTERS = 400_000
 
 
 def too_long(metric: str, item: Item) -> Failed | None:

@@ -1,37 +1,108 @@
 """The local judge's rulings on one answer."""
 
 from collections.abc import Sequence
-
-from scipy.special import expit, softmax
+from functools import cached_property
 
 from monitor.domain.answers import Item
-from monitor.domain.grades import Grade, Grades, Score
+from monitor.domain.grades import Failed, Grade, Grades, Skipped
 from monitor.scorers.judged import Declining, ruled_grades
-from monitor.scorers.local.child.models import CrossEncoder, Models
-from monitor.scorers.local.child.text import quoted, sentences
-from monitor.scorers.local.jobs import Source
+from monitor.scorers.local.child.correctness import Comparison
+from monitor.scorers.local.child.declining import Reading, read
+from monitor.scorers.local.child.entailment import Entailment
+from monitor.scorers.local.child.faithfulness import Grounds
+from monitor.scorers.local.child.language import ENGLISH, language_of
+from monitor.scorers.local.child.models import BiEncoder, CrossEncoder, Models
+from monitor.scorers.local.child.relevance import relevance
+from monitor.scorers.local.child.text import encodable, statements
+from monitor.scorers.local.jobs import ModelUnavailable, Source
 from monitor.scorers.local.settings import LocalJudgeSettings
+
+_QUESTION_BYTES = 600  # its end is kept; more would crowd the answer out of the model's window
+_ON_PASSAGES = ("faithfulness", "context_relevance")
 
 
 def rule(item: Item, metrics: Sequence[str], settings: LocalJudgeSettings, models: Models) -> Grades:
-    case, answer = item
-    nli = models.of_kind(CrossEncoder, Source(settings.model, settings.device, settings.token))
+    hearing = Hearing(item, settings, models)
+    return {metric: hearing.grade(metric) for metric in metrics}
 
-    def entailed(pairs: list[tuple[str, str]]) -> float:
-        return float(softmax(nli.logits(pairs), axis=1)[:, nli.labels.index("entailment")].max())
 
-    claims = sentences(answer.text)
-    declined = entailed([(claims[0], "I do not know the answer."), (claims[0], "I have no information.")]) > 0.8
-    rulings: dict[str, Grade] = {}
-    if "correctness" in metrics:
-        right = entailed([(f"{case.question} {answer.text}", f"{case.question} {r}") for r in case.references]) > 0.5
-        rulings["correctness"] = Score(float(right), f"It {'states' if right else 'does not state'} the reference.")
-    if "faithfulness" in metrics and answer.contexts:
-        support, claim = min((entailed([(p, claim) for p in answer.contexts]), claim) for claim in claims)
-        rulings["faithfulness"] = Score(support, f"Least supported: {quoted(claim)}")
-    if "context_relevance" in metrics:
-        ranker = models.of_kind(CrossEncoder, Source(settings.relevance_model, settings.device, settings.token))
-        logits = ranker.logits([(case.question, passage) for passage in answer.contexts or ()])
-        rulings["context_relevance"] = Score(float(expit(logits.max())), f"Passage {logits.argmax() + 1} is the best.")
-    declining = Declining(declined, f"It {'declines' if declined else 'answers'}: {quoted(claims[0])}")
-    return ruled_grades(metrics, item, declining, rulings)
+class Hearing:
+    """One answer before the judge. A model is loaded, and a text read, only when a metric needs it."""
+
+    def __init__(self, item: Item, settings: LocalJudgeSettings, models: Models) -> None:
+        self._item = item
+        self._settings = settings
+        self._models = models
+        self._readable = {ENGLISH, *(settings.languages if settings.multilingual_model else ())}
+        self._question = _ending(item.case.question)
+        self._answer = encodable(item.answer.text)
+        self._passages = [encodable(text) for text in item.answer.contexts or ()]
+        self.references = [encodable(text) for text in item.case.references]
+
+    def grade(self, metric: str) -> Grade:
+        # The answer's own language is no ground to skip it, or a system that began to babble would go unscored.
+        languages = {self._case_language, *([self._passage_language] if metric in _ON_PASSAGES else [])}
+        if unread := languages - self._readable:
+            return Skipped(
+                f"the local judge cannot read this language ({min(unread)}): configure an LLM judge under `judge`"
+            )
+        try:
+            return self._rule(metric)
+        except ModelUnavailable as error:
+            return Failed(str(error))
+
+    def _rule(self, metric: str) -> Grade:
+        if metric == "context_relevance":
+            # A follow-up such as "and in Spain?" needs the question before it.
+            earlier = [turn.content for turn in self._item.case.history if turn.role == "user"][-1:]
+            ranker = self._models.of_kind(CrossEncoder, self._source(self._settings.relevance_model))
+            return relevance(_ending(" ".join([*earlier, self._question])), self._passages, ranker)
+        declining: Declining = self.reading.declining
+        rulings: dict[str, Grade] = {}
+        if metric == "correctness" and not declining.declined:
+            rulings[metric] = self.comparison().grade(self.references)
+        elif metric == "faithfulness" and not declining.declined and self._passages:
+            rulings[metric] = self.grounds().grade(self.reading.claims)
+        return ruled_grades([metric], self._item, declining, rulings)[metric]
+
+    @cached_property
+    def reading(self) -> Reading:
+        return read(self._answer, self._embedder(), self._entailment(self._answer_language))
+
+    def comparison(self) -> Comparison:
+        nli = self._entailment(self._case_language, self._answer_language)
+        return Comparison(self._question, statements(self._answer) or [self._answer.strip()[:100]], nli)
+
+    def grounds(self) -> Grounds:
+        languages = (self._answer_language, self._passage_language)
+        embedder = self._embedder() if len(set(languages)) > 1 else None
+        return Grounds(self._question, self._passages, self._entailment(*languages), embedder)
+
+    @cached_property
+    def _case_language(self) -> str:
+        return language_of(" ".join([self._question, *self.references]), self._readable)
+
+    @cached_property
+    def _answer_language(self) -> str:
+        # A few words do not show their language, but their question does.
+        text = self._answer if len(self._answer.encode()) > 80 else f"{self._question} {self._answer}"
+        return language_of(text, self._readable)
+
+    @cached_property
+    def _passage_language(self) -> str:
+        return language_of(" ".join(passage[:300] for passage in self._passages), self._readable)
+
+    def _entailment(self, *languages: str) -> Entailment:
+        foreign = self._readable.intersection(languages) - {ENGLISH}
+        name = (foreign and self._settings.multilingual_model) or self._settings.model
+        return Entailment(name, self._models.of_kind(CrossEncoder, self._source(name)))
+
+    def _embedder(self) -> BiEncoder:
+        return self._models.of_kind(BiEncoder, self._source(self._settings.embedding_model))
+
+    def _source(self, name: str) -> Source:
+        return Source(name, self._settings.device, self._settings.token)
+
+
+def _ending(question: str) -> str:
+    return question.strip().encode(errors="replace")[-_QUESTION_BYTES:].decode(errors="ignore")

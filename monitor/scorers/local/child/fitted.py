@@ -1,0 +1,18 @@
+"""The judge's fitted parameters, as `python -m benchmarks.fit_local_judge` prints them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Blend(NamedTuple):
+    """A logistic regression."""
+
+    weights: tuple[float, ...]
+    bias: float
+
+    def log_odds(self, features: Sequence[float]) -> float:
+        return self.bias + sum(weight * feature for weight, feature in zip(self.weights, features, strict=True))
+
+
+AGREEMENT = Blend((0.34, 3.64), -0.85)
+SUPPORT = Blend((0.22, -3.78, -2.89), 3.15)

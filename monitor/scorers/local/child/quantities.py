@@ -1,0 +1,152 @@
+"""Numbers and units, which entailment models read poorly."""
+
+import math
+import re
+from typing import NamedTuple
+
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen"
+)
+_ORDINALS = (
+    "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth fourteenth "
+    "fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_VALUES = {word: value for value, word in enumerate(_SMALL.split())} | {
+    word: 20 + 10 * place for place, word in enumerate(_TENS.split())
+}
+_RANKS = {word: rank for rank, word in enumerate(_ORDINALS.split(), 1)}
+_SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
+_SCALE = "|".join(_SCALES)
+_DIGIT = "|".join(_SMALL.split()[1:10])
+_BELOW_100 = rf"(?:(?:{'|'.join(_TENS.split())})(?:[- ](?:{_DIGIT}))?|{'|'.join(_SMALL.split())})\b"
+_FIGURE = (
+    r"(?:\d{1,3}(?:,\d{3}){1,6}(?!\d)(?:\.\d+)?|\d{1,3}(?:[.\u202f]\d{3}){2,6}(?!\d)|\d+(?:\.\d+|,\d{1,2}(?![\d,]))?)"
+)
+_NUMBER = (
+    rf"(?:(?<![\d]){_FIGURE}(?: (?:{_SCALE})\b)?"
+    rf"|\b(?:{_BELOW_100}|a(?= (?:{_SCALE})\b))(?: (?:{_SCALE})\b(?:(?: and)? {_BELOW_100})?){{0,4}})"
+)
+
+# Each unit's names, and its size in the first unit of its kind.
+_KINDS: dict[str, dict[str, float]] = {
+    "time": {
+        "second seconds sec secs": 1,
+        "millisecond milliseconds ms": 0.001,
+        "minute minutes min mins": 60,
+        "hour hours hr hrs h": 3600,
+        "day days": 86400,
+        "week weeks": 7 * 86400,
+        "month months": 30.42 * 86400,
+        "year years yr yrs": 365 * 86400,
+    },
+    "length": {
+        "metre metres meter meters m": 1,
+        "millimetre millimetres millimeter millimeters mm": 0.001,
+        "centimetre centimetres centimeter centimeters cm": 0.01,
+        "kilometre kilometres kilometer kilometers km": 1000,
+        "inch inches": 0.0254,
+        "foot feet ft": 0.3048,
+        "mile miles mi": 1609.34,
+    },
+    "mass": {
+        "gram grams g": 1,
+        "milligram milligrams mg": 0.001,
+        "kilogram kilograms kg": 1000,
+        "ounce ounces oz": 28.35,
+        "lb lbs": 453.59,
+    },
+    "volume": {"litre litres liter liters l": 1, "millilitre millilitres milliliter milliliters ml": 0.001},
+    "data": {
+        "kb kilobyte kilobytes": 1,
+        "mb megabyte megabytes": 1e3,
+        "gb gigabyte gigabytes": 1e6,
+        "tb terabyte terabytes": 1e9,
+    },
+    "share": {"% percent": 1},
+    "dollars": {"$ usd dollar dollars": 1},
+    "euros": {"€ eur euro euros": 1},
+    "sterling": {"£ gbp": 1},
+    "celsius": {"°c celsius": 1},
+    "fahrenheit": {"°f fahrenheit": 1},
+}
+_UNITS = {
+    name: (kind, size) for kind, units in _KINDS.items() for names, size in units.items() for name in names.split()
+}
+_UNIT = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
+_QUANTITY = re.compile(
+    rf"(?P<minus>(?<![^\s(])[-\u2212](?=\d))?(?:(?P<before>[$€£]|\b(?:usd|eur|gbp)) ?)?(?P<number>{_NUMBER})"
+    rf"(?:[- ]?(?:(?:business|working|calendar|degrees) )?(?P<after>{_UNIT})(?![a-z]))?",
+    re.IGNORECASE | re.ASCII,
+)
+_ANY_NUMBER = re.compile(rf"(?P<number>{_NUMBER})(?:(?:st|nd|rd|th)\b)?|\b(?:{'|'.join(_RANKS)})\b", re.ASCII)
+_ROUNDING = 0.03  # a month of 30 days, a gigabyte of 1,024 megabytes, a mile of 1.6 km
+
+
+class Quantity(NamedTuple):
+    text: str
+    value: float
+    kind: str | None = None
+    size: float = 1
+
+    def equals(self, other: "Quantity") -> bool:
+        if self.kind is None or other.kind is None or (self.kind, self.size) == (other.kind, other.size):
+            return self.value == other.value
+        converted = math.isclose(self.value * self.size, other.value * other.size, rel_tol=_ROUNDING)
+        return self.kind == other.kind and converted
+
+    def rivals(self, other: "Quantity") -> bool:
+        """Whether the two could be different answers to one question."""
+        return self.kind == other.kind or self.value == other.value or bool(self.kind) > bool(other.kind)
+
+
+def quantities(text: str) -> list[Quantity]:
+    # "One" alone is seldom a number: "one of them", "no one".
+    return [_quantity(found) for found in _QUANTITY.finditer(text) if found[0].lower() != "one"]
+
+
+def in_units_of(model: str, text: str) -> str:
+    """The text with each quantity written as the model text writes it: "14 days" becomes "two weeks"."""
+    known = [quantity for quantity in quantities(model) if quantity.kind]
+
+    def rewritten(found: re.Match[str]) -> str:
+        own = _quantity(found)
+        same = [other for other in known if own.kind and own.equals(other)]
+        return own.text if not same or any(other.size == own.size for other in same) else same[0].text
+
+    return _QUANTITY.sub(rewritten, text) if known else text
+
+
+def with_digits(lower_case: str) -> str:
+    """The text with each number written one way: "1,000", "1000.0" and "one thousand" all become "1000"."""
+    return _ANY_NUMBER.sub(
+        lambda found: f" {_value(found['number']) if found['number'] else _RANKS[found[0]]:.15g} ", lower_case
+    )
+
+
+def _quantity(found: re.Match[str]) -> Quantity:
+    unit = found["before"] or found["after"]
+    value = _value(found["number"].lower()) * (-1 if found["minus"] else 1)
+    return Quantity(found[0], value, *_UNITS[unit.lower()]) if unit else Quantity(found[0], value)
+
+
+def _value(number: str) -> float:
+    total = group = 0.0
+    for part in re.split("[- ]", number):
+        if part == "hundred":
+            group *= 100
+        elif part in _SCALES:
+            total, group = total + group * _SCALES[part], 0.0
+        elif part[0].isdigit():
+            grouped = re.sub(r"[,\u202f](?=\d{3})", "", part.replace(".", "") if part.count(".") > 1 else part)
+            group += float(grouped.replace(",", "."))
+        elif part != "and":
+            group += _VALUES.get(part, 1)
+    return round(total + group, 9)
+
+
+def unmatched(text: str, source: str) -> list[Quantity]:
+    """The quantities of the text that the source does not give."""
+    given = quantities(source)
+    return [quantity for quantity in quantities(text) if not any(map(quantity.equals, given))]

@@ -1,0 +1,32 @@
+"""Whether the passages hold what the question needs, as rated by a search reranker."""
+
+import math
+from collections.abc import Sequence
+
+from scipy.special import expit
+
+from monitor.domain.grades import Score
+from monitor.scorers.local.child.models import CrossEncoder
+from monitor.scorers.local.child.text import quoted
+
+# A reranker's logit of -1.8 meets the pass mark: passages that answer in other words than the question's get about that.
+_MIDPOINT, _SPREAD = -3.5, 2.0
+_CERTAIN = 5.0
+
+
+def relevance(question: str, passages: Sequence[str], ranker: CrossEncoder) -> Score:
+    """The rating of the best passage. A long one is read in pieces, each rated alone."""
+    size = ranker.window - min(ranker.length(question), ranker.window // 2)
+    best, place, text = -math.inf, 0, ""
+    for number, passage in enumerate(passages, 1):
+        for piece in ranker.cut(passage, size) if passage.strip() else ():
+            logit = float(ranker.logits([(question, piece)])[0, -1])
+            if logit >= _CERTAIN:
+                return Score(1.0, f"Passage {number} answers the question: {quoted(piece)}")
+            best, place, text = max((best, place, text), (logit, number, piece))
+    if not place:
+        return Score(0.0, "The passages are empty.")
+    value = round(float(expit((best - _MIDPOINT) / _SPREAD)), 4)
+    if value >= 0.7:
+        return Score(value, f"Passage {place} bears on the question: {quoted(text)}")
+    return Score(value, f"No passage holds what the question needs. Passage {place} comes closest: {quoted(text)}")
