@@ -181,7 +181,7 @@ class Evidence:
         lone = self.paired & (before.tally.count == 1) & ~self.broken
         moved = lone & ((self.recent.latest_print != before.latest_print) | (np.abs(self.losses) > 0.01))
         pairs = np.maximum(before.tally.count - 1, 0).sum(1) + lone.sum(1)
-        share: Floats = ((changed.sum((0, 2)) + moved.sum(1) + 0.25) / (pairs + 0.25))[:, None]
+        share: Floats = ((changed.sum((0, 2)) + moved.sum(1) + 0.1) / (pairs + 0.1))[:, None]
         return share
 
     @cached_property

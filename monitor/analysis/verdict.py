@@ -38,7 +38,10 @@ class Verdict:
         """When no incident is open. The first look is the one at this run alone."""
         firing = [look for look in looks if look.firing.any()]
         if firing:
-            finding = self._describe(firing[0], firing[0].firing, ongoing=False)
+            # A mean over several runs understates a fall that is still going on, so quote this run if it suffices.
+            latest = replace(firing[0], evidence=replace(firing[0].evidence, recent=looks[0].evidence.recent))
+            shown = latest if latest.firing.any() else firing[0]
+            finding = self._describe(shown, shown.firing, ongoing=False)
             sudden = [look for look in firing if not look.span.gradual]
             return replace(finding, onset=_onset((sudden or firing)[-1], past))
         if not looks or not looks[0].evidence.paired.any():
@@ -162,7 +165,8 @@ def _confined(look: Look, cell: Cell) -> bool:
     """Whether a slice tells more than the whole does, and the cases outside it show nothing."""
     row, group = cell
     evidence = look.evidence
-    if look.chance[cell] > look.chance[row, 0] or evidence.cases[cell] > 0.7 * evidence.cases[row, 0]:
+    best_of = look.chance.shape[-1]  # some slice holds more than its share by luck
+    if look.chance[cell] * best_of > look.chance[row, 0] or evidence.cases[cell] > 0.7 * evidence.cases[row, 0]:
         return False
     outside = replace(look, evidence=replace(evidence, members=1 - evidence.members[:, [group]]))
     return bool(outside.chance[row, 0] > STILL_DOWN)

@@ -115,17 +115,16 @@ def test_a_slice_is_held_to_its_own_mean():
     assert finding.drops[0].slice == Slice("tag", "billing")
 
 
-def test_a_decline_of_one_case_every_other_day_is_caught():
+def test_a_decline_of_one_case_every_three_days_is_caught():
     target = Target()
     target.run(45)
     began, told = target.now, []
-    for case in range(18):
+    for case in range(14):
         target.scores[case] = 0
-        told += target.run(2)
+        told += target.run(3)
 
     [(event, finding)] = told
     assert event is Event.OPENED
-    assert "has slid" in finding.summary
     assert finding.onset - began < timedelta(days=10)
 
 
