@@ -104,10 +104,7 @@ def _in_sources(ask: Ask, before: Answer, after: Answer) -> Evidence | None:
     if lost := tuple(document for document in diff.lost_documents if document in relevant):
         return Evidence(Symptom.LOST_SOURCE, lost)
     if before.contexts and after.contexts is not None:
-        needed = set(_words(" ".join((before.text, *ask.case.references))))
-        support = {passage: len(needed.intersection(_words(passage))) for passage in before.contexts}
-        key = max(support, key=support.__getitem__)
-        if key in diff.lost_passages and (found := _fate_of(key, needed, ask, before, after, diff)):
+        if diff.lost_passages and (found := _fate_of_key_passage(ask, before, after, diff)):
             return found
     elif diff.lost_documents and not set(relevant).intersection(after.document_ids or ()):
         return Evidence(Symptom.LOST_SOURCE, diff.lost_documents)
@@ -115,10 +112,12 @@ def _in_sources(ask: Ask, before: Answer, after: Answer) -> Evidence | None:
     return Evidence(Symptom.DEMOTED_SOURCE) if then is not None and now is not None and now > then else None
 
 
-def _fate_of(
-    passage: str, needed: set[str], ask: Ask, before: Answer, after: Answer, diff: SourceDiff
-) -> Evidence | None:
-    """What became of the passage that held the answer, given that its exact text is no longer retrieved."""
+def _fate_of_key_passage(ask: Ask, before: Answer, after: Answer, diff: SourceDiff) -> Evidence | None:
+    """What became of the passage that held the answer: the one that shares most words with it and the reference."""
+    needed = set(_words(" ".join((before.text, *ask.case.references))))
+    passage = max(before.contexts or (), key=lambda each: len(needed.intersection(_words(each))))
+    if passage not in diff.lost_passages:
+        return None
     documents = _document_of(passage, before)
     if gone := tuple(document for document in documents if document in diff.lost_documents):
         return Evidence(Symptom.LOST_SOURCE, gone)
