@@ -84,7 +84,7 @@ async def _target(config: Config, settings: TargetSettings, judges: Judges) -> A
         detail = f"{settings.endpoint.safe_url} answered {len(asks)} questions, the slowest in {seconds:.2f} s."
         yield Result("endpoint", "ok", detail, name)
     if (with_history := sum(bool(case.history) for case in target.cases)) and not settings.endpoint.sends_history:
-        detail = f"{with_history} cases have earlier turns, but endpoint.body has no {{{{history}}}} or {{{{messages}}}} to send them."
+        detail = f"{with_history} cases have earlier turns, which are not sent: endpoint.body has no {{{{history}}}}."
         yield Result("endpoint", "warning", detail, name)
     if answers:
         for result in (*_document_ids(target, answers), *_metrics(target, answers)):

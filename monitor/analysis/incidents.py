@@ -40,7 +40,7 @@ def advance(
     for finding in findings:
         incident = current.get((finding.kind, finding.topic))
         if finding.status is Status.FIRING:
-            incident = replace(incident or _new_incident(target, finding, now), finding=finding, run_id=run_id)
+            incident = replace(incident or new_incident(target, finding, now), finding=finding, run_id=run_id)
         if incident is None:
             continue
         if finding.status is Status.OK:
@@ -58,7 +58,7 @@ def close(incident: Incident, finding: Finding, now: datetime, *, accepted: bool
     return Step(closed, finding, event if incident.announced_at else None)
 
 
-def _new_incident(target: str, finding: Finding, now: datetime) -> Incident:
+def new_incident(target: str, finding: Finding, now: datetime) -> Incident:
     return Incident(
         id=digest(target, finding.kind, finding.topic, now.isoformat())[:12],
         target=target,

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from monitor import logs
-from monitor.cli import check, demo, export, respond, run, score, stored
+from monitor.cli import check, demo, drill, export, respond, run, score, stored
 from monitor.cli.calibrate import calibrate
 from monitor.cli.dataset import app as dataset_app
 from monitor.cli.init import init
@@ -37,6 +37,7 @@ app.command()(stored.show)
 app.command()(export.export)
 app.command()(respond.accept)
 app.command()(respond.silence)
+app.command()(drill.drill)
 app.command()(check.schema)
 app.add_typer(dataset_app, name="dataset")
 app.add_typer(review_app, name="review")

@@ -22,7 +22,6 @@ from monitor.domain.answers import Endpoint
 from monitor.domain.cases import Case
 from monitor.domain.errors import MeasurementError
 from monitor.domain.runs import Ask, Run, RunAlert, RunStatus
-from monitor.domain.sheets import History
 from monitor.pipeline import past
 from monitor.pipeline.announce import Announcer
 from monitor.pipeline.evaluate import Evaluator
@@ -88,8 +87,8 @@ class _Check:
         self.asks: list[Ask] = []
 
     async def carry_out(self, run: Run) -> _Outcome:
-        history = await self.database.fetch(past.history, self.settings, self.state, self.frame, self.now)
-        inquiry = self._inquiry(history)
+        inputs = await self.database.fetch(past.detector_inputs, self.settings, self.state, self.frame, self.now)
+        inquiry = Inquiry(**inputs, now=self.now)
         first = await self._ask(inquiry.next_asks(), round=0)
         run = summarised(
             replace(
@@ -120,19 +119,6 @@ class _Check:
             # Reused after the judge is back, these would look like a drop.
             await self.database.commit(memo.discard, self.evaluator.new_verdict_keys)
         return _Outcome(run=run, asks=self.asks, findings=findings, memory=memory, anchors=self.watch.anchors)
-
-    def _inquiry(self, history: History) -> Inquiry:
-        return Inquiry(
-            settings=self.settings,
-            cases=self.target.cases,
-            metrics=self.target.metrics,
-            history=history,
-            memory=self.state.memory,
-            open_incidents=self.state.open_incidents,
-            accepted_at=self.state.accepted_quality_at,
-            runs_per_day=self.settings.timetable.runs_per_day(self.now),
-            now=self.now,
-        )
 
     async def _ask(self, indexes: Sequence[int], *, round: int) -> list[Ask]:
         made = await self.evaluator.evaluate([self.target.cases[i] for i in indexes], self.endpoint, round=round)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from sqlalchemy import Connection
@@ -28,17 +28,17 @@ class Frame:
     """Today's cases and scorer versions, in which every score sheet is laid out."""
 
     def __init__(self, cases: Sequence[Case], metrics: Sequence[str], versions: Mapping[str, str]) -> None:
-        self._cases = cases
+        self.cases = cases
         self._index = {case.id: index for index, case in enumerate(cases)}
-        self._metrics = metrics
+        self.metrics = metrics
         self._versions = versions
 
     def sheet(self, at: datetime, versions: Mapping[str, str], rows: Iterable[AskScores]) -> ScoreSheet:
         """Lay out asks that were graded by scorers of these versions."""
         kept = [row for row in rows if row.case.id in self._index]
-        cells = [list(map(self.comparable(row).get, self._metrics)) for row in kept]
-        values = np.array(cells, dtype=np.float64).reshape(len(kept), len(self._metrics))
-        values[:, [not self.same_scorer(metric, versions) for metric in self._metrics]] = np.nan
+        cells = [list(map(self.comparable(row).get, self.metrics)) for row in kept]
+        values = np.array(cells, dtype=np.float64).reshape(len(kept), len(self.metrics))
+        values[:, [not self.same_scorer(metric, versions) for metric in self.metrics]] = np.nan
         return ScoreSheet(
             at=at,
             cases=np.array([self._index[row.case.id] for row in kept], dtype=np.intp),
@@ -52,7 +52,7 @@ class Frame:
 
     def comparable(self, row: AskScores) -> Mapping[str, float | None]:
         """The ask's scores for which its case has not been edited since."""
-        today = self._cases[self._index[row.case.id]]
+        today = self.cases[self._index[row.case.id]]
         if row.case == today:
             return row.scores
         return {name: value for name, value in row.scores.items() if basis(name, row.case) == basis(name, today)}
@@ -100,6 +100,32 @@ def history(
         frame.sheet(run.started_at, run.scorer_versions, rows)
         for run, rows in _scores(connection, settings.name, since, now)
     ]
+
+
+class DetectorInputs(TypedDict):
+    settings: TargetSettings
+    cases: Sequence[Case]
+    metrics: Sequence[str]
+    history: list[ScoreSheet]
+    memory: Mapping[str, Any]
+    open_incidents: Sequence[Incident]
+    accepted_at: datetime | None
+    runs_per_day: float
+
+
+def detector_inputs(
+    connection: Connection, settings: TargetSettings, state: Standing, frame: Frame, now: datetime
+) -> DetectorInputs:
+    return {
+        "settings": settings,
+        "cases": frame.cases,
+        "metrics": frame.metrics,
+        "history": history(connection, settings, state, frame, now),
+        "memory": state.memory,
+        "open_incidents": state.open_incidents,
+        "accepted_at": state.accepted_quality_at,
+        "runs_per_day": settings.timetable.runs_per_day(now),
+    }
 
 
 def usual_runs(connection: Connection, target: str, state: Standing, kind: Kind, topic: str = "") -> list[Run]:

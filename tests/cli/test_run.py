@@ -92,3 +92,17 @@ async def test_hostile_answers_stay_text_in_the_terminal_and_in_a_spreadsheet(ri
     assert (len(rows), rows[0]["answer"], rows[0]["score.recall@3"]) == (40, f"'{hostile}", "1.0")
     assert (len(exported), exported[0]["answer"]) == (40, hostile)
     assert len(rig.json("export", "--what", "metrics")["metrics"]) == 9
+
+
+async def test_a_drill_says_what_would_be_caught_and_its_rehearsal_stores_nothing(rig):
+    rig.command("drill", expect=3)
+    rig.day += timedelta(days=92)
+    await rig.run(days=6)
+
+    (drill,) = rig.json("drill", "--send")["drills"]
+
+    caught = {each["drop"]: each["first_run"] for each in drill["outcomes"] if each["scale"] == 1}
+    assert caught[0.2] == 1
+    assert caught[0.03] < 1
+    assert [request.json["rehearsal"] for request in rig.webhook.requests] == [True, True]
+    assert rig.json("export", "--what", "incidents") == {"incidents": []}

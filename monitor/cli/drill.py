@@ -1,0 +1,133 @@
+"""`drill`: learn what a target's monitoring would catch, and rehearse the alert."""
+
+import sys
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.terminal import out, plain, print_error, print_json, run_until_stopped, table
+from monitor.domain.errors import InputError, MeasurementError
+
+if TYPE_CHECKING:
+    from monitor.analysis.drill import Drill
+    from monitor.config import Config
+    from monitor.pipeline.check import Target
+    from monitor.wiring import Monitor
+
+_REHEARSED_DROP = 0.1
+
+
+def drill(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The metric to break. By default correctness.")
+    ] = None,
+    send: Annotated[
+        bool, typer.Option("--send", help="Also send an alert and its recovery, marked as a rehearsal.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Replay a target's history with breaks added, to learn what size of drop it would catch and how soon."""
+    from monitor.config import load_config
+
+    drills, sent = run_until_stopped(_drill_all(load_config(config_file), target, metric, send=send))
+    if as_json:
+        documents = [
+            {"target": name, **({"note": found} if isinstance(found, str) else asdict(found)), "sent": sent.get(name)}
+            for name, found in drills.items()
+        ]
+        print_json({"drills": documents})
+    for name, found in drills.items():
+        if isinstance(found, str):
+            print_error(f"{name}: {found}")
+        elif not as_json:
+            _print(name, found)
+        for channel, error in sent.get(name, {}).items():
+            if error:
+                print_error(f"{channel} did not take the rehearsal: {error}")
+            elif not as_json:
+                out.print(plain(f"Sent a rehearsal of {name}'s alert and its recovery to {channel}."))
+    undelivered = any(error for errors in sent.values() for error in errors.values())
+    sys.exit(3 if (undelivered if send else any(isinstance(found, str) for found in drills.values())) else 0)
+
+
+async def _drill_all(
+    config: "Config", name: str | None, metric: str | None, *, send: bool
+) -> tuple[dict[str, "Drill | str"], dict[str, dict[str, str | None]]]:
+    """Each target's drill or why there is none, and each channel's error or None."""
+    from monitor.analysis.drill import drill
+    from monitor.pipeline import past
+    from monitor.wiring import load_target, open_monitor
+
+    drills: dict[str, Drill | str] = {}
+    sent = {}
+    async with open_monitor(config) as monitor:
+        for settings in config.select(name):
+            target, now = load_target(config, settings), datetime.now(UTC)
+            state = await monitor.database.fetch(past.standing, target.name)
+            evaluator = monitor.judges.evaluator(config, target.metrics)
+            evaluator.judge_era = state.judge_era
+            frame = past.Frame(target.cases, target.metrics, evaluator.versions)
+            inputs = await monitor.database.fetch(past.detector_inputs, settings, state, frame, now)
+            try:
+                drills[target.name] = drill(**inputs, metric=metric)
+            except MeasurementError as error:
+                drills[target.name] = str(error)
+            if send:
+                sent[target.name] = await _rehearse(monitor, target, metric or target.metrics[0], now)
+    return drills, sent
+
+
+async def _rehearse(monitor: "Monitor", target: "Target", metric: str, now: datetime) -> dict[str, str | None]:
+    """Send by the routes that a real drop would take. Nothing is stored."""
+    import asyncio
+    from dataclasses import replace
+
+    from monitor.analysis.incidents import new_incident
+    from monitor.domain.alerts import DeliveryError, Drop, Event, Finding, Kind, Status
+    from monitor.store import runs
+
+    last = (await monitor.database.fetch(runs.latest_measured)).get(target.name)
+    level = summary.mean.value if last and (summary := last.overall.get(metric)) and summary.mean else 1.0
+    fallen = Finding(
+        kind=Kind.QUALITY_DROP,
+        status=Status.FIRING,
+        summary=f"A drill: this is how a drop of {_REHEARSED_DROP * 100:.0f} points in {metric} would reach you.",
+        drops=(Drop(metric=metric, value=max(level - _REHEARSED_DROP, 0), expected=level),),
+    )
+    recovered = replace(fallen, status=Status.OK, summary="The drill is over.", drops=())
+    incident = new_incident(target.name, fallen, now)
+    messages = [
+        replace(monitor.announcer.message(incident, finding, event, now), rehearsal=True, link=None)
+        for finding, event in ((fallen, Event.OPENED), (recovered, Event.RESOLVED))
+    ]
+
+    async def send_both(channel: str) -> str | None:
+        try:
+            for message in messages:
+                await monitor.channels.channels[channel].send(message)
+        except DeliveryError as error:
+            return str(error)
+        return None
+
+    if not (routes := monitor.config.alerts.routes(messages[0])):
+        raise InputError(f"No channel under `alerts` would get a quality drop of {target.name}.")
+    return dict(zip(routes, await asyncio.gather(*map(send_both, routes)), strict=True))
+
+
+def _print(name: str, found: "Drill") -> None:
+    heading = f"{name}: sudden breaks of {found.metric}, replayed on {found.cases} cases and {found.runs} runs"
+    out.print(plain(heading, style="bold"))
+    chances = table("Drop", "Cases", "Caught on the first run", "Within 3 runs", "Within 7")
+    for outcome in sorted(found.outcomes, key=lambda each: (each.scale, each.drop)):
+        shares = (f"{share:.0%}" for share in (outcome.first_run, outcome.within_three, outcome.within_seven))
+        size = "as now" if outcome.scale == 1 else f"{outcome.scale} times as many"
+        chances.add_row(f"{outcome.drop * 100:.0f} points", size, *shares)
+    out.print(chances)
+    out.print(
+        plain(f"Each row is {found.trials} trials. More cases means a larger eval set and sample_size.\n", style="dim")
+    )
