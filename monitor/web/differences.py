@@ -1,6 +1,7 @@
 """Two texts with the words that differ marked."""
 
 import re
+from collections.abc import Iterable
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import NamedTuple
@@ -42,6 +43,12 @@ def marked(before: str, after: str) -> Marked:
         _pieces(new, {start + n for _, start, size in kept for n in range(size)}),
         alike,
     )
+
+
+def closest(text: str, others: Iterable[str]) -> str | None:
+    """The one that has the most words in common with the text."""
+    words = set(_TOKEN.findall(text))
+    return max(others, key=lambda other: len(words.intersection(_TOKEN.findall(other))), default=None)
 
 
 def _shared(these: list[str], those: list[str]) -> int:

@@ -17,7 +17,7 @@ from monitor.pipeline.settings import TargetSettings
 from monitor.store import browsing, runs, targets
 from monitor.store.asks import StoredAsk, case_key
 from monitor.web import charts
-from monitor.web.differences import Marked, marked
+from monitor.web.differences import Marked, closest, marked
 from monitor.web.inputs import Acceptance, PageNumber, SilenceRequest, configured, find_incident, find_settings
 from monitor.web.replies import page, see_other
 from monitor.web.service import Service
@@ -25,6 +25,7 @@ from monitor.web.target_pages import MAX_CHART_RUNS, MAX_MARKERS
 
 CASES_A_PAGE = 10
 MAX_COMPARED_CHARACTERS = 20_000
+_EDITS_SOUGHT = 3
 _LEAD_UP = timedelta(days=30)
 
 
@@ -123,8 +124,9 @@ def _compared(incident: Incident, before: StoredAsk | None, after: StoredAsk) ->
     edits: list[Marked] = []
     if sources:
         lost, gained = list(sources.lost_passages), list(sources.gained_passages)
-        for was, becomes in zip(sources.lost_passages[:5], sources.gained_passages, strict=False):
-            if (pair := _marked(was, becomes)).alike:
+        for was in sources.lost_passages[:_EDITS_SOUGHT]:
+            becomes = closest(was, gained)
+            if becomes is not None and (pair := _marked(was, becomes)).alike:
                 edits.append(pair)
                 lost.remove(was)
                 gained.remove(becomes)

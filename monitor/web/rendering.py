@@ -1,7 +1,7 @@
 """Templates, and the words and addresses that they share. Whatever a template prints is escaped."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.resources import files
@@ -12,6 +12,8 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 
 from monitor.domain.alerts import CONFIGURATION
+from monitor.domain.grades import Failed, Score
+from monitor.domain.runs import Ask
 from monitor.store.asks import case_key
 
 # Both travel inside each page, so that a saved page is whole. The policy names them by hash and allows nothing else.
@@ -71,6 +73,14 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def _by_reason(ask: Ask, metrics: Iterable[str]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for metric in metrics:
+        if isinstance(grade := ask.grades.get(metric), Score | Failed):
+            grouped.setdefault(grade.reason, []).append(metric)
+    return grouped
+
+
 def _with_query(query: Mapping[str, str], **changes: object) -> str:
     """This page with other parameters. A new filter starts from the first page."""
     return "?" + urlencode({key: value for key, value in {**query, "page": None, **changes}.items() if value})
@@ -91,6 +101,7 @@ _templates.globals.update(
     target_path=target_path,
     case_path=case_path,
     with_query=_with_query,
+    by_reason=_by_reason,
     standalone=False,
     signed_in=False,
 )
