@@ -31,7 +31,7 @@ DASHBOARD = p.dashboard(
         _count("Not measured", "Targets whose last run answered or graded too few cases.", SOME.unmeasured(), "orange"),
         _count("Overdue", "Targets more than an hour behind their own schedule.", SOME.overdue(), "purple"),
         p.table(
-            "Targets",
+            "All targets",
             "Scores are from the last measured run. The worst change is the metric furthest under its baseline.",
             {"Target": ("rag_target", p.TARGET)},
             {
