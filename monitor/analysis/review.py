@@ -108,17 +108,15 @@ def choose(
 
 def metric_labels(label: Label, *, should_decline: bool) -> dict[str, float]:
     """A label in the names and scale of the metrics."""
-    verdicts = {"appropriate_decline" if should_decline else "correctness": label.correct}
-    verdicts["faithfulness"] = label.supported
+    # A judge that was given the wrong reference cannot be held to account for correctness.
+    correct = None if label.reference == "outdated" else label.correct
+    verdicts = {"appropriate_decline" if should_decline else "correctness": correct, "faithfulness": label.supported}
     return {metric: _VALUES[verdict] for metric, verdict in verdicts.items() if verdict}
 
 
 def compared(rulings: Mapping[str, Ruling], label: Label) -> dict[str, bool]:
     """Whether the judge agreed, on each metric that both ruled on."""
     labels = metric_labels(label, should_decline="appropriate_decline" in rulings)
-    if label.reference == "outdated":
-        # The judge was given the wrong reference, which is no fault of its own.
-        labels = {metric: value for metric, value in labels.items() if metric == "faithfulness"}
     return {metric: rulings[metric].agrees_with(value) for metric, value in labels.items() if metric in rulings}
 
 

@@ -109,16 +109,15 @@ def label_documents(connection: Connection, target: str, *, every_pool: bool) ->
         if each.label is None or not (every_pool or each.pool is Pool.RANDOM):
             continue
         label, answer = each.label, each.item.answer
-        labels = review.metric_labels(label, should_decline=each.item.case.should_decline and not label.new_reference)
-        if label.reference == "outdated" and not label.new_reference:
-            labels = {metric: value for metric, value in labels.items() if metric == "faithfulness"}
+        case = review.corrected(each.item.case, label)
+        of_this_case = replace(label, reference="current") if label.new_reference else label
         rows.append(
-            case_document(review.corrected(each.item.case, label))
+            case_document(case)
             | {
                 "generated_answer": answer.text,
                 "contexts": answer.contexts,
                 "retrieved_document_ids": answer.document_ids,
-                "labels": labels,
+                "labels": review.metric_labels(of_this_case, should_decline=case.should_decline),
                 "review": {"pool": each.pool, "useful": label.useful, "reference": label.reference, "note": label.note},
             }
         )

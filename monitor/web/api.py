@@ -92,7 +92,8 @@ def api(service: Service) -> APIRouter:
     @router.post("/targets/{name}/runs", tags=["Runs"], status_code=HTTPStatus.ACCEPTED)
     async def start_run(name: str, response: Response, _request: inputs.RunRequest | None = None) -> Document:
         """Queue a run and return it at once. Requests made before it begins share it."""
-        run = await service.request_run(find_target(service, name).name)
+        target = find_target(service, name)
+        run = await service.request_run(target.name)
         response.headers["Location"] = f"/api/runs/{run.id}"
         return run_document(run) | {"done": False}
 

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import Field, model_validator
 
 from monitor.analysis.reports import Document
-from monitor.analysis.review import Label, Pool, Verdict, compared, metric_labels, revise
+from monitor.analysis.review import Label, Pool, Verdict, compared, revise
 from monitor.datasets.write import case_document
 from monitor.pipeline import review
 from monitor.store import reviews, runs
@@ -103,7 +103,6 @@ def review_pages(service: Service) -> APIRouter:
             label=label,
             asking=item.label is None or change,
             waiting=len(waiting),
-            said=metric_labels(label, should_decline=item.item.case.should_decline),
             agreed=compared(item.rulings, label),
         )
 
