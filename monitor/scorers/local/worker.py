@@ -39,6 +39,7 @@ class ModelWorker:
     def __init__(self, *, idle_seconds: float = 60) -> None:
         self._idle_seconds = idle_seconds
         self._turn = asyncio.Lock()
+        self._closed = False
         self._child: Process | None = None
         self._idling: asyncio.Task[None] | None = None
 
@@ -46,9 +47,12 @@ class ModelWorker:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._idling:
-            self._idling.cancel()
-        await self._stop()
+        self._closed = True
+        self._kill()  # a job in hand then fails, and gives up its turn
+        async with self._turn:
+            if self._idling:
+                self._idling.cancel()
+            await self._stop()
 
     @property
     def pid(self) -> int | None:
@@ -78,6 +82,8 @@ class ModelWorker:
 
     async def _ask_twice(self, request: bytes) -> object:
         for _ in range(2):
+            if self._closed:
+                raise ModelError("The model process was shut down.")
             try:
                 return await self._ask(request)
             except (OSError, asyncio.IncompleteReadError) as error:
@@ -111,11 +117,15 @@ class ModelWorker:
         async with self._turn:
             await self._stop()
 
+    def _kill(self) -> None:
+        if self._child:
+            with suppress(ProcessLookupError):
+                self._child.kill()
+
     async def _stop(self) -> int | None:
+        self._kill()
         child, self._child = self._child, None
         if child is None:
             return None
-        with suppress(ProcessLookupError):
-            child.kill()
         await child.communicate()
         return child.returncode

@@ -80,4 +80,5 @@ def _regression(embedder: BiEncoder) -> tuple[Vectors, NDArray[np.float64]]:
 
 
 def _kernel(vectors: Vectors, known: Vectors) -> NDArray[np.float64]:
-    return np.exp(_SHARPNESS * (vectors.astype(float) @ known.T - 1))
+    cosines: NDArray[np.float64] = vectors.astype(np.float64) @ known.T
+    return np.exp(_SHARPNESS * (cosines - 1))

@@ -15,4 +15,4 @@ class Blend(NamedTuple):
 
 
 AGREEMENT = Blend((0.34, 3.64), -0.85)
-SUPPORT = Blend((0.22, -3.78, -2.89), 3.15)
+SUPPORT = Blend((0.22, -3.82, -2.89), 3.17)

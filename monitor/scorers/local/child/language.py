@@ -7,7 +7,7 @@ from functools import cache
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 ENGLISH = "en"
-_NO_LANGUAGE = "zxx"  # code, figures, identifiers
+_READ_AS_ENGLISH = ("zxx", "pcm")  # code and figures; Nigerian Pidgin, which terse English is often taken for
 _SAMPLE_CHARACTERS = 1000
 _BENEFIT_OF_DOUBT = math.exp(4.5)
 
@@ -17,7 +17,7 @@ def language_of(text: str, readable: Collection[str]) -> str:
     chances: dict[str, float] = dict(_identifier().rank(text[:_SAMPLE_CHARACTERS]))
     likeliest = max(chances, key=chances.__getitem__)
     plausible = [code for code, chance in chances.items() if chance * _BENEFIT_OF_DOUBT >= chances[likeliest]]
-    if ENGLISH in plausible or likeliest == _NO_LANGUAGE:
+    if ENGLISH in plausible or likeliest in _READ_AS_ENGLISH:
         return ENGLISH
     return next((code for code in plausible if code in readable), likeliest)
 

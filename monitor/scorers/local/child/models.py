@@ -5,6 +5,8 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +19,14 @@ from monitor.scorers.local.jobs import ModelUnavailable, Source, Vectors
 
 _RETRY_AFTER_SECONDS = 60
 _SLACK_TOKENS = 8  # special tokens, and a piece that tokenizes a little longer alone than it did in its text
+
+
+def _backend(tokenizer: Any) -> Tokenizer:
+    backend: Tokenizer = getattr(tokenizer, "backend_tokenizer", tokenizer)
+    # Without its files, transformers makes a tokenizer of special tokens alone, to which all texts are alike.
+    if backend.get_vocab_size(with_added_tokens=False) < 100:
+        raise FileNotFoundError("Its tokenizer files are missing.")
+    return backend
 
 
 def _cut(tokenizer: Tokenizer, text: str, size: int, at_least: int = 1) -> list[str]:
@@ -42,7 +52,7 @@ class CrossEncoder:
         self.window: int = window - _SLACK_TOKENS
         self._padding = tokenizer.pad_token_id or 0
         self._typed = "token_type_ids" in tokenizer.model_input_names
-        self._tokenizer: Tokenizer = tokenizer.backend_tokenizer
+        self._tokenizer: Tokenizer = _backend(tokenizer)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True  # a "[SEP]" in an answer is text
@@ -94,7 +104,7 @@ class BiEncoder:
         transformer = self._model.transformers_model
         accelerate(transformer) if fast and transformer is not None else self._model.float()
         self._window: int = min(self._model.max_seq_length or 512, 8192)
-        self._tokenizer = getattr(self._model.tokenizer, "backend_tokenizer", self._model.tokenizer)
+        self._tokenizer = _backend(self._model.tokenizer)
         self._turn = threading.Lock()
 
     def pieces(self, text: str) -> list[str]:
@@ -152,11 +162,12 @@ class Models:
         return model
 
     def _load(self, source: Source) -> CrossEncoder | BiEncoder:
-        try:
+        if Path(source.name).is_absolute():
+            if not Path(source.name).is_dir():
+                raise FileNotFoundError("There is no such folder.")
             return self._open(source, local_files_only=True)
-        except (OSError, ValueError):
-            if source.name.startswith("/"):
-                raise
+        with suppress(Exception):  # absent from the cache, or left incomplete by a download that was cut short
+            return self._open(source, local_files_only=True)
         print(f"Downloading the model {source.name}", file=sys.stderr)
         return self._open(source, token=source.token.get_secret_value() if source.token else None)
 

@@ -60,7 +60,7 @@ class _Linear:
         weight = torch.cat([layer.weight.to(self._dtype) for layer in layers])
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
         self._bias = torch.cat([layer.bias for layer in layers]).to(self._dtype)
-        self._then = ("gelu", [], "none") if gelu else ("none", [], "")
+        self._then: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
 
     def __call__(self, rows: Tensor) -> Tensor:
         result: Tensor = torch.ops.mkldnn._linear_pointwise(rows.to(self._dtype), self._weight, self._bias, *self._then)
@@ -79,7 +79,7 @@ class _Layer:
         self._scale = (attention.all_head_size / heads * (1 if distances is None else 3)) ** -0.5
         self._positions = None
         if distances is not None:
-            queries, keys, _ = self._project(distances).unflatten(1, (3, heads, -1)).permute(1, 2, 0, 3)
+            queries, keys, _ = self._project(distances).view(len(distances), 3, heads, -1).permute(1, 2, 0, 3)
             self._positions = (queries.contiguous(), keys.flip(1).contiguous())
 
     def __call__(self, hidden: Tensor, runs: list[tuple[int, int]], keep: Tensor | None = None) -> Tensor:

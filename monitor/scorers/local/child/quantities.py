@@ -77,10 +77,12 @@ _UNITS = {
 _UNIT = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
 _QUANTITY = re.compile(
     rf"(?P<minus>(?<![^\s(])[-\u2212](?=\d))?(?:(?P<before>[$€£]|\b(?:usd|eur|gbp)) ?)?(?P<number>{_NUMBER})"
-    rf"(?:[- ]?(?:(?:business|working|calendar|degrees) )?(?P<after>{_UNIT})(?![a-z]))?",
+    rf"(?:[- ]?(?:(?:business|working|calendar|degrees) )?(?P<after>{_UNIT})(?![a-zß-ÿ]))?",
     re.IGNORECASE | re.ASCII,
 )
 _ANY_NUMBER = re.compile(rf"(?P<number>{_NUMBER})(?:(?:st|nd|rd|th)\b)?|\b(?:{'|'.join(_RANKS)})\b", re.ASCII)
+_DOTTED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d{3}(?![\d.])")
+_YEARS = re.compile(r"\b(\d\d)(\d\d)\u2013(\d\d)\b")
 _ROUNDING = 0.03  # a month of 30 days, a gigabyte of 1,024 megabytes, a mile of 1.6 km
 
 
@@ -92,18 +94,22 @@ class Quantity(NamedTuple):
 
     def equals(self, other: "Quantity") -> bool:
         if self.kind is None or other.kind is None or (self.kind, self.size) == (other.kind, other.size):
-            return self.value == other.value
+            return not self._readings().isdisjoint(other._readings())
         converted = math.isclose(self.value * self.size, other.value * other.size, rel_tol=_ROUNDING)
         return self.kind == other.kind and converted
 
+    def _readings(self) -> set[float]:
+        """In much of Europe, "1.500" is fifteen hundred."""
+        return {self.value, round(self.value * 1000)} if _DOTTED.search(self.text) else {self.value}
+
     def rivals(self, other: "Quantity") -> bool:
         """Whether the two could be different answers to one question."""
-        return self.kind == other.kind or self.value == other.value or bool(self.kind) > bool(other.kind)
+        return None in (self.kind, other.kind) or self.kind == other.kind or self.value == other.value
 
 
 def quantities(text: str) -> list[Quantity]:
     # "One" alone is seldom a number: "one of them", "no one".
-    return [_quantity(found) for found in _QUANTITY.finditer(text) if found[0].lower() != "one"]
+    return [_quantity(found) for found in _QUANTITY.finditer(_full_years(text)) if found[0].lower() != "one"]
 
 
 def in_units_of(model: str, text: str) -> str:
@@ -121,8 +127,13 @@ def in_units_of(model: str, text: str) -> str:
 def with_digits(lower_case: str) -> str:
     """The text with each number written one way: "1,000", "1000.0" and "one thousand" all become "1000"."""
     return _ANY_NUMBER.sub(
-        lambda found: f" {_value(found['number']) if found['number'] else _RANKS[found[0]]:.15g} ", lower_case
+        lambda found: f" {_value(found['number']) if found['number'] else _RANKS[found[0]]:.15g} ",
+        _full_years(lower_case),
     )
+
+
+def _full_years(text: str) -> str:
+    return _YEARS.sub(r"\1\2 to \1\3", text)
 
 
 def _quantity(found: re.Match[str]) -> Quantity:

@@ -1,25 +1,25 @@
 """Whether the passages hold what the question needs, as rated by a search reranker."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from scipy.special import expit
 
 from monitor.domain.grades import Score
 from monitor.scorers.local.child.models import CrossEncoder
-from monitor.scorers.local.child.text import quoted
+from monitor.scorers.local.child.text import quoted, sentences
 
-# A reranker's logit of -1.8 meets the pass mark: passages that answer in other words than the question's get about that.
+# A reranker's logit of -1.8 meets the pass mark: a passage that answers in other words gets about that.
 _MIDPOINT, _SPREAD = -3.5, 2.0
 _CERTAIN = 5.0
+_WHOLE_BYTES, _PIECE_BYTES = 1200, 500  # in a full window, the reranker overlooks one pertinent sentence
 
 
 def relevance(question: str, passages: Sequence[str], ranker: CrossEncoder) -> Score:
     """The rating of the best passage. A long one is read in pieces, each rated alone."""
-    size = ranker.window - min(ranker.length(question), ranker.window // 2)
     best, place, text = -math.inf, 0, ""
     for number, passage in enumerate(passages, 1):
-        for piece in ranker.cut(passage, size) if passage.strip() else ():
+        for piece in _pieces(passage):
             logit = float(ranker.logits([(question, piece)])[0, -1])
             if logit >= _CERTAIN:
                 return Score(1.0, f"Passage {number} answers the question: {quoted(piece)}")
@@ -30,3 +30,18 @@ def relevance(question: str, passages: Sequence[str], ranker: CrossEncoder) -> S
     if value >= 0.7:
         return Score(value, f"Passage {place} bears on the question: {quoted(text)}")
     return Score(value, f"No passage holds what the question needs. Passage {place} comes closest: {quoted(text)}")
+
+
+def _pieces(passage: str) -> Iterator[str]:
+    """Runs of whole sentences, each starting with the last of the one before."""
+    if passage.strip() and len(passage.encode()) <= _WHOLE_BYTES:
+        yield passage
+        return
+    run: list[str] = []
+    for sentence in sentences(passage):
+        if len(run) > 1 and len(" ".join([*run, sentence]).encode()) > _PIECE_BYTES:
+            yield " ".join(run)
+            run = run[-1:]
+        run.append(sentence)
+    if run:
+        yield " ".join(run)

@@ -1,11 +1,12 @@
 """The local judge's rulings on one answer."""
 
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 
 from monitor.domain.answers import Item
 from monitor.domain.grades import Failed, Grade, Grades, Skipped
-from monitor.scorers.judged import Declining, ruled_grades
+from monitor.scorers.judged import ruled_grades
 from monitor.scorers.local.child.correctness import Comparison
 from monitor.scorers.local.child.declining import Reading, read
 from monitor.scorers.local.child.entailment import Entailment
@@ -16,6 +17,8 @@ from monitor.scorers.local.child.relevance import relevance
 from monitor.scorers.local.child.text import encodable, statements
 from monitor.scorers.local.jobs import ModelUnavailable, Source
 from monitor.scorers.local.settings import LocalJudgeSettings
+
+logger = logging.getLogger(__name__)
 
 _QUESTION_BYTES = 600  # its end is kept; more would crowd the answer out of the model's window
 _ON_PASSAGES = ("faithfulness", "context_relevance")
@@ -50,6 +53,9 @@ class Hearing:
             return self._rule(metric)
         except ModelUnavailable as error:
             return Failed(str(error))
+        except Exception as error:  # one odd text must not fail the cases beside it
+            logger.exception("The local judge broke on case %s", self._item.case.id)
+            return Failed(f"The local judge broke: {type(error).__name__}: {str(error)[:300]}")
 
     def _rule(self, metric: str) -> Grade:
         if metric == "context_relevance":
@@ -57,7 +63,7 @@ class Hearing:
             earlier = [turn.content for turn in self._item.case.history if turn.role == "user"][-1:]
             ranker = self._models.of_kind(CrossEncoder, self._source(self._settings.relevance_model))
             return relevance(_ending(" ".join([*earlier, self._question])), self._passages, ranker)
-        declining: Declining = self.reading.declining
+        declining = self.reading.declining
         rulings: dict[str, Grade] = {}
         if metric == "correctness" and not declining.declined:
             rulings[metric] = self.comparison().grade(self.references)

@@ -31,15 +31,16 @@ _GIVEN = r"(?:the )?(?:(?:given|provided|retrieved|above|available|three) )*"
 _SOURCES = rf"{_GIVEN}(?:{_SOURCE}?|information|text)(?: (?:provided|given))?(?: in {_GIVEN}{_SOURCE}?)?"
 # Words about where a claim comes from are no part of the claim.
 _ASIDES = re.compile(
-    rf"\*\*|`|\[\^?(?:doc ?)?\d+(?:[,-] ?\d+)*\]|\[[^\[\]]{{1,120}}\.(?:pdf|md|txt|html|docx)[^\[\]]{{0,30}}\]|【[^】]{{0,80}}】"
-    rf"|\((?:see |from |in )?{_SOURCE}\)|\(source:[^()]{{0,200}}\)"
+    rf"\*\*|`|\[\^?(?:doc ?)?\d+(?:[,-] ?\d+)*\]|\[[^\[\]]{{1,120}}\.(?:pdf|md|txt|html|docx)[^\[\]]{{0,30}}\]"
+    rf"|【[^】]{{0,80}}】|\((?:see |from |in )?{_SOURCE}\)|\(source:[^()]{{0,200}}\)"
     rf"|\b(?:based on|according to|as (?:stated|mentioned|described|noted) in) {_SOURCES}(?:,|(?=[.:]))"
     rf"|\b{_SOURCE} (?:\w+ly |also |further )?(?:states?|mentions?|says?|notes?|explains?|suggests?)(?: that)?\b"
     r"|(?<=passage) \d\b|(?<=passages) \d(?:(?:, and|,| and) \d\b)*|\(step \d+\)|^(?:sure|certainly|of course)[,!]",
     re.IGNORECASE,
 )
 _NEGATION = re.compile(
-    r"\b(?:no|not|never|neither|nor|cannot|without|rather than|instead of|nicht|kein\w*|nie|pas|jamais|nunca|não|non|не)\b"
+    r"\b(?:no|not|never|neither|nor|cannot|without|rather than|instead of"
+    r"|nicht|kein\w*|nie|pas|jamais|nunca|não|non|не)\b"
     r"|n['’]t\b|不|没|非|ない|ません",  # noqa: RUF001
     re.IGNORECASE,
 )

@@ -23,11 +23,10 @@ _MOST_THREADS = 8
 class Workshop:
     def __init__(self) -> None:
         self._models = Models()
-        cores = min(torch.get_num_threads(), _cpu_quota(), _MOST_THREADS)
+        self._cores = min(torch.get_num_threads(), _cpu_quota(), _MOST_THREADS)
 
-        self._cores = cores
         # The judge's pairs are small, so a case to each core beats all cores on one pair.
-        self._judges = ThreadPoolExecutor(cores)
+        self._judges = ThreadPoolExecutor(self._cores)
 
     def do(self, job: Job[Any]) -> object:
         """The job's result, or the ModelError for the parent to raise."""
@@ -43,7 +42,8 @@ class Workshop:
         torch.set_num_threads(1 if isinstance(job, Rule) else self._cores)
         match job:
             case Rule():
-                return list(self._judges.map(lambda asked: rule(*asked, job.settings, self._models), job.items))
+                rulings = [self._judges.submit(rule, *asked, job.settings, self._models) for asked in job.items]
+                return [ruling.result() for ruling in rulings]
             case Compare():
                 return compare(job, self._models)
             case Embed():

@@ -1,0 +1,133 @@
+import pytest
+
+from monitor.domain.answers import Item
+from monitor.domain.cases import Turn
+from monitor.domain.grades import Failed, Score, Skipped, Tally
+from monitor.domain.metrics import JUDGED_METRICS
+from monitor.scorers.local.judge import LocalJudge
+from monitor.scorers.local.settings import LocalJudgeSettings
+from monitor.scorers.local.worker import ModelWorker
+from tests.scorers.local import plain_cases as plain
+from tests.scorers.local.plain_cases import HANDBOOK, RETURNS, WINDOW
+from tests.scorers.local.scoring import grades, item
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+FILLER = " ".join(f"Room {number} on the east side has a view of the garden." for number in range(100, 200))
+
+
+async def judged(worker, metric, *items: Item, **settings):
+    return await grades(LocalJudge(LocalJudgeSettings(**settings), worker, [metric]), *items)
+
+
+def passes(scored):
+    return [grade.value >= 0.7 for grade in scored]
+
+
+@pytest.mark.parametrize(("question", "reference", "answer", "right"), plain.CORRECTNESS)
+async def test_a_paraphrase_is_correct_and_a_changed_fact_is_not(worker, question, reference, answer, right):
+    [grade] = await judged(worker, "correctness", item(answer, reference, question=question))
+    assert (grade.value == 1) == right, grade.reason
+
+
+@pytest.mark.parametrize(("question", "reference", "answer"), plain.PARTLY_CORRECT)
+async def test_half_an_answer_gets_half(worker, question, reference, answer):
+    [grade] = await judged(worker, "correctness", item(answer, reference, question=question))
+    assert grade.value == 0.5, grade.reason
+
+
+async def test_the_reason_names_the_wrong_figure(worker):
+    assert await judged(worker, "correctness", item("You have 90 days.", "30 days", question=WINDOW)) == [
+        Score(0, 'It says "90 days" where the reference says "30 days".')
+    ]
+
+
+@pytest.mark.parametrize(("question", "answer", "supported"), plain.FAITHFULNESS)
+async def test_only_what_the_passages_say_is_faithful(worker, question, answer, supported):
+    [grade] = await judged(worker, "faithfulness", item(answer, question=question, passages=HANDBOOK))
+    assert (grade.value >= 0.7) == supported, grade.reason
+
+
+@pytest.mark.parametrize("answer", plain.REFUSALS + plain.NOT_REFUSALS)
+async def test_declining_is_judged_by_meaning(worker, answer):
+    [grade] = await judged(worker, "appropriate_decline", item(answer, question=WINDOW, should_decline=True))
+    assert grade.value == (answer in plain.REFUSALS), grade.reason
+
+
+async def test_passages_are_relevant_when_one_answers_the_question(worker):
+    earlier = (Turn("user", "How long does the warranty last?"), Turn("assistant", "It depends."))
+    scored = await judged(
+        worker,
+        "context_relevance",
+        item("", question=WINDOW, passages=HANDBOOK[::-1]),
+        item("", question=WINDOW, passages=HANDBOOK[2:]),
+        item("", question="And for mine?", passages=HANDBOOK[1:2], history=earlier),
+        item("", question=WINDOW, passages=("", " ")),
+    )
+    assert passes(scored) == [True, False, True, False]
+    assert scored[0].reason.startswith("Passage 3")
+
+
+async def test_text_beyond_the_window_is_read(worker):
+    late = (f"{FILLER} {RETURNS}",)
+    paraphrase = item("Items can be sent back within 30 days of delivery.", question=WINDOW, passages=late)
+    invention = item(f"{FILLER} Returns cost 15 euros.", question=WINDOW, passages=late)
+    assert passes(await judged(worker, "faithfulness", paraphrase, invention)) == [True, False]
+    assert passes(await judged(worker, "context_relevance", paraphrase)) == [True]
+    assert passes(await judged(worker, "correctness", item(late[0], "30 days", question=WINDOW))) == [True]
+
+
+async def test_german_and_chinese_are_judged_even_against_english_passages(worker):
+    german = {"question": "Wie lange kann ich einen Artikel zurückgeben?", "passages": HANDBOOK}
+    chinese = {"question": "澳大利亚的首都是哪里"}
+    right = item("Sie können Artikel innerhalb von 30 Tagen nach der Lieferung zurückgeben.", "30 Tage", **german)
+    wrong = item("Sie können Artikel innerhalb von 60 Tagen nach der Lieferung zurückgeben.", "30 Tage", **german)
+    capitals = [item(answer, "堪培拉", **chinese) for answer in ("首都是堪培拉。", "首都是悉尼。")]
+    assert passes(await judged(worker, "correctness", right, wrong, *capitals)) == [True, False, True, False]
+    assert passes(await judged(worker, "faithfulness", right, wrong)) == [True, False]
+    refusals = item("Dazu liegen mir keine Informationen vor.", **german), item("抱歉我不知道。", **chinese)
+    assert passes(await judged(worker, "no_false_decline", *refusals, right)) == [False, False, True]
+
+
+async def test_a_language_the_models_cannot_read_is_skipped_with_a_way_out(worker):
+    welsh = item("Caerdydd yw'r brifddinas.", "Caerdydd", question="Beth yw prifddinas Cymru?")
+    german = item("Es ist Berlin.", "Berlin", question="Wie heißt die Hauptstadt von Deutschland?")
+    for grade in await judged(worker, "correctness", welsh, german, multilingual_model=None):
+        assert isinstance(grade, Skipped) and "LLM judge" in grade.reason
+
+
+async def test_babble_is_a_wrong_answer_and_not_an_unreadable_one(worker):
+    babble = ["Mae'r tywydd yn braf iawn heddiw ac mae'r plant yn chwarae yn y parc ger yr afon fawr.", "...", "\ud83d"]
+    scored = await judged(worker, "correctness", *(item(text, RETURNS, question=WINDOW) for text in babble))
+    assert [grade.value for grade in scored] == [0, 0, 0]
+
+
+async def test_grades_do_not_depend_on_the_rest_of_the_batch(worker):
+    judge = LocalJudge(LocalJudgeSettings(), worker, JUDGED_METRICS)
+    items = [item(text, RETURNS, question=asked, passages=HANDBOOK) for asked, text, _ in plain.FAITHFULNESS[1:6]]
+    finished = []
+    together = await judge.score(items, Tally(advance=finished.append))
+    assert together == [(await judge.score([own], Tally()))[0] for own in items]
+    assert sum(finished) == len(items)
+    assert all(set(own) == set(JUDGED_METRICS) and all(grade.reason for grade in own.values()) for own in together)
+
+
+async def test_a_model_that_cannot_load_fails_only_the_metrics_that_need_it(worker, tmp_path):
+    judge = LocalJudge(LocalJudgeSettings(relevance_model=str(tmp_path / "absent")), worker, JUDGED_METRICS)
+    [own] = await judge.score([item(RETURNS, RETURNS, question=WINDOW, passages=HANDBOOK)], Tally())
+    assert isinstance(own["context_relevance"], Failed) and "absent" in own["context_relevance"].reason
+    assert own["correctness"].value == own["faithfulness"].value == 1
+
+
+async def test_no_model_starts_for_an_empty_answer():
+    async with ModelWorker() as idle:
+        assert await judged(idle, "correctness", item("", RETURNS)) == [Score(0, "The answer is empty.")]
+        assert idle.pid is None
+
+
+async def test_a_new_model_starts_a_new_history_only_for_its_own_metrics(worker):
+    def versions(**settings):
+        return LocalJudge(LocalJudgeSettings(**settings), worker, [*JUDGED_METRICS, "sas"]).versions
+
+    assert versions() == versions(device="cuda", token="secret")
+    changed = versions(relevance_model="another")
+    assert [metric for metric, version in versions().items() if changed[metric] != version] == ["context_relevance"]

@@ -1,0 +1,73 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from monitor.scorers.local.child.quantities import in_units_of, quantities, unmatched
+from monitor.scorers.local.child.text import sentences, statements, terms, words
+from monitor.scorers.local.settings import SasSettings
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("1,250", "one thousand two hundred and fifty"),
+        ("2.5 million", "2.500.000"),
+        ("1.500 Euro", "€1500"),
+        ("3,5 %", "3.5 percent"),
+        ("two weeks", "14 days"),
+        ("a 48-hour delay", "2 days"),
+        ("1 GB", "1024 MB"),
+        ("1951\u201352", "1951 to 1952"),
+    ],
+)
+def test_one_quantity_written_two_ways_is_the_same(one, other):
+    assert quantities(one)
+    assert unmatched(one, other) == unmatched(other, one) == []
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("30 days", "31 days"), ("5 mg", "5 g"), ("$5", "£5"), ("-4", "4"), ("4.99", "499")]
+)
+def test_quantities_that_differ_are_told_apart(one, other):
+    assert unmatched(one, other) and unmatched(other, one)
+
+
+@given(st.integers(0, 10**12))
+def test_thousands_separators_change_nothing(number):
+    assert words(f"{number:,}") == words(str(number)) == [str(number)]
+
+
+def test_abbreviations_and_ordinals_do_not_end_a_sentence():
+    text = "Dr. J. Smith paid $3.50, e.g. in cash. Er kam am 3. Mai an.\n1. Open it\n- 你好。再见。"
+    assert sentences(text) == [
+        "Dr. J. Smith paid $3.50, e.g. in cash.",
+        "Er kam am 3. Mai an.",
+        "Open it",
+        "你好。",
+        "再见。",
+    ]
+
+
+def test_citations_are_no_part_of_a_claim():
+    assert statements("Based on the provided passages, it takes **30 days** [2] (Passage 1).") == ["it takes 30 days."]
+
+
+@given(
+    st.lists(st.one_of(st.text(max_size=5), st.sampled_from(["one ", "million ", "1,", "5.", "$", " and ", "-", "K"])))
+)
+def test_any_text_can_be_read(parts):
+    text = "".join(parts)
+    assert all(statements(text)) and all(terms(text))
+    assert unmatched(text, text) == []
+    assert in_units_of(text, "no figures") == "no figures"
+
+
+def test_a_sentence_without_end_is_cut_and_none_of_it_is_lost():
+    text = " ".join(f"word{number}" for number in range(2000))
+    assert " ".join(sentences(text)) == text
+    assert max(map(len, sentences(text))) < 700
+
+
+def test_a_model_folder_is_found_beside_the_configuration(tmp_path):
+    settings = SasSettings.model_validate({"model": "./models/sas"}, context={"folder": tmp_path})
+    assert settings.model == str(tmp_path.resolve() / "models/sas")
