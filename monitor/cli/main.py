@@ -9,10 +9,13 @@ import typer
 from monitor import logs
 from monitor.cli import check, demo, drill, export, respond, run, score, stored
 from monitor.cli.calibrate import calibrate
+from monitor.cli.compare import compare
 from monitor.cli.dataset import app as dataset_app
+from monitor.cli.gate import gate
 from monitor.cli.init import init
 from monitor.cli.review import app as review_app
 from monitor.cli.terminal import print_error
+from monitor.cli.traffic import app as traffic_app
 from monitor.domain.errors import InputError, MeasurementError
 
 # Locals hold secrets, so tracebacks stay plain.
@@ -32,14 +35,17 @@ app.command()(check.check)
 app.command()(run.serve)
 app.command()(run.run)
 app.command()(score.score)
+app.command()(gate)
 app.command()(stored.status)
 app.command()(stored.show)
+app.command()(compare)
 app.command()(export.export)
 app.command()(respond.accept)
 app.command()(respond.silence)
 app.command()(drill.drill)
 app.command()(check.schema)
 app.add_typer(dataset_app, name="dataset")
+app.add_typer(traffic_app, name="traffic")
 app.add_typer(review_app, name="review")
 
 

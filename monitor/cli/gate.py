@@ -1,0 +1,153 @@
+"""`gate`: hold a candidate to floors, pass rates and a baseline."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.compare import find_saved, is_stored
+from monitor.cli.options import (
+    DEFAULT_CONFIG,
+    AsJson,
+    ConfigFile,
+    MetricList,
+    MinPassRates,
+    TargetName,
+    parse_metrics,
+    parse_pass_rates,
+)
+from monitor.cli.terminal import output_file, print_error, print_json, progress_bar, run_until_stopped
+from monitor.domain.errors import InputError
+
+if TYPE_CHECKING:
+    from monitor.config import Config
+    from monitor.pipeline.check import Target
+    from monitor.pipeline.gate import Report, Terms
+    from monitor.store.database import Database
+
+
+def gate(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target_name: TargetName = None,
+    url: Annotated[
+        str | None, typer.Option("--url", metavar="URL", help="The candidate, in place of the target's endpoint.url.")
+    ] = None,
+    keep_credentials: Annotated[
+        bool, typer.Option("--keep-credentials", help="Send the endpoint's credentials to a --url on another origin.")
+    ] = False,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="RUN", help="A run's id or a file from --out, in place of production's baseline."),
+    ] = None,
+    min_pass_rate: MinPassRates = None,
+    sample: Annotated[int | None, typer.Option(metavar="N", min=1, help="Ask only so many cases.")] = None,
+    metric_list: MetricList = None,
+    judge_model: Annotated[str | None, typer.Option(metavar="MODEL", help="Another model for the judge.")] = None,
+    allow_regression: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Let a regression through, and record why. Floors still apply.")
+    ] = None,
+    no_database: Annotated[bool, typer.Option("--no-database", help="Read and store nothing.")] = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report for a pull request.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the raw results, as JSON.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Test a candidate on the eval set; exit 1 if it is too poor or has regressed."""
+    from monitor.analysis.criteria import worst
+    from monitor.cli import gate_reports
+    from monitor.config import load_config
+    from monitor.pipeline.gate import Terms
+    from monitor.pipeline.saved import results_document, results_file
+    from monitor.wiring import load_target
+
+    if allow_regression is not None and not allow_regression.strip():
+        raise InputError("--allow-regression needs a reason.")
+    config = load_config(config_file, ignore=("alerts", "server", *(["database"] if no_database else [])))
+    config = _with_judge_model(config, judge_model)
+    of_one = url is not None or (baseline is not None and is_stored(baseline))
+    chosen = (config.select_one(target_name),) if of_one else config.select(target_name)
+    outputs = {"--junit": junit, "--markdown": markdown, "--out": out}
+    _require_distinct(outputs, [config_file, *(each.dataset for each in chosen), *map(Path, filter(None, [baseline]))])
+    with ExitStack() as stack:
+        database = None if no_database else stack.enter_context(closing(config.open_database()))
+        plans, withheld = [], False
+        for settings in chosen:
+            if url is not None:
+                endpoint = settings.endpoint.aimed_at(url, keep_credentials=keep_credentials)
+                withheld = endpoint != settings.endpoint.aimed_at(url, keep_credentials=True)
+                settings = settings.model_copy(update={"endpoint": endpoint})
+            target = load_target(config, settings)
+            target = replace(target, metrics=parse_metrics(metric_list, config) or target.metrics)
+            terms = Terms(
+                pass_rates=parse_pass_rates(min_pass_rate, target.metrics, target.pass_marks),
+                saved=None if baseline is None else find_saved(baseline, target.name, config, database),
+                sample=sample,
+                allow_regression=allow_regression,
+            )
+            plans.append((target, terms))
+        junit_file, markdown_file, out_file = (stack.enter_context(output_file(outputs[o], o)) for o in outputs)
+        reports = run_until_stopped(_carry_out(config, database, plans))
+        if junit_file:
+            junit_file.write(gate_reports.junit(reports))
+        if markdown_file:
+            markdown_file.write(gate_reports.markdown(reports))
+        if out_file:
+            out_file.write(results_file([each.document() | results_document(each.run, each.asks) for each in reports]))
+    if as_json:
+        print_json({"runs": [each.document() for each in reports]})
+    for report in reports:
+        if not as_json:
+            gate_reports.print_report(report)
+        if problems := [each.summary for each in report.criteria if each.outcome.exit_status]:
+            print_error(f"{gate_reports.headline(report)}. {problems[0]}")
+    if withheld and not reports[0].run.answered:
+        print_error("The candidate is on another origin, so it got no credentials. --keep-credentials sends them.")
+    sys.exit(worst(each.outcome for each in reports).exit_status)
+
+
+async def _carry_out(
+    config: "Config", database: "Database | None", plans: Sequence[tuple["Target", "Terms"]]
+) -> list["Report"]:
+    import asyncio
+
+    from monitor.endpoints.client import HttpEndpoint
+    from monitor.judges import Judges
+    from monitor.pipeline.evaluate import together
+    from monitor.pipeline.gate import Gate
+
+    room = asyncio.Semaphore(config.parallel_runs)
+
+    async def carry_out(gate: Gate) -> "Report":
+        async with room, HttpEndpoint(gate.target.settings.endpoint) as endpoint:
+            return await gate.carry_out(endpoint)
+
+    with progress_bar() as progress:
+        async with Judges(database) as judges:
+            gates = [
+                Gate(target, terms, judges.evaluator(config, target.metrics, progress), database, datetime.now(UTC))
+                for target, terms in plans
+            ]
+            for each in gates:
+                await each.prepare()
+            return await together(map(carry_out, gates))
+
+
+def _with_judge_model(config: "Config", model: str | None) -> "Config":
+    if model is None:
+        return config
+    if config.judge is None or not model.strip():
+        raise InputError("--judge-model needs a model's name, and a `judge` section that says where to find it.")
+    return config.model_copy(update={"judge": config.judge.model_copy(update={"model": model.strip()})})
+
+
+def _require_distinct(outputs: dict[str, Path | None], inputs: Sequence[Path]) -> None:
+    taken = {path.resolve() for path in inputs}
+    for option, path in outputs.items():
+        if path and path.resolve() in taken:
+            raise InputError(f"{option} {path} would overwrite another file that this command reads or writes.")
+        taken.update([path.resolve()] if path else [])
