@@ -13,3 +13,4 @@ targets:
     floors: {recall@5: 0.8}
     endpoint:
       url: http://demo:8000/ask
+      version: version

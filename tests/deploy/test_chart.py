@@ -8,10 +8,13 @@ from functools import cache
 
 import pytest
 import yaml
+from fastapi.routing import iter_route_contexts
 
 from monitor.config import load_config
+from monitor.daemon import Daemon
 from monitor.demo.service import sample_service
-from monitor.wiring import load_target
+from monitor.web.app import create_app
+from monitor.wiring import load_target, open_monitor
 from tests.deploy.chart import (
     CHART,
     MODES,
@@ -118,6 +121,18 @@ def test_the_service_and_prometheus_reach_only_the_daemon():
 
     assert [pod for pod in pods if selects(service["spec"]["selector"], pod)] == [server(objects)["spec"]["template"]]
     assert scraper["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+
+async def test_the_ingress_passes_every_page_and_the_api_but_nothing_that_needs_no_token(tmp_path):
+    objects = rendered("sqlite")
+    paths = of_kind(objects, "Ingress")[0]["spec"]["rules"][0]["http"]["paths"]
+    async with open_monitor(load_config(mount(objects, pod_of(server(objects)), tmp_path))) as monitor:
+        app = create_app(Daemon(monitor, None, scheduling=False))
+
+    served = {f"/{route.path.split('/')[1]}" for route in iter_route_contexts(app.routes)}
+
+    assert {each["path"] for each in paths} == served - {"/metrics", "/healthz", "/readyz"}, "see ingress.paths"
+    assert [each["pathType"] for each in paths if each["path"] == "/"] == ["Exact"]
 
 
 def test_sqlite_never_has_two_writers_in_a_rollout_and_postgresql_never_has_none():

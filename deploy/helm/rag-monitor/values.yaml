@@ -57,14 +57,13 @@ cronJobs:
   enabled: false
   activeDeadlineSeconds: 21600
 
-# For a pod that loads local models: with no `judge`, or with `sas` or traffic. See docs/kubernetes.md.
-# It is the Deployment's and each CronJob's.
+# For the pods that run your targets: the Deployment's, or each CronJob's. It has room for the local models.
 resources:
   requests: {cpu: 500m, memory: 3Gi}
   limits: {memory: 4Gi}
 
-# For the Deployment in place of `resources`, when CronJobs do the scoring.
-serverResources:
+# For pods that seldom load a model: the Deployment's beside CronJobs, and any that watches the sample service.
+lightResources:
   requests: {cpu: 50m, memory: 192Mi}
   limits: {memory: 4Gi}
 
@@ -80,6 +79,16 @@ ingress:
   className: ""
   tlsSecret: ""
   annotations: {}
+  # The pages and the API, which need the token. /metrics needs none, so it stays inside the cluster.
+  paths:
+    - {path: /, pathType: Exact}
+    - path: /api
+    - path: /incidents
+    - path: /review
+    - path: /runs
+    - path: /sign-in
+    - path: /sign-out
+    - path: /targets
 
 networkPolicy:
   enabled: false

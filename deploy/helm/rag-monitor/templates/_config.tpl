@@ -33,4 +33,5 @@ metrics: [recall@5, ndcg@5, mrr, no_failure_indicator]
 floors: {recall@5: 0.8}
 endpoint:
   url: http://{{ include "rag-monitor.name" . }}-demo:8000/ask
+  version: version
 {{- end }}

@@ -42,7 +42,7 @@ spec:
             - name: run
               args: [run, --target, {{ quote .name }}]
               {{- include "rag-monitor.configuredContainer" (dict "Values" $.Values "Chart" $.Chart "defaultEnv" $logging) | nindent 14 }}
-              resources: {{- toYaml $.Values.resources | nindent 16 }}
+              resources: {{- empty $.Values.config.targets | ternary $.Values.lightResources $.Values.resources | toYaml | nindent 16 }}
           volumes: {{- include "rag-monitor.volumes" $ | nindent 12 }}
 {{- end }}
 {{- end }}

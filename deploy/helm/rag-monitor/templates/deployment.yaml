@@ -74,7 +74,7 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 10
             timeoutSeconds: 5
-          resources: {{- .Values.cronJobs.enabled | ternary .Values.serverResources .Values.resources | toYaml | nindent 12 }}
+          resources: {{- or .Values.cronJobs.enabled (empty .Values.config.targets) | ternary .Values.lightResources .Values.resources | toYaml | nindent 12 }}
       volumes: {{- include "rag-monitor.volumes" . | nindent 8 }}
 {{- if gt (int .Values.replicas) 1 }}
 ---

@@ -35,10 +35,12 @@ spec:
     - host: {{ quote .host }}
       http:
         paths:
-          - path: /
-            pathType: Prefix
+          {{- range .paths }}
+          - path: {{ quote .path }}
+            pathType: {{ .pathType | default "Prefix" }}
             backend:
               service: {name: {{ $name }}, port: {name: http}}
+          {{- end }}
 {{- end }}
 {{- end }}
 {{- with .Values.networkPolicy }}
