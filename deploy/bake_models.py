@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 
 from monitor.config import load_config
+from monitor.pipeline.traffic.settings import TrafficSettings
 from monitor.scorers.local.download import download_models
-from monitor.scorers.local.worker import SMALL_EMBEDDER
 
 if __name__ == "__main__":
     config = load_config(Path(sys.argv[1]))
-    print(*download_models(config.sas, config.local_judge, [SMALL_EMBEDDER]), sep="\n")
+    embedders = [target.traffic.embedding_model for target in config.targets] or [TrafficSettings().embedding_model]
+    print(*download_models(config.sas, config.local_judge, embedders), sep="\n")

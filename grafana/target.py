@@ -118,7 +118,7 @@ DASHBOARD = p.dashboard(
         p.row("Traffic"),
         p.lines(
             "Traffic scores",
-            "Real questions, by user group. Empty until traffic is imported or posted.",
+            "Real answers sampled in the last 7 days, by user group. Empty until traffic is imported or posted.",
             {"{{metric}}, {{user_group}}": ONE.value("traffic_score", "metric, user_group")},
             _SCORES,
         ),
@@ -129,7 +129,7 @@ DASHBOARD = p.dashboard(
             p.SHARE | {"min": 0},
             6,
         ),
-        p.lines("Traffic records", "Recent records.", {"Records": ONE.value("traffic_records")}, {"min": 0}, 6),
+        p.lines("Traffic records", "From the last 7 days.", {"Records": ONE.value("traffic_records")}, {"min": 0}, 6),
     ],
     annotations={"list": [_incident_marks("critical", "red"), _incident_marks("warning", "yellow")]},
 )

@@ -13,7 +13,6 @@ import httpx
 import pytest
 import yaml
 
-from monitor.scorers.local.worker import SMALL_EMBEDDER
 from tests.support.http import free_port, wait_for
 from tests.support.programs import TOOLS, answers, missing, program, server_process
 
@@ -22,6 +21,7 @@ pytestmark = pytest.mark.verify
 ROOT = Path(__file__).parents[2]
 CACHE = TOOLS / "image"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+SMALL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SMALL_ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-small"
 
 

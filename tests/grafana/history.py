@@ -15,9 +15,10 @@ from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case, Slice
 from monitor.domain.grades import Usage
 from monitor.domain.runs import Band, Latency, MetricSummary, RunStatus, Trigger
+from monitor.domain.traffic import GroupScore, Query, TrafficReport
 from monitor.exporter import scrape
 from monitor.pipeline.announce import Announcer
-from monitor.store import outbox, reviews, runs, tables, targets
+from monitor.store import outbox, reviews, runs, tables, targets, traffic
 from monitor.store.database import Database
 
 DAYS = 30
@@ -96,6 +97,14 @@ def _store_reviews(connection, now):
         reviews.set_label(connection, reviews.id_of(connection, SUPPORT, str(origin)), Label(correct=verdict), now)
 
 
+def _store_traffic(connection, now):
+    means = {"all": Band(0.8, 0.7, 0.9), "trial": Band(0.6, 0.5, 0.7)}
+    scores = (GroupScore(metric="faithfulness", user_group=group, mean=mean, scored=9) for group, mean in means.items())
+    traffic.keep_for(connection, SUPPORT, 30)
+    traffic.add(connection, SUPPORT, [Query(key=key, at=now, case=Case(id=key, question="Why?")) for key in "abc"])
+    traffic.save_report(connection, SUPPORT, TrafficReport(uncovered=Band(0.2, 0.1, 0.3), scores=tuple(scores)))
+
+
 def _store_day(connection, config, day):
     now = run_start(day)
     for name, days in RUN_DAYS.items():
@@ -113,6 +122,7 @@ def _store_day(connection, config, day):
     if day == 29:
         targets.set_silence(connection, "new", targets.Silence(END + timedelta(days=1), "Launching"))
         _store_reviews(connection, now)
+        _store_traffic(connection, now)
 
 
 def scrapes(folder):

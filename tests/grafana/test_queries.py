@@ -97,9 +97,9 @@ EXPECTED = {
         "$metric by difficulty": [{"hard": 0.6}],
         "Time to a whole answer": [{"median": 1.5, "p95": 4}],
         "Time to the first token": [{"median": 0.2, "p95": 0.6}],
-        "Traffic scores": [{}],
-        "Traffic unlike the eval set": [{}],
-        "Traffic records": [{}],
+        "Traffic scores": [{"faithfulness all": 0.8, "faithfulness trial": 0.6}],
+        "Traffic unlike the eval set": [0.2],
+        "Traffic records": [3],
     },
     "monitor.json": {
         "Replicas up": [2],
