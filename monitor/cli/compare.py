@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.table import Table
 from rich.text import Text
 
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from monitor.store.database import Database
 
 CASES_SHOWN = 10
-CHANGE_COLUMNS = ("Metric", "Before", "After", "Change", "95% interval", "Cases", "Broken", "Fixed")
+CHANGE_COLUMNS = ("Metric", "Before", "After", "Points", "95% interval", "Cases", "Broken", "Fixed")
 
 RunOrFile = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, `latest`, or a file from `gate --out`.")]
 
@@ -72,6 +73,14 @@ def find_saved(name: str, target: str | None, config: "Config", database: "Datab
         return stored(connection, find_run(connection, config, name, target))
 
 
+def change_table(*more: str, title: str | None = None) -> Table:
+    """Tight, so that it fits the 80 columns of a CI log."""
+    changes = table(*CHANGE_COLUMNS, *more, title=title)
+    changes.padding = (0, 1, 0, 0)
+    changes.columns[0].no_wrap = True
+    return changes
+
+
 def change_cells(difference: "Difference") -> list[str]:
     """For `CHANGE_COLUMNS`."""
     change = difference.change
@@ -79,8 +88,8 @@ def change_cells(difference: "Difference") -> list[str]:
         difference.metric,
         figure(difference.before),
         figure(difference.after),
-        f"{change.value:+z.3f}",
-        f"{change.low:+z.3f} to {change.high:+z.3f}",
+        f"{100 * change.value:+z.1f}",
+        f"{100 * change.low:+z.1f} to {100 * change.high:+z.1f}",
         *map(str, (difference.pairs, len(difference.broken), len(difference.fixed))),
     ]
 
@@ -119,7 +128,7 @@ def _print_comparison(found: "Comparison", limit: int | None) -> None:
         facts += [f"version {run.system_version}"] if run.system_version else []
         facts += [f"latency {run.latency.median:.2f} s (p95 {run.latency.p95:.2f} s)"] if run.latency else []
         out.print(Text.assemble((f"{label}: ", "bold"), plain(" · ".join(facts), width=400)), soft_wrap=True)
-    changes = table(*CHANGE_COLUMNS, "Verdict")
+    changes = change_table("Verdict")
     for each in found.differences:
         verdict = _verdict(each.change)
         style = {"worse": "red", "better": "green"}.get(verdict, "")

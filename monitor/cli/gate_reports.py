@@ -7,8 +7,16 @@ from xml.etree import ElementTree
 from rich.text import Text
 
 from monitor.analysis.criteria import Criterion, Outcome
-from monitor.cli.compare import CASES_SHOWN, CHANGE_COLUMNS, case_lines, case_title, change_cells, print_case
-from monitor.cli.terminal import figure, out, plain, table
+from monitor.cli.compare import (
+    CASES_SHOWN,
+    CHANGE_COLUMNS,
+    case_lines,
+    case_title,
+    change_cells,
+    change_table,
+    print_case,
+)
+from monitor.cli.terminal import figure, out, plain
 from monitor.cli.views import print_run
 from monitor.domain.runs import Ask
 from monitor.pipeline.gate import Report
@@ -31,7 +39,7 @@ def print_report(report: Report) -> None:
     run = report.run
     print_run(run, heading=None if run.id else f"Gate of {run.target}")
     if report.differences:
-        changes = table(*CHANGE_COLUMNS, title=f"Against {report.baseline}")
+        changes = change_table(title=f"Against {report.baseline}")
         for difference in report.differences:
             changes.add_row(*change_cells(difference), style="red" if difference.regressed else "")
         out.print(changes)
@@ -96,11 +104,10 @@ def _markdown(report: Report, cases: int) -> Iterator[str]:
     yield from (f"- {_code(note)}" for note in _explanations(report))
     if any(each.outcome is Outcome.ALLOWED for each in report.criteria):
         yield f"- {_code(run.note or '')}"
-    columns: Sequence[str] = CHANGE_COLUMNS
     rows = {each.metric: change_cells(each) for each in report.differences}
     if rows:
         yield f"\nAgainst {_code(report.baseline or '')}:\n"
-        yield from _table(columns, list(rows.values()))
+        yield from _table(CHANGE_COLUMNS, list(rows.values()))
     if others := [(name, each.mean, each.scored) for name, each in run.overall.items() if name not in rows]:
         cells = [[name, figure(m.value), f"{m.low:.3f} to {m.high:.3f}", str(count)] for name, m, count in others if m]
         yield from ["", *_table(("Metric", "Mean", "95% interval", "Cases"), cells)] if cells else []

@@ -138,6 +138,8 @@ class Gate:
         if run.status is RunStatus.MEASURED and self._reference and self._known:
             asks, differences = await self._held_against(self._reference, first, endpoint)
             run = self._unless_repeats_failed(run, asks, differences)
+            if new := [name for name, each in run.overall.items() if each.scored and name not in self._known]:
+                self._notes.append(f"Not tested for a regression: {', '.join(new)}.")
         found = [criteria.coverage(run)]
         if run.status is RunStatus.MEASURED:
             found += [
@@ -216,9 +218,10 @@ class Gate:
 
     def _unless_repeats_failed(self, run: Run, asks: Sequence[Ask], differences: Sequence[Difference]) -> Run:
         """A suspicion that could not be followed up is no pass."""
-        repeats = asks[run.cases :]
-        lost = {ask.case.id for ask in repeats} - {ask.case.id for ask in repeats if ask.answer and not ask.failures}
-        if len(lost) <= len({ask.case.id for ask in repeats}) / 2 or any(each.regressed for each in differences):
+        # A case that goes unscored is asked until the rounds run out, so an outage fills the last of them.
+        repeats = [ask for ask in asks[run.cases :] if ask.round >= asks[-1].round - 2]
+        lost = sum(ask.answer is None or bool(ask.failures) for ask in repeats)
+        if lost <= len(repeats) * 2 / 3 or any(each.regressed for each in differences):
             return run
         note = f"Cases that fell could not be asked again. {what_went_wrong(repeats)}"
         return replace(run, status=RunStatus.UNMEASURED, note=note)

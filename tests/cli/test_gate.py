@@ -82,6 +82,7 @@ def test_a_baseline_that_does_not_compare_is_no_pass_on_its_own(rig):
     assert rig.judge.calls[-1].body["model"] == "cheap"
     assert list(run["gate"]["changes"]) == ["recall@3"]
     assert "another judge" in run["gate"]["notes"][0]
+    assert run["gate"]["notes"][1] == "Not tested for a regression: correctness, faithfulness."
 
 
 def test_what_could_not_be_measured_exits_3_with_its_reports(rig):
@@ -97,7 +98,7 @@ def test_what_could_not_be_measured_exits_3_with_its_reports(rig):
     rig.configure(floors={})
     rig.endpoint.requests.clear()
     rig.reply = lambda number: (
-        Response("busy", 500) if len(asked(rig)) > 40 else (lost if number < 4 else right)(number)
+        Response("busy", 500) if len(asked(rig)) > 44 else (lost if number < 4 else right)(number)
     )
     (unconfirmed,) = rig.json(*gate, expect=3)["runs"]
 
