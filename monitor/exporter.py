@@ -13,7 +13,7 @@ from monitor.domain.alerts import CONFIGURATION, Incident, Kind
 from monitor.domain.runs import Run, RunStatus
 from monitor.pipeline.review import judge_agreement
 from monitor.pipeline.settings import TargetSettings
-from monitor.store import incidents, outbox, runs, targets
+from monitor.store import incidents, outbox, runs, targets, traffic
 
 # Each name follows `rag_monitor_`. Those that end in `_total` are counters, and the rest gauges.
 SERIES = {
@@ -46,6 +46,9 @@ SERIES = {
     "judge_cost_total": "What the LLM judge cost, in the currency of its configured prices.",
     "judge_agreement_ratio": "The share of randomly drawn answers on which the judge and people agree.",
     "review_labels": "The labels behind judge_agreement_ratio.",
+    "traffic_records": "Records of real traffic from the last 7 days.",
+    "traffic_uncovered_ratio": "The share of recent traffic with no near neighbour in the eval set.",
+    "traffic_score": "The mean score of the real answers sampled in the last 7 days.",
     "alert_open": "1 while an incident of this kind is open, otherwise 0.",
     "incident_start_timestamp_seconds": "When an open incident was opened.",
     "silenced_until_timestamp_seconds": "When the target's silence ends. Absent without one.",
@@ -93,6 +96,8 @@ def scrape(
         if name in measured:
             snapshot.add(name, _scores(measured[name]))
             snapshot.add(name, _agreement(connection, measured[name]))
+    for name in traffic.retentions(connection).keys() & {target.name for target in watched}:
+        snapshot.add(name, _traffic(connection, name))
     by_target: dict[str, list[Incident]] = {name: [] for name in (*(each.name for each in watched), CONFIGURATION)}
     for incident in incidents.still_open(connection):
         by_target.get(incident.target, []).append(incident)
@@ -160,6 +165,14 @@ def _agreement(connection: Connection, run: Run) -> Iterator[Sample]:
     for metric, agreement in judge_agreement(connection, run).items():
         yield "judge_agreement_ratio", {"metric": metric}, agreement.share.value
         yield "review_labels", {"metric": metric}, agreement.labels
+
+
+def _traffic(connection: Connection, target: str) -> Iterator[Sample]:
+    yield "traffic_records", {}, traffic.count_recent(connection, target, datetime.now(UTC))
+    if report := traffic.report(connection, target):
+        yield "traffic_uncovered_ratio", {}, report.uncovered.value if report.uncovered else None
+        for score in report.scores:
+            yield "traffic_score", {"metric": score.metric, "user_group": score.user_group}, score.mean.value
 
 
 def _alerts(open_incidents: Sequence[Incident], alerts: AlertSettings) -> Iterator[Sample]:

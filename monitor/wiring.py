@@ -3,12 +3,14 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
+from monitor.analysis.incidents import Step
+from monitor.analysis.traffic_scores import without_reference
 from monitor.channels.opening import Channels, open_channels
 from monitor.config import Config
 from monitor.datasets.load import load_eval_set
@@ -25,7 +27,11 @@ from monitor.pipeline.evaluate import Progress, no_progress
 from monitor.pipeline.retention import prune
 from monitor.pipeline.review import draw_if_due
 from monitor.pipeline.settings import TargetSettings
-from monitor.store import outbox, runs
+from monitor.pipeline.traffic import daily
+from monitor.pipeline.traffic.embeddings import Embeddings
+from monitor.pipeline.traffic.retention import forget_old
+from monitor.pipeline.traffic.scoring import spare_budget
+from monitor.store import outbox, runs, traffic
 from monitor.store.database import Database, StoreError
 
 log = logging.getLogger(__name__)
@@ -47,6 +53,7 @@ class Monitor:
     def __init__(self, config: Config, database: Database, judges: Judges) -> None:
         self.config, self.database, self.judges = config, database, judges
         self._room = asyncio.Semaphore(config.parallel_runs)
+        self._traffic_turn = asyncio.Lock()
         self._channels = open_channels(config.alerts)
 
     @property
@@ -71,14 +78,42 @@ class Monitor:
 
         A scheduled or API run gives None if it is no longer wanted, as when another replica has just made it.
         """
+        # First, so that it happens whatever becomes of the run.
+        await self.forget_old_traffic(as_of)
         async with self._room, self.database.lock(f"target {target.name}"):
             if (run := await self.database.commit(_begin, target.settings, trigger, as_of)) is None:
                 return None
             context = run_context.set({"target": target.name, "run_id": run.id})
             try:
-                return await self._check(run, target, progress)
+                run = await self._check(run, target, progress)
             finally:
                 run_context.reset(context)
+        return await self._after_traffic(run, target, progress)
+
+    async def forget_old_traffic(self, as_of: datetime | None = None) -> None:
+        if await self.database.fetch(traffic.retentions):
+            now = datetime.now(UTC)
+            await self.database.commit(forget_old, self.config.targets, self.announcer, min(as_of or now, now))
+
+    def embeddings(self, settings: TargetSettings, progress: Progress = no_progress) -> Embeddings:
+        model = settings.traffic.embedding_model
+        return Embeddings(self.database, settings.name, model, self.judges.worker.embed, progress)
+
+    async def check_traffic(
+        self, target: Target, now: datetime, *, only_if_due: bool, progress: Progress = no_progress
+    ) -> list[Step]:
+        """Measure coverage and score a sample. Targets take turns, so that each sees what the last has spent."""
+        async with self._traffic_turn, self.database.lock(f"traffic {target.name}"), AsyncExitStack() as stack:
+            if only_if_due and not await self.database.fetch(daily.is_due, target.name, now):
+                return []
+            config, judges = self.config, self.judges
+            if (judge := config.judge) and any(limit is not None for _, limit in judge.daily_budget):
+                budget = await self.database.fetch(spare_budget, judge, config.targets, datetime.now(UTC))
+                config = config.model_copy(update={"judge": judge.model_copy(update={"daily_budget": budget})})
+                judges = await stack.enter_async_context(Judges(self.database))
+            metrics = without_reference(target.metrics)
+            evaluator = judges.evaluator(config, metrics, progress) if metrics else None
+            return await daily.check(target, self.embeddings(target.settings, progress), evaluator, self.announcer, now)
 
     async def deliver_now(self) -> None:
         await deliver_now(self.database, self.channels.channels)
@@ -90,6 +125,17 @@ class Monitor:
         if self.config.alerts.alertmanager:
             messages = await self.database.fetch(outbox.latest_of_open_incidents)
             await self.channels.keep_alive([each for each in messages if self.config.watches(each.target)])
+
+    async def _after_traffic(self, run: Run, target: Target, progress: Progress) -> Run:
+        """The run is saved by now, and nothing that goes wrong with the traffic may fail it or hold up its alerts."""
+        try:
+            if await self.database.fetch(daily.is_due, target.name, run.started_at):
+                await self.deliver_now()
+                steps = await self.check_traffic(target, run.started_at, only_if_due=True, progress=progress)
+                return daily.with_alerts(run, steps)
+        except Exception:
+            log.exception("The traffic of %s could not be checked.", target.name)
+        return run
 
     async def _check(self, run: Run, target: Target, progress: Progress) -> Run:
         log.info("Started.")

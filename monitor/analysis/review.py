@@ -25,6 +25,7 @@ class Pool(StrEnum):
     RANDOM = "random"  # the only one that says how often the judge is right
     SUSPICIOUS = "suspicious"
     PICKED = "picked"  # by someone looking at a case
+    TRAFFIC = "traffic"  # a user's question, which has no reference
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

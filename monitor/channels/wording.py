@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from monitor.domain.alerts import Cause, Drop, Event, Example, Finding, Kind, Message
+from monitor.domain.traffic import TRAFFIC_TOPIC
 
 MAX_METRICS, MAX_SLICES, MAX_NOTES, MAX_CASES, MAX_LINK = 6, 4, 6, 3, 500
 
@@ -101,7 +102,8 @@ def word(message: Message, room: float = 1) -> Notice:
     if message.rehearsal:
         state = f"Rehearsal, {state.lower()}"
     target = line(message.target, 100)
-    title = f"{_TROUBLE[finding.kind]}: {target}" if target else _TROUBLE[finding.kind]
+    trouble = "Users ask what the eval set does not" if finding.topic == TRAFFIC_TOPIC else _TROUBLE[finding.kind]
+    title = f"{trouble}: {target}" if target else trouble
     against = "Floor" if finding.kind is Kind.BELOW_FLOOR else "Baseline"
     overall = [drop for drop in finding.drops if drop.slice is None][:MAX_METRICS]
     shown = overall + [drop for drop in finding.drops if drop.slice is not None][:MAX_SLICES]
@@ -124,7 +126,7 @@ def word(message: Message, room: float = 1) -> Notice:
         + (f" ({len(cases)} of {len(finding.cases)})" if finding.cases[len(cases) :] else ""),
         cases=cases,
         link=_link(message),
-        commands=() if closes or message.rehearsal or not target else _commands(finding.kind, target),
+        commands=() if closes or message.rehearsal or not target else _commands(finding, target),
         footer=f"rag-monitor · incident {line(message.incident_id, 40)} · {_moment(message.at)}",
     )
 
@@ -192,10 +194,15 @@ def _link(message: Message) -> Labelled | None:
     return Labelled("See the answers" if message.finding.cases else "See the details", url)
 
 
-def _commands(kind: Kind, target: str) -> tuple[Labelled, ...]:
-    option = f"--target {shlex.quote(target)}"
+def _commands(finding: Finding, target: str) -> tuple[Labelled, ...]:
+    kind, option = finding.kind, f"--target {shlex.quote(target)}"
     commands = []
-    if kind in _CHECKABLE:
+    if finding.topic == TRAFFIC_TOPIC:
+        commands += [
+            Labelled("Draw cases for the gaps", f"rag-monitor dataset sample {option} --extend --size 30"),
+            Labelled("If they need no cases", f"rag-monitor accept {option} --kind {kind}"),
+        ]
+    elif kind in _CHECKABLE:
         commands.append(Labelled("Find what to mend", f"rag-monitor check {option}"))
     if kind is Kind.QUALITY_DROP:
         commands.append(Labelled("If this is the new normal", f"rag-monitor accept {option}"))

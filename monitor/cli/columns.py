@@ -1,6 +1,7 @@
 """The `--column` option of the commands that read a file of cases."""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -8,6 +9,8 @@ from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.datasets.settings import Columns
+
+Field = TypeVar("Field", bound=str)
 
 ColumnOptions = Annotated[
     list[str] | None,
@@ -22,12 +25,16 @@ ColumnOptions = Annotated[
 def parse_columns(options: list[str] | None) -> "Columns":
     from monitor.datasets.settings import FIELDS
 
-    columns: Columns = {}
+    return parse_mapping(options, FIELDS)
+
+
+def parse_mapping(options: list[str] | None, fields: Sequence[Field]) -> dict[Field, str | None]:
+    columns: dict[Field, str | None] = {}
     for option in options or ():
         given, equals, name = option.partition("=")
-        field = next((field for field in FIELDS if field == given.strip()), None)
+        field = next((field for field in fields if field == given.strip()), None)
         if field is None or not equals:
-            raise InputError(f"--column {option}: write FIELD=NAME, where FIELD is one of {', '.join(FIELDS)}.")
+            raise InputError(f"--column {option}: write FIELD=NAME, where FIELD is one of {', '.join(fields)}.")
         if field in columns:
             raise InputError(f"--column gives {field} twice.")
         columns[field] = name.strip() or None

@@ -11,6 +11,7 @@ import typer
 from monitor.cli.columns import ColumnOptions, parse_columns
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, OptionalConfigFile, TargetName
 from monitor.cli.terminal import out, plain, print_json, table
+from monitor.cli.traffic import sample
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, help="Look after an eval set.", rich_markup_mode=None)
 
 _SHOWN = 10
+
+app.command()(sample)
 
 
 @app.command()

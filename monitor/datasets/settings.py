@@ -26,5 +26,21 @@ FieldName = Literal[
 ]
 FIELDS: tuple[FieldName, ...] = get_args(FieldName)
 
+TrafficField = Literal[
+    "id",
+    "question",
+    "history",
+    "generated_answer",
+    "contexts",
+    "retrieved_document_ids",
+    "time",
+    "user_group",
+    "feedback",
+    "asked_again",
+]
+TRAFFIC_FIELDS: tuple[TrafficField, ...] = get_args(TrafficField)
+
 # Our field -> the file's column, or a dotted path such as `inputs.text`. Null leaves the field unread.
-Columns = dict[FieldName, Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None]
+_Column = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None
+Columns = dict[FieldName, _Column]
+TrafficColumns = dict[TrafficField, _Column]

@@ -25,7 +25,7 @@ _NUMPY_LIST = re.compile(rf"\[\s*{_STRING}(?:\s+{_STRING})++\s*\]", re.S)
 _MAX_PYTHON_LITERAL = 1_000_000  # Python's parser takes hundreds of bytes for each character of a dense literal
 _YES = frozenset(("true", "yes", "y", "t", "1", "1.0", "x", "✓", "✔", "✅", "on", "wahr", "ja", "vrai", "oui", "sí"))
 _NO = frozenset(("false", "no", "n", "f", "0", "0.0", "off", "falsch", "nein", "faux", "non"))
-_UNSET = frozenset(("", "-", "na", "n/a", "nan", "none", "null"))
+UNSET = frozenset(("", "-", "na", "n/a", "nan", "none", "null"))
 _ROLES = {"user": "user", "human": "user", "system": "system", "tool": "tool"}
 _ROLES |= dict.fromkeys(("assistant", "ai", "bot", "agent", "gpt", "model"), "assistant")
 
@@ -70,7 +70,7 @@ def text(value: object) -> str:
 
 def flag(value: object) -> bool:
     word = unicodedata.normalize("NFKC", text(value)[:20]).lower().removesuffix(".")
-    if word not in _YES and word not in _NO and word not in _UNSET:
+    if word not in _YES and word not in _NO and word not in UNSET:
         raise Unreadable(f"holds {quoted(value)}, which is neither true nor false")
     return word in _YES
 
@@ -142,7 +142,7 @@ def follow(value: object, path: Sequence[str]) -> object:
 def turns(value: object) -> tuple[Turn, ...]:
     items = as_list(value)
     if isinstance(items, str):
-        if items.lower() in _UNSET:
+        if items.lower() in UNSET:
             return ()
         # A transcript, in which a line such as "User: ..." starts each turn.
         before, *parts = re.split(rf"(?im)^({'|'.join(_ROLES)}):", items)
@@ -176,7 +176,7 @@ def _next_role(found: Sequence[Turn]) -> str:
 
 def verdict(value: object) -> float | None:
     word = text(value).lower()
-    if word in _UNSET:
+    if word in UNSET:
         return None
     if word in _YES or word in _NO or word in ("pass", "fail"):
         return float(word in _YES or word == "pass")

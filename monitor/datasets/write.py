@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from itertools import chain
 from pathlib import Path
@@ -50,12 +50,23 @@ def without_guard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def write_cases(path: Path, cases: Iterable[Case]) -> None:
-    """Write JSON Lines or CSV, by the file's name. A daemon that is watching the file never sees half of it."""
-    suffix = path.suffix.lower()
-    if suffix not in (".jsonl", ".csv"):
+def writable_suffix(path: Path) -> str:
+    if (suffix := path.suffix.lower()) not in (".jsonl", ".csv"):
         raise InputError(f"{path}: its name must end in .jsonl or .csv.")
-    documents = map(case_document, cases)
+    return suffix
+
+
+def write_cases(path: Path, cases: Iterable[Case], extra: Mapping[str, Sequence[object]] | None = None) -> None:
+    """Write JSON Lines or CSV, by the file's name. A daemon that is watching the file never sees half of it.
+
+    `extra` holds further columns, with a value for each case. They follow the reference.
+    """
+    suffix, extra = writable_suffix(path), extra or {}
+    columns = (*CASE_COLUMNS[:3], *extra, *CASE_COLUMNS[3:])
+    documents = (
+        dict.fromkeys(columns) | case_document(case) | {name: cells[row] for name, cells in extra.items()}
+        for row, case in enumerate(cases)
+    )
     draft = path.with_name(f".{uuid4().hex}.part")
     try:
         # Excel reads CSV as UTF-8 only after a byte-order mark.
@@ -63,7 +74,7 @@ def write_cases(path: Path, cases: Iterable[Case]) -> None:
             "x", encoding="utf-8-sig" if suffix == ".csv" else "utf-8", errors="replace", newline=""
         ) as file:
             if suffix == ".csv":
-                write_csv_rows(file, chain([CASE_COLUMNS], (document.values() for document in documents)))
+                write_csv_rows(file, chain([columns], (document.values() for document in documents)))
             else:
                 file.writelines(json.dumps(document, ensure_ascii=False) + "\n" for document in documents)
         draft.replace(path)

@@ -18,6 +18,7 @@ from monitor.domain.errors import InputError
 from monitor.domain.grades import Score
 from monitor.domain.runs import Run, RunAlert
 from monitor.pipeline.announce import Announcer
+from monitor.pipeline.traffic.review import real_answers
 from monitor.store import asks, browsing, reviews, targets
 from monitor.store.asks import StoredAsk
 
@@ -39,7 +40,7 @@ def draw(
     suspicious: int = SUSPICIOUS_SIZE,
     monthly: bool = False,
 ) -> list[ReviewItem]:
-    """Set aside answers from the last month."""
+    """Set aside answers from the last month, and a third of `size` more from real traffic."""
     targets.hold(connection, target)
     candidates = reviews.candidates(connection, target, now - MONTH)
     chosen = review.choose(candidates, size=size, suspicious=suspicious, chance=random.Random())
@@ -49,6 +50,7 @@ def draw(
     drawn = [
         replace(_copy(runs[place[0]], stored[place], pool, now), monthly=monthly) for place, pool in places.items()
     ]
+    drawn += [replace(each, monthly=monthly) for each in real_answers(connection, target, now, size // 3)]
     if not drawn and not monthly:
         raise InputError(f"{target} has no answers from the last {MONTH.days} days that are not in review already.")
     reviews.add(connection, drawn)
@@ -57,6 +59,8 @@ def draw(
 
 def draw_document(target: str, drawn: Sequence[ReviewItem], link_root: str) -> Document:
     counts = {str(pool): sum(each.pool is pool for each in drawn) for pool in (Pool.RANDOM, Pool.SUSPICIOUS)}
+    if real := sum(each.pool is Pool.TRAFFIC for each in drawn):
+        counts[Pool.TRAFFIC] = real
     return {"target": target, **counts, "url": f"{link_root}/targets/{quote(target)}/review"}
 
 

@@ -10,6 +10,7 @@ from monitor.analysis.settings import DetectionSettings
 from monitor.datasets.settings import Columns
 from monitor.domain.settings import ConfigPath, Share
 from monitor.endpoints.settings import EndpointSettings
+from monitor.pipeline.traffic.settings import TrafficSettings
 
 MIN_COVERAGE = 0.9
 
@@ -40,6 +41,7 @@ class TargetSettings(DetectionSettings):
     """Raise endpoint_slow above this 95th percentile, as well as when the median doubles."""
     judge_anchors: int = Field(default=10, ge=0, le=100)
     """How many frozen answers each run grades again to see whether the judge has moved. 0 turns that off."""
+    traffic: TrafficSettings = Field(default_factory=TrafficSettings)
 
     @property
     def timetable(self) -> Schedule:

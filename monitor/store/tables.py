@@ -180,6 +180,77 @@ review_items = Table(
     sqlite_autoincrement=True,
 )
 
+# A row for each target that has had traffic.
+traffic_reports = Table(
+    "traffic_reports",
+    metadata,
+    Column("target", Text, primary_key=True),
+    Column("retention_days", Integer, nullable=False),
+    Column("document", Text, nullable=False),
+)
+
+_RECORD_ID = BigInteger().with_variant(Integer, "sqlite")  # where only INTEGER counts up by itself
+
+traffic = Table(
+    "traffic",
+    metadata,
+    Column("id", _RECORD_ID, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("question_key", Text, nullable=False),
+    Column("answered", Boolean, nullable=False),
+    Column("user_group", Text),
+    Column("thumbs_down", Boolean),
+    Column("asked_again", Boolean),
+    Index("traffic_by_key", "key", "target", unique=True),
+    Index("traffic_by_time", "target", "at"),
+    sqlite_autoincrement=True,
+)
+
+# Apart from `traffic`, so that counting and sampling read no passages.
+traffic_texts = Table(
+    "traffic_texts",
+    metadata,
+    Column("record_id", _RECORD_ID, ForeignKey("traffic.id", ondelete="CASCADE"), primary_key=True),
+    Column("question", Text, nullable=False),
+    Column("history", Text),
+    Column("answer", Text),
+)
+
+traffic_grades = Table(
+    "traffic_grades",
+    metadata,
+    Column("record_id", _RECORD_ID, ForeignKey("traffic.id", ondelete="CASCADE"), primary_key=True),
+    Column("drawn", Text, nullable=False),
+    Column("rulings", Text, nullable=False),
+)
+
+traffic_vectors = Table(
+    "traffic_vectors",
+    metadata,
+    Column("target", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("at", Instant, nullable=False),
+    Column("vector", LargeBinary, nullable=False),
+    Index("traffic_vectors_by_time", "target", "at"),
+)
+
+traffic_drafts = Table(
+    "traffic_drafts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("case_id", Text, nullable=False),
+    Column("asked_at", Instant, nullable=False),
+    Column("times_asked", Integer, nullable=False),
+    Column("done", Boolean, nullable=False),
+    Column("suggestion", Text),
+    Column("document", Text, nullable=False),
+    Index("traffic_drafts_by_case", "target", "case_id", unique=True),
+    sqlite_autoincrement=True,
+)
+
 memo = Table(
     "memo",
     metadata,

@@ -14,7 +14,7 @@ from monitor.analysis.reports import Document
 from monitor.analysis.review import Label, Pool, Verdict, compared, revise
 from monitor.datasets.write import case_document
 from monitor.pipeline import review
-from monitor.store import reviews, runs
+from monitor.store import reviews, runs, traffic_copies
 from monitor.web.api import api_router
 from monitor.web.case_pages import find_ask
 from monitor.web.inputs import Body, Paragraph, find_run, find_settings, find_target, found
@@ -53,7 +53,7 @@ class _LabelForm(Body):
         return replace(Label(**self.model_dump()), new_reference=correction)
 
 
-class _JsonLines(Response):
+class JsonLines(Response):
     media_type = "application/x-ndjson"
 
 
@@ -65,10 +65,11 @@ def review_pages(service: Service) -> APIRouter:
         with database.read() as connection:
             waiting = reviews.waiting(connection, find_settings(service, name).name)
             labelled = reviews.labelled(connection, name, limit=_LABELS_SHOWN)[::-1]
+            draft = traffic_copies.draft(connection, name)
             last = runs.latest_measured(connection).get(name)
             agreements = {pool: review.judge_agreement(connection, last, pool) for pool in Pool} if last else {}
         context = {"waiting": waiting, "labelled": labelled, "agreements": agreements, "compared": compared}
-        return page(request, "review.html", name=name, **context)
+        return page(request, "review.html", name=name, draft=draft, **context)
 
     @router.get("/targets/{name}/review/next")
     def next_item(name: str, after: int = 0) -> Response:
@@ -127,25 +128,25 @@ def review_api(service: Service) -> APIRouter:
             drawn = review.draw(connection, find_settings(service, name).name, datetime.now(UTC), **sizes)
         return review.draw_document(name, drawn, service.monitor.config.server.link_root)
 
-    @router.get("/targets/{name}/review/labels", tags=["Review"], response_class=_JsonLines)
+    @router.get("/targets/{name}/review/labels", tags=["Review"], response_class=JsonLines)
     def export_labels(
         name: str, every: Annotated[bool, Query(alias="all", description="Add suspicious and picked answers.")] = False
     ) -> Response:
         """The labels of the random sample, as the JSON Lines that `calibrate` reads."""
         with database.read() as connection:
             rows = review.label_documents(connection, find_settings(service, name).name, every_pool=every)
-        return _download("labels.jsonl", rows)
+        return download("labels.jsonl", rows)
 
-    @router.get("/targets/{name}/review/eval-set", tags=["Review"], response_class=_JsonLines)
+    @router.get("/targets/{name}/review/eval-set", tags=["Review"], response_class=JsonLines)
     def export_eval_set(name: str) -> Response:
         """The eval set with corrected references and verification dates, as JSON Lines."""
         with database.read() as connection:
             revision = revise(find_target(service, name).cases, reviews.labelled(connection, name))
-        return _download("eval-set.jsonl", map(case_document, revision.cases))
+        return download("eval-set.jsonl", map(case_document, revision.cases))
 
     return router
 
 
-def _download(filename: str, rows: Iterable[Document]) -> Response:
+def download(filename: str, rows: Iterable[Document]) -> Response:
     lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-    return _JsonLines(lines, headers={"Content-Disposition": f'attachment; filename="{filename}"'})
+    return JsonLines(lines, headers={"Content-Disposition": f'attachment; filename="{filename}"'})

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from monitor.domain.runs import Run, RunStatus, Trigger
 from monitor.pipeline.overview import Overview, State, overviews
-from monitor.store import browsing, incidents, reviews, runs, targets
+from monitor.store import browsing, incidents, reviews, runs, targets, traffic
 from monitor.web import charts
 from monitor.web.inputs import Instant, SilenceRequest, configured, find_run, find_settings, find_target
 from monitor.web.rendering import target_path
@@ -52,6 +52,7 @@ def target_pages(service: Service) -> APIRouter:
             measured = overview.last_measured_run and runs.get(connection, overview.last_measured_run.id or 0)
             recent = runs.recent(connection, name, triggers=list(Trigger), limit=8)[::-1]
             waiting = reviews.waiting(connection, name)
+            real, records = traffic.report(connection, name), traffic.count_recent(connection, name, now)
         drawn = (
             charts.trend(metric, history, incidents=past_incidents, markers=markers, now=now)
             for metric in (_charted(measured, settings.floors) if measured else ())
@@ -69,6 +70,8 @@ def target_pages(service: Service) -> APIRouter:
             markers=markers,
             runs=recent,
             waiting=waiting,
+            traffic=real,
+            traffic_records=records,
         )
 
     @router.get("/targets/{name}/runs")

@@ -128,6 +128,52 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "traffic",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("question_key", sa.Text(), nullable=False),
+        sa.Column("answered", sa.Boolean(), nullable=False),
+        sa.Column("user_group", sa.Text(), nullable=True),
+        sa.Column("thumbs_down", sa.Boolean(), nullable=True),
+        sa.Column("asked_again", sa.Boolean(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("traffic_by_key", "traffic", ["key", "target"], unique=True)
+    op.create_index("traffic_by_time", "traffic", ["target", "at"], unique=False)
+    op.create_table(
+        "traffic_drafts",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("case_id", sa.Text(), nullable=False),
+        sa.Column("asked_at", sa.DateTime(), nullable=False),
+        sa.Column("times_asked", sa.Integer(), nullable=False),
+        sa.Column("done", sa.Boolean(), nullable=False),
+        sa.Column("suggestion", sa.Text(), nullable=True),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("traffic_drafts_by_case", "traffic_drafts", ["target", "case_id"], unique=True)
+    op.create_table(
+        "traffic_reports",
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("retention_days", sa.Integer(), nullable=False),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("target"),
+    )
+    op.create_table(
+        "traffic_vectors",
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("vector", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("target", "key"),
+    )
+    op.create_index("traffic_vectors_by_time", "traffic_vectors", ["target", "at"], unique=False)
+    op.create_table(
         "asks",
         sa.Column("run_id", sa.Integer(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
@@ -146,6 +192,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id", "position"),
     )
     op.create_index("asks_by_case", "asks", ["case_key", "run_id"], unique=False)
+    op.create_table(
+        "traffic_grades",
+        sa.Column("record_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("drawn", sa.Text(), nullable=False),
+        sa.Column("rulings", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["record_id"], ["traffic.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("record_id"),
+    )
+    op.create_table(
+        "traffic_texts",
+        sa.Column("record_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("question", sa.Text(), nullable=False),
+        sa.Column("history", sa.Text(), nullable=True),
+        sa.Column("answer", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["record_id"], ["traffic.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("record_id"),
+    )
     op.create_table(
         "ask_texts",
         sa.Column("run_id", sa.Integer(), nullable=False),

@@ -1,0 +1,198 @@
+"""`rag-monitor traffic` and `dataset sample`: what users really ask."""
+
+import sys
+from contextlib import closing
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from monitor.cli.columns import ColumnOptions, parse_mapping
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.terminal import err, out, plain, print_json, progress_bar, run_until_stopped, table
+from monitor.domain.errors import InputError
+
+if TYPE_CHECKING:
+    from monitor.pipeline.traffic.draft import Draft
+    from monitor.pipeline.traffic.intake import Intake
+
+app = typer.Typer(no_args_is_help=True, help="Bring in and watch what users really ask.", rich_markup_mode=None)
+
+_PROBLEMS_SHOWN = 10
+
+
+@app.command("import")
+def import_log(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, JSON, YAML, CSV, TSV or xlsx.")],
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    column: ColumnOptions = None,
+    as_json: AsJson = False,
+) -> None:
+    """Load a query log. Bad records are reported, and the rest are kept."""
+    from monitor.config import load_config
+    from monitor.datasets.settings import TRAFFIC_FIELDS
+    from monitor.datasets.traffic import QueryReader
+    from monitor.pipeline.traffic.intake import Intake, take_in
+
+    config, now, intake = load_config(config_file), datetime.now(UTC), Intake()
+    settings = config.select_one(target)
+    columns = settings.traffic.columns | parse_mapping(column, TRAFFIC_FIELDS)
+    reader = QueryReader(columns, mask=settings.traffic.mask, now=now)
+    with closing(config.open_database()) as database:
+        try:
+            take_in(database, settings, reader.read_file(file), now, intake)
+        except InputError as error:
+            kept = f" The {intake.added:,} records before the fault were added." if intake.added else ""
+            raise InputError(f"{error}{kept}") from None
+    if as_json:
+        understood = {"columns": reader.columns, "ignored_columns": reader.ignored}
+        print_json({"target": settings.name, **asdict(intake), **understood})
+    else:
+        _print_intake(file, intake, settings.traffic.retention_days)
+        if reader.columns:
+            out.print(plain("Read: " + ", ".join(f"{field}={name}" for field, name in reader.columns.items())))
+        if reader.ignored:
+            out.print(plain(f"Ignored columns: {', '.join(reader.ignored)}"))
+    for field, name in columns.items():
+        if name and field not in reader.columns:
+            err.print(plain(f"{field} is mapped to {name!r}, which no record has.", style="yellow"))
+    if not intake.added and not intake.duplicates:
+        raise InputError(f"{file}: it holds no record that can be read.")
+
+
+@app.command()
+def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
+    """Measure coverage and score a sample now, as each day's first run does, and send any notice."""
+    from monitor.config import load_config
+    from monitor.pipeline.traffic.daily import report_document
+    from monitor.store import traffic
+    from monitor.wiring import load_target, open_monitor
+
+    config = load_config(config_file)
+    chosen = load_target(config, config.select_one(target))
+
+    async def check_and_tell() -> dict[str, Any]:
+        async with open_monitor(config) as monitor:
+            await monitor.forget_old_traffic()
+            if not await monitor.database.fetch(traffic.count, chosen.name):
+                raise InputError(f"{chosen.name} has no traffic. Load some with `rag-monitor traffic import FILE`.")
+            with progress_bar() as progress:
+                await monitor.check_traffic(chosen, datetime.now(UTC), only_if_due=False, progress=progress)
+            await monitor.deliver_now()
+            return await monitor.database.fetch(report_document, chosen.name, datetime.now(UTC))
+
+    document = run_until_stopped(check_and_tell())
+    (print_json if as_json else _print_report)(document)
+    sys.exit(3 if document["problems"] else 0)
+
+
+@app.command()
+def report(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
+    """The last check's coverage, uncovered topics and scores, and how well the scores predict users' feedback."""
+    from monitor.config import load_config
+    from monitor.pipeline.traffic.daily import report_document
+
+    config = load_config(config_file)
+    name = config.select_one(target).name
+    with closing(config.open_database()) as database, database.read() as connection:
+        document = report_document(connection, name, datetime.now(UTC))
+    (print_json if as_json else _print_report)(document)
+
+
+def sample(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    size: Annotated[int, typer.Option(min=1, max=2000, metavar="N", help="How many questions to draw.")] = 250,
+    out_file: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="FILE", help="A new .csv or .jsonl file. Without it, use the review page."),
+    ] = None,
+    extend: Annotated[bool, typer.Option("--extend", help="Draw what the eval set leaves uncovered.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Draw questions that represent real traffic, as a draft for people to give references to."""
+    from monitor.config import load_config
+    from monitor.datasets.write import writable_suffix, write_cases
+    from monitor.pipeline.traffic.draft import draw
+    from monitor.store.traffic_copies import replace_draft
+    from monitor.wiring import load_target, open_monitor
+
+    config = load_config(config_file)
+    settings = config.select_one(target)
+    if out_file and writable_suffix(out_file) and out_file.exists():
+        raise InputError(f"--out {out_file} exists, and may hold references. Remove it, or choose another name.")
+    existing = load_target(config, settings).cases if extend else ()
+
+    async def draw_and_keep() -> "Draft":
+        async with open_monitor(config) as monitor:
+            with progress_bar() as progress:
+                embeddings, near = monitor.embeddings(settings, progress), settings.traffic.min_similarity
+                draft = await draw(embeddings, size, near=near, extend=existing, now=datetime.now(UTC))
+            if not out_file:
+                await monitor.database.commit(replace_draft, settings.name, draft.cases)
+            return draft
+
+    draft = run_until_stopped(draw_and_keep())
+    if out_file:
+        extra: dict[str, list[object]] = {
+            "suggested_answer": [each.suggestion for each in draft.cases],
+            "times_asked": [each.times_asked for each in draft.cases],
+        }
+        write_cases(out_file, (each.case for each in draft.cases), extra)
+    place = str(out_file or f"{config.server.link_root}/targets/{quote(settings.name)}/review")
+    if as_json:
+        figures = {"cases": len(draft.cases), "records": draft.records, "uncovered": draft.uncovered}
+        print_json({"target": settings.name, **figures, "file" if out_file else "url": place})
+        return
+    fewer = ", as there are no more distinct ones" if len(draft.cases) < size else ""
+    out.print(f"Drew {len(draft.cases):,} questions from {draft.records:,} records{fewer}.")
+    out.print(f"{draft.uncovered:.1%} of those records are left with no near neighbour.")
+    out.print(plain(f"Give them references {'in' if out_file else 'at'} {place}"), soft_wrap=True)
+
+
+def _print_intake(file: Path, intake: "Intake", retention_days: int) -> None:
+    counts = f"{intake.added:,} added, {intake.duplicates:,} already there, {intake.rejected:,} rejected"
+    out.print(plain(f"{file}: {counts}", style="bold"), soft_wrap=True)
+    for problem in intake.problems[:_PROBLEMS_SHOWN]:
+        err.print(plain(f"{file}, {problem.place}: {problem.cause}.", style="yellow"), soft_wrap=True)
+    if intake.rejected > _PROBLEMS_SHOWN:
+        err.print(f"and {intake.rejected - _PROBLEMS_SHOWN:,} more", style="yellow")
+    if intake.without_answer:
+        out.print(f"Without an answer, so counted but never scored: {intake.without_answer:,}")
+    if intake.past_retention:
+        old = f"Older than traffic.retention_days ({retention_days}), so dropped by the next run"
+        out.print(f"{old}: {intake.past_retention:,}")
+
+
+def _print_report(document: dict[str, Any]) -> None:
+    counts = "{target}: {records:,} records, {recent_records:,} of them in the last 7 days".format_map(document)
+    out.print(plain(counts, style="bold"))
+    if not document["checked_at"]:
+        out.print("Not checked yet. The next run does that, or `rag-monitor traffic check`.")
+    for problem in document["problems"]:
+        out.print(plain(problem, style="yellow"))
+    if share := document["uncovered"]:
+        usual = "" if document["usual_uncovered"] is None else f", usually {document['usual_uncovered']:.1%}"
+        out.print("No near neighbour in the eval set: {value:.1%} ({low:.1%} to {high:.1%})".format_map(share) + usual)
+    topics = table("Share", "About", "For example", title="\nUncovered topics")
+    for each in document["topics"]:
+        topics.add_row(f"{each['share']:.1%}", plain(", ".join(each["words"])), plain(each["examples"][0], width=90))
+    scores = table("User group", "Metric", "Mean (95% interval)", "Scored", title="\nScores of real answers")
+    for each in document["scores"]:
+        scores.add_row(plain(each["user_group"]), each["metric"], _band(each["mean"]), str(each["scored"]))
+    columns = "Signal", "Metric", "AUROC (95% interval)", "With", "Without"
+    signals = table(*columns, title="\nDo low scores predict it? 0.5 is chance")
+    for each in document["predictions"]:
+        sizes = str(each["with_signal"]), str(each["without_signal"])
+        signals.add_row(each["signal"], each["metric"], _band(each["auroc"]), *sizes)
+    for shown in topics, scores, signals:
+        if shown.row_count:
+            out.print(shown)
+
+
+def _band(band: dict[str, float]) -> str:
+    return "{value:.2f} ({low:.2f} to {high:.2f})".format_map(band)

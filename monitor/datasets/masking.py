@@ -1,0 +1,75 @@
+"""Taking email addresses, phone numbers and card numbers out of text.
+
+Numbers are told by their shape. A numbering plan would need each caller's country, and lets a mistyped number through.
+"""
+
+import re
+
+_DASHES = r"\-\u2010-\u2015\u2212\uff0d"
+_UNSPACED = r"\u0e00-\u0e7f\u2e80-\u9fff"  # scripts in which the words around an address touch it
+_EMAILS = [
+    re.compile(
+        rf"(?<!{letter})(?<![.+'=&-])(?:{letter}|[.+'=&-])++(?:[@\uff20]|%40)(?:{letter}|-)++(?:\.(?:{letter}|-)++)++"
+    )
+    for letter in (rf"[^\W{_UNSPACED}]", r"\w")
+]
+_GAP = rf"[^\S\n]|[./()\uff08\uff09\u200b{_DASHES}]"
+# It starts with the digit, which lets the engine skip through prose.
+_DIGITS = re.compile(rf"\d(?:(?:{_GAP}){{0,3}}+\d){{6,}}+")
+_OPENING = re.compile(r"(?:\(?[+\uff0b] ?)?[(\uff08]?\Z")
+_SAYS_PHONE = re.compile(
+    r"(?:phone|\bt[eé]l|\bcall|mobil|\bcell|\bfax|whatsapp|\bsms|\btlf|\breach|电话|電話|手机)\D{0,25}\Z", re.I
+)
+_LOCAL_PHONE = re.compile(rf"[2-9]\d\d[{_DASHES}]\d{{4}}|0\d{{1,4}}[ /{_DASHES}]+\d[\d ]+|\d\d(?: \d\d){{3}}")
+_YEAR = r"(?:1\d|20)\d\d"
+_DAY, _MONTH = r"(?:[0-2]?\d|3[01])", r"(?:0?\d|1[0-2])"
+_DATE = rf"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}|(?:{_DAY}[-/.]{_MONTH}|{_MONTH}[-/.]{_DAY})[-/.]{_YEAR}"
+_HARMLESS = re.compile(
+    rf"(?:{_DATE})(?:[ /(){_DASHES}]+(?:{_DATE}))*(?:[ .(]+\d\d?)?"  # dates, up to the colon of a time
+    rf"|(?:\d\d?[ .]+)?{_YEAR}(?:[ /().{_DASHES}]+{_YEAR})*(?:[ .(){_DASHES}]+\d\d?)?"
+    r"|(?:[1-9]\d?(?:[\s.]\d{3}){2}|[1-9]\d{0,2}(?:[\s.]\d{3})+[\s.]000)(?:\.\d\d?)?"  # 1 250 000
+    r"|\d\.\d+|[1-9]\d*\.\d\d?"
+)
+_FEWEST_ALONE = 9  # fewer digits are a phone number only if something else says so
+_MOST_IN_PHONE, _CARD_LENGTHS = 15, range(13, 20)
+
+
+def masked(text: str) -> str:
+    if "@" in text or "\uff20" in text or "%40" in text:
+        for pattern in _EMAILS:
+            text = pattern.sub("[email]", text)
+    pieces, done = list[str](), 0
+    for match in _DIGITS.finditer(text):
+        before = text[max(match.start() - 40, done) : match.start()]
+        opening = found[0] if (found := _OPENING.search(before[-4:])) else ""
+        if name := _name_of(match[0], before, opening):
+            closed_inside = ")" in match[0] or "\uff09" in match[0]
+            opening = opening if closed_inside else opening.lstrip("(\uff08")
+            pieces += text[done : match.start() - len(opening)], name
+            done = match.end()
+    return "".join([*pieces, text[done:]]) if pieces else text
+
+
+def masked_message(message: str) -> str:
+    """For errors, which quote input with escapes and may cut it off in the middle of an address or number."""
+    plain = re.sub(r"\\(?:x..|u....|[nt])", " ", message[:3000])
+    return masked(re.sub(rf"(?:\d|{_GAP})*\S*…", "…", plain))
+
+
+def _name_of(number: str, before: str, opening: str) -> str | None:
+    digits = [int(each) for each in number if each.isdecimal()]
+    if "+" in opening or "\uff0b" in opening:
+        return "[phone]"
+    if len(digits) in _CARD_LENGTHS and digits[0] > 1 and not number.startswith("20") and _passes_luhn(digits):
+        return "[card]"
+    if len(number) < 200 and _HARMLESS.fullmatch(number):
+        return None
+    if len(digits) > _MOST_IN_PHONE:
+        return "[number]"  # a card with its expiry date or a slip in it, or two phone numbers in a row
+    if len(digits) >= _FEWEST_ALONE or _LOCAL_PHONE.fullmatch(number) or _SAYS_PHONE.search(before):
+        return "[phone]"
+    return None
+
+
+def _passes_luhn(digits: list[int]) -> bool:
+    return (sum(digits[-1::-2]) + sum(sum(divmod(2 * each, 10)) for each in digits[-2::-2])) % 10 == 0

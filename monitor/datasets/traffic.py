@@ -1,0 +1,198 @@
+"""Rows of a query log -> masked queries."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta
+from functools import lru_cache
+from pathlib import Path
+
+from monitor.datasets import values
+from monitor.datasets.columns import find_column, simple_name
+from monitor.datasets.dates import read_date
+from monitor.datasets.files import read_rows
+from monitor.datasets.masking import masked, masked_message
+from monitor.datasets.records import RecordReader, case_id
+from monitor.datasets.rows import MAX_COLUMNS, BadRow, Row, Unreadable, quoted
+from monitor.datasets.settings import FIELDS, TRAFFIC_FIELDS, Columns, TrafficColumns
+from monitor.domain.answers import Answer
+from monitor.domain.cases import Case, Turn
+from monitor.domain.digest import digest
+from monitor.domain.errors import InputError
+from monitor.domain.traffic import Query
+
+MAX_QUESTION_CHARACTERS, MAX_GROUP_CHARACTERS = 100_000, 60
+
+_NAMES = {
+    "time": "time timestamp asked_at created_at start_time datetime ts date",
+    "user_group": "user_group group user_segment segment cohort",
+    "feedback": "feedback user_feedback thumbs thumb vote thumbs_up thumbs_down",
+    "asked_again": "asked_again user_asked_again reasked repeated rephrased",
+}
+_UP = frozenset(("up", "thumbsup", "thumbup", "upvote", "like", "liked", "positive", "good", "helpful"))
+_DOWN = frozenset(
+    ("down", "thumbsdown", "thumbdown", "downvote", "dislike", "disliked", "negative", "bad", "unhelpful", "nothelpful")
+)
+# A clock that is local but does not say so runs this far ahead of UTC.
+_AHEAD = timedelta(hours=14)
+_CACHED_CHARACTERS = 4000
+
+
+class QueryReader:
+    """Reads the rows of one file or request."""
+
+    def __init__(self, columns: TrafficColumns, *, mask: bool, now: datetime) -> None:
+        self._mapping: Mapping[str, str | None] = {str(field): name for field, name in columns.items()}
+        # What only an eval set needs is left unread, so that it can spoil no record.
+        self._columns: Columns = {
+            field: self._mapping.get(field) for field in FIELDS if field in self._mapping or field not in TRAFFIC_FIELDS
+        }
+        self._records = RecordReader("traffic", self._columns)
+        self._now = now
+        self._mask: Callable[[str], str] = masked if mask else str
+        self._mask_passage = lru_cache(maxsize=2048)(self._mask)  # the same few are retrieved again and again
+        self._extras = lru_cache(maxsize=1024)(self._find_extras)
+        self._seen: dict[str, None] = {}
+        self._used: dict[str, str] = {}
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Our field -> the column that it was read from."""
+        used = {field: next(iter(names)) for field, names in self._records.used.items()} | self._used
+        return {field: masked_message(values.storable(name)) for field, name in used.items()}
+
+    @property
+    def ignored(self) -> list[str]:
+        used = {name for names in self._records.used.values() for name in names} | set(self._used.values())
+        return [masked_message(quoted(name)).strip("'") for name in self._seen if name not in used][:50]
+
+    def read_file(self, path: Path) -> Iterator[Query | BadRow]:
+        try:
+            with path.open("rb") as file:
+                source = hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise InputError(f"{path}: cannot read it ({error.strerror}).") from None
+        try:
+            for number, row in enumerate(read_rows(path, self._columns)):
+                if query := self.read(row, f"{source} {number}"):
+                    yield query
+        except InputError as error:
+            raise InputError(f"{path}{masked_message(str(error).removeprefix(str(path)))}") from None
+
+    def read(self, row: Row | BadRow, origin: str) -> Query | BadRow | None:
+        """`origin` names the event if the row has no id."""
+        try:
+            if isinstance(row, BadRow):
+                raise Unreadable(row.cause)
+            return self._query(row, origin)
+        except Unreadable as error:
+            return BadRow(row.place, masked_message(values.storable(str(error))))
+
+    def _query(self, row: Row, origin: str) -> Query | None:
+        record = self._records.read(row)
+        if isinstance(record, BadRow):
+            raise Unreadable(record.cause)
+        if record is None:
+            return None
+        case, answer, mask = record.case, record.answer, self._mask
+        if len(case.question) > MAX_QUESTION_CHARACTERS:
+            raise Unreadable(f"its question is longer than {MAX_QUESTION_CHARACTERS:,} characters")
+        had_id = not case.id.startswith("q-") or case.id != case_id(case.question, case.history)
+        if answer and row.from_table and not answer.text:
+            answer = None  # a table has no null, and an answer that was not logged must not score 0
+        extra = self._extra_values(row)
+        # Its name is given when it is read back, as most records never are.
+        masked_case = Case(
+            id="",
+            question=mask(case.question),
+            history=tuple(Turn(mask(role), mask(content)) for role, content in case.history),
+        )
+        return Query(
+            key=digest("id", case.id) if had_id else digest(origin),
+            at=min(extra.at or self._now, self._now),
+            case=masked_case,
+            answer=answer and self._masked_answer(answer),
+            user_group=" ".join(mask(extra.user_group).split())[:MAX_GROUP_CHARACTERS] or None,
+            thumbs_down=extra.thumbs_down,
+            asked_again=extra.asked_again,
+        )
+
+    def _masked_answer(self, answer: Answer) -> Answer:
+        def each(texts: tuple[str, ...] | None) -> tuple[str, ...] | None:
+            return texts and tuple(
+                (self._mask_passage if len(text) <= _CACHED_CHARACTERS else self._mask)(text) for text in texts
+            )
+
+        return Answer(
+            text=self._mask(answer.text), contexts=each(answer.contexts), document_ids=each(answer.document_ids)
+        )
+
+    def _extra_values(self, row: Row) -> "_Extra":
+        cells, extra = self._records.cells(row), _Extra()
+        for field, (column, path) in self._extras(tuple(cells)).items():
+            try:
+                word = values.text(values.follow(cells[column], path))
+                if word.lower() in values.UNSET and (field != "user_group" or not word.isupper()):  # NA is a region
+                    continue
+                if field == "time":
+                    extra.at = _moment(word)
+                    if extra.at and extra.at > self._now + _AHEAD:
+                        raise Unreadable("holds a time in the future")
+                elif field == "user_group":
+                    extra.user_group = word
+                elif field == "feedback":
+                    extra.thumbs_down = _is_thumbs_down(word, (column, *path)[-1])
+                else:
+                    extra.asked_again = values.flag(word)
+            except Unreadable as error:
+                raise Unreadable(f"{quoted(column)} {error}. To ignore it, map {field} to nothing") from None
+        return extra
+
+    def _find_extras(self, names: tuple[str, ...]) -> dict[str, tuple[str, tuple[str, ...]]]:
+        if len(self._seen) < MAX_COLUMNS:
+            self._seen |= dict.fromkeys(names)
+        # Tracing tools keep such columns under `metadata`.
+        by_last_step = {simple_name(name.rpartition(".")[2]): name for name in sorted(names, key=len, reverse=True)}
+        found = {}
+        for field, usual in _NAMES.items():
+            if field in self._mapping:
+                source = find_column(wanted, names) if (wanted := self._mapping[field]) else None
+            else:
+                known = (by_last_step.get(simple_name(name)) for name in usual.split())
+                source = next(((name, ()) for name in known if name), None)
+            if source:
+                found[field] = source
+                self._used.setdefault(field, source[0])
+        return found
+
+
+class _Extra:
+    at: datetime | None = None
+    user_group = ""
+    thumbs_down: bool | None = None
+    asked_again: bool | None = None
+
+
+def _moment(word: str) -> datetime | None:
+    """ISO 8601 and Unix times are read whole, and any other spelling for its day."""
+    if unix := re.fullmatch(r"([0-9]{10})(?:[0-9]{3}){0,3}(?:\.[0-9]+)?", word):
+        return datetime.fromtimestamp(int(unix[1]), UTC)
+    with suppress(ValueError, OverflowError):
+        written = datetime.fromisoformat(word)
+        return written.astimezone(UTC) if written.tzinfo else written.replace(tzinfo=UTC)
+    day = read_date(word, None)
+    return datetime.combine(day, time(), UTC) if day else None
+
+
+def _is_thumbs_down(word: str, column: str) -> bool:
+    if word[0] in "👍👎":
+        return word[0] == "👎"
+    if word in ("-1", "-1.0", "+1"):
+        return word[0] == "-"
+    if (name := simple_name(word[:30])) in _UP or name in _DOWN:
+        return name in _DOWN
+    try:
+        return values.flag(word) == simple_name(column).endswith("down")
+    except Unreadable:
+        raise Unreadable(f"holds {quoted(word)}, which is neither up nor down") from None

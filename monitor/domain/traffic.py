@@ -1,0 +1,129 @@
+"""What users really asked, and what is made of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from monitor.domain.answers import Answer
+from monitor.domain.cases import Case
+from monitor.domain.digest import digest
+from monitor.domain.runs import Band
+
+TRAFFIC_TOPIC = "traffic"  # of the coverage_drop incident
+ALL_USERS = "all"
+RECENT_DAYS = 7
+
+Signal = Literal["thumbs_down", "asked_again"]
+
+
+def question_key(question: str) -> str:
+    """Equal for questions that differ only in case, spacing or their closing marks."""
+    return digest(" ".join(question.casefold().split()).rstrip("?!. \uff1f\uff01\u3002"))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Query:
+    """One event of a query log, already masked."""
+
+    key: str  # equal only for the same event sent twice
+    at: datetime
+    case: Case
+    answer: Answer | None = None
+    user_group: str | None = None
+    thumbs_down: bool | None = None  # False for thumbs up
+    asked_again: bool | None = None
+
+
+class Drawn(StrEnum):
+    """Why a record was scored. Only those drawn at random say how the traffic does as a whole."""
+
+    RANDOM = "random"
+    USER_GROUP = "user_group"
+    THUMBS_DOWN = "thumbs_down"
+    ASKED_AGAIN = "asked_again"
+
+
+class Sighting(NamedTuple):
+    """A stored record without its text."""
+
+    id: int
+    at: datetime
+    user_group: str | None
+    thumbs_down: bool | None
+    asked_again: bool | None
+
+
+class Graded(NamedTuple):
+    record: Sighting
+    drawn: Drawn
+    scores: Mapping[str, float]
+
+
+class Day(NamedTuple):
+    """One UTC day's records, how many of them were compared with the eval set, and how many had no near neighbour."""
+
+    records: int
+    compared: int
+    uncovered: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Topic:
+    words: tuple[str, ...]
+    examples: tuple[str, ...]
+    share: float  # of all the traffic, not of its uncovered part
+    earlier_share: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GroupScore:
+    metric: str
+    user_group: str
+    mean: Band
+    scored: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prediction:
+    """`auroc` is the chance that an answer with the signal scored lower than one without: 0.5 is a coin toss."""
+
+    metric: str
+    signal: Signal
+    with_signal: int
+    without_signal: int
+    auroc: Band
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrafficReport:
+    """What the last daily check found, and what the next one needs."""
+
+    checked_at: datetime | None = None
+    uncovered: Band | None = None
+    usual_uncovered: float | None = None
+    topics: tuple[Topic, ...] = ()
+    topics_since: datetime | None = None  # the oldest record that they quote
+    scores: tuple[GroupScore, ...] = ()
+    predictions: tuple[Prediction, ...] = ()
+    problems: tuple[str, ...] = ()
+    days: Mapping[date, Day] = field(default_factory=dict)
+    days_basis: str = ""  # the questions, model and similarity that `days` were measured with
+    offered: tuple[int, datetime] | None = None  # the newest id and the time up to which records had their chance
+    quotes: Mapping[str, datetime] = field(default_factory=dict)  # notes in alerts, and the oldest record in each
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DraftCase:
+    """A question drawn for the eval set. `case` has a reference only once a person has given it one."""
+
+    id: int | None = None
+    case: Case
+    asked_at: datetime
+    times_asked: int
+    suggestion: str | None  # what production answered
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self.case.references) or self.case.should_decline

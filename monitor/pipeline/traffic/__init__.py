@@ -1,0 +1,1 @@
+"""Real traffic: taking it in, drawing from it, watching it and forgetting it."""

@@ -1,0 +1,28 @@
+"""A target's `traffic` section."""
+
+from pydantic import Field
+
+from monitor.datasets.settings import TrafficColumns
+from monitor.domain.settings import Section
+from monitor.scorers.local.settings import ModelName
+
+
+class TrafficSettings(Section):
+    """What to do with the questions that users really ask. Nothing happens until some are sent in."""
+
+    columns: TrafficColumns = Field(default_factory=dict)
+    """Our field names mapped to the log's columns, where they are not recognised."""
+    mask: bool = True
+    """Replace email addresses, phone numbers and card numbers before anything is stored."""
+    retention_days: int = Field(default=30, ge=1, le=36500)
+    """How long a record is kept, counted from when it was asked."""
+    sample_size: int = Field(default=50, ge=0, le=3000)
+    """Answers drawn at random and scored each day. Up to half as many are added for small groups and feedback."""
+    watch_coverage: bool = True
+    """Compare each day's questions with the eval set, which loads the embedding model."""
+    embedding_model: ModelName = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    """The bi-encoder that compares questions: its name on the Hugging Face hub, or a folder."""
+    min_similarity: float = Field(default=0.5, gt=0, lt=1)
+    """The cosine similarity from which a case is a near neighbour. Another model may need another value."""
+    min_rise: float = Field(default=0.05, gt=0, le=1)
+    """The smallest rise in the uncovered share that is worth a message."""

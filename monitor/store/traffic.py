@@ -1,0 +1,215 @@
+"""Real traffic: its records, their grades, and the last report on them."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, true, update
+
+from monitor.analysis.review import Ruling
+from monitor.domain.answers import Answer
+from monitor.domain.cases import Case, Turn
+from monitor.domain.traffic import RECENT_DAYS, Drawn, Graded, Query, Sighting, TrafficReport, question_key
+from monitor.store.statements import in_batches, insert_into, insert_missing
+from monitor.store.tables import traffic, traffic_grades, traffic_reports, traffic_texts, traffic_vectors
+
+_REPORT, _ANSWER, _HISTORY = TypeAdapter(TrafficReport), TypeAdapter(Answer), TypeAdapter(tuple[Turn, ...])
+_RULINGS = TypeAdapter[Mapping[str, Ruling]](Mapping[str, Ruling])
+_SIGHTING = tuple(traffic.c[name] for name in Sighting._fields)
+
+
+class Asked(NamedTuple):
+    """A distinct question, by way of the last record that asked it."""
+
+    record_id: int
+    times: int
+
+
+def keep_for(connection: Connection, target: str, days: int) -> None:
+    """Stored, so that a target's traffic still goes after the target has left the configuration."""
+    statement = insert_into(connection, traffic_reports).values(target=target, retention_days=days, document="{}")
+    connection.execute(statement.on_conflict_do_update(index_elements=["target"], set_={"retention_days": days}))
+
+
+def retentions(connection: Connection) -> dict[str, int]:
+    rows = connection.execute(select(traffic_reports.c.target, traffic_reports.c.retention_days))
+    return {row.target: row.retention_days for row in rows}
+
+
+def report(connection: Connection, target: str, *, to_change: bool = False) -> TrafficReport | None:
+    """None for a target that has never had traffic."""
+    query = select(traffic_reports.c.document).where(traffic_reports.c.target == target)
+    document = connection.scalar(query.with_for_update() if to_change else query)
+    return None if document is None else _REPORT.validate_json(document)
+
+
+def save_report(connection: Connection, target: str, saved: TrafficReport) -> None:
+    document = _REPORT.dump_json(saved, exclude_defaults=True).decode()
+    connection.execute(update(traffic_reports).where(traffic_reports.c.target == target).values(document=document))
+
+
+def add(connection: Connection, target: str, queries: Sequence[Query]) -> int:
+    """Store those whose key is new, and give their number."""
+    by_key = {query.key: query for query in reversed(queries)}
+    rows = [
+        {
+            "target": target,
+            "key": key,
+            "at": query.at,
+            "question_key": question_key(query.case.question),
+            "answered": query.answer is not None,
+            "user_group": query.user_group,
+            "thumbs_down": query.thumbs_down,
+            "asked_again": query.asked_again,
+        }
+        for key, query in sorted(by_key.items())
+    ]
+    if not rows:
+        return 0
+    statement = insert_into(connection, traffic).on_conflict_do_nothing().returning(traffic.c.id, traffic.c.key)
+    texts = [
+        {
+            "record_id": record_id,
+            "question": (query := by_key[key]).case.question,
+            "history": to_json(query.case.history).decode() if query.case.history else None,
+            "answer": query.answer and _ANSWER.dump_json(query.answer, exclude_none=True).decode(),
+        }
+        for record_id, key in connection.execute(statement, rows)
+    ]
+    if texts:
+        connection.execute(traffic_texts.insert(), texts)
+    return len(texts)
+
+
+def count(connection: Connection, target: str, since: datetime | None = None, until: datetime | None = None) -> int:
+    return connection.scalar(select(func.count()).where(_within(target, since, until))) or 0
+
+
+def count_recent(connection: Connection, target: str, now: datetime) -> int:
+    return count(connection, target, now - timedelta(days=RECENT_DAYS))
+
+
+def last_id(connection: Connection) -> int:
+    return connection.scalar(select(func.max(traffic.c.id))) or 0
+
+
+def some_questions(
+    connection: Connection, target: str, since: datetime, until: datetime, *, limit: int
+) -> list[tuple[str, datetime]]:
+    """A fair sample, as keys are hashes, and the same one each time, so that its embeddings are reused."""
+    chosen = select(traffic.c.id, traffic.c.at).where(_within(target, since, until)).order_by(traffic.c.key)
+    records = chosen.limit(limit).subquery()
+    query = select(traffic_texts.c.question, records.c.at).join(records, records.c.id == traffic_texts.c.record_id)
+    return [(question, at) for question, at in connection.execute(query)]
+
+
+def distinct_questions(connection: Connection, target: str, *, commonest: bool, limit: int) -> list[Asked]:
+    """The most asked, or else a fair sample."""
+    times, key = func.count(), traffic.c.question_key
+    query = select(func.max(traffic.c.id), times).where(traffic.c.target == target).group_by(key)
+    rows = connection.execute(query.order_by(*([times.desc()] if commonest else []), key).limit(limit))
+    return [Asked(*row) for row in rows]
+
+
+def questions(connection: Connection, ids: Iterable[int]) -> dict[int, tuple[str, datetime]]:
+    query = select(traffic.c.id, traffic_texts.c.question, traffic.c.at).join(traffic_texts)
+    rows = (row for batch in in_batches(ids) for row in connection.execute(query.where(traffic.c.id.in_(batch))))
+    return {record_id: (question, at) for record_id, question, at in rows}
+
+
+def load(connection: Connection, ids: Iterable[int]) -> dict[int, Query]:
+    query = select(traffic, traffic_texts).join(traffic_texts)
+    rows = (row for batch in in_batches(ids) for row in connection.execute(query.where(traffic.c.id.in_(batch))))
+    return {row.id: _query(row) for row in rows}
+
+
+def ungraded(
+    connection: Connection,
+    target: str,
+    since: datetime,
+    until: datetime,
+    *,
+    offered: tuple[int, datetime] | None,
+    limit: int,
+) -> list[Sighting]:
+    """Answers that have come in since `offered`, in a random order."""
+    is_new = (traffic.c.id > offered[0]) | (traffic.c.at > offered[1]) if offered else true()
+    query = select(*_SIGHTING).where(_within(target, since, until), is_new, traffic.c.answered)
+    query = query.where(traffic.c.id.not_in(select(traffic_grades.c.record_id))).order_by(traffic.c.key)
+    return [Sighting(*row) for row in connection.execute(query.limit(limit))]
+
+
+def add_grades(connection: Connection, grades: Mapping[int, tuple[Drawn, Mapping[str, Ruling]]]) -> None:
+    """A record that retention has taken meanwhile gets none."""
+    kept = connection.scalars(select(traffic.c.id).where(traffic.c.id.in_(grades)).order_by(traffic.c.id))
+    rows = [
+        {"record_id": each, "drawn": grades[each][0], "rulings": _RULINGS.dump_json(grades[each][1]).decode()}
+        for each in kept
+    ]
+    insert_missing(connection, traffic_grades, rows)
+
+
+def rulings(connection: Connection, ids: Collection[int]) -> dict[int, Mapping[str, Ruling]]:
+    query = select(traffic_grades.c.record_id, traffic_grades.c.rulings).where(traffic_grades.c.record_id.in_(ids))
+    return {record_id: _RULINGS.validate_json(document) for record_id, document in connection.execute(query)}
+
+
+def graded(
+    connection: Connection, target: str, until: datetime, versions: Mapping[str, str] | None, *, limit: int
+) -> list[Graded]:
+    """The newest, with the scores that scorers of these `versions` gave, or any scorers."""
+    query = select(*_SIGHTING, traffic_grades.c.drawn, traffic_grades.c.rulings).join(traffic_grades)
+    rows = connection.execute(query.where(_within(target, None, until)).order_by(traffic.c.at.desc()).limit(limit))
+    return [
+        Graded(
+            Sighting(*record),
+            Drawn(drawn),
+            {
+                metric: ruling.score
+                for metric, ruling in _RULINGS.validate_json(document).items()
+                if versions is None or ruling.version == versions.get(metric)
+            },
+        )
+        for *record, drawn, document in rows
+    ]
+
+
+def vectors(connection: Connection, target: str, keys: Iterable[str]) -> dict[str, bytes]:
+    query = select(traffic_vectors.c.key, traffic_vectors.c.vector).where(traffic_vectors.c.target == target)
+    found = (connection.execute(query.where(traffic_vectors.c.key.in_(batch))) for batch in in_batches(keys))
+    return {key: vector for rows in found for key, vector in rows}
+
+
+def add_vectors(connection: Connection, target: str, new: Mapping[str, tuple[bytes, datetime]]) -> None:
+    """Text can be partly recovered from its embedding, so each is dated like the record that it came from."""
+    rows = [{"target": target, "key": key, "vector": new[key][0], "at": new[key][1]} for key in sorted(new)]
+    insert_missing(connection, traffic_vectors, rows)
+
+
+def forget(connection: Connection, target: str, before: datetime) -> None:
+    """Texts and grades go with their records."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA secure_delete = ON")  # or the text stays in the file's free pages
+    for table in traffic, traffic_vectors:
+        connection.execute(delete(table).where(table.c.target == target, table.c.at < before))
+
+
+def _within(target: str, since: datetime | None, until: datetime | None) -> ColumnElement[bool]:
+    after = traffic.c.at >= since if since else true()
+    return (traffic.c.target == target) & after & (traffic.c.at <= until if until else true())
+
+
+def _query(row: Row[*tuple[Any, ...]]) -> Query:
+    case = Case(id=f"traffic-{row.question_key[:12]}", question=row.question)
+    return Query(
+        key=row.key,
+        at=row.at,
+        case=replace(case, history=_HISTORY.validate_json(row.history)) if row.history else case,
+        answer=_ANSWER.validate_json(row.answer) if row.answer else None,
+        user_group=row.user_group,
+        thumbs_down=row.thumbs_down,
+        asked_again=row.asked_again,
+    )

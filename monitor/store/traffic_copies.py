@@ -1,0 +1,103 @@
+"""Copies of traffic's text outside its own tables: drafts for the eval set, reviews and alerts."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
+from sqlalchemy import ColumnElement, Connection, delete, select, update
+
+from monitor.domain.alerts import Kind
+from monitor.domain.cases import Case
+from monitor.domain.traffic import DraftCase
+from monitor.store.statements import insert_missing
+from monitor.store.tables import incidents, outbox, review_items
+from monitor.store.tables import traffic_drafts as drafts
+
+_CASE = TypeAdapter(Case)
+_ORIGIN = "traffic "
+
+
+def replace_draft(connection: Connection, target: str, drawn: Sequence[DraftCase]) -> None:
+    """The questions that people have dealt with stay."""
+    connection.execute(delete(drafts).where(drafts.c.target == target, ~drafts.c.done))
+    rows = [
+        {
+            "target": target,
+            "case_id": each.case.id,
+            "asked_at": each.asked_at,
+            "times_asked": each.times_asked,
+            "suggestion": each.suggestion,
+            "done": False,
+            "document": _CASE.dump_json(each.case, exclude_defaults=True).decode(),
+        }
+        for each in drawn
+    ]
+    insert_missing(connection, drafts, rows)
+
+
+def draft(connection: Connection, target: str) -> list[DraftCase]:
+    """In the order drawn, which is the most useful first."""
+    return [
+        DraftCase(
+            id=row.id,
+            case=_CASE.validate_json(row.document),
+            asked_at=row.asked_at,
+            times_asked=row.times_asked,
+            suggestion=row.suggestion,
+        )
+        for row in connection.execute(select(drafts).where(drafts.c.target == target).order_by(drafts.c.id))
+    ]
+
+
+def save_draft_case(connection: Connection, entry: DraftCase, case: Case) -> None:
+    values = {
+        "document": _CASE.dump_json(case, exclude_defaults=True).decode(),
+        "done": replace(entry, case=case).is_done,
+    }
+    connection.execute(update(drafts).where(drafts.c.id == entry.id).values(values))
+
+
+def drop_draft_case(connection: Connection, entry: DraftCase) -> None:
+    connection.execute(delete(drafts).where(drafts.c.id == entry.id))
+
+
+def review_origin(record_id: int) -> str:
+    return f"{_ORIGIN}{record_id}"
+
+
+def records_in_review(connection: Connection, target: str) -> set[int]:
+    origins = connection.scalars(select(review_items.c.origin).where(_from_traffic(target)))
+    return {int(origin.removeprefix(_ORIGIN)) for origin in origins}
+
+
+def forget_drafts(connection: Connection, target: str, before: datetime) -> None:
+    old = drafts.c.target == target, drafts.c.asked_at < before
+    connection.execute(delete(drafts).where(*old, ~drafts.c.done))
+    connection.execute(update(drafts).where(*old, drafts.c.suggestion.is_not(None)).values(suggestion=None))
+
+
+def forget_unlabelled(connection: Connection, target: str, record_ids: Collection[int]) -> int:
+    """Gives the number of review items that went."""
+    gone = review_items.c.origin.in_(map(review_origin, record_ids)), review_items.c.labelled_at.is_(None)
+    return connection.execute(delete(review_items).where(review_items.c.target == target, *gone)).rowcount
+
+
+def forget_notes(connection: Connection, target: str, notes: Collection[str]) -> None:
+    """Take these notes out of the target's coverage incidents, and out of every message about them."""
+    about = incidents.c.target == target, incidents.c.kind == Kind.COVERAGE_DROP
+    messages = (outbox.c.incident_id.in_(select(incidents.c.id).where(*about)),)
+    for table, column, where in (incidents, "document", about), (outbox, "message", messages):
+        for row_id, text in connection.execute(select(table.c.id, table.c[column]).where(*where)).all():
+            document = from_json(text)
+            before = document["finding"]["notes"]
+            document["finding"]["notes"] = [note for note in before if note not in notes]
+            if document["finding"]["notes"] != before:
+                connection.execute(
+                    update(table).where(table.c.id == row_id).values({column: to_json(document).decode()})
+                )
+
+
+def _from_traffic(target: str) -> ColumnElement[bool]:
+    return (review_items.c.target == target) & review_items.c.origin.startswith(_ORIGIN)

@@ -1,0 +1,78 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from monitor.datasets.json_files import as_row
+from monitor.datasets.rows import BadRow
+from monitor.datasets.traffic import QueryReader
+from monitor.domain.errors import InputError
+
+NOW = datetime(2026, 3, 20, 12, tzinfo=UTC)
+
+
+def read(columns=None, mask=True, **values):
+    return QueryReader(columns or {}, mask=mask, now=NOW).read(as_row("item 1", {"question": "Why?", **values}), "here")
+
+
+@pytest.mark.parametrize(
+    "written", ["2026-03-14T09:30:00Z", "2026-03-14 10:30:00+01:00", "2026-03-14 09:30", "1773480600", 1773480600000]
+)
+@pytest.mark.parametrize("column", ["time", "Timestamp", "created_at"])
+def test_a_time_is_read_in_its_usual_spellings(column, written):
+    assert read(**{column: written}).at == datetime(2026, 3, 14, 9, 30, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("values", "down"),
+    [
+        ({"feedback": "Thumbs down"}, True),
+        ({"feedback": "👍🏽"}, False),
+        ({"thumbs": -1}, True),
+        ({"thumbs_up": False}, True),
+        ({"thumbs_down": False}, False),
+        ({"metadata": {"feedback": "up"}}, False),
+        ({"feedback": ""}, None),
+    ],
+)
+def test_feedback_is_read_however_the_log_words_it(values, down):
+    assert read(**values).thumbs_down is down
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"time": "2031-01-01"}, "future"),
+        ({"time": "03/04/2026"}, "either way round"),
+        ({"feedback": "ask bob@example.com"}, "'ask [email]', which is neither up nor down"),
+        ({"question": ""}, "question is missing"),
+    ],
+)
+def test_a_bad_record_says_why_without_quoting_personal_data(values, cause):
+    result = read(**values)
+    assert isinstance(result, BadRow)
+    assert cause in result.cause
+
+
+def test_columns_can_be_mapped_or_left_unread():
+    query = read({"user_group": "user.plan", "feedback": None}, user={"plan": "gold"}, feedback="So-so", tags={"a": 1})
+    assert (query.user_group, query.thumbs_down) == ("gold", None)
+
+
+def test_every_text_is_masked_unless_that_is_turned_off():
+    address = "bob@example.com"
+    names = "id", "question", "answer", "user_group"
+    values = dict.fromkeys(names, address) | {"contexts": [{"id": address, "text": address}], "history": [address]}
+    assert address not in repr(read(**values))
+    assert repr(read(mask=False, **values)).count(address) == 6
+
+
+def test_a_blank_cell_is_an_answer_that_was_not_logged(tmp_path):
+    (path := tmp_path / "log.csv").write_text("Question;Answer;Asked again\nWhy?;;yes\n")
+    (query,) = QueryReader({}, mask=True, now=NOW).read_file(path)
+    assert (query.answer, query.asked_again) == (None, True)
+
+
+def test_a_file_without_a_header_is_refused_without_quoting_personal_data(tmp_path):
+    (path := tmp_path / "log.csv").write_text("I am bob@example.com,Hello\n")
+    with pytest.raises(InputError, match=r"log\.csv: no column holds the question .*I am \[email\]"):
+        list(QueryReader({}, mask=True, now=NOW).read_file(path))
