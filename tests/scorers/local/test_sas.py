@@ -57,7 +57,7 @@ async def test_the_end_of_an_answer_beyond_the_window_counts(worker, model):
         item(start * 2, REFERENCE),
         item(start + "Penguins hunt fish under the ice. " * 70, REFERENCE),
     )
-    assert strayed.value < kept.value - 0.1
+    assert strayed.value < kept.value - 1e-4  # cut off at the window, the two would be the same text
     assert "beyond the model's window" in strayed.reason
 
 
