@@ -33,7 +33,8 @@ def test_the_demo_blames_the_lost_document_serves_its_incident_and_recovers_when
             *healthy, damaged = document["runs"]
             assert len(healthy) == 30
             assert not any(run["alerts"] for run in healthy)
-            assert [(alert["state"], alert["cause"]) for alert in damaged["alerts"]] == [("opened", "retrieval")]
+            (alert,) = (each for each in damaged["alerts"] if each["kind"] != "review_due")
+            assert (alert["kind"], alert["state"], alert["cause"]) == ("quality_drop", "opened", "retrieval")
             assert "no longer get refund-policy.md" in document["message"]["summary"]
             assert "version changed" in document["message"]["details"]
 
@@ -41,12 +42,19 @@ def test_the_demo_blames_the_lost_document_serves_its_incident_and_recovers_when
             wait_for(lambda: open_quality_alerts(links["metrics"]) == 1)
             assert "refund-policy.md" in httpx.get(links["incident"], timeout=60).text
             httpx.post(links["mend"], timeout=60).raise_for_status()
-            httpx.post(links["run"], timeout=60).raise_for_status()
-            wait_for(lambda: open_quality_alerts(links["metrics"]) == 0, seconds=600)
+            for _ in range(3):
+                run_once_more(links)
+            assert open_quality_alerts(links["metrics"]) == 0
         finally:
             process.terminate()
     assert process.returncode == 0
     assert not list(tmp_path.glob("rag-monitor*"))
+
+
+def run_once_more(links):
+    run = httpx.post(links["run"], timeout=60).raise_for_status().json()
+    url = f"{links['overview']}/api/runs/{run['id']}"
+    wait_for(lambda: httpx.get(url, timeout=60).json()["status"] == "measured", seconds=600)
 
 
 def open_quality_alerts(url):
