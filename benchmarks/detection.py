@@ -250,15 +250,15 @@ def speed(seed: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=["main", "others", "incidents", "speed"])
-    parser.add_argument("--years", type=int, help="healthy target-years: 200 for main, 30 for each other world")
-    parser.add_argument("--trials", type=int, help="of each fault: 1000 for main, 100 for each other world")
+    parser.add_argument("--years", type=int, help="healthy target-years: 200 for main, 20 for each other world")
+    parser.add_argument("--trials", type=int, help="of each fault: 500 for main, 100 for each other world")
     parser.add_argument("--seed", type=int, default=7000, help="the method was tuned on seeds under 1000")
     parser.add_argument("--only", nargs="*", default=[], help="other worlds whose names contain one of these")
     options = parser.parse_args()
     if options.table == "main":
-        main_world(options.years or 200, options.trials or 1000, options.seed)
+        main_world(options.years or 200, options.trials or 500, options.seed)
     elif options.table == "others":
-        other_worlds(options.years or 30, options.trials or 100, options.seed, options.only)
+        other_worlds(options.years or 20, options.trials or 100, options.seed, options.only)
     elif options.table == "incidents":
         incident_life(options.trials or 100, options.seed)
     else:

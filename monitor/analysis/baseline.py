@@ -1,33 +1,19 @@
 """What each case's history predicts, and how small a drop it could reveal."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from monitor.analysis.evidence import Baseline, repeat_odds, tail
-from monitor.analysis.grid import Flags, Floats, Grid, Tally, ratio
+from monitor.analysis.grid import Flags, Floats, Tally, ratio
 from monitor.analysis.looks import FEWEST_CASES, TODAY, Look
 from monitor.analysis.memory import Memory, in_force, open_incident, thinned
-from monitor.analysis.noise import Noise
-from monitor.analysis.settings import DetectionSettings
 from monitor.domain.alerts import Incident, Kind
 from monitor.domain.sheets import History, ScoreSheet
 
 LIKELY = 0.84  # standard errors of margin for four chances in five
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CaseBaselines:
-    """A row for each case and a column for each metric, as in a sheet."""
-
-    mean: Floats  # NaN where the case has no history
-    count: Floats
-    variance: Floats  # of one ask; NaN with fewer than two
-    wobble: Floats  # by metric: the variance of the shift that all cases share on a day
 
 
 def healthy_runs(
@@ -36,28 +22,6 @@ def healthy_runs(
     """The runs that a baseline may draw on. An open incident freezes them at its start."""
     incident = open_incident(open_incidents, Kind.QUALITY_DROP)
     return thinned([s for s in in_force(history, memory, accepted_at) if incident is None or s.at < incident.since])
-
-
-def case_baselines(
-    *,
-    settings: DetectionSettings,
-    case_count: int,
-    metric_count: int,
-    history: History,
-    memory: Mapping[str, Any],
-    open_incidents: Sequence[Incident],
-    accepted_at: datetime | None,
-) -> CaseBaselines:
-    """The baseline that the next run would be held against, given the sheets since `history_start`."""
-    sheets = healthy_runs(history, Memory.model_validate(memory), open_incidents, accepted_at)
-    past = Grid.of(sheets, np.arange(case_count), metric_count, follow_ups=False)
-    tally = past.last_days(settings.baseline_days).tally
-    return CaseBaselines(
-        mean=np.where(tally.count > 0, tally.mean, np.nan).T,
-        count=tally.count.T,
-        variance=np.where(tally.count > 1, tally.variance, np.nan).T,
-        wobble=Noise.of(past).wobble[:, 0] if sheets else np.zeros(metric_count),
-    )
 
 
 def ask_variance(tally: Tally) -> Floats:

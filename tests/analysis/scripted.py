@@ -65,7 +65,3 @@ class Target:
         self.watch.history = [
             replace(sheet, values=np.where(stale[sheet.cases], np.nan, sheet.values)) for sheet in self.watch.history
         ]
-
-    def stored(self):
-        names = ("settings", "history", "memory", "open_incidents", "accepted_at")
-        return {name: getattr(self.watch, name) for name in names}

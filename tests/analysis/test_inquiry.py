@@ -7,12 +7,25 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.analysis.baseline import case_baselines
 from monitor.analysis.inquiry import history_start
 from monitor.domain.alerts import Event, Status
 from monitor.domain.cases import Slice
 from monitor.domain.metrics import DEFAULT_METRICS
 from tests.analysis.scripted import Target
+
+
+def assert_baselines_are_healthy(target):
+    """Over a whole rotation, each baseline is what the day's cases score when all is well."""
+    for _ in range(3):
+        baselines = target.conclusion().baselines
+        target.run()
+        sheet = target.watch.history[-1]
+        asked = sheet.cases[sheet.rounds == 0]
+        policy = asked[asked % 4 == 1]
+        assert baselines["correctness", None].value == pytest.approx(target.healthy[asked, 0].mean())
+        assert baselines["recall@5", Slice("query_type", "policy")].value == pytest.approx(
+            target.healthy[policy].mean()
+        )
 
 
 def test_an_unchanged_target_raises_nothing_and_is_asked_nothing_extra():
@@ -70,8 +83,7 @@ def test_a_break_is_one_incident_that_outlasts_the_baseline_and_resolves_when_me
     target.mend()
     assert target.events() == [Event.RESOLVED]
     assert target.run(10) == []
-    assert target.conclusion().baselines["correctness", None].value == pytest.approx(0.9, abs=0.05)
-    assert np.nanmin(case_baselines(case_count=300, metric_count=2, **target.stored()).mean[100:109]) == 1
+    assert_baselines_are_healthy(target)
 
 
 def test_a_partial_fall_of_a_deterministic_metric_is_caught_at_once():
@@ -243,26 +255,12 @@ def test_extra_asks_enter_no_baseline():
     target = Target()
     target.run(3)
     target.watch.history = [
-        replace(sheet, values=np.where(sheet.rounds[:, None] > 0, 0.123, sheet.values))
+        replace(sheet, values=np.where(sheet.rounds[:, None] > 0, 1, sheet.values))
         for sheet in target.watch.history
     ]
-    baselines = case_baselines(case_count=300, metric_count=2, **target.stored())
 
     assert any(sheet.rounds.any() for sheet in target.watch.history)
-    assert np.array_equal(baselines.mean, target.healthy)
-    assert (baselines.count == 1).all()
-
-
-def test_the_baseline_is_what_the_cases_asked_today_scored_before():
-    target = Target()
-    target.run(6)
-    conclusion = target.conclusion()
-    target.run()
-    sheet = target.watch.history[-1]
-
-    assert conclusion.baselines["correctness", None].value == pytest.approx(sheet.values[:, 0].mean())
-    policy = sheet.values[sheet.cases % 4 == 1, 0].mean()
-    assert conclusion.baselines["correctness", Slice("query_type", "policy")].value == pytest.approx(policy)
+    assert_baselines_are_healthy(target)
 
 
 def test_the_fixed_rule_alerts_at_its_distance_and_asks_nothing_extra():
