@@ -91,7 +91,7 @@ def build(config: Config, days: int, size: int, sample: int) -> None:
                 ask(case, 0.1 if days_ago > 1 else 0.3)
                 for case in (chance.sample(panel, sample) if days_ago else cases)
             ]
-            run = review.draw_if_due(connection, save_run(connection, at, made, size), announcer)
+            run = review.draw_if_due(connection, save_run(connection, at, made, size), announcer, 30)
             for item in reviews.waiting(connection, TARGET) if days_ago > 30 else ():
                 reviews.set_label(connection, item, Label(correct="yes", supported="yes", reference="current"), at)
             if days_ago % 7 == 0:

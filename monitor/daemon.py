@@ -20,6 +20,7 @@ from monitor.analysis.schedule import Schedule
 from monitor.config import Config, ServerSettings
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.runs import Run, Trigger
+from monitor.exporter import Exporter
 from monitor.pipeline.check import Target
 from monitor.reloading import Reloader
 from monitor.store import outbox, runs
@@ -56,7 +57,8 @@ class _Server(uvicorn.Server):
 
 class Daemon:
     def __init__(self, monitor: Monitor, config_file: Path | None, *, scheduling: bool) -> None:
-        self.monitor, self.started_at = monitor, datetime.now(UTC)
+        self.monitor = monitor
+        self._exporter = Exporter(datetime.now(UTC))
         self._scheduling = scheduling
         self._reloader = Reloader(monitor, config_file)
         # By default a job that starts a second late is dropped.
@@ -73,6 +75,11 @@ class Daemon:
     @property
     def is_ticking(self) -> bool:
         return time.monotonic() - self._last_tick < _STUCK_SECONDS
+
+    def scrape(self) -> bytes:
+        config = self.monitor.config
+        with self.monitor.database.read() as connection:
+            return self._exporter.scrape(connection, config.targets, config.alerts)
 
     async def request_run(self, name: str) -> Run:
         run = await self.monitor.database.commit(runs.request, name, datetime.now(UTC))
@@ -91,6 +98,7 @@ class Daemon:
         )
         with _listener(settings) as listener:
             self._start("deliver at start", self.monitor.deliver_now)
+            self._start("spare the first scrape its wait", partial(asyncio.to_thread, self.scrape))
             self._every(_RELOAD_SECONDS, self._reload)
             self._every(_KEEP_ALIVE_SECONDS, self.monitor.keep_alerts_alive)
             self._every(_DELIVER_SECONDS, self._deliver)
@@ -116,7 +124,7 @@ class Daemon:
 
         self._scheduler.add_job(tick, "interval", seconds=seconds, next_run_time=datetime.now(UTC))
 
-    def _start(self, key: object, work: Callable[[], Awaitable[None]]) -> None:
+    def _start(self, key: object, work: Callable[[], Awaitable[object]]) -> None:
         """Do the work in the background; if it is under way already, once more after that."""
 
         async def until_done() -> None:

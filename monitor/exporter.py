@@ -1,11 +1,11 @@
 """Stored state as Prometheus samples. It is read at each scrape, so a restart loses nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import chain
 
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric
-from prometheus_client.registry import Collector
 from sqlalchemy import Connection
 
 from monitor.channels.settings import AlertSettings
@@ -58,55 +58,67 @@ SERIES = {
 }
 
 Sample = tuple[str, dict[str, str], float | None]
+Lines = dict[str, bytes]  # a series' name to its samples, in the exposition format
 
 
-class _Snapshot(Collector):
-    def __init__(self) -> None:
-        self._families = {
-            name: Metric(
-                f"rag_monitor_{name}".removesuffix("_total"), text, "counter" if name.endswith("_total") else "gauge"
+class Exporter:
+    def __init__(self, started_at: datetime) -> None:
+        """A target without runs is due at its first slot after `started_at`."""
+        self._started_at = started_at
+        # Most samples describe a finished run, which never changes, and writing them out is most of a scrape.
+        self._of_runs: dict[str, tuple[int | None, Lines]] = {}
+
+    def scrape(self, connection: Connection, watched: Sequence[TargetSettings], alerts: AlertSettings) -> bytes:
+        latest, measured = runs.latest(connection), runs.latest_measured(connection)
+        totals, silences = runs.totals(connection), targets.silences(connection, datetime.now(UTC))
+        with_traffic, still_open = traffic.retentions(connection), incidents.still_open(connection)
+        parts = [_lines(waiting.target, _backlog(waiting)) for waiting in outbox.backlog(connection)]
+        for target in watched:
+            name, last = target.name, latest.get(target.name)
+            due = target.timetable.next_after(last.started_at if last else self._started_at)
+            samples = chain(
+                _target(target, due, silences.get(name)),
+                _totals(totals[name]),
+                _alerts([each for each in still_open if each.target == name], alerts),
+                _agreement(connection, measured[name]) if name in measured else (),
+                _traffic(connection, name) if name in with_traffic else (),
             )
-            for name, text in SERIES.items()
-        }
+            parts += [_lines(name, samples), self._run_lines(connection, last, measured.get(name)) if last else {}]
+        if of_configuration := [each for each in still_open if each.target == CONFIGURATION]:
+            parts.append(_lines(CONFIGURATION, _alerts(of_configuration, alerts)))
+        by_series = {name: b"".join(part.get(name, b"") for part in parts) for name in SERIES}
+        return b"".join(_Family(name).text() + lines for name, lines in by_series.items() if lines)
 
-    def add(self, target: str, samples: Iterator[Sample]) -> None:
-        for name, labels, value in samples:
-            # What was not measured is left out: a 0 would read as a score.
-            if value is not None:
-                self._families[name].add_sample(f"rag_monitor_{name}", {"rag_target": target, **labels}, value)
+    def _run_lines(self, connection: Connection, last: Run, measured: Run | None) -> Lines:
+        run_id, lines = self._of_runs.get(last.target, (None, {}))
+        if run_id != last.id:
+            with_slices = runs.get(connection, measured.id) if measured and measured.id else None
+            lines = _lines(last.target, chain(_last_run(last), _scores(with_slices) if with_slices else ()))
+            self._of_runs[last.target] = last.id, lines
+        return lines
+
+
+class _Family(Metric):
+    def __init__(self, name: str) -> None:
+        kind = "counter" if name.endswith("_total") else "gauge"
+        super().__init__(f"rag_monitor_{name}".removesuffix("_total"), SERIES[name], kind)
 
     def collect(self) -> list[Metric]:
-        return [family for family in self._families.values() if family.samples]
+        return [self]
+
+    def text(self) -> bytes:
+        """The HELP line, the TYPE line, and then a line for each sample."""
+        return generate_latest(self)
 
 
-def scrape(
-    connection: Connection, watched: Sequence[TargetSettings], alerts: AlertSettings, *, started_at: datetime
-) -> bytes:
-    """`started_at` is when this process started. A target without runs is due at its first slot after that."""
-    latest, measured = runs.latest(connection), runs.latest_measured(connection, slices=True)
-    totals, silences = runs.totals(connection), targets.silences(connection, datetime.now(UTC))
-    snapshot = _Snapshot()
-    for target in watched:
-        name, last = target.name, latest.get(target.name)
-        due = target.timetable.next_after(last.started_at if last else started_at)
-        snapshot.add(name, _target(target, due, silences.get(name)))
-        snapshot.add(name, _totals(totals[name]))
-        if last:
-            snapshot.add(name, _last_run(last))
-        if name in measured:
-            snapshot.add(name, _scores(measured[name]))
-            snapshot.add(name, _agreement(connection, measured[name]))
-    for name in traffic.retentions(connection).keys() & {target.name for target in watched}:
-        snapshot.add(name, _traffic(connection, name))
-    by_target: dict[str, list[Incident]] = {name: [] for name in (*(each.name for each in watched), CONFIGURATION)}
-    for incident in incidents.still_open(connection):
-        by_target.get(incident.target, []).append(incident)
-    for name, open_incidents in by_target.items():
-        if name != CONFIGURATION or open_incidents:
-            snapshot.add(name, _alerts(open_incidents, alerts))
-    for waiting in outbox.backlog(connection):
-        snapshot.add(waiting.target, _backlog(waiting))
-    return generate_latest(snapshot)
+def _lines(target: str, samples: Iterable[Sample]) -> Lines:
+    families: dict[str, _Family] = {}
+    for name, labels, value in samples:
+        # What was not measured is left out: a 0 would read as a score.
+        if value is not None:
+            family = families.get(name) or families.setdefault(name, _Family(name))
+            family.add_sample(f"rag_monitor_{name}", {"rag_target": target, **labels}, value)
+    return {name: family.text().split(b"\n", 2)[2] for name, family in families.items()}
 
 
 def _target(target: TargetSettings, due: datetime, silence: targets.Silence | None) -> Iterator[Sample]:

@@ -148,13 +148,13 @@ class Monitor:
             with suppress(StoreError), self.database.write() as connection:
                 runs.give_up(connection, replace(run, usage=evaluator.usage))
             raise
-        if run.status is RunStatus.MEASURED:
-            run = await self.database.commit(draw_if_due, run, self.announcer)
+        if run.status is RunStatus.MEASURED and (size := target.settings.review_size):
+            run = await self.database.commit(draw_if_due, run, self.announcer, size)
         log.info("Finished: %s, %d of %d cases graded. %s", run.status, run.graded, run.cases, run.note or "")
         for alert in run.alerts:
             log.info("Alert %s %s: %s", alert.kind, alert.state, alert.summary)
         await self.database.commit(prune, target.settings, self.config.retention_days, run.started_at)
-        if run.status is RunStatus.MEASURED and run.trigger is not Trigger.REHEARSAL:
+        if run.status is RunStatus.MEASURED:
             await self.channels.heartbeat()
         return run
 

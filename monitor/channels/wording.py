@@ -9,8 +9,10 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from monitor.domain.alerts import Cause, Drop, Event, Example, Finding, Kind, Message
+from monitor.domain.metrics import is_retrieval
 from monitor.domain.traffic import TRAFFIC_TOPIC
 
+MAX_RETRIEVAL_METRICS = 2
 MAX_METRICS, MAX_SLICES, MAX_NOTES, MAX_CASES, MAX_LINK = 6, 4, 6, 3, 500
 
 _TROUBLE = {
@@ -105,7 +107,9 @@ def word(message: Message, room: float = 1) -> Notice:
     trouble = "Users ask what the eval set does not" if finding.topic == TRAFFIC_TOPIC else _TROUBLE[finding.kind]
     title = f"{trouble}: {target}" if target else trouble
     against = "Floor" if finding.kind is Kind.BELOW_FLOOR else "Baseline"
-    overall = [drop for drop in finding.drops if drop.slice is None][:MAX_METRICS]
+    # Retrieval metrics fall together, and ten rows of them would crowd out the rest.
+    alike = [metric for metric in finding.metrics if is_retrieval(metric)][MAX_RETRIEVAL_METRICS:]
+    overall = [drop for drop in finding.drops if drop.slice is None and drop.metric not in alike][:MAX_METRICS]
     shown = overall + [drop for drop in finding.drops if drop.slice is not None][:MAX_SLICES]
     left_out = len(finding.drops) - len(shown)
     cases = () if closes else tuple(_worst_case(example, room) for example in finding.examples[:MAX_CASES])

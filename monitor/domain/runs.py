@@ -12,6 +12,7 @@ from monitor.domain.cases import Case, Slice
 from monitor.domain.grades import Failed, Grades, Score, Usage
 from monitor.domain.metrics import is_retrieval
 
+_BY_WORDING = ("sas", "exact_match")
 _WEIGHTS = {"correctness": 100, "appropriate_decline": 100, "faithfulness": 10}
 
 
@@ -172,10 +173,10 @@ class Run:
     def pass_marks(self) -> dict[str, float]:
         """The marks by which a case is said to fall short.
 
-        Few right answers equal their reference or have every document at rank 1, so those count only on their own.
+        Few right answers are worded like their reference or have every document at rank 1, so those count only alone.
         """
         marks = {name: mark for name in self.headline_metrics if (mark := self.overall[name].pass_mark) is not None}
-        return {name: mark for name, mark in marks.items() if name != "exact_match" or "correctness" not in marks}
+        return {name: mark for name, mark in marks.items() if name not in _BY_WORDING or "correctness" not in marks}
 
     @property
     def overall(self) -> dict[str, MetricSummary]:

@@ -157,10 +157,16 @@ class _Check:
         explained = []
         for finding in findings:
             if finding.status is Status.FIRING:
+                incident = self.state.open_incident(finding.kind, finding.topic)
+                if incident:
+                    finding = replace(finding, onset=incident.since)
                 broken, steady, markers = await self.database.fetch(self._changes, finding)
                 judged = self.evaluator.judge.versions if self.evaluator.judge else {}
-                is_news = self.state.open_incident(finding.kind, finding.topic) is None
-                if is_news and not self.watch.unreliable_metrics and all(d.metric in judged for d in finding.drops):
+                if (
+                    not incident
+                    and not self.watch.unreliable_metrics
+                    and all(d.metric in judged for d in finding.drops)
+                ):
                     await self.watch.check_old_answers([change.before for change in broken if change.before])
                 finding = await asyncio.to_thread(diagnose, finding, broken, steady, markers=markers)
             explained.append(finding)
@@ -178,9 +184,7 @@ class _Check:
     def _changes(
         self, connection: Connection, finding: Finding
     ) -> tuple[list[Change], list[Change], list[tuple[datetime, str]]]:
-        incident = self.state.open_incident(finding.kind, finding.topic)
-        onset = incident.since if incident else finding.onset or self.now
-        metrics = finding.metrics
+        onset, metrics = finding.onset or self.now, finding.metrics
         # A broken case is shown at its worst.
         by_score = sorted(self.asks, key=lambda ask: -sum(ask.score(metric) or 0 for metric in metrics))
         today = {ask.case.id: ask for ask in by_score if ask.answer and not ask.failures}

@@ -146,7 +146,7 @@ def best_before(
     """For each case, its best ask on these metrics in the baseline before `onset`; the latest of equals."""
     best: dict[str, tuple[float, int, int]] = {}
     since = onset - timedelta(days=settings.baseline_days)
-    for run, rows in _scores(connection, settings.name, since, onset - timedelta(microseconds=1)):
+    for run, rows in _scores(connection, settings.name, since, onset - timedelta(microseconds=1), case_ids):
         judged_alike = [metric for metric in metrics if frame.same_scorer(metric, run.scorer_versions)]
         for row in rows:
             if row.case.id in case_ids and row.answer_print and (scores := frame.comparable(row)):
@@ -156,9 +156,11 @@ def best_before(
     return {stored.ask.case.id: stored for stored in found if stored.has_text}
 
 
-def _scores(connection: Connection, target: str, since: datetime, until: datetime) -> list[tuple[Run, list[AskScores]]]:
+def _scores(
+    connection: Connection, target: str, since: datetime, until: datetime, case_ids: Collection[str] | None = None
+) -> list[tuple[Run, list[AskScores]]]:
     by_run: defaultdict[int | None, list[AskScores]] = defaultdict(list)
-    for row in asks.measured_scores(connection, target, since, until):
+    for row in asks.measured_scores(connection, target, since, until, case_ids):
         by_run[row.run_id].append(row)
     measured = runs.recent(connection, target, since=since, status=RunStatus.MEASURED)
     return [(run, by_run[run.id]) for run in measured if run.id in by_run]

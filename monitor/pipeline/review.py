@@ -64,12 +64,14 @@ def draw_document(target: str, drawn: Sequence[ReviewItem], link_root: str) -> D
     return {"target": target, **counts, "url": f"{link_root}/targets/{quote(target)}/review"}
 
 
-def draw_if_due(connection: Connection, run: Run, announcer: Announcer) -> Run:
+def draw_if_due(connection: Connection, run: Run, announcer: Announcer, size: int) -> Run:
     """Call after a measured run. Gives the run with the notice among its alerts, if one was opened."""
     target, now = run.target, run.started_at
     targets.hold(connection, target)
     last = reviews.last_monthly_draw(connection, target) or reviews.first_measured_at(connection, target)
-    if last is None or now - last < MONTH - _SLACK or not (drawn := draw(connection, target, now, monthly=True)):
+    if last is None or now - last < MONTH - _SLACK:
+        return run
+    if not (drawn := draw(connection, target, now, size=size, suspicious=size // 3, monthly=True)):
         return run
     # What nobody labelled in a month makes way, so that neither the queue nor the copied text piles up.
     reviews.drop_unlabelled(connection, target, now - MONTH + _SLACK)

@@ -39,6 +39,8 @@ class TargetSettings(DetectionSettings):
     """How long an open incident stays quiet before a reminder."""
     max_latency_seconds: float | None = Field(default=None, gt=0)
     """Raise endpoint_slow above this 95th percentile, as well as when the median doubles."""
+    review_size: int = Field(default=30, ge=0, le=500)
+    """How many answers are drawn at random each month for people to review. 0 draws none."""
     judge_anchors: int = Field(default=10, ge=0, le=100)
     """How many frozen answers each run grades again to see whether the judge has moved. 0 turns that off."""
     traffic: TrafficSettings = Field(default_factory=TrafficSettings)

@@ -18,6 +18,7 @@ from monitor.store.tables import ask_texts, asks, cases, runs
 
 TEXT_DROPPED = "[text removed by retention]"
 
+_FEW_CASES = 100  # beyond this, reading whole runs is as quick
 _CASE = TypeAdapter(Case)
 _ANSWER = TypeAdapter(Answer)
 
@@ -106,7 +107,9 @@ def at_places(connection: Connection, places: Iterable[tuple[int, int]]) -> list
     ]
 
 
-def measured_scores(connection: Connection, target: str, since: datetime, until: datetime) -> list[AskScores]:
+def measured_scores(
+    connection: Connection, target: str, since: datetime, until: datetime, case_ids: Collection[str] | None = None
+) -> list[AskScores]:
     """The asks of the runs that feed the target's baseline, in the order they were made."""
     query = (
         select(asks.c.run_id, asks.c.position, asks.c.round, asks.c.case_digest, asks.c.answer_print, asks.c.scores)
@@ -114,6 +117,8 @@ def measured_scores(connection: Connection, target: str, since: datetime, until:
         .where(runs.c.target == target, runs.c.status == RunStatus.MEASURED, runs.c.trigger.in_(MONITORING))
         .where(runs.c.started_at.between(since, until))
     )
+    if case_ids is not None and len(case_ids) <= _FEW_CASES:
+        query = query.where(asks.c.case_key.in_([case_key(target, each) for each in case_ids]))
     rows = sorted(map(tuple, connection.execute(query)))
     wordings = _cases(connection, {row[3] for row in rows})
     return [

@@ -105,9 +105,10 @@ class Database:
 
     @contextmanager
     def _translating_errors(self, *also: type[Exception]) -> Iterator[None]:
+        expected: tuple[type[Exception], ...] = (DBAPIError, PoolTimeoutError, *also)
         try:
             yield
-        except (DBAPIError, PoolTimeoutError, *also) as error:
+        except expected as error:
             # The driver's own message: SQLAlchemy's adds the statement.
             detail = str(getattr(error, "orig", error)).partition("\n")[0]
             passing = isinstance(error, OperationalError | InterfaceError | PoolTimeoutError)

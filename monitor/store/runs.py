@@ -106,11 +106,11 @@ def recent(
 
 def latest(connection: Connection) -> dict[str, Run]:
     """Each target's last finished run, measured or not, without its slices."""
-    return _pointed_at(connection, targets.c.last_run_id, slices=False)
+    return _pointed_at(connection, targets.c.last_run_id)
 
 
-def latest_measured(connection: Connection, *, slices: bool = False) -> dict[str, Run]:
-    return _pointed_at(connection, targets.c.last_measured_run_id, slices=slices)
+def latest_measured(connection: Connection) -> dict[str, Run]:
+    return _pointed_at(connection, targets.c.last_measured_run_id)
 
 
 def last_started_at(connection: Connection, target: str) -> datetime | None:
@@ -138,8 +138,8 @@ def _add(connection: Connection, run: Run) -> Run:
     return replace(run, id=connection.execute(insert(runs).values(_columns(run)).returning(runs.c.id)).scalar_one())
 
 
-def _pointed_at(connection: Connection, pointer: Column[Any], *, slices: bool) -> dict[str, Run]:
-    rows = connection.execute(_select(slices=slices).where(runs.c.id.in_(select(pointer))))
+def _pointed_at(connection: Connection, pointer: Column[Any]) -> dict[str, Run]:
+    rows = connection.execute(_select().where(runs.c.id.in_(select(pointer))))
     return {run.target: run for run in map(_run, rows)}
 
 

@@ -7,7 +7,6 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from sqlalchemy import select
 
-from monitor.exporter import scrape
 from monitor.web.service import Service
 
 
@@ -29,9 +28,6 @@ def probes(service: Service) -> APIRouter:
 
     @router.get("/metrics")
     def metrics() -> Response:
-        config = service.monitor.config
-        with service.monitor.database.read() as connection:
-            body = scrape(connection, config.targets, config.alerts, started_at=service.started_at)
-        return Response(body, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(service.scrape(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router

@@ -1,7 +1,6 @@
 """What the web layer needs of the daemon."""
 
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Protocol
 
 from monitor.domain.runs import Run
@@ -11,7 +10,6 @@ from monitor.wiring import Monitor
 
 class Service(Protocol):
     monitor: Monitor
-    started_at: datetime
 
     @property
     def targets(self) -> Mapping[str, Target]:
@@ -20,6 +18,9 @@ class Service(Protocol):
     @property
     def is_ticking(self) -> bool:
         """Whether the scheduler is still starting its jobs."""
+
+    def scrape(self) -> bytes:
+        """The body of /metrics."""
 
     async def request_run(self, name: str) -> Run:
         """Queue a run of the target and return at once."""

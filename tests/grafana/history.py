@@ -16,7 +16,7 @@ from monitor.domain.cases import Case, Slice
 from monitor.domain.grades import Usage
 from monitor.domain.runs import Band, Latency, MetricSummary, RunStatus, Trigger
 from monitor.domain.traffic import GroupScore, Query, TrafficReport
-from monitor.exporter import scrape
+from monitor.exporter import Exporter
 from monitor.pipeline.announce import Announcer
 from monitor.store import outbox, reviews, runs, tables, targets, traffic
 from monitor.store.database import Database
@@ -139,7 +139,7 @@ def scrapes(folder):
             watched = [target for target in config.targets if target.name != "new" or day >= 28]
             with database.write() as connection:
                 _store_day(connection, config, day)
-                text = scrape(connection, watched, config.alerts, started_at=START).decode()
+                text = Exporter(START).scrape(connection, watched, config.alerts).decode()
             yield text
 
 

@@ -133,9 +133,12 @@ async def test_the_alert_mentions_a_deployment_just_before_it(rig):
     async with rig.monitor() as monitor:
         await monitor.database.commit(add_marker, "support", rig.day + timedelta(hours=9), "chunker v2")
     rig.lose_documents(10)
-    await rig.run()
+    await rig.run(days=8)
 
-    assert "chunker v2" in rig.webhook.requests[0].body.decode()
+    opened, reminder = (request.json for request in rig.webhook.requests)
+    assert "chunker v2" in opened["details"]
+    assert "chunker v2" in reminder["details"]
+    assert reminder["onset"] == opened["onset"]
 
 
 async def test_unchanged_answers_reuse_their_verdicts_but_follow_ups_are_judged_afresh(rig):

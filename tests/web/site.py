@@ -14,6 +14,7 @@ from fastapi.testclient import TestClient
 from monitor.config import load_config
 from monitor.demo.corpus import CASES
 from monitor.domain.runs import Trigger
+from monitor.exporter import Exporter
 from monitor.judges import Judges
 from monitor.store import incidents
 from monitor.web.app import create_app
@@ -68,6 +69,9 @@ class Site:
     def query(self, query, *arguments, **options):
         with self.monitor.database.write() as connection:
             return query(connection, *arguments, **options)
+
+    def scrape(self):
+        return self.query(Exporter(self.started_at).scrape, self.monitor.config.targets, self.monitor.config.alerts)
 
     def incident(self, kind="quality_drop"):
         return next(each for each in self.query(incidents.recent) if each.finding.kind == kind)
