@@ -103,7 +103,7 @@ class ModelWorker:
                 stdin=PIPE,
                 stdout=PIPE,
                 env=os.environ | _QUIET,
-                start_new_session=True,  # Ctrl-C is the parent's to handle
+                process_group=0,  # Ctrl-C is the parent's to handle
             )
         requests, replies = self._child.stdin, self._child.stdout
         assert requests is not None and replies is not None
