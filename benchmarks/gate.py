@@ -116,7 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["main", "others", "speed"])
     parser.add_argument("--trials", type=int)
-    parser.add_argument("--seed", type=int, default=2027, help="seeds under 10 were used in tuning")
+    parser.add_argument("--seed", type=int, default=2028, help="lower seeds were used in tuning")
     parser.add_argument("--cases", type=int, default=2000, help="for speed")
     options = parser.parse_args()
     if options.what == "speed":

@@ -25,7 +25,7 @@ from monitor.domain.sheets import History, ScoreSheet
 
 FALSE_FAILURES = 0.02  # over all metrics and tests
 SHIFT_SHARE, SLIP_SHARE, BREAK_SHARE = 0.3, 0.3, 0.4
-DAY_SHIFT = 0.2  # assumed standard deviation of what all cases share on a day, on the logit scale
+DAY_SHIFT = 0.25  # assumed standard deviation of what all cases share on a day, on the logit scale
 MOST_SHARED = 0.15  # cases move together by at most this much of how far they move alone
 CHURN_DAYS = 15  # an older baseline excuses no more broken cases than one of this age
 MOST_ASKS = 7  # of one case
