@@ -68,7 +68,9 @@ class Bank:
         return nearest(self.vectors, self.vectors[chosen]) < SETTINGS.min_similarity
 
     def log_day(self, database: Database, shares, chance, at: datetime) -> np.ndarray:
-        asked = chance.choice(len(shares), A_DAY, p=shares)
+        return self.log(database, chance.choice(len(shares), A_DAY, p=shares), chance, at)
+
+    def log(self, database: Database, asked, chance, at: datetime) -> np.ndarray:
         queries = [Query(key=chance.bytes(8).hex(), at=at, case=Case(id="", question=self.questions[i])) for i in asked]
         with database.write() as connection:
             traffic.add(connection, "t", queries)
@@ -105,6 +107,18 @@ async def noticing(bank: Bank, database: Database, chance) -> list[float]:
     return [finding.status is Status.FIRING, named >= 1, named == 2, *(notices(share, n, chance) for n in (50, 1000))]
 
 
+async def adopting(bank: Bank, database: Database, chance, drawn_from: float) -> list[float]:
+    """No question is ever repeated and nothing changes, but the eval set was drawn from the first part."""
+    embeddings, order = Embeddings(database, "t", "bank", bank.embed), chance.permutation(len(bank.questions))
+    first, second = np.split(order, [int(len(order) * drawn_from)])
+    bank.log(database, first, chance, NOW - timedelta(days=1))
+    draft = await draw(embeddings, SIZE, near=SETTINGS.min_similarity, extend=(), now=NOW - timedelta(days=1))
+    bank.log(database, second, chance, NOW)
+    report, finding = await watch(embeddings, SETTINGS, [each.case for each in draft.cases], TrafficReport(), NOW)
+    today = report.days[NOW.date()]
+    return [finding.status is Status.FIRING, draft.uncovered, report.usual_uncovered, today.uncovered / today.compared]
+
+
 def notices(share: float, a_day: int, chance) -> int:
     days, opened, since = {}, 0, None
     for today in (NOW.date() + timedelta(days=day) for day in range(100)):
@@ -131,6 +145,11 @@ async def quality(bank: Bank, seeds: range) -> None:
             f"Questions of an article {name}: uncovered {ours.mean():.1%}, random {theirs.mean():.1%}, worst ratio "
             f"{ratio.max():.2f}; every article in {whole.sum():.0f} of {len(seeds)}, random {random_whole.sum():.0f}"
         )
+    false, drawn_from, usual, later = (await trials(adopting, 0.6)).T
+    print(
+        f"A set drawn from questions never repeated: {false.sum():.0f} false notices; uncovered "
+        f"{drawn_from.mean():.1%} at the draw, {usual.mean():.1%} taken as usual, {later.mean():.1%} the next day"
+    )
     noticed, one, both, quiet, busy = (await trials(noticing)).T
     print(f"Two new articles: noticed {noticed.sum():.0f}, one named {one.sum():.0f}, both {both.sum():.0f}")
     print(f"Most notices in 100 unchanged days: {quiet.max():.0f} at 50 records a day, {busy.max():.0f} at 1,000")

@@ -80,7 +80,9 @@ def finding(rise: Rise | None, state: Status, topics: Sequence[Topic], *, since:
     """Users' words are in the notes alone, where retention can find them."""
     if rise is None:
         return Finding(kind=Kind.COVERAGE_DROP, topic=TRAFFIC_TOPIC, status=Status.UNKNOWN)
-    uncovered = f"{rise.share:.0%} of recent questions have no near neighbour in the eval set"
+    uncovered = (
+        f"{rise.share:.0%} of questions since {rise.since.day} {rise.since:%b} have no near neighbour in the eval set"
+    )
     return Finding(
         kind=Kind.COVERAGE_DROP,
         topic=TRAFFIC_TOPIC,
@@ -93,8 +95,13 @@ def finding(rise: Rise | None, state: Status, topics: Sequence[Topic], *, since:
 
 
 def _grown(topics: Sequence[Topic]) -> list[Topic]:
+    """Those that grew by a good part of what the first did, or by less but from next to nothing."""
     growths = [topic.share - (topic.earlier_share or 0) for topic in topics]
-    return [topic for topic, growth in zip(topics, growths, strict=True) if growth >= growths[0] / 10][:_TOPICS_NAMED]
+    return [
+        topic
+        for topic, growth in zip(topics, growths, strict=True)
+        if growth >= growths[0] / (10 if growth >= 0.75 * topic.share else 3)
+    ][:_TOPICS_NAMED]
 
 
 def _note(topic: Topic) -> str:
@@ -104,6 +111,8 @@ def _note(topic: Topic) -> str:
 
 
 def _rise(since: date, window: Sequence[Day], usual: Sequence[Day]) -> Rise:
+    # A set flatters the traffic that it was drawn from, so the days after its making would look like a rise.
+    usual = [each._replace(uncovered=each.uncovered + each.self_covered) for each in usual]
     swing = _LEAST_DAILY_SWING**2
     if len(usual) > 2:
         beyond_noise = variance(each.uncovered / each.compared for each in usual) - fmean(

@@ -40,6 +40,8 @@ def draw(
     else:
         text = "Drew {random} answers at random and {suspicious} suspicious ones. Label them at {url}"
         out.print(plain(text.format_map(document)), soft_wrap=True)
+        if real := document.get("traffic"):
+            out.print(f"With them are {real} answers to real users.")
 
 
 @app.command()

@@ -28,7 +28,7 @@ _HARMLESS = re.compile(
     rf"(?:{_DATE})(?:[ /(){_DASHES}]+(?:{_DATE}))*(?:[ .(]+\d\d?)?"  # dates, up to the colon of a time
     rf"|(?:\d\d?[ .]+)?{_YEAR}(?:[ /().{_DASHES}]+{_YEAR})*(?:[ .(){_DASHES}]+\d\d?)?"
     r"|(?:[1-9]\d?(?:[\s.]\d{3}){2}|[1-9]\d{0,2}(?:[\s.]\d{3})+[\s.]000)(?:\.\d\d?)?"  # 1 250 000
-    r"|\d\.\d+|[1-9]\d*\.\d\d?"
+    r"|\d\.\d+|[1-9]\d{0,7}\.\d\d?"  # but 4155552671.0 is a phone number that has been through a spreadsheet
 )
 _FEWEST_ALONE = 9  # fewer digits are a phone number only if something else says so
 _MOST_IN_PHONE, _CARD_LENGTHS = 15, range(13, 20)

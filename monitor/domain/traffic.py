@@ -67,6 +67,7 @@ class Day(NamedTuple):
     records: int
     compared: int
     uncovered: int
+    self_covered: int = 0  # asked only once, and covered only by a case that was then made of it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -38,6 +38,11 @@ def test_weekends_that_always_differ_are_learned():
     assert not [day for day in firing_days([0.1, 0.1, 0.1, 0.1, 0.1, 0.2, 0.2] * 12) if day > 7]
 
 
+def test_adopting_a_draft_is_no_rise_though_it_covered_its_own_records_best():
+    days = {START: Day(500, 500, 0, self_covered=100), START + timedelta(days=1): Day(500, 500, 100)}
+    assert coverage.status(coverage.clearest_rise(days, max(days)), 0.05, is_open=False) is Status.OK
+
+
 def test_a_day_without_traffic_is_no_recovery():
     days = {START: Day(500, 500, 50), START + timedelta(days=1): Day(500, 500, 200)}
     rise = coverage.clearest_rise(days, START + timedelta(days=20), open_since=START + timedelta(days=1))

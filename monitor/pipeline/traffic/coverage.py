@@ -76,19 +76,26 @@ async def watch(
 async def _compare_days(
     embeddings: Embeddings, cases: Sequence[Case], near: float, now: datetime
 ) -> dict[date, _Compared]:
-    measured, eval_set = {}, None
+    samples = {}
     for day in (now.date() - timedelta(days=back) for back in range(_DAYS_MEASURED)):
         records, sample = await embeddings.database.fetch(_sample, embeddings.target, day, now)
-        if not sample:
-            continue
-        if eval_set is None:
-            eval_set = await embeddings.of([(case.question, now) for case in cases])
+        if sample:
+            samples[day] = records, sample
+    eval_set = await embeddings.of([(case.question, now) for case in cases if samples])
+    ever = Counter(text for _, sample in samples.values() for text, _ in sample)
+    made_of_one = {
+        text: case.created_at
+        for case, vector in zip(cases, eval_set, strict=False)
+        if case.created_at and ever[text := shortened(case.question)] == 1 and (eval_set @ vector >= near).sum() == 1
+    }
+    measured = {}
+    for day, (records, sample) in samples.items():
         times, questions = Counter(text for text, _ in sample), dict(sorted(sample))
-        similarities = await asyncio.to_thread(nearest, await embeddings.of(list(questions.items())), eval_set)
-        uncovered = Counter(
-            {text: times[text] for text, each in zip(questions, similarities, strict=True) if each < near}
-        )
-        measured[day] = _Compared(Day(max(records, len(sample)), len(sample), uncovered.total()), questions, uncovered)
+        closest = await asyncio.to_thread(nearest, await embeddings.of(list(questions.items())), eval_set)
+        uncovered = Counter({text: times[text] for text, each in zip(questions, closest, strict=True) if each < near})
+        self_covered = sum(made_of_one.get(text, date.min) >= day for text in questions)
+        figures = Day(max(records, len(sample)), len(sample), uncovered.total(), self_covered)
+        measured[day] = _Compared(figures, questions, uncovered)
     return measured
 
 
