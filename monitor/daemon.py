@@ -29,7 +29,7 @@ from monitor.wiring import Monitor, open_monitor
 
 log = logging.getLogger(__name__)
 
-_DELIVER_SECONDS, _RELOAD_SECONDS, _KEEP_ALIVE_SECONDS = 2, 3, 60
+_DELIVER_SECONDS, _RELOAD_SECONDS, _KEEP_ALIVE_SECONDS, _FORGET_SECONDS = 2, 3, 60, 3600
 _STUCK_SECONDS = 60
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 30, 3600
 _STOP_SECONDS = 10
@@ -101,6 +101,7 @@ class Daemon:
             self._start("spare the first scrape its wait", partial(asyncio.to_thread, self.scrape))
             self._every(_RELOAD_SECONDS, self._reload)
             self._every(_KEEP_ALIVE_SECONDS, self.monitor.keep_alerts_alive)
+            self._every(_FORGET_SECONDS, self.monitor.forget_old_traffic)
             self._every(_DELIVER_SECONDS, self._deliver)
             self._scheduler.start()
             log.info("Watching %d target(s). Serving at %s", len(self.targets), settings.link_root)

@@ -35,10 +35,10 @@ def advance(
     run_id: int | None = None,
 ) -> list[Step]:
     """Return a step for each incident that a finding opens, keeps open or closes."""
-    current = {(incident.finding.kind, incident.finding.topic): incident for incident in open_incidents}
+    current = {incident.finding.subject: incident for incident in open_incidents}
     steps = []
     for finding in findings:
-        incident = current.get((finding.kind, finding.topic))
+        incident = current.get(finding.subject)
         if finding.status is Status.FIRING:
             incident = replace(incident or new_incident(target, finding, now), finding=finding, run_id=run_id)
         if incident is None:

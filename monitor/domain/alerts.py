@@ -28,6 +28,9 @@ CONFIGURATION = "(configuration)"
 LONGEST_SILENCE = timedelta(days=90)
 
 
+Subject = tuple[Kind, str]  # a kind and a topic; a target has at most one open incident on each
+
+
 class Severity(StrEnum):
     CRITICAL = "critical"
     WARNING = "warning"
@@ -94,6 +97,10 @@ class Finding:
     cause: Cause | None = None
     examples: tuple[Example, ...] = ()
     notes: tuple[str, ...] = ()  # further evidence, a sentence each
+
+    @property
+    def subject(self) -> Subject:
+        return self.kind, self.topic
 
     @property
     def metrics(self) -> tuple[str, ...]:

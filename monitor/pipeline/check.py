@@ -112,7 +112,7 @@ class _Check:
         findings += [
             replace(incident.finding, status=Status.UNKNOWN)
             for incident in self.state.open_incidents
-            if not any((each.kind, each.topic) == (incident.finding.kind, incident.finding.topic) for each in findings)
+            if not any(each.subject == incident.finding.subject for each in findings)
         ]
         run = replace(run, extra_asks=len(self.asks) - len(first), scorer_versions=self._trusted_versions())
         if self.watch.unreliable_metrics:
@@ -157,7 +157,7 @@ class _Check:
         explained = []
         for finding in findings:
             if finding.status is Status.FIRING:
-                incident = self.state.open_incident(finding.kind, finding.topic)
+                incident = self.state.open_incident(*finding.subject)
                 if incident:
                     finding = replace(finding, onset=incident.since)
                 broken, steady, markers = await self.database.fetch(self._changes, finding)
@@ -173,7 +173,7 @@ class _Check:
         return [self._unless_the_judge_moved(finding) for finding in explained]
 
     def _unless_the_judge_moved(self, finding: Finding) -> Finding:
-        incident = self.state.open_incident(finding.kind, finding.topic)
+        incident = self.state.open_incident(*finding.subject)
         unreliable = self.watch.unreliable_metrics
         if finding.status is Status.FIRING:
             in_doubt = all(drop.metric in unreliable for drop in finding.drops)
@@ -225,7 +225,7 @@ def _save(
         return stored  # an earlier attempt went through, though its reply was lost
     # What was accepted while the run was under way was judged against the old normal.
     accepted = incidents.last_accepted(connection, run.target)
-    findings = [each for each in outcome.findings if accepted.get(each.kind) == state.accepted.get(each.kind)]
+    findings = [each for each in outcome.findings if accepted.get(each.subject) == state.accepted.get(each.subject)]
     steps = announcer.report(
         connection,
         run.target,

@@ -10,7 +10,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from monitor.analysis.inquiry import history_start
-from monitor.domain.alerts import Incident, Kind
+from monitor.domain.alerts import Incident, Kind, Subject
 from monitor.domain.anchors import Anchor
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
@@ -65,21 +65,19 @@ class Standing:
     memory: Mapping[str, Any]
     anchors: Sequence[Anchor]
     open_incidents: Sequence[Incident]
-    accepted: Mapping[Kind, datetime]
+    accepted: Mapping[Subject, datetime]
 
     @property
     def accepted_quality_at(self) -> datetime | None:
-        return self.accepted.get(Kind.QUALITY_DROP)
+        return self.accepted.get((Kind.QUALITY_DROP, ""))
 
     @property
     def judge_era(self) -> str:
-        accepted_at = self.accepted.get(Kind.JUDGE_DRIFT)
+        accepted_at = self.accepted.get((Kind.JUDGE_DRIFT, ""))
         return digest(accepted_at.isoformat())[:8] if accepted_at else ""
 
     def open_incident(self, kind: Kind, topic: str = "") -> Incident | None:
-        return next(
-            (each for each in self.open_incidents if (each.finding.kind, each.finding.topic) == (kind, topic)), None
-        )
+        return next((each for each in self.open_incidents if each.finding.subject == (kind, topic)), None)
 
 
 def standing(connection: Connection, target: str) -> Standing:
@@ -131,7 +129,7 @@ def detector_inputs(
 def usual_runs(connection: Connection, target: str, state: Standing, kind: Kind, topic: str = "") -> list[Run]:
     """The last measured runs from before this kind of trouble began, and since it was last accepted."""
     incident = state.open_incident(kind, topic)
-    since, before = state.accepted.get(kind), incident.since if incident else None
+    since, before = state.accepted.get((kind, topic)), incident.since if incident else None
     return runs.recent(connection, target, since=since, before=before, status=RunStatus.MEASURED, limit=_USUAL_RUNS)
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, select, true
 
-from monitor.domain.alerts import Incident, Kind
+from monitor.domain.alerts import Incident, Subject
 from monitor.store.statements import insert_into
 from monitor.store.tables import incidents
 
@@ -37,10 +37,10 @@ def recent(connection: Connection, target: str | None = None, *, limit: int | No
     return _load(connection, _of(target), limit)
 
 
-def last_accepted(connection: Connection, target: str) -> dict[Kind, datetime]:
+def last_accepted(connection: Connection, target: str) -> dict[Subject, datetime]:
     """When someone last took each kind of trouble as the new normal."""
-    query = select(incidents.c.kind, incidents.c.closed_at).where(_of(target), incidents.c.accepted)
-    return {Kind(kind): at for kind, at in connection.execute(query.order_by(incidents.c.closed_at))}
+    oldest_first = reversed(_load(connection, _of(target) & incidents.c.accepted))
+    return {incident.finding.subject: incident.closed_at for incident in oldest_first if incident.closed_at}
 
 
 def _of(target: str | None) -> ColumnElement[bool]:

@@ -48,8 +48,12 @@ def test_many_fallen_metrics_do_not_crowd_out_the_worst_slice():
     drops = [Drop(metric=f"recall@{k}", value=0.5, expected=0.9) for k in range(1, 21)]
     drops.append(Drop(metric="mrr", slice=Slice("tag", "billing"), value=0.1, expected=0.9))
     notice = word(message({"drops": tuple(drops)}))
-    assert notice.rows[-1].slice == "tag=billing"
-    assert notice.rows_left_out == "and 14 more"
+    assert [(row.metric, row.slice) for row in notice.rows] == [
+        ("recall@1", ""),
+        ("recall@2", ""),
+        ("mrr", "tag=billing"),
+    ]
+    assert notice.rows_left_out == "and 18 more"
 
 
 def test_long_answers_are_cut_so_that_their_difference_shows():

@@ -137,7 +137,7 @@ def _standing(connection: Connection, target: str) -> tuple[Incident | None, dat
     ours = [
         each
         for each in incidents.recent(connection, target)
-        if (each.finding.kind, each.finding.topic) == (Kind.COVERAGE_DROP, TRAFFIC_TOPIC)
+        if each.finding.subject == (Kind.COVERAGE_DROP, TRAFFIC_TOPIC)
     ]
     accepted = [each.closed_at.date() for each in ours if each.accepted and each.closed_at]
     return next((each for each in ours if not each.closed_at), None), max(accepted, default=date.min)
