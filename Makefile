@@ -11,7 +11,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 # On Linux the usual build of torch brings gigabytes of CUDA; on macOS it brings none.
 TORCH := torch==$(TORCH_VERSION)$(if $(filter Linux,$(shell uname -s)),+cpu)
 
-.PHONY: install demo test lint verify constraints
+.PHONY: install demo test lint verify fault-drill constraints
 
 install: $(VENV)/.installed
 	@:
@@ -31,6 +31,9 @@ lint: install
 verify: install
 	bash .ci/install-tools verify
 	$(BIN)/pytest -m verify -ra $(PYTEST_ARGS)
+
+fault-drill:
+	$(MAKE) verify PYTEST_ARGS='-s tests/faults'
 
 # Resolved in an empty environment, so that nothing installed by hand gets pinned. Use the oldest Python we support.
 constraints:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammainc
 
+from monitor.analysis.distributions import poisson_tail
 from monitor.analysis.grid import TINY, Flags, Floats, Grid, Recent, ratio
 from monitor.analysis.noise import LASTING, Noise, fall_mark, steadiness
 
@@ -22,8 +22,9 @@ def tail(excess: Floats, variance: Floats, third: Floats) -> Floats:
     """
     variance = variance + TINY
     step = np.maximum(third / variance, 0.05 * np.sqrt(variance))
-    rate = variance / step**2
-    chance: Floats = np.where(excess > 1e-9, gammainc(rate + np.maximum(excess, 0) / step, rate), 1.0)
+    excess, step, rate = np.broadcast_arrays(excess, step, variance / step**2)
+    chance, over = np.ones(excess.shape), excess > 1e-9
+    chance[over] = poisson_tail(rate[over] + excess[over] / step[over], rate[over])
     return chance
 
 

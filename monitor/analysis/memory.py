@@ -1,9 +1,10 @@
 """What one run leaves for the next, and which past runs still describe the target."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -50,15 +51,27 @@ def horizon(settings: DetectionSettings, now: datetime) -> datetime:
     return now - timedelta(days=max(120, 4 * settings.baseline_days))
 
 
+def worth_keeping(times: Sequence[datetime], edges: Iterable[datetime] = ()) -> list[int]:
+    """Indexes of each day's first few runs and the latest ones, and the like on both sides of each edge.
+
+    An edge is a time at which the history may be cut, so that either side of it can become the whole.
+    """
+    days = [at.toordinal() for at in times]
+    kept = {at for at, day in enumerate(days) if at < RUNS_KEPT_A_DAY or days[at - RUNS_KEPT_A_DAY] != day}
+    for cut in (len(times), *(bisect_left(times, edge) for edge in edges)):
+        kept.update(range(max(cut - LATEST_RUNS_KEPT, 0), min(cut + RUNS_KEPT_A_DAY, len(times))))
+    return sorted(kept)
+
+
+def edges_of(
+    memory: Mapping[str, Any], open_incidents: Sequence[Incident], accepted_at: datetime | None
+) -> list[datetime]:
+    spells = chain.from_iterable(Memory.model_validate(memory).bad_spells)
+    return [*spells, *(incident.since for incident in open_incidents), *filter(None, [accepted_at])]
+
+
 def thinned(history: History) -> list[ScoreSheet]:
-    seen: Counter[int] = Counter()
-    kept = []
-    for sheet in history[:-LATEST_RUNS_KEPT]:
-        day = sheet.at.toordinal()
-        seen[day] += 1
-        if seen[day] <= RUNS_KEPT_A_DAY:
-            kept.append(sheet)
-    return [*kept, *history[-LATEST_RUNS_KEPT:]]
+    return [history[at] for at in worth_keeping([sheet.at for sheet in history])]
 
 
 def in_force(history: History, memory: Memory, accepted_at: datetime | None) -> History:

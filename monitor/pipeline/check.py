@@ -107,7 +107,7 @@ class _Check:
             quality = await self._explained(conclusion.findings)
             findings += [*quality, self.watch.finding]
             run = self._with_baselines(run, conclusion)
-            memory = self.state.memory if self.watch.unreliable_metrics else conclusion.memory
+            memory = conclusion.memory
         # Whatever this run could not look into stays open, and may be due a reminder.
         findings += [
             replace(incident.finding, status=Status.UNKNOWN)
@@ -162,11 +162,7 @@ class _Check:
                     finding = replace(finding, onset=incident.since)
                 broken, steady, markers = await self.database.fetch(self._changes, finding)
                 judged = self.evaluator.judge.versions if self.evaluator.judge else {}
-                if (
-                    not incident
-                    and not self.watch.unreliable_metrics
-                    and all(d.metric in judged for d in finding.drops)
-                ):
+                if not (incident or self.watch.unreliable_metrics) and set(finding.metrics) <= set(judged):
                     await self.watch.check_old_answers([change.before for change in broken if change.before])
                 finding = await asyncio.to_thread(diagnose, finding, broken, steady, markers=markers)
             explained.append(finding)

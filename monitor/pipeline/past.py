@@ -1,7 +1,6 @@
 """A target's stored history, reduced to what compares with today's cases and scorers."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, TypedDict
@@ -9,7 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 from sqlalchemy import Connection
 
-from monitor.analysis.inquiry import history_start
+from monitor.analysis.memory import edges_of, history_start, worth_keeping
 from monitor.domain.alerts import Incident, Kind, Subject
 from monitor.domain.anchors import Anchor
 from monitor.domain.cases import Case
@@ -18,7 +17,7 @@ from monitor.domain.metrics import basis
 from monitor.domain.runs import Run, RunStatus
 from monitor.domain.sheets import ScoreSheet
 from monitor.pipeline.settings import TargetSettings
-from monitor.store import asks, incidents, runs, targets
+from monitor.store import asks, browsing, incidents, runs, targets
 from monitor.store.asks import AskScores, StoredAsk
 
 _USUAL_RUNS = 30
@@ -94,9 +93,10 @@ def history(
     connection: Connection, settings: TargetSettings, state: Standing, frame: Frame, now: datetime
 ) -> list[ScoreSheet]:
     since = history_start(settings, state.memory, state.open_incidents, now)
+    edges = edges_of(state.memory, state.open_incidents, state.accepted_quality_at)
     return [
         frame.sheet(run.started_at, run.scorer_versions, rows)
-        for run, rows in _scores(connection, settings.name, since, now)
+        for run, rows in _scores(connection, settings.name, since, now, edges=edges)
     ]
 
 
@@ -144,7 +144,7 @@ def best_before(
     """For each case, its best ask on these metrics in the baseline before `onset`; the latest of equals."""
     best: dict[str, tuple[float, int, int]] = {}
     since = onset - timedelta(days=settings.baseline_days)
-    for run, rows in _scores(connection, settings.name, since, onset - timedelta(microseconds=1), case_ids):
+    for run, rows in _scores(connection, settings.name, since, onset - timedelta(microseconds=1), case_ids=case_ids):
         judged_alike = [metric for metric in metrics if frame.same_scorer(metric, run.scorer_versions)]
         for row in rows:
             if row.case.id in case_ids and row.answer_print and (scores := frame.comparable(row)):
@@ -155,10 +155,17 @@ def best_before(
 
 
 def _scores(
-    connection: Connection, target: str, since: datetime, until: datetime, case_ids: Collection[str] | None = None
-) -> list[tuple[Run, list[AskScores]]]:
-    by_run: defaultdict[int | None, list[AskScores]] = defaultdict(list)
-    for row in asks.measured_scores(connection, target, since, until, case_ids):
-        by_run[row.run_id].append(row)
-    measured = runs.recent(connection, target, since=since, status=RunStatus.MEASURED)
-    return [(run, by_run[run.id]) for run in measured if run.id in by_run]
+    connection: Connection,
+    target: str,
+    since: datetime,
+    until: datetime,
+    *,
+    edges: Sequence[datetime] = (),
+    case_ids: Collection[str] | None = None,
+) -> Iterator[tuple[Run, list[AskScores]]]:
+    """Of frequent runs only some are read, so that running each minute costs no more than a few times a day."""
+    times = runs.measured_times(connection, target, since, until)
+    every = list(times)
+    ids = [every[at] for at in worth_keeping(list(times.values()), edges)]
+    kept = browsing.runs_by_id(connection, ids)
+    return zip(map(kept.__getitem__, ids), asks.scores_by_run(connection, target, ids, case_ids), strict=True)

@@ -1,18 +1,18 @@
 """Every question asked, with its answer, passages, grades and reasons."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
-from sqlalchemy import ColumnElement, Connection, RowMapping, delete, insert, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete, insert, select, tuple_, update
 
 from monitor.domain.answers import Answer, Unanswered
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
 from monitor.domain.grades import Failed, Grade, Score, Skipped
-from monitor.domain.runs import MONITORING, Ask, RunStatus
+from monitor.domain.runs import Ask
 from monitor.store.statements import in_batches, insert_missing
 from monitor.store.tables import ask_texts, asks, cases, runs
 
@@ -107,24 +107,22 @@ def at_places(connection: Connection, places: Iterable[tuple[int, int]]) -> list
     ]
 
 
-def measured_scores(
-    connection: Connection, target: str, since: datetime, until: datetime, case_ids: Collection[str] | None = None
-) -> list[AskScores]:
-    """The asks of the runs that feed the target's baseline, in the order they were made."""
-    query = (
-        select(asks.c.run_id, asks.c.position, asks.c.round, asks.c.case_digest, asks.c.answer_print, asks.c.scores)
-        .join(runs)
-        .where(runs.c.target == target, runs.c.status == RunStatus.MEASURED, runs.c.trigger.in_(MONITORING))
-        .where(runs.c.started_at.between(since, until))
-    )
+def scores_by_run(
+    connection: Connection, target: str, run_ids: Iterable[int], case_ids: Collection[str] | None = None
+) -> Iterator[list[AskScores]]:
+    """One run at a time, so that a long history is never held whole. Other cases may come with `case_ids`."""
+    columns = asks.c.position, asks.c.round, asks.c.case_digest, asks.c.answer_print, asks.c.scores
+    query = select(*columns).where(asks.c.run_id == bindparam("run")).order_by(asks.c.position)
     if case_ids is not None and len(case_ids) <= _FEW_CASES:
         query = query.where(asks.c.case_key.in_([case_key(target, each) for each in case_ids]))
-    rows = sorted(map(tuple, connection.execute(query)))
-    wordings = _cases(connection, {row[3] for row in rows})
-    return [
-        AskScores(run_id, position, round_, wordings[case_digest], answer_print, from_json(scores))
-        for run_id, position, round_, case_digest, answer_print, scores in rows
-    ]
+    wordings: dict[str, Case] = {}
+    for run_id in run_ids:
+        rows = connection.execute(query, {"run": run_id}).all()
+        wordings |= _cases(connection, {row[2] for row in rows} - wordings.keys())
+        yield [
+            AskScores(run_id, position, round_, wordings[case_digest], answer_print, from_json(scores))
+            for position, round_, case_digest, answer_print, scores in rows
+        ]
 
 
 def drop_texts(connection: Connection, target: str, before: datetime) -> None:

@@ -104,6 +104,13 @@ def recent(
     return [_run(row) for row in rows][::-1]
 
 
+def measured_times(connection: Connection, target: str, since: datetime, until: datetime) -> dict[int, datetime]:
+    """The ids and times of the runs that feed the target's baseline, oldest first."""
+    query = select(runs.c.id, runs.c.started_at).where(runs.c.target == target, runs.c.started_at.between(since, until))
+    query = query.where(runs.c.status == RunStatus.MEASURED, runs.c.trigger.in_(MONITORING))
+    return dict(connection.execute(query.order_by(runs.c.started_at, runs.c.id)).all())
+
+
 def latest(connection: Connection) -> dict[str, Run]:
     """Each target's last finished run, measured or not, without its slices."""
     return _pointed_at(connection, targets.c.last_run_id)

@@ -1,7 +1,9 @@
 from datetime import timedelta
 
+from monitor.pipeline import past
 from monitor.store import asks, incidents
 from monitor.store.targets import Silence, add_marker, set_silence
+from monitor.wiring import load_target
 from tests.support.http import Response
 from tests.support.rig import alerts_of, case, right
 
@@ -166,3 +168,20 @@ async def test_retention_drops_old_text_but_keeps_scores_and_what_an_open_incide
     old, needed = await first_ask(1), await first_ask(6)
     assert (old.has_text, old.ask.score("recall@3")) == (False, 1)
     assert needed.ask.answer.text == right(0)["answer"]
+
+
+async def test_frequent_runs_read_a_bounded_history_and_still_catch_and_clear_a_drop(rig):
+    rig.configure(metrics=["recall@3"], schedule="* * * * *")
+    await rig.run(40, every=timedelta(minutes=1))
+    rig.lose_documents(10)
+    await rig.run(20, every=timedelta(minutes=1))
+    async with rig.monitor() as monitor:
+        target = load_target(monitor.config, monitor.config.targets[0])
+        state = await monitor.database.fetch(past.standing, "support")
+        frame = past.Frame(target.cases, target.metrics, {})
+        sheets = await monitor.database.fetch(past.history, target.settings, state, frame, rig.day)
+    rig.mend()
+    await rig.run(3, every=timedelta(minutes=1))
+
+    assert len(sheets) == 3 + (12 + 3) + 12
+    assert [event for _, event in rig.messages] == ["opened", "resolved"]

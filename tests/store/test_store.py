@@ -84,7 +84,7 @@ def test_only_measured_monitoring_runs_feed_the_baseline(database):
             runs.finish(connection, replace(run, status=RunStatus(status), usage=Usage(calls=2)))
             asks.save(connection, "support", run.id, [ask])
 
-        assert [row.run_id for row in asks.measured_scores(connection, "support", NOW, NOW)] == [1]
+        assert runs.measured_times(connection, "support", NOW, NOW) == {1: NOW}
         assert (runs.latest(connection)["support"].id, runs.latest_measured(connection)["support"].id) == (3, 1)
         assert runs.totals(connection)["support"].usage.calls == 6
 

@@ -92,11 +92,11 @@ class Rig:
     def monitor(self):
         return open_monitor(load_config(self.config_file))
 
-    async def run(self, days=1):
+    async def run(self, days=1, *, every=timedelta(days=1)):
         """Run once a day in this process, which is quicker than the command. Returns the last run."""
         async with self.monitor() as monitor:
             for _ in range(days):
-                self.day += timedelta(days=1)
+                self.day += every
                 target = load_target(monitor.config, monitor.config.targets[0])
                 run = await monitor.run(target, Trigger.REHEARSAL, as_of=self.day)
                 await monitor.deliver_now()
