@@ -1,0 +1,96 @@
+"""Every configuration, command line and link in the docs is checked against the product."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import jsonschema
+import pytest
+import trustme
+import typer
+import yaml
+
+from monitor.cli.main import app
+from monitor.config import Config, editor_schema, load_config
+from monitor.domain.alerts import Kind
+from monitor.exporter import SERIES
+from monitor.pipeline.settings import TargetSettings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    found = ((page, re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)) for page in PAGES)
+    return [pytest.param(text, id=f"{page.stem}-{n}") for page, texts in found for n, text in enumerate(texts)]
+
+
+def command_lines():
+    for page in PAGES:
+        text = page.read_text().replace("\\\n", " ")
+        fenced = "\n".join(re.findall(r"^```(?:sh|bash|console)\n(.*?)^```", text, re.M | re.S))
+        lines = re.findall(r"(?:^|[ /])rag-monitor ([a-z].*)", fenced, re.M) + re.findall(
+            r"`rag-monitor ([a-z][^`]*)`", text
+        )
+        ours = (line for line in dict.fromkeys(lines) if not line.startswith("deploy/"))
+        yield from (pytest.param(line, id=f"{page.stem}: {line[:50]}") for line in ours)
+
+
+@pytest.mark.parametrize("text", blocks("yaml"))
+def test_a_configuration_in_the_docs_loads_and_fits_the_schema(text, tmp_path, monkeypatch):
+    written = yaml.safe_load(text)
+    if re.match(r"# \S+\.ya?ml", text) and not text.startswith("# monitor.yaml"):
+        assert written, "another kind of file, which need only be YAML"
+        return
+    for name in re.findall(r"\$\{(\w+)\}", text):
+        monkeypatch.setenv(name, "https://example.com/value")
+    trustme.CA().cert_pem.write_to_path(tmp_path / "some.pem")
+    (tmp_path / "secret").write_text("value")
+    text = re.sub(r"\$\{file:[^}]+\}", "${file:secret}", re.sub(r"[\w/.-]+\.(pem|crt|key)\b", "some.pem", text))
+    if "targets" not in written:
+        text += "targets: [{name: support, dataset: cases.csv, endpoint: {url: 'https://example.com'}}]\n"
+    (tmp_path / "monitor.yaml").write_text(text)
+
+    assert load_config(tmp_path / "monitor.yaml").targets
+    jsonschema.validate(written, editor_schema())
+
+
+@pytest.mark.parametrize("text", blocks("json"))
+def test_json_in_the_docs_is_json(text):
+    assert json.loads(text)
+
+
+@pytest.mark.parametrize("line", command_lines())
+def test_a_command_line_in_the_docs_names_a_real_command_and_options(line):
+    command, words = typer.main.get_command(app), shlex.split(re.split(r" [|>&] ", line)[0], comments=True)
+    while hasattr(command, "commands") and words:
+        command = command.commands[words.pop(0)]
+    known = {"--help", *(name for each in command.params for name in (*each.opts, *each.secondary_opts))}
+    assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        linked = page.parent / path if path else page
+        assert linked.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("README.md", [f"docs/{page.name}" for page in PAGES[2:]]),
+        ("docs/commands.md", [f"`{name}" for name in typer.main.get_command(app).commands]),
+        ("docs/configuration.md", [f"`{key}`" for key in (*Config.model_fields, *TargetSettings.model_fields)]),
+        ("docs/runbook.md", [f"## {kind}" for kind in Kind]),
+        ("docs/runbook.md", re.findall(r"alert: (\w+)", (ROOT / "deploy/prometheus/rules.yml").read_text())),
+        ("docs/prometheus.md", [f"`{name}`" for name in SERIES]),
+    ],
+)
+def test_nothing_is_left_out(page, names):
+    text = (ROOT / page).read_text()
+    assert [name for name in names if name not in text] == []
