@@ -61,7 +61,7 @@ def test_json_in_the_docs_is_json(text):
     assert json.loads(text)
 
 
-@pytest.mark.parametrize("line", command_lines())
+@pytest.mark.parametrize("line", list(command_lines()))
 def test_a_command_line_in_the_docs_names_a_real_command_and_options(line):
     command, words = typer.main.get_command(app), shlex.split(re.split(r" [|>&] ", line)[0], comments=True)
     while hasattr(command, "commands") and words:
