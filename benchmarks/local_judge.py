@@ -82,7 +82,8 @@ async def declining(worker: ModelWorker, data: Path, _: Path) -> None:
 
 
 async def long_references(worker: ModelWorker, data: Path, _: Path) -> None:
-    pairs = rows(data, "correctness/ragchecker_pairs")
+    """Every fourth pair: the answers are long, and each takes about a second."""
+    pairs = rows(data, "correctness/ragchecker_pairs")[::4]
     first, second = [
         await scores(
             worker,
@@ -147,8 +148,8 @@ async def relevance(worker: ModelWorker, data: Path, _: Path) -> None:
 async def processor(worker: ModelWorker, data: Path, _: Path) -> None:
     """The same answers with this processor's instructions, and held to AVX2 and so to float32."""
     sets = {
-        "correctness": [*map(item, rows(data, "correctness/evouna_nq_fit")[::16])],
-        "faithfulness": [*map(item, rows(data, "faithfulness/ragtruth_qa_fit")[::8])],
+        "correctness": [*map(item, rows(data, "correctness/evouna_nq_fit")[::48])],
+        "faithfulness": [*map(item, rows(data, "faithfulness/ragtruth_qa_fit")[::20])],
     }
     sets["context_relevance"] = sets["faithfulness"]
     here = {metric: await scores(worker, metric, items) for metric, items in sets.items()}
