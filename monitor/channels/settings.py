@@ -7,31 +7,27 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from monitor.domain.alerts import DEFAULT_SEVERITY, Kind, Message, Severity
 from monitor.domain.digest import digest
-from monitor.domain.settings import ConfigPath, Section
+from monitor.domain.network import origin_of
+from monitor.domain.settings import AsciiSecret, ConfigPath, Section
 
 _RANK = {Severity.INFO: 0, Severity.WARNING: 1, Severity.CRITICAL: 2}
 _FILTERS = {"targets", "kinds", "min_severity"}
 
 
-def _printable(secret: SecretStr) -> SecretStr:
-    text = secret.get_secret_value().strip()
-    if not re.fullmatch(r"[ -~]+", text):
+def _filled(secret: SecretStr) -> SecretStr:
+    if not secret.get_secret_value():
         raise ValueError("must be one line of ASCII text, and not empty")
-    return SecretStr(text)
+    return secret
 
 
 def _http_url(secret: SecretStr) -> SecretStr:
-    try:
-        url = urlsplit(secret.get_secret_value())
-        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in url.geturl()
-    except ValueError:  # its text would quote the secret
-        valid = False
-    if not valid:
-        raise ValueError("must be a URL that starts with https:// or http://")
+    origin_of(url := secret.get_secret_value())
+    if " " in url:
+        raise ValueError("must hold no space")
     return secret
 
 
@@ -62,7 +58,7 @@ def _one_or_more(item: Any) -> BeforeValidator:
     )
 
 
-Token = Annotated[SecretStr, AfterValidator(_printable)]
+Token = Annotated[AsciiSecret, AfterValidator(_filled)]
 SecretUrl = Annotated[Token, AfterValidator(_http_url)]
 Address = Annotated[str, AfterValidator(_one_address)]
 Headers = dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")], Token]
@@ -109,6 +105,14 @@ class ChatSettings(ChannelSettings):
     @property
     def destination(self) -> object:
         return _without_login(self.webhook_url)
+
+    @field_validator("webhook_url")
+    @classmethod
+    def _is_a_webhook(cls, url: SecretStr) -> SecretStr:
+        # The Web API answers 200 to a message that it did not post, so the alert would count as sent.
+        if re.match(r"https?://([\w-]+\.)*slack\.com/api/", url.get_secret_value(), re.IGNORECASE):
+            raise ValueError("must be an incoming webhook (https://hooks.slack.com/services/...), not Slack's Web API")
+        return url
 
 
 class EmailSettings(ChannelSettings):

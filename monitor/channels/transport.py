@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from monitor.channels.wording import Notice, word
 from monitor.domain.alerts import DeliveryError, Message
+from monitor.domain.network import causes, is_loopback, retry_after
 
 DEADLINE_SECONDS = 20.0
 MAX_RETRY_AFTER_SECONDS = 3600
@@ -53,8 +54,7 @@ def trust(ca_file: Path | None) -> ssl.SSLContext:
 def unreachable(service: str, error: BaseException) -> DeliveryError:
     """The error's own text may quote the URL, which is the credential, so only its type is used."""
     reason = type(error).__name__
-    cause: BaseException | None = error
-    while cause is not None:
+    for cause in causes(error):
         match cause:
             case ssl.SSLCertVerificationError():
                 reason = f"its certificate is not trusted ({cause.verify_message}); for a private CA, set ca_file"
@@ -65,7 +65,6 @@ def unreachable(service: str, error: BaseException) -> DeliveryError:
             case socket.gaierror():
                 reason = "its host name was not found"
             case _:
-                cause = cause.__cause__ or cause.__context__
                 continue
         break
     return DeliveryError(f"{service} could not be reached: {reason}", retryable=True)
@@ -96,7 +95,7 @@ class Service:
                 url = url.copy_with(path=url.path.rstrip("/") + path)
             async with (
                 asyncio.timeout(self.deadline_seconds),
-                httpx.AsyncClient(verify=trust(self.ca_file), timeout=None) as client,
+                self._client(url) as client,
                 # The reply's body is never read: it may be endless, or echo a secret.
                 client.stream(method, url, content=body, headers=headers) as response,
             ):
@@ -106,11 +105,18 @@ class Service:
         if not response.is_success:
             raise self._refusal(response)
 
+    def _client(self, url: httpx.URL) -> httpx.AsyncClient:
+        try:
+            return httpx.AsyncClient(verify=trust(self.ca_file), timeout=None, trust_env=not is_loopback(url.host))
+        except (ImportError, ValueError):  # its text would quote the proxy's address
+            reason = f"{self.name} could not be reached: the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is unusable"
+            raise DeliveryError(reason, retryable=True) from None
+
     def _refusal(self, response: httpx.Response) -> DeliveryError:
-        status, wait = response.status_code, response.headers.get("Retry-After", "")
+        status, wait = response.status_code, retry_after(response.headers)
         hint = "redirects are not followed; give the final URL" if response.is_redirect else _HINTS.get(status)
         return DeliveryError(
             f"{self.name} answered {status}" + (f": {hint}" if hint else ""),
             retryable=response.is_server_error or status in _PASSING,
-            retry_after_seconds=min(float(wait), MAX_RETRY_AFTER_SECONDS) if wait.isdecimal() else None,
+            retry_after_seconds=None if wait is None else min(wait, MAX_RETRY_AFTER_SECONDS),
         )

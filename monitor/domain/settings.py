@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationInfo
+
+from monitor.domain.network import origin_of
 
 
 class Section(BaseModel):
@@ -24,5 +26,19 @@ def _beside_configuration(path: Path, info: ValidationInfo) -> Path:
     return folder / path.expanduser()
 
 
+def _ascii_line(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip()
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("must be one line of ASCII text")
+    return SecretStr(text)
+
+
+def _web_address(url: SecretStr) -> SecretStr:
+    origin_of(text := url.get_secret_value().strip())
+    return SecretStr(text)
+
+
 ConfigPath = Annotated[Path, AfterValidator(_beside_configuration)]
 Share = Annotated[float, Field(ge=0, le=1)]
+AsciiSecret = Annotated[SecretStr, AfterValidator(_ascii_line)]
+WebAddress = Annotated[SecretStr, AfterValidator(_web_address)]

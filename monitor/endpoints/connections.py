@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx
 
+from monitor.domain.network import is_loopback
 from monitor.endpoints.faults import Fault
 from monitor.endpoints.settings import EndpointSettings
 
@@ -82,6 +83,6 @@ def _tls(ca: Path | None, cert: Path | None, key: Path | None, *, versions: tupl
 def _proxy_in_environment(url: httpx.URL) -> str | None:
     proxies = urllib.request.getproxies()
     address = proxies.get(url.scheme) or proxies.get("all")
-    if not address or urllib.request.proxy_bypass(url.netloc.decode()):
+    if not address or is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
         return None
     return address if "://" in address else f"http://{address}"

@@ -2,12 +2,11 @@
 
 import socket
 import ssl
-import time
-from collections.abc import Iterator
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
+
+from monitor.domain import network
 
 _PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
 _ADVICE = {
@@ -52,22 +51,13 @@ def from_status(response: httpx.Response, said: Any) -> Fault:
         said=said,
         status=status,
         passing=status in _PASSING_STATUSES,
-        retry_after=_seconds_until(response.headers.get("retry-after", "")),
+        retry_after=network.retry_after(response.headers),
     )
-
-
-def _seconds_until(retry_after: str) -> float | None:
-    if retry_after.replace(".", "", 1).isdecimal():
-        return float(retry_after)
-    try:
-        return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
-    except (ValueError, OverflowError):
-        return None
 
 
 def from_transport(error: Exception, *, who: str = "the endpoint", key: str = "endpoint.url") -> Fault:
     """The error's own text is never used: it may quote the URL or a header."""
-    causes = list(_causes(error))
+    causes = list(network.causes(error))
     if untrusted := next((cause for cause in causes if isinstance(cause, ssl.SSLCertVerificationError)), None):
         happened = f"The certificate of {who} is not trusted ({untrusted.verify_message.rstrip('.')})"
         return Fault(happened, "renew it, or set endpoint.ca_file for a private CA", silent=True)
@@ -89,9 +79,3 @@ def from_transport(error: Exception, *, who: str = "the endpoint", key: str = "e
     # Under TLS 1.3 a server that misses a client certificate just hangs up.
     advice = "see the service's logs, or set endpoint.client_cert if it needs one"
     return Fault(f"The connection to {who} broke before the reply was complete", advice, passing=True)
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__

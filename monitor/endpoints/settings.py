@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, SecretStr, field_validator, model_validator
 
 from monitor.domain.errors import InputError
-from monitor.domain.settings import ConfigPath, Section
+from monitor.domain.network import origin_of
+from monitor.domain.settings import ConfigPath, Section, WebAddress
 from monitor.endpoints import paths
 from monitor.endpoints.presets import PresetName, with_preset
 from monitor.endpoints.template import CARRY_THE_QUESTION, PLACEHOLDERS, placeholders_in, strings_in
@@ -19,29 +20,12 @@ SECRET_NAME = re.compile(
 )
 """Matches a header or query parameter, or a key of the body after a dot, that surely holds a credential."""
 
-_PORTS = {"http": 80, "https": 443}
 _DEFAULT_BODY: JsonValue = {"question": "{{question}}"}
-
-
-def origin_of(url: str) -> tuple[str, str, int]:
-    """Raises ValueError, without quoting the URL, unless it is a web address."""
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in _PORTS and parts.hostname and not re.search(r"[\s{]", parts.hostname) and url.isprintable():
-            return parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme]
-    except ValueError:
-        pass
-    raise ValueError("must be an http:// or https:// address, such as https://rag.example.com/ask")
 
 
 def without_secrets(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-def _web_address(url: SecretStr) -> SecretStr:
-    origin_of(text := url.get_secret_value().strip())
-    return SecretStr(text)
 
 
 def _header_text(value: object) -> object:
@@ -63,7 +47,6 @@ def _jmespath(expression: str) -> str:
     return expression
 
 
-WebAddress = Annotated[SecretStr, AfterValidator(_web_address)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 HeaderValue = Annotated[
     SecretStr, BeforeValidator(_header_text, json_schema_input_type=str | float | bool), AfterValidator(_one_line)
@@ -142,7 +125,7 @@ class EndpointSettings(Section):
     client_key: ConfigPath | None = None
     """The client certificate's key (PEM), not encrypted."""
     proxy: WebAddress | None = None
-    """An HTTP proxy. Without it, HTTPS_PROXY, HTTP_PROXY and NO_PROXY apply."""
+    """An HTTP proxy. Without it, HTTPS_PROXY, HTTP_PROXY and NO_PROXY apply, except to loopback."""
 
     @model_validator(mode="before")
     @classmethod

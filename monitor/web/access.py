@@ -1,6 +1,5 @@
 """Who may see and do what. Every path is closed unless it is named here, so a new route is safe by default."""
 
-import ipaddress
 import re
 from datetime import timedelta
 from hashlib import sha256
@@ -16,6 +15,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from monitor.config import ServerSettings
+from monitor.domain.network import is_loopback
 from monitor.web.rendering import CONTENT_POLICY
 from monitor.web.replies import is_api, page, problem, see_other
 from monitor.web.service import Service
@@ -107,11 +107,11 @@ def _refusal(request: Request, server: ServerSettings) -> Response | None:
 
 def _why_closed(request: Request, server: ServerSettings) -> str | None:
     """Without a token, only this machine is trusted."""
-    if not _is_loopback(server.host):
+    if not is_loopback(server.host):
         return "This server listens beyond loopback, so its pages and API stay closed until server.token is set."
     # Another site can point its own name at 127.0.0.1, and a browser then lets it read what we send.
     name = re.sub(r":[0-9]+$", "", request.headers.get("host", "")).strip("[]").lower()
-    if not _is_loopback(name) and name != urlsplit(server.link_root).hostname:
+    if not is_loopback(name) and name != urlsplit(server.link_root).hostname:
         return "This server does not go by that name. Use localhost, or put the address in server.public_url."
     return None
 
@@ -127,13 +127,6 @@ def _why_foreign(request: Request, server: ServerSettings) -> str | None:
         hosts = request.headers.get("host"), urlsplit(server.link_root).netloc
         is_ours = origin is None or origin.partition("://")[2] in hosts
     return None if is_ours else "This request came from another site, so nothing was changed."
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _matches(given: str, token: SecretStr) -> bool:

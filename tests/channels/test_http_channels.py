@@ -11,7 +11,7 @@ from monitor.channels.opening import trial_message
 from monitor.channels.transport import Service
 from monitor.domain.alerts import DeliveryError
 from tests.channels.messages import OPENED_AT, message, opened, recovery, send
-from tests.support.http import Response, free_port, http_server
+from tests.support.http import Response, as_if_remote, free_port, http_server
 
 SECTIONS = {
     "slack": lambda url: {"webhook_url": f"{url}/SECRET"},
@@ -47,12 +47,32 @@ async def test_no_secret_reaches_an_error_or_a_log(channel, server, caplog):
 
 @pytest.mark.parametrize(
     ("status", "header", "retryable", "wait"),
-    [(429, "30", True, 30), (429, "9" * 400, True, 3600), (503, "soon", True, None), (410, "", False, None)],
+    [
+        (429, "30", True, 30),
+        (429, "9" * 400, True, 3600),
+        (429, "Fri, 01 Jan 2100 00:00:00 GMT", True, 3600),
+        (503, "soon", True, None),
+        (410, "", False, None),
+    ],
 )
 async def test_passing_failures_are_told_from_lasting_ones(server, status, header, retryable, wait):
     server.respond = lambda request: Response(status=status, headers={"Retry-After": header})
     error = await failure("slack", server.url)
     assert (error.retryable, error.retry_after_seconds) == (retryable, wait)
+
+
+async def test_the_environments_proxy_is_used_except_for_this_machine(server, monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    with http_server() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        for url in server.url, as_if_remote(server.url):
+            await send(message(), webhook={"url": url})
+    assert (len(server.requests), len(proxy.requests)) == (1, 1)
+
+    monkeypatch.setenv("http_proxy", proxy.url.replace("http://", "ftp://me:SECRET@"))
+    error = await failure("slack", as_if_remote(server.url))
+    assert "HTTP_PROXY" in str(error)
+    assert "SECRET" not in str(error)
 
 
 async def test_a_redirect_is_neither_followed_nor_taken_for_delivery(server):

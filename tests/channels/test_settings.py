@@ -78,6 +78,7 @@ def test_the_line_break_that_ends_a_secret_file_is_dropped():
     [
         ({"slack": {"webhook_url": "hooks.example.com/SECRET"}}, "starts with https://"),
         ({"slack": {"webhook_url": "https://example.com:SECRET/"}}, "starts with https://"),
+        ({"slack": {"webhook_url": "https://slack.com/api/chat.postMessage?token=SECRET"}}, "incoming webhook"),
         ({"slack": {"webhook_url": ""}}, "not empty"),
         ({"slack": HOOK | {"targets": []}}, "at least 1"),
         ({"slack": HOOK | {"ca_file": "nowhere.pem"}}, "no file nowhere.pem"),

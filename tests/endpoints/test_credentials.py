@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from tests.endpoints.asking import ANSWER, GOOD, ask, ask_all, numbered
-from tests.support.http import Response, free_port, http_server
+from tests.support.http import Response, as_if_remote, free_port, http_server
 
 
 def oauth(server, **more):
@@ -123,9 +123,10 @@ async def test_a_proxy_is_taken_from_the_settings_or_the_environment(monkeypatch
         assert (await ask(server.url + "/ask", proxy=proxy.url.replace("//", "//me:pass@"))).text == "proxied"
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "")
-        assert (await ask(server.url)).text == "proxied"
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert (await ask(as_if_remote(server.url))).text == "proxied"
         assert (await ask(server.url)).text == ANSWER
+        monkeypatch.setenv("no_proxy", "127.1")
+        assert (await ask(as_if_remote(server.url))).text == ANSWER
 
     assert proxy.requests[0].path == server.url + "/ask"
     assert login_in(proxy.requests[0].headers["Proxy-Authorization"]) == "me:pass"

@@ -101,3 +101,8 @@ def wait_for(condition, *, seconds=60):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
         time.sleep(0.05)
     return result
+
+
+def as_if_remote(url):
+    """The same loopback server, under a short spelling of its address that the product does not know as loopback."""
+    return url.replace("127.0.0.1", "127.1")

@@ -13,6 +13,7 @@ import httpx2
 import openai
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
+from monitor.domain.network import is_loopback
 from monitor.scorers.llm.faults import OutageError, PassingError, SilenceError, classify
 from monitor.scorers.llm.settings import OPENAI_URL, JudgeSettings
 
@@ -82,6 +83,10 @@ class ChatClient:
             self._url = f"{deployment}/chat/completions?api-version={quote(settings.azure_api_version)}"
             self._headers = {"api-key": settings.key} if settings.key else {}
         self._headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
+        # Left unsaid, OpenAI may keep each case in the project's logs. Some other servers refuse the field.
+        self._fields = (
+            {"store": False, **settings.extra_body} if settings.base_url == OPENAI_URL else settings.extra_body
+        )
         self._temperature = settings.temperature
         self._format: str | None = "json_schema"
         try:
@@ -97,8 +102,9 @@ class ChatClient:
             await client.close()
 
     def _new_client(self) -> openai.AsyncOpenAI:
+        may_use_proxy = not is_loopback(urlsplit(self._url).hostname or "")
         try:
-            http = httpx2.AsyncClient(verify=self._tls, event_hooks={"request": [self._sign]})
+            http = httpx2.AsyncClient(verify=self._tls, trust_env=may_use_proxy, event_hooks={"request": [self._sign]})
         except (ImportError, ValueError, httpx2.InvalidURL):
             raise OutageError("The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used.") from None
         client = openai.AsyncOpenAI(
@@ -122,7 +128,7 @@ class ChatClient:
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": evidence}]
         temperature, form = self._temperature, self._format
         while True:
-            body: dict[str, object] = {"model": self._settings.model, "messages": messages, **self._settings.extra_body}
+            body: dict[str, object] = {"model": self._settings.model, "messages": messages, **self._fields}
             if temperature is not None:
                 body["temperature"] = temperature
             if form == "json_schema":

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
+
+from monitor.domain.network import retry_after
 
 
 class CallError(Exception):
@@ -58,20 +57,10 @@ def classify(status: int, body: str, said: str, headers: Mapping[str, str]) -> C
     if status == 413 or (status < 500 and _TOO_LONG.search(body)):
         return CallError(f"The case is too long for the judge {quote}. Give the judge a larger context window.")
     if status == 429:
-        return RateLimitError(f"The judge kept limiting our rate {quote}.", _retry_after(headers))
+        return RateLimitError(f"The judge kept limiting our rate {quote}.", retry_after(headers))
     if status >= 500 or status in (408, 409):
         return PassingError(f"The judge failed {quote}. Check its server.")
     if status == 403:
         # Also what a firewall says about one case's text, so it does not stop the others.
         return CallError(f"The judge denied access {quote}. Check that judge.api_key may use judge.model.")
     return CallError(f"The judge rejected the request {quote}.")
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
-    with suppress(KeyError, ValueError, TypeError):
-        return (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds()
-    return None

@@ -11,30 +11,22 @@ from pydantic import (
     BeforeValidator,
     Field,
     JsonValue,
-    SecretStr,
     StringConstraints,
     field_validator,
     model_validator,
 )
 
 from monitor.domain.metrics import is_built_in
-from monitor.domain.settings import Section
+from monitor.domain.network import origin_of
+from monitor.domain.settings import AsciiSecret, Section
 
 OPENAI_URL = "https://api.openai.com/v1"
 DECLINED = "declined"  # the one ruling behind both decline metrics
 
 
-def _fit_for_a_header(secret: SecretStr) -> SecretStr:
-    value = secret.get_secret_value().strip()
-    if not (value.isascii() and value.isprintable()):
-        raise ValueError("must be one line of ASCII text")
-    return SecretStr(value)
-
-
 def _api_root(url: str) -> str:
+    origin_of(url.strip())
     parts = urlsplit(url.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.strip().isprintable():
-        raise ValueError(f"must be an http or https address, such as {OPENAI_URL}")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise ValueError("must hold no password or query; use api_key, headers or azure_api_version")
     return parts.geturl().rstrip("/").removesuffix("/chat/completions")
@@ -43,7 +35,6 @@ def _api_root(url: str) -> str:
 # YAML reads 2024-10-21 as a date.
 ApiVersion = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, date) else value)]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
-HeaderValue = Annotated[SecretStr, AfterValidator(_fit_for_a_header)]
 Instruction = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
 
 
@@ -74,11 +65,11 @@ class JudgeSettings(Section):
         default_factory=lambda: _ambient_url(), validate_default=True
     )
     """The root of the API. Left out, it is OPENAI_BASE_URL or else OpenAI's."""
-    api_key: HeaderValue | None = None
+    api_key: AsciiSecret | None = None
     """Left out, OPENAI_API_KEY is used, but only for the address in OPENAI_BASE_URL or, without that, OpenAI's."""
     azure_api_version: ApiVersion | None = None
     """Set it for Azure OpenAI, with the resource's address as `base_url`."""
-    headers: dict[HeaderName, HeaderValue] = Field(default={})
+    headers: dict[HeaderName, AsciiSecret] = Field(default={})
     """More request headers, for a gateway or an organization."""
     temperature: float | None = Field(default=0.0, ge=0, le=2)
     """Null sends none. It is also left out once the server rejects it."""

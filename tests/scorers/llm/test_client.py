@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from monitor.scorers.llm.settings import JudgeSettings
 from tests.scorers.llm.judging import correctness, item, items, judged
-from tests.support.http import http_server
+from tests.support.http import as_if_remote, http_server
 from tests.support.judge import completion, error, verdict
 
 
@@ -35,6 +35,21 @@ async def test_the_key_in_the_environment_goes_to_the_address_beside_it(server, 
 
     assert server.calls[0].request.headers["Authorization"] == "Bearer ambient"
     assert JudgeSettings(model="m", base_url="https://api.openai.com/v1").key == ""
+
+
+async def test_a_judge_on_this_machine_is_not_called_through_the_environments_proxy(server, monkeypatch):
+    with http_server() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        assert correctness(await judged(server.settings(), [item()])) == [1]
+    assert not proxy.requests
+
+
+@pytest.mark.parametrize(("extra", "stored"), [({}, False), ({"store": True}, True)])
+async def test_openai_is_asked_to_keep_no_case(server, monkeypatch, extra, stored):
+    monkeypatch.setattr("monitor.scorers.llm.client.OPENAI_URL", server.url)
+    await judged(server.settings(extra_body=extra), [item()])
+    assert server.calls[0].body["store"] is stored
 
 
 async def test_azure_is_called_by_deployment_with_its_own_header(server):
@@ -100,9 +115,9 @@ async def test_a_certificate_is_verified_and_a_private_authority_can_be_trusted(
     ],
 )
 async def test_a_broken_environment_fails_the_grades_and_does_not_crash(server, monkeypatch, variable, value, advice):
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_BASE_URL", as_if_remote(server.url))
     monkeypatch.setenv(variable, value)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("no_proxy", "127.1")
 
     [grades] = await judged({"model": "m"}, [item()])
 
