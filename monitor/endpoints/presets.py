@@ -1,6 +1,7 @@
 """What known services expect and return, as defaults for `EndpointSettings`."""
 
 from typing import Any, Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from monitor.endpoints.template import CARRY_THE_QUESTION, placeholders_in
 
@@ -177,7 +178,10 @@ PRESETS: dict[PresetName, Preset] = {
             "document_ids": "sources[].title",
             "error": "error || (type=='abort' && 'aborted')",
         },
-        {"end_when": "type=='finalizeResponseStream' || type=='textResponse'"},
+        {
+            "answer": _when("type=='textResponseChunk' || type=='textResponse'", "textResponse"),
+            "end_when": "type=='finalizeResponseStream' || type=='textResponse'",
+        },
     ),
     "flowise": Preset(
         r"/prediction/[^/]+$",
@@ -225,3 +229,10 @@ def with_preset(written: dict[str, Any]) -> dict[str, Any]:
     base = {k: v for k, v in defaults["body"].items() if not (asked and CARRY_THE_QUESTION & placeholders_in(v))}
     merged = {key: value for key, value in (base | body).items() if value is not None or key not in defaults["body"]}
     return defaults | written | {"body": merged}
+
+
+def require_retrieval(preset: PresetName | None, url: str, body: Any) -> None:
+    """Raises ValueError for a request that the service would answer from its bare model, without saying so."""
+    names_a_chat = isinstance(body, dict) and body.get("chat_id")
+    if preset == "ragflow" and urlsplit(url).path.rstrip("/").endswith("/chat/completions") and not names_a_chat:
+        raise ValueError("RAGFlow retrieves nothing unless the body has the `chat_id` of a chat assistant")

@@ -27,6 +27,8 @@ class Redactor:
                 parts = urlsplit(url.get_secret_value())
                 named += [("password", unquote(parts.password or parts.username or "")), *parse_qsl(parts.query)]
                 named += [("query", part) for part in parts.query.split("&") if "=" not in part]
+                # Shorter steps are words of the API, which its errors need.
+                named += [("path", unquote(step)) for step in parts.path.split("/") if len(step) >= 12]
         if settings.oauth:
             named.append(("secret", settings.oauth.client_secret.get_secret_value()))
         named += [(key, text) for key, text in strings_in(settings.body) if SECRET_NAME.search(key) or len(text) >= 12]

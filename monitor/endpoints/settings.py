@@ -4,13 +4,22 @@ import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from monitor.domain.errors import InputError
 from monitor.domain.network import origin_of
 from monitor.domain.settings import ConfigPath, Section, WebAddress
 from monitor.endpoints import paths
-from monitor.endpoints.presets import PresetName, with_preset
+from monitor.endpoints.presets import PresetName, require_retrieval, with_preset
 from monitor.endpoints.template import CARRY_THE_QUESTION, PLACEHOLDERS, placeholders_in, strings_in
 
 SECRET_NAME = re.compile(
@@ -21,11 +30,6 @@ SECRET_NAME = re.compile(
 """Matches a header or query parameter, or a key of the body after a dot, that surely holds a credential."""
 
 _DEFAULT_BODY: JsonValue = {"question": "{{question}}"}
-
-
-def without_secrets(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 def _header_text(value: object) -> object:
@@ -151,7 +155,7 @@ class EndpointSettings(Section):
         return template
 
     @model_validator(mode="after")
-    def _holds_together(self) -> Self:
+    def _holds_together(self, info: ValidationInfo) -> Self:
         if not self._asks(self.url.get_secret_value()):
             raise ValueError('body must hold "{{question}}" or "{{messages}}", in quotes, or no question is sent')
         if self.method == "GET" and not isinstance(self.body, dict | None):
@@ -162,6 +166,8 @@ class EndpointSettings(Section):
             raise ValueError("oauth sets the Authorization header; remove one of the two")
         if self.stream == "none" and (self.answer_event or self.end_marker or self.end_when or self.replace_when):
             raise ValueError("answer_event, end_marker, end_when and replace_when need stream: sse or ndjson")
+        if not (info.context or {}).get("guessing"):  # `init` tries a preset before it knows the service
+            require_retrieval(self.preset, self.url.get_secret_value(), self.body)
         return self
 
     def _asks(self, url: str) -> bool:
@@ -173,14 +179,16 @@ class EndpointSettings(Section):
 
     @property
     def safe_url(self) -> str:
-        """The URL without its user, password and query."""
-        return without_secrets(self.url.get_secret_value())
+        """The server alone: the login, the path and the query may each hold a credential."""
+        parts = urlsplit(self.url.get_secret_value())
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
     def aimed_at(self, url: str, *, keep_credentials: bool) -> Self:
         """These settings for a candidate. Another origin gets the headers and other credentials only if asked."""
         try:
             elsewhere = origin_of(url) != origin_of(self.url.get_secret_value())
             self._knows_every_placeholder(url)
+            require_retrieval(self.preset, url, self.body)
         except ValueError as error:
             raise InputError(f"The candidate's URL: {error}") from None
         if not self._asks(url):

@@ -89,6 +89,15 @@ def test_no_secret_is_written_or_printed_and_the_variables_named_make_it_work(se
     assert (again.path, again.json, again.headers.items()) == (sent.path, sent.json, sent.headers.items())
 
 
+def test_a_token_in_the_path_is_neither_written_nor_printed(server, folder, monkeypatch):
+    token = "6f1c9a2e-41b7-4c3d-9e55-0a7d2b8c4f10"
+    monkeypatch.setenv("TEAM_KEY", SECRET)
+    report = init(f"{server.url}/gpt-4o-mini-2024-07-18/{token}/{SECRET}/ask")
+
+    assert report["endpoint"]["url"] == server.url + "/gpt-4o-mini-2024-07-18/${RAG_URL_PATH}/${TEAM_KEY}/ask"
+    assert token not in json.dumps(report) + (folder / "monitor.yaml").read_text()
+
+
 @pytest.mark.parametrize("typed", [SECRET, "${TEAM_KEY}"])
 def test_a_variable_that_already_holds_the_secret_is_used(typed, server, monkeypatch):
     monkeypatch.setenv("TEAM_KEY", SECRET)

@@ -130,3 +130,10 @@ async def test_a_proxy_is_taken_from_the_settings_or_the_environment(monkeypatch
 
     assert proxy.requests[0].path == server.url + "/ask"
     assert login_in(proxy.requests[0].headers["Proxy-Authorization"]) == "me:pass"
+
+
+async def test_a_secret_in_the_path_is_not_quoted_back():
+    with http_server(lambda request: Response({"error": f"No hook at {request.path}"}, 404)) as server:
+        reason = (await ask(server.url + "/hooks/correct-horse-battery/ask")).reason
+    assert "No hook" in reason
+    assert "horse" not in reason

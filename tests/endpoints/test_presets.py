@@ -2,6 +2,7 @@ from typing import get_args
 
 import pytest
 
+from monitor.domain.errors import InputError
 from monitor.endpoints.discovery.probe import discover
 from monitor.endpoints.presets import PRESETS, PresetName
 from tests.endpoints.asking import ANSWER, CASE, PASSAGES, ask_all, numbered, reply_to, sse
@@ -34,12 +35,32 @@ async def test_an_error_inside_a_successful_reply_is_unanswered(shape):
 @pytest.mark.parametrize("name", [name for name in SHAPES if name != "hayhooks stream"])
 async def test_init_recognises_the_service(name):
     shape = SHAPES[name]
+    needed = {"body": {"chat_id": "c"}} if shape.preset == "ragflow" else {}
     with http_server(lambda request: shape.reply) as server:
-        finding = await discover({"url": server.url + shape.path}, CASE.question)
+        finding = await discover({"url": server.url + shape.path, **needed}, CASE.question)
 
     assert (finding.answer.text, finding.answer.contexts) == (ANSWER, shape.contexts)
-    assert finding.keys == {"preset": shape.preset} | ({} if shape.stream == "none" else {"stream": shape.stream})
+    assert finding.keys == {"preset": shape.preset, **needed} | (
+        {} if shape.stream == "none" else {"stream": shape.stream}
+    )
     assert [request.method for request in server.requests].count("POST") <= 2
+
+
+async def test_init_will_not_watch_ragflows_bare_model():
+    with http_server(lambda request: ragflow(answer=ANSWER)) as server:
+        with pytest.raises(InputError, match=r"chat_id.*--body"):
+            await discover({"url": server.url + "/api/v1/chat/completions"}, CASE.question)
+        finding = await discover({"url": server.url + "/api/v1/chats/c/completions"}, CASE.question)
+    assert finding.keys["preset"] == "ragflow"
+
+
+async def test_only_anythingllms_text_frames_make_the_answer():
+    frames = [
+        {"type": "statusResponse", "textResponse": "Searching."},
+        {"type": "textResponseChunk", "textResponse": ANSWER},
+        {"type": "finalizeResponseStream"},
+    ]
+    assert (await reply_to(sse(*frames), preset="anythingllm", stream="sse")).text == ANSWER
 
 
 async def test_anythingllm_gets_a_new_session_for_each_question():

@@ -27,6 +27,7 @@ OAUTH = {"token_url": "https://login.example.com/token", "client_id": "me", "cli
         ({"url": "https://me:hunter2@rag.example.com:port"}, r"url\n.*http://"),
         ({"url": "https://{{question}}.example.com"}, r"url\n.*http://"),
         ({"preset": "difi"}, r"preset\n.*'dify'"),
+        ({"preset": "ragflow", "url": "https://rag.example.com/api/v1/chat/completions"}, "chat_id"),
         ({"remove": "("}, r"remove\n.*regular expression"),
         ({"method": "get", "body": "{{question}}"}, "mapping"),
         ({"client_key": "key.pem"}, "needs client_cert"),
@@ -42,13 +43,13 @@ def test_a_mistake_is_named_without_quoting_a_secret(written, expected):
 
 def test_secrets_are_not_displayed():
     settings = EndpointSettings(
-        url="https://me:hunter2@rag.example.com:8443/ask?key=hunter2#hunter2",
+        url="https://me:hunter2@rag.example.com:8443/hunter2/ask?key=hunter2#hunter2",
         headers={"X-Key": "hunter2"},
         body={"q": "{{question}}", "key": "hunter2"},
         oauth=OAUTH,
         proxy="http://me:hunter2@proxy.example.com",
     )
-    assert settings.safe_url == "https://rag.example.com:8443/ask"
+    assert settings.safe_url == "https://rag.example.com:8443"
     assert "hunter2" not in repr(settings)
 
 

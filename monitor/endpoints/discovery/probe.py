@@ -13,7 +13,7 @@ from pydantic import SecretStr
 
 from monitor.domain.answers import Answer
 from monitor.domain.cases import Case
-from monitor.domain.errors import MeasurementError
+from monitor.domain.errors import InputError, MeasurementError
 from monitor.endpoints import replies
 from monitor.endpoints.client import HttpEndpoint
 from monitor.endpoints.discovery import bodies
@@ -21,7 +21,7 @@ from monitor.endpoints.discovery.fields import Sample
 from monitor.endpoints.faults import Fault
 from monitor.endpoints.mapping import read_answer
 from monitor.endpoints.paths import is_true, search
-from monitor.endpoints.presets import PRESETS, PresetName, with_preset
+from monitor.endpoints.presets import PRESETS, PresetName, require_retrieval, with_preset
 from monitor.endpoints.redaction import Redactor
 from monitor.endpoints.settings import EndpointSettings
 
@@ -51,7 +51,12 @@ class _Heard:
 
 async def discover(given: Keys, question: str, *, expected_ids: Collection[str] = ()) -> Finding:
     """`given` holds `url` and perhaps `headers`, `preset`, `ca_file` and a `body`, whole or to be added to ours."""
-    return await _Probe(given, question, expected_ids).run()
+    finding = await _Probe(given, question, expected_ids).run()
+    try:
+        require_retrieval(finding.keys.get("preset"), given["url"], finding.keys.get("body"))
+    except ValueError as error:
+        raise InputError(f"{error}. Give it with --body.") from None
+    return finding
 
 
 class _Probe:
@@ -249,7 +254,9 @@ class _Probe:
     def _settings(self, guess: Keys) -> EndpointSettings:
         keys = self._keys(guess)
         url = with_query(self._given["url"], keys.pop("query", {}))
-        return EndpointSettings.model_validate(self._given | keys | {"url": url, "retries": 0})
+        return EndpointSettings.model_validate(
+            self._given | keys | {"url": url, "retries": 0}, context={"guessing": True}
+        )
 
     async def _send(self, settings: EndpointSettings) -> _Heard:
         async def keep(response: httpx.Response, started: float) -> _Heard:

@@ -15,6 +15,8 @@ _PUBLIC_NAME = re.compile(
 _SECRET_NAME = re.compile(
     r"auth(?!or($|s))|key(?!word)|token(?!s)|secret|passw|pwd|credential|jwt|cookie", re.IGNORECASE
 )
+# A stretch that no name has: eight letters and digits mixed, or very many of either.
+_RANDOM = re.compile(r"(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{8}|[a-z]{24}|[0-9]{16}", re.IGNORECASE)
 _SCHEME = re.compile(r"(bearer|basic|token|api-?key) +", re.IGNORECASE)
 
 
@@ -74,7 +76,15 @@ class Variables:
                 public = _PUBLIC_NAME.fullmatch(name)
                 pairs.append(pair if public else f"{name}={self._refer(value, f'url_{name}', f'{name} in the URL')}")
         netloc = self._refer(user, "url_login", "user:password, as in the URL") + at + host
-        return urlunsplit((parts.scheme, netloc, parts.path, "&".join(pairs), ""))
+        path = "/".join(self._in_path(step, number) for number, step in enumerate(parts.path.split("/")))
+        return urlunsplit((parts.scheme, netloc, path, "&".join(pairs), ""))
+
+    def _in_path(self, step: str, number: int) -> str:
+        """Webhooks and public flows are guarded only by a token or an id in their path."""
+        looks_random = len(step) >= 16 and _RANDOM.search(step)
+        if looks_random or any(held == step and _SECRET_NAME.search(name) for name, held in self._environment.items()):
+            return self._refer(step, "url_path", f"part {number} of the URL's path")
+        return step
 
     def in_body(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
