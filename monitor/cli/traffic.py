@@ -52,7 +52,7 @@ def import_log(
         understood = {"columns": reader.columns, "ignored_columns": reader.ignored}
         print_json({"target": settings.name, **asdict(intake), **understood})
     else:
-        _print_intake(file, intake, settings.traffic.retention_days)
+        _print_intake(file, intake)
         if reader.columns:
             out.print(plain("Read: " + ", ".join(f"{field}={name}" for field, name in reader.columns.items())))
         if reader.ignored:
@@ -60,8 +60,16 @@ def import_log(
     for field, name in columns.items():
         if name and field not in reader.columns:
             err.print(plain(f"{field} is mapped to {name!r}, which no record has.", style="yellow"))
+    problem = "it holds no record that can be read."
+    if intake.past_retention:
+        problem = (
+            f"records older than traffic.retention_days ({settings.traffic.retention_days}) were left out: "
+            f"{intake.past_retention:,}. To use them, raise it and import the file again."
+        )
     if not intake.added and not intake.duplicates:
-        raise InputError(f"{file}: it holds no record that can be read.")
+        raise InputError(f"{file}: {problem}")
+    if intake.past_retention:
+        err.print(plain(f"{file}: {problem}", style="yellow"), soft_wrap=True)
 
 
 @app.command()
@@ -154,8 +162,9 @@ def sample(
     out.print(plain(f"Give them references {'in' if out_file else 'at'} {place}"), soft_wrap=True)
 
 
-def _print_intake(file: Path, intake: "Intake", retention_days: int) -> None:
+def _print_intake(file: Path, intake: "Intake") -> None:
     counts = f"{intake.added:,} added, {intake.duplicates:,} already there, {intake.rejected:,} rejected"
+    counts += f", {intake.past_retention:,} too old" if intake.past_retention else ""
     out.print(plain(f"{file}: {counts}", style="bold"), soft_wrap=True)
     for problem in intake.problems[:_PROBLEMS_SHOWN]:
         err.print(plain(f"{file}, {problem.place}: {problem.cause}.", style="yellow"), soft_wrap=True)
@@ -163,9 +172,6 @@ def _print_intake(file: Path, intake: "Intake", retention_days: int) -> None:
         err.print(f"and {intake.rejected - _PROBLEMS_SHOWN:,} more", style="yellow")
     if intake.without_answer:
         out.print(f"Without an answer, so counted but never scored: {intake.without_answer:,}")
-    if intake.past_retention:
-        old = f"Older than traffic.retention_days ({retention_days}), so dropped by the next run"
-        out.print(f"{old}: {intake.past_retention:,}")
 
 
 def _print_report(document: dict[str, Any]) -> None:

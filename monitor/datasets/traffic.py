@@ -2,10 +2,12 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 
 from monitor.datasets import values
@@ -37,6 +39,7 @@ _DOWN = frozenset(
 # A clock that is local but does not say so runs this far ahead of UTC.
 _AHEAD = timedelta(hours=14)
 _CACHED_CHARACTERS = 4000
+_OPENING_ROWS = 2  # two logs may well begin with the same favourite question
 
 
 class QueryReader:
@@ -55,6 +58,7 @@ class QueryReader:
         self._extras = lru_cache(maxsize=1024)(self._find_extras)
         self._seen: dict[str, None] = {}
         self._used: dict[str, str] = {}
+        self._copies: Counter[str] = Counter()
 
     @property
     def columns(self) -> dict[str, str]:
@@ -68,20 +72,19 @@ class QueryReader:
         return [masked_message(quoted(name)).strip("'") for name in self._seen if name not in used][:50]
 
     def read_file(self, path: Path) -> Iterator[Query | BadRow]:
+        rows = read_rows(path, self._columns)
         try:
-            with path.open("rb") as file:
-                source = hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
-            raise InputError(f"{path}: cannot read it ({error.strerror}).") from None
-        try:
-            for number, row in enumerate(read_rows(path, self._columns)):
+            # A log is known by how it opens, which stays the same as it grows or is renamed.
+            opening = list(islice(rows, _OPENING_ROWS))
+            source = digest(*(_fingerprint(row) for row in opening if isinstance(row, Row)))
+            for number, row in enumerate(chain(opening, rows)):
                 if query := self.read(row, f"{source} {number}"):
                     yield query
         except InputError as error:
             raise InputError(f"{path}{masked_message(str(error).removeprefix(str(path)))}") from None
 
     def read(self, row: Row | BadRow, origin: str) -> Query | BadRow | None:
-        """`origin` names the event if the row has no id."""
+        """`origin` helps to name the event if the row has neither an id nor a time of day."""
         try:
             if isinstance(row, BadRow):
                 raise Unreadable(row.cause)
@@ -109,7 +112,7 @@ class QueryReader:
             history=tuple(Turn(mask(role), mask(content)) for role, content in case.history),
         )
         return Query(
-            key=digest("id", case.id) if had_id else digest(origin),
+            key=digest("id", case.id) if had_id else self._key(row, extra.at, origin),
             at=min(extra.at or self._now, self._now),
             case=masked_case,
             answer=answer and self._masked_answer(answer),
@@ -117,6 +120,14 @@ class QueryReader:
             thumbs_down=extra.thumbs_down,
             asked_again=extra.asked_again,
         )
+
+    def _key(self, row: Row, at: datetime | None, origin: str) -> str:
+        """With its time of day, an event is the same wherever it stands, so exports may overlap."""
+        content = _fingerprint(row)
+        if at is None or at.time() == time():
+            return digest(content, origin)
+        self._copies[content] += 1
+        return digest(content, self._copies[content])
 
     def _masked_answer(self, answer: Answer) -> Answer:
         def each(texts: tuple[str, ...] | None) -> tuple[str, ...] | None:
@@ -172,6 +183,10 @@ class _Extra:
     user_group = ""
     thumbs_down: bool | None = None
     asked_again: bool | None = None
+
+
+def _fingerprint(row: Row) -> str:
+    return hashlib.sha256(repr(row.values).encode()).hexdigest()[:32]
 
 
 def _moment(word: str) -> datetime | None:

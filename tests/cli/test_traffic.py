@@ -1,4 +1,5 @@
 import csv
+from datetime import UTC, datetime, timedelta
 
 from monitor.datasets.load import load_eval_set
 from tests.support.traffic import record, write_log
@@ -16,6 +17,27 @@ def test_repeats_count_but_the_same_id_or_file_adds_nothing(rig):
     assert "line 6: the question is missing" in again.stderr
     other = write_log(rig.folder / "tuesday.jsonl", [record(1), record(2, id="a")])
     assert rig.json("traffic", "import", other)["added"] == 1
+
+
+def test_a_log_without_ids_that_has_grown_adds_only_what_is_new(rig):
+    log = [record(1), record(2), record(1)]
+    assert rig.json("traffic", "import", write_log(rig.folder / "log.jsonl", log))["added"] == 3
+    grown = rig.json("traffic", "import", write_log(rig.folder / "log.jsonl", [*log, record(1), record(4)]))
+    assert (grown["added"], grown["duplicates"]) == (2, 3)
+
+
+def test_records_past_retention_are_left_out_until_it_is_raised(rig):
+    old = record(1, at=datetime.now(UTC) - timedelta(days=45))
+    only_old = rig.command("traffic", "import", write_log(rig.folder / "old.jsonl", [old]), expect=2)
+    assert "traffic.retention_days (30)" in only_old.stderr
+    log = write_log(rig.folder / "log.jsonl", [old, record(2)])
+    mixed = rig.command("traffic", "import", log)
+    assert "1 added, 0 already there, 0 rejected, 1 too old" in mixed.stdout
+    assert "raise it" in mixed.stderr
+
+    rig.configure(traffic={"retention_days": 60})
+    again = rig.json("traffic", "import", log)
+    assert (again["added"], again["duplicates"], again["past_retention"]) == (1, 1, 0)
 
 
 def test_a_log_with_nothing_readable_is_an_error_that_says_how_to_map_it(rig):

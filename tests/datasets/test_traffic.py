@@ -76,3 +76,15 @@ def test_a_file_without_a_header_is_refused_without_quoting_personal_data(tmp_pa
     (path := tmp_path / "log.csv").write_text("I am bob@example.com,Hello\n")
     with pytest.raises(InputError, match=r"log\.csv: no column holds the question .*I am \[email\]"):
         list(QueryReader({}, mask=True, now=NOW).read_file(path))
+
+
+@pytest.mark.parametrize(("hour", "shared"), [(" 09:30", 2), ("", 0)])
+def test_exports_may_overlap_if_their_records_have_a_time_of_day(tmp_path, hour, shared):
+    def keys(*days):
+        (path := tmp_path / "log.csv").write_text(
+            "question,time\n" + "".join(f"Why?,2026-03-{d}{hour}\n" for d in days)
+        )
+        return {query.key for query in QueryReader({}, mask=True, now=NOW).read_file(path)}
+
+    first, second = keys(10, 11, 11), keys(11, 11, 12)
+    assert (len(first), len(second), len(first & second)) == (3, 3, shared)

@@ -21,7 +21,7 @@ class Intake:
     duplicates: int = 0
     rejected: int = 0
     without_answer: int = 0
-    past_retention: int = 0  # the next run drops these
+    past_retention: int = 0  # not stored: the daemon would drop them within the hour
     problems: list[BadRow] = field(default_factory=list)  # the first of the rejected
 
 
@@ -45,9 +45,11 @@ def take_in(
                 intake.rejected += 1
                 intake.problems += [row] * (intake.rejected <= MAX_PROBLEMS)
                 continue
+            if row.at < cutoff:
+                intake.past_retention += 1
+                continue
             batch.append(row)
             intake.without_answer += row.answer is None
-            intake.past_retention += row.at < cutoff
             characters += _size(row)
             if len(batch) >= _BATCH_RECORDS or characters >= _BATCH_CHARACTERS:
                 full, batch, characters = batch, [], 0
