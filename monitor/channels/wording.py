@@ -1,15 +1,14 @@
 """What a message says, written once. Channels only lay a `Notice` out."""
 
 import os.path
-import re
 import shlex
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from monitor.domain.alerts import Cause, Drop, Event, Example, Finding, Kind, Message
 from monitor.domain.metrics import is_retrieval
+from monitor.domain.text import UNPRINTABLE, counted, moment
 from monitor.domain.traffic import TRAFFIC_TOPIC
 
 MAX_RETRIEVAL_METRICS = 2
@@ -42,8 +41,6 @@ _STATES = {
     Event.ACCEPTED: "Accepted",
 }
 _CHECKABLE = (Kind.ENDPOINT_FAILING, Kind.JUDGE_FAILING, Kind.CONFIG_INVALID, Kind.COVERAGE_DROP)
-# Controls, lone surrogates, and the marks that reverse the text around them.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 Tone = Literal["critical", "warning", "info", "good", "rehearsal"]
 
@@ -91,7 +88,7 @@ class Notice:
 
 def line(text: str, max_bytes: int) -> str:
     """One printable line, so that quoted text cannot forge lines of ours. Bytes bound every service's way to count."""
-    encoded = " ".join(_UNPRINTABLE.sub(" ", text).split()).encode()
+    encoded = " ".join(UNPRINTABLE.sub(" ", text).split()).encode()
     if len(encoded) <= max_bytes:
         return encoded.decode()
     return encoded[: max(max_bytes - 3, 0)].decode(errors="ignore").rstrip() + "…"
@@ -131,7 +128,7 @@ def word(message: Message, room: float = 1) -> Notice:
         cases=cases,
         link=_link(message),
         commands=() if closes or message.rehearsal or not target else _commands(finding, target),
-        footer=f"rag-monitor · incident {line(message.incident_id, 40)} · {_moment(message.at)}",
+        footer=f"rag-monitor · incident {line(message.incident_id, 40)} · {moment(message.at, weekday=True)}",
     )
 
 
@@ -163,9 +160,9 @@ def _facts(message: Message) -> tuple[Labelled, ...]:
         if finding.cause:
             facts.append(Labelled("Likely cause", _CAUSES[finding.cause]))
         if finding.onset:
-            facts.append(Labelled("Likely first day", _moment(finding.onset)))
+            facts.append(Labelled("Likely first day", moment(finding.onset, weekday=True)))
     if message.event is not Event.OPENED:
-        facts.append(Labelled("Opened", f"{_moment(message.opened_at)} ({_age(message)} ago)"))
+        facts.append(Labelled("Opened", f"{moment(message.opened_at, weekday=True)} ({_age(message)} ago)"))
     return tuple(facts)
 
 
@@ -213,13 +210,7 @@ def _commands(finding: Finding, target: str) -> tuple[Labelled, ...]:
     return (*commands, Labelled("To pause messages while you work", f"rag-monitor silence {option} --for 2h"))
 
 
-def _moment(moment: datetime) -> str:
-    moment = moment.astimezone(UTC)
-    return f"{moment:%a} {moment.day} {moment:%b %Y, %H:%M} UTC"
-
-
 def _age(message: Message) -> str:
     minutes = max((message.at - message.opened_at).total_seconds(), 0) / 60
     size, unit = (1440, "day") if minutes >= 1430 else (60, "hour") if minutes >= 60 else (1, "minute")
-    count = round(minutes / size)
-    return f"{count} {unit}{'' if count == 1 else 's'}"
+    return counted(round(minutes / size), unit)

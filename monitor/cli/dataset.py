@@ -14,6 +14,7 @@ from monitor.cli.terminal import out, plain, print_json, table
 from monitor.cli.traffic import sample
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
+from monitor.domain.text import counted
 
 if TYPE_CHECKING:
     from monitor.datasets.load import Dataset
@@ -58,7 +59,7 @@ def show(
         )
         return
 
-    out.print(plain(f"{file}: {len(cases):,} case{'s' * (len(cases) != 1)}", style="bold"), soft_wrap=True)
+    out.print(plain(f"{file}: {counted(len(cases), 'case')}", style="bold"), soft_wrap=True)
     _print_reading(dataset)
     _print_spread(cases)
     _print_list("Near-duplicate groups", [_describe(group) for group in alike])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, parse_time
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, files_of, parse_time
 from monitor.cli.terminal import output_file
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ def export(
     """Write stored answers, metrics or incidents as JSON Lines or CSV."""
     from monitor.analysis.reports import incident_document
     from monitor.config import load_config
+    from monitor.datasets.write import as_json_lines
     from monitor.domain.runs import Trigger
     from monitor.store import incidents, runs
 
@@ -45,7 +46,7 @@ def export(
     with (
         closing(config.open_database()) as database,
         database.read() as connection,
-        output_file(out, "--out", not_over=config_file) as file,
+        output_file(out, "--out", not_over=files_of(config)) as file,
     ):
         # A target that was removed from the configuration still has its history.
         stored = list(runs.totals(connection))
@@ -62,7 +63,7 @@ def export(
         elif file_format == "csv" or (file_format is None and out and out.suffix.lower() == ".csv"):
             _write_csv(file or sys.stdout, rows, list(dict.fromkeys(name for run in found for name in run.overall)))
         else:
-            (file or sys.stdout).writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+            (file or sys.stdout).writelines(as_json_lines(rows))
     if as_json and out:
         print(json.dumps({"out": str(out)}))
 

@@ -18,6 +18,7 @@ from monitor.cli.options import (
     MetricList,
     MinPassRates,
     TargetName,
+    files_of,
     parse_metrics,
     parse_pass_rates,
 )
@@ -71,8 +72,6 @@ def gate(
     config = _with_judge_model(config, judge_model)
     of_one = url is not None or (baseline is not None and is_stored(baseline))
     chosen = (config.select_one(target_name),) if of_one else config.select(target_name)
-    outputs = {"--junit": junit, "--markdown": markdown, "--out": out}
-    _require_distinct(outputs, [config_file, *(each.dataset for each in chosen), *map(Path, filter(None, [baseline]))])
     with ExitStack() as stack:
         database = None if no_database else stack.enter_context(closing(config.open_database()))
         plans, withheld = [], False
@@ -90,7 +89,11 @@ def gate(
                 allow_regression=allow_regression,
             )
             plans.append((target, terms))
-        junit_file, markdown_file, out_file = (stack.enter_context(output_file(outputs[o], o)) for o in outputs)
+        taken, files = [*files_of(config), *([Path(baseline)] if baseline else [])], []
+        for option, path in ("--junit", junit), ("--markdown", markdown), ("--out", out):
+            files.append(stack.enter_context(output_file(path, option, not_over=taken)))
+            taken += [path] if path else []
+        junit_file, markdown_file, out_file = files
         reports = run_until_stopped(_carry_out(config, database, plans))
         if junit_file:
             junit_file.write(gate_reports.junit(reports))
@@ -143,11 +146,3 @@ def _with_judge_model(config: "Config", model: str | None) -> "Config":
     if config.judge is None or not model.strip():
         raise InputError("--judge-model needs a model's name, and a `judge` section that says where to find it.")
     return config.model_copy(update={"judge": config.judge.model_copy(update={"model": model.strip()})})
-
-
-def _require_distinct(outputs: dict[str, Path | None], inputs: Sequence[Path]) -> None:
-    taken = {path.resolve() for path in inputs}
-    for option, path in outputs.items():
-        if path and path.resolve() in taken:
-            raise InputError(f"{option} {path} would overwrite another file that this command reads or writes.")
-        taken.update([path.resolve()] if path else [])

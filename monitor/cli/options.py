@@ -35,6 +35,11 @@ MinPassRates = Annotated[
 ]
 
 
+def files_of(config: "Config") -> list[Path]:
+    """What no output may replace: the configuration, its mounted secrets and the eval sets."""
+    return [*config.sources, *(target.dataset for target in config.targets)]
+
+
 def parse_metrics(option: str | None, config: "Config") -> tuple[str, ...]:
     if option is None:
         return ()

@@ -1,6 +1,5 @@
 """`rag-monitor review`: draw answers for people, and export what they said."""
 
-import json
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, files_of
 from monitor.cli.terminal import out, output_file, plain, print_json
 from monitor.domain.errors import InputError
 
@@ -56,6 +55,7 @@ def labels(
 ) -> None:
     """Export the labels of the random sample, for `calibrate`."""
     from monitor.config import load_config
+    from monitor.datasets.write import as_json_lines
     from monitor.pipeline.review import label_documents
 
     config = load_config(config_file)
@@ -67,9 +67,9 @@ def labels(
     if not rows:
         advice = "" if every else " in the random sample. --all adds suspicious and picked answers"
         raise InputError(f"{name} has no labels{advice}.")
-    with output_file(out_file, "--out") as file:
+    with output_file(out_file, "--out", not_over=files_of(config)) as file:
         assert file is not None
-        file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        file.writelines(as_json_lines(rows))
     if as_json:
         print_json({"target": name, "file": out_file, "rows": len(rows)})
     else:

@@ -1,6 +1,5 @@
 """`score`: grade answers that are already in a file."""
 
-import json
 import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
@@ -16,6 +15,7 @@ from monitor.cli.options import (
     MetricList,
     MinPassRates,
     OptionalConfigFile,
+    files_of,
     parse_metrics,
     parse_pass_rates,
 )
@@ -49,6 +49,7 @@ def score(
     from monitor.analysis.summaries import pass_rates_missed
     from monitor.config import Config, load_config
     from monitor.datasets.load import load_answers
+    from monitor.datasets.write import as_json_lines
 
     configured = bool(config_file or target_name)
     config = load_config(config_file or DEFAULT_CONFIG, ignore=("alerts", "server")) if configured else Config()
@@ -59,10 +60,10 @@ def score(
     records = load_answers(file, own_columns | parse_columns(column)).records
     if target is None:
         _require_answers(file, records)
-    with output_file(out, "--out", not_over=file) as results:
+    with output_file(out, "--out", not_over=[file, *files_of(config)]) as results:
         run, asks = run_until_stopped(score_records(config, records, metrics, target, stored=configured))
         if results:
-            results.writelines(json.dumps(ask_document(ask), ensure_ascii=False) + "\n" for ask in asks)
+            results.writelines(as_json_lines(map(ask_document, asks)))
     if as_json:
         print_json({"runs": [run_document(run)]})
     else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.text import Text
 
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, files_of
 from monitor.cli.terminal import figure, out, output_file, plain, print_json, table
 from monitor.cli.views import mean_against_baseline, moment, print_failures, print_run
 from monitor.domain.errors import InputError
@@ -60,7 +60,7 @@ def show(
     with closing(config.open_database()) as database, database.read() as connection:
         run = find_run(connection, config, run_name, target)
         made = [stored.ask for stored in asks.of_run(connection, run.id or 0)]
-        with output_file(html, "--html", not_over=config_file) as file:
+        with output_file(html, "--html", not_over=files_of(config)) as file:
             if file:
                 from monitor.web.results import saved_run_page
 

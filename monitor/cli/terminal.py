@@ -1,9 +1,7 @@
 """Writing to the terminal. Results go to standard output; logs and progress go to standard error."""
 
 import json
-import os
-import re
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
@@ -14,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor.domain.errors import InputError, MeasurementError
+from monitor.domain.text import UNPRINTABLE
 
 T = TypeVar("T")
 
@@ -21,12 +20,10 @@ T = TypeVar("T")
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
 
 def plain(text: str, *, width: int | None = None, style: str = "") -> Text:
     """Untrusted text without its escape sequences; with `width`, on one line of at most that length."""
-    text = _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
+    text = UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
     if width is not None:
         text = " ".join(text.split())
         text = text if len(text) <= width else text[: width - 1] + "…"
@@ -88,23 +85,18 @@ def run_until_stopped(work: Coroutine[Any, Any, T]) -> T:
 
 
 @contextmanager
-def output_file(path: Path | None, option: str, *, not_over: Path | None = None) -> Iterator[TextIO | None]:
+def output_file(path: Path | None, option: str, *, not_over: Iterable[Path]) -> Iterator[TextIO | None]:
     """A file that replaces `path` once it is whole. Open it before the work, to learn early of a bad path."""
+    from monitor.datasets.write import replacing
+
     if path is None:
         yield None
         return
-    if not_over and path.resolve() == not_over.resolve():
-        raise InputError(f"{option} {path} would overwrite the file being read.")
-    # A pipe or a device such as /dev/stdout cannot be replaced.
-    draft = path if path.exists() and not path.is_file() else path.with_name(f".{path.name}.{os.getpid()}.part")
+    if path.resolve() in {other.resolve() for other in not_over}:
+        raise InputError(f"{option} {path} would overwrite another file that rag-monitor reads or writes.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("w", encoding="utf-8", newline="") as file:
+        with replacing(path) as file:
             yield file
-        if draft != path:
-            draft.replace(path)
     except OSError as error:
         raise InputError(f"{option} {path} cannot be written: {error.strerror}.") from None
-    finally:
-        if draft != path and draft.exists():
-            draft.unlink()

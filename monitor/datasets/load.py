@@ -14,12 +14,13 @@ from monitor.datasets.records import RecordReader, case_id
 from monitor.datasets.rows import MAX_COLUMNS, MAX_RECORDS, BadRow, Row, Unreadable, quoted
 from monitor.datasets.settings import FIELDS, Columns
 from monitor.datasets.tables import UNNAMED
-from monitor.datasets.values import follow, storable
+from monitor.datasets.values import follow
 from monitor.datasets.write import CASE_COLUMNS, case_document
 from monitor.domain.answers import Record
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
+from monitor.domain.text import storable
 
 _FAULTS_SHOWN = 10
 

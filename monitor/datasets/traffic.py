@@ -22,6 +22,7 @@ from monitor.domain.answers import Answer
 from monitor.domain.cases import Case, Turn
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
+from monitor.domain.text import storable
 from monitor.domain.traffic import Query
 
 MAX_QUESTION_CHARACTERS, MAX_GROUP_CHARACTERS = 100_000, 60
@@ -64,7 +65,7 @@ class QueryReader:
     def columns(self) -> dict[str, str]:
         """Our field -> the column that it was read from."""
         used = {field: next(iter(names)) for field, names in self._records.used.items()} | self._used
-        return {field: masked_message(values.storable(name)) for field, name in used.items()}
+        return {field: masked_message(storable(name)) for field, name in used.items()}
 
     @property
     def ignored(self) -> list[str]:
@@ -90,7 +91,7 @@ class QueryReader:
                 raise Unreadable(row.cause)
             return self._query(row, origin)
         except Unreadable as error:
-            return BadRow(row.place, masked_message(values.storable(str(error))))
+            return BadRow(row.place, masked_message(storable(str(error))))
 
     def _query(self, row: Row, origin: str) -> Query | None:
         record = self._records.read(row)

@@ -14,11 +14,11 @@ from monitor.datasets.columns import simple_name
 from monitor.datasets.json_files import DECODER
 from monitor.datasets.rows import Unreadable, quoted, too_deep
 from monitor.domain.cases import Turn
+from monitor.domain.text import storable
 
 TEXT_KEYS = ("text", "content", "page_content", "context", "chunk", "passage", "answer")
 ID_KEYS = ("document_id", "doc_id", "id")
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _PIECE = re.compile(r".{1,500}[^ \n。]{0,500}", re.S)
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _NUMPY_LIST = re.compile(rf"\[\s*{_STRING}(?:\s+{_STRING})++\s*\]", re.S)
@@ -35,12 +35,6 @@ class Broken:
     """A cell that is a fault only if its column is read."""
 
     cause: str
-
-
-def storable(text: str) -> str:
-    """Databases refuse NUL, and UTF-8 has no form for half of a surrogate pair."""
-    text = text.replace("\0", "")
-    return text if text.isascii() else _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def exact_text(value: object) -> str:

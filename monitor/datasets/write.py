@@ -1,9 +1,11 @@
-"""Cases -> a file in our own column names, and CSV that is safe to open in a spreadsheet."""
+"""Writing files whole: cases in our own column names, JSON Lines, and CSV that is safe to open in a spreadsheet."""
 
 import csv
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from itertools import chain
 from pathlib import Path
@@ -67,18 +69,35 @@ def write_cases(path: Path, cases: Iterable[Case], extra: Mapping[str, Sequence[
         dict.fromkeys(columns) | case_document(case) | {name: cells[row] for name, cells in extra.items()}
         for row, case in enumerate(cases)
     )
-    draft = path.with_name(f".{uuid4().hex}.part")
     try:
         # Excel reads CSV as UTF-8 only after a byte-order mark.
-        with draft.open(
-            "x", encoding="utf-8-sig" if suffix == ".csv" else "utf-8", errors="replace", newline=""
-        ) as file:
+        with replacing(path, encoding="utf-8-sig" if suffix == ".csv" else "utf-8") as file:
             if suffix == ".csv":
                 write_csv_rows(file, chain([columns], (document.values() for document in documents)))
             else:
-                file.writelines(json.dumps(document, ensure_ascii=False) + "\n" for document in documents)
-        draft.replace(path)
+                file.writelines(as_json_lines(documents))
     except OSError as error:
         raise InputError(f"{path}: cannot write it ({error.strerror}).") from None
+
+
+def as_json_lines(documents: Iterable[object]) -> Iterator[str]:
+    return (json.dumps(document, ensure_ascii=False) + "\n" for document in documents)
+
+
+@contextmanager
+def replacing(path: Path, *, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A file that takes the place of `path` once it is whole. A link stays a link, and a private file private."""
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+        with path.open("w", encoding=encoding, errors="replace", newline="") as file:
+            yield file
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{uuid4().hex}.part")
+    try:
+        with draft.open("x", encoding=encoding, errors="replace", newline="") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+        draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -12,6 +12,7 @@ import httpx
 
 from monitor.domain.answers import Reply, Unanswered
 from monitor.domain.cases import Case
+from monitor.domain.text import storable
 from monitor.endpoints import faults, replies
 from monitor.endpoints.connections import Connections
 from monitor.endpoints.faults import Fault
@@ -20,7 +21,7 @@ from monitor.endpoints.mapping import read_answer
 from monitor.endpoints.oauth import Tokens, basic
 from monitor.endpoints.redaction import Redactor
 from monitor.endpoints.settings import EndpointSettings
-from monitor.endpoints.template import fill, fill_escaped, storable, values_for
+from monitor.endpoints.template import fill, fill_escaped, values_for
 
 PROBE_HEADER = "X-RAG-Monitor"
 _ACCEPT = {"none": "application/json, */*;q=0.1", "sse": "text/event-stream", "ndjson": "application/x-ndjson, */*"}

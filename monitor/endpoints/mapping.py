@@ -9,12 +9,12 @@ from typing import Any
 import httpx
 
 from monitor.domain.answers import Answer
+from monitor.domain.text import storable
 from monitor.endpoints import replies
 from monitor.endpoints.faults import Fault
 from monitor.endpoints.paths import is_true, search
 from monitor.endpoints.replies import Frame, json_or_text, parse_json, refuse_web_page
 from monitor.endpoints.settings import EndpointSettings
-from monitor.endpoints.template import storable
 
 _KEEP_ALIVE = frozenset({"ping", "keepalive", "keep-alive", "heartbeat"})
 _VERSION_LENGTH = 200

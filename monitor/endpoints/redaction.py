@@ -4,9 +4,10 @@ import re
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
+from monitor.domain.text import storable
 from monitor.endpoints.faults import Fault
 from monitor.endpoints.settings import SECRET_NAME, EndpointSettings
-from monitor.endpoints.template import literal_parts, storable, strings_in
+from monitor.endpoints.template import literal_parts, strings_in
 
 MASK = "***"
 

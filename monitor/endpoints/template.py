@@ -7,21 +7,14 @@ from urllib.parse import quote
 from uuid import uuid4
 
 from monitor.domain.cases import Case
+from monitor.domain.text import storable
 
 PLACEHOLDERS = ("question", "messages", "history", "case_id", "nonce")
 CARRY_THE_QUESTION = frozenset({"question", "messages"})
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 Values = Mapping[str, str | list[dict[str, str]]]
-
-
-def storable(text: str) -> str:
-    """Text without what UTF-8 or a database would refuse. Halves of a character split over two frames are rejoined."""
-    if not _UNSTORABLE.search(text):
-        return text
-    return text.replace("\x00", "").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def strings_in(template: Any, key: str = "") -> Iterator[tuple[str, str]]:

@@ -8,9 +8,9 @@ from fastapi import HTTPException, Query
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 from sqlalchemy import Connection
 
-from monitor.datasets.values import storable
 from monitor.domain.alerts import LONGEST_SILENCE, Incident
 from monitor.domain.runs import Run
+from monitor.domain.text import storable
 from monitor.pipeline.check import Target
 from monitor.pipeline.settings import TargetSettings
 from monitor.store import incidents, runs

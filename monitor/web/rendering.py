@@ -14,6 +14,7 @@ from markupsafe import Markup
 from monitor.domain.alerts import CONFIGURATION
 from monitor.domain.grades import Failed, Score
 from monitor.domain.runs import Ask
+from monitor.domain.text import counted, moment
 from monitor.store.asks import case_key
 
 # Both travel inside each page, so that a saved page is whole. The policy names them by hash and allows nothing else.
@@ -35,11 +36,6 @@ def target_path(name: str) -> str:
 
 def case_path(target: str, case_id: str) -> str:
     return f"{target_path(target)}/cases/{case_key(target, case_id)}"
-
-
-def moment(at: datetime) -> str:
-    at = at.astimezone(UTC)
-    return f"{at.day} {at:%b %Y, %H:%M} UTC"
 
 
 def day(at: datetime) -> str:
@@ -67,10 +63,6 @@ def _score(value: float | None) -> str:
 
 def _change(difference: float) -> str:
     return f"{difference:+.2f}".replace("-", "\N{MINUS SIGN}") if abs(difference) >= 0.005 else "±0.00"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _by_reason(ask: Ask, metrics: Iterable[str]) -> dict[str, list[str]]:
@@ -112,7 +104,7 @@ _templates.filters.update(
     relative=_relative,
     score=_score,
     change=_change,
-    counted=_count,
+    counted=counted,
     percent=lambda share: f"{share:.0%}",
     along=lambda share: f"{share:.2%}",
     words=lambda name: str(name).replace("_", " ").capitalize(),

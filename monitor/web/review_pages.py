@@ -1,6 +1,5 @@
 """Human review in the browser, and its draws and exports in the API."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,7 +11,7 @@ from pydantic import Field, model_validator
 
 from monitor.analysis.reports import Document
 from monitor.analysis.review import Label, Pool, Verdict, compared, revise
-from monitor.datasets.write import case_document
+from monitor.datasets.write import as_json_lines, case_document
 from monitor.pipeline import review
 from monitor.store import reviews, runs, traffic_copies
 from monitor.web.api import api_router
@@ -148,5 +147,6 @@ def review_api(service: Service) -> APIRouter:
 
 
 def download(filename: str, rows: Iterable[Document]) -> Response:
-    lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-    return JsonLines(lines, headers={"Content-Disposition": f'attachment; filename="{filename}"'})
+    return JsonLines(
+        "".join(as_json_lines(rows)), headers={"Content-Disposition": f'attachment; filename="{filename}"'}
+    )

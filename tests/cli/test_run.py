@@ -106,3 +106,9 @@ async def test_a_drill_says_what_would_be_caught_and_its_rehearsal_stores_nothin
     assert caught[0.03] < 1
     assert [request.json["rehearsal"] for request in rig.webhook.requests] == [True, True]
     assert rig.json("export", "--what", "incidents") == {"incidents": []}
+
+
+def test_an_export_never_replaces_an_eval_set(rig):
+    before = (cases := rig.folder / "cases.jsonl").read_text()
+    assert "would overwrite" in rig.command("export", "--out", cases, expect=2).stderr
+    assert cases.read_text() == before

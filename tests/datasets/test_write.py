@@ -54,3 +54,11 @@ def test_a_write_that_fails_leaves_the_old_file(tmp_path):
     with pytest.raises(InputError, match="No space left"):
         write_cases(path, cases())
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_replaced_file_stays_private_and_a_link_to_it_stays_a_link(tmp_path):
+    (real := tmp_path / "real.jsonl").touch(mode=0o600)
+    (link := tmp_path / "cases.jsonl").symlink_to(real)
+    write_cases(link, [Case(id="a", question="Why?")])
+    assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o600)
+    assert "Why?" in real.read_text()

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.domain.cases import Case, Turn
-from monitor.endpoints.template import fill, fill_escaped, storable, values_for
+from monitor.domain.text import storable
+from monitor.endpoints.template import fill, fill_escaped, values_for
 
 any_text = st.text(st.characters(exclude_categories=())) | st.sampled_from(['"}', "{{nonce}}", r"\1", "a&b=c#d\r\n"])
 constants = st.recursive(

@@ -1,0 +1,25 @@
+"""Text made fit to store or to show, and the phrases that pages, messages and commands share."""
+
+import re
+from datetime import UTC, datetime
+
+# Controls other than tab and line feed, the marks that reverse the text around them, and lone surrogates.
+UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """Without NUL, which databases refuse, or half a surrogate pair, which UTF-8 does. Split halves are rejoined."""
+    text = text.replace("\0", "")
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def moment(at: datetime, *, weekday: bool = False) -> str:
+    at = at.astimezone(UTC)
+    return f"{at:%a} " * weekday + f"{at.day} {at:%b %Y, %H:%M} UTC"
