@@ -9,8 +9,7 @@ import typer
 
 from monitor.cli.columns import ColumnOptions, parse_columns
 from monitor.cli.options import AsJson, MetricList, OptionalConfigFile, parse_metrics
-from monitor.cli.score import score_records
-from monitor.cli.terminal import err, figure, out, plain, print_json, run_until_stopped, table
+from monitor.cli.terminal import err, figure, out, plain, print_json, progress_bar, run_until_stopped, table
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.grades import Failed, Usage
 from monitor.domain.metrics import DEFAULT_PASS_MARK
@@ -96,8 +95,11 @@ def _judged(
     config: "Config", path: Path | None, records: "dict[str, Record]", labels: dict[str, dict[str, float]]
 ) -> _Judged:
     from monitor.analysis import agreement
+    from monitor.recorded import score_records
 
-    run, asks = run_until_stopped(score_records(config, list(records.values()), list(labels), stored=path is not None))
+    with progress_bar() as progress:
+        scoring = score_records(config, [*records.values()], [*labels], stored=path is not None, progress=progress)
+        run, asks = run_until_stopped(scoring)
     verdicts = {}
     for metric in labels:
         grades = {n: ask.grades[metric] for n, ask in zip(records, asks, strict=True) if n in labels[metric]}

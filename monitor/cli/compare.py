@@ -1,29 +1,20 @@
 """`compare`: two runs side by side."""
 
-from collections.abc import Sequence
 from contextlib import closing, nullcontext
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.table import Table
 from rich.text import Text
 
+from monitor.cli.changes import CASES_SHOWN, change_cells, change_table, print_case
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
-from monitor.cli.stored import find_run
-from monitor.cli.terminal import figure, out, plain, print_json, table
+from monitor.cli.run_names import find_saved, is_stored
+from monitor.cli.terminal import out, plain, print_json
 from monitor.cli.views import moment
-from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.analysis.regression import Difference
-    from monitor.config import Config
-    from monitor.domain.runs import Ask, Band
-    from monitor.pipeline.saved import Comparison, SavedRun
-    from monitor.store.database import Database
-
-CASES_SHOWN = 10
-CHANGE_COLUMNS = ("Metric", "Before", "After", "Points", "95% interval", "Cases", "Broken", "Fixed")
+    from monitor.domain.runs import Band
+    from monitor.pipeline.saved import Comparison
 
 RunOrFile = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, `latest`, or a file from `gate --out`.")]
 
@@ -56,65 +47,6 @@ def compare(
         print_json({"runs": [run_document(side.run) for side in sides], "changes": changes, "notes": found.notes})
     else:
         _print_comparison(found, None if every else CASES_SHOWN)
-
-
-def is_stored(name: str) -> bool:
-    return name == "latest" or name.isdecimal()
-
-
-def find_saved(name: str, target: str | None, config: "Config", database: "Database | None") -> "SavedRun":
-    from monitor.pipeline.saved import read_results, stored
-
-    if not is_stored(name):
-        return read_results(Path(name), target)
-    if database is None:
-        raise InputError(f"Run {name} would be in the database, which --no-database leaves closed.")
-    with database.read() as connection:
-        return stored(connection, find_run(connection, config, name, target))
-
-
-def change_table(*more: str, title: str | None = None) -> Table:
-    """Tight, so that it fits the 80 columns of a CI log."""
-    changes = table(*CHANGE_COLUMNS, *more, title=title)
-    changes.padding = (0, 1, 0, 0)
-    changes.columns[0].no_wrap = True
-    return changes
-
-
-def change_cells(difference: "Difference") -> list[str]:
-    """For `CHANGE_COLUMNS`."""
-    change = difference.change
-    return [
-        difference.metric,
-        figure(difference.before),
-        figure(difference.after),
-        f"{100 * change.value:+z.1f}",
-        f"{100 * change.low:+z.1f} to {100 * change.high:+z.1f}",
-        *map(str, (difference.pairs, len(difference.broken), len(difference.fixed))),
-    ]
-
-
-def case_lines(before: "Ask | None", after: "Ask", metrics: Sequence[str]) -> list[tuple[str, str]]:
-    """Labels, each with untrusted text: what a case should say, what it said, and why it scored as it did."""
-    lines = [("expected", after.case.reference_answer)] if after.case.reference_answer else []
-    for label, ask in ("before", before), ("now", after):
-        if ask and ask.answer:
-            lines.append((label, ask.answer.text.strip() or "(empty)"))
-    for metric in metrics[:2]:
-        then, now = before.score(metric) if before else None, after.score(metric)
-        scores = " → ".join(f"{value:.2f}" for value in (then, now) if value is not None)
-        lines.append((f"{metric} {scores}", after.grades[metric].reason))
-    return lines
-
-
-def case_title(ask: "Ask") -> str:
-    return ask.case.question if ask.case.id == ask.case.question else f"{ask.case.id}: {ask.case.question}"
-
-
-def print_case(before: "Ask | None", after: "Ask", metrics: Sequence[str]) -> None:
-    out.print(Text.assemble("\n", "- ", plain(case_title(after), width=300, style="bold")), soft_wrap=True)
-    for label, text in case_lines(before, after, metrics):
-        out.print(Text.assemble("  ", (label + (": " if text else ""), "dim"), plain(text, width=400)), soft_wrap=True)
 
 
 def _verdict(change: "Band") -> str:

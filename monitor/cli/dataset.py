@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 import typer
 
 from monitor.cli.columns import ColumnOptions, parse_columns
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, OptionalConfigFile, TargetName
-from monitor.cli.terminal import out, plain, print_json, table
-from monitor.cli.traffic import sample
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, OptionalConfigFile, TargetName
+from monitor.cli.terminal import out, plain, print_json, progress_bar, run_until_stopped, table
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
 from monitor.domain.text import counted
@@ -19,12 +19,11 @@ from monitor.domain.text import counted
 if TYPE_CHECKING:
     from monitor.datasets.load import Dataset
     from monitor.datasets.settings import Columns
+    from monitor.pipeline.traffic.draft import Draft
 
 app = typer.Typer(no_args_is_help=True, help="Look after an eval set.", rich_markup_mode=None)
 
 _SHOWN = 10
-
-app.command()(sample)
 
 
 @app.command()
@@ -66,6 +65,58 @@ def show(
     _print_list(
         f"Not verified for {REVIEW_DAYS} days", [f"{last_looked_at(case)}  {_describe([case])}" for case in stale]
     )
+
+
+@app.command()
+def sample(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    size: Annotated[int, typer.Option(min=1, max=2000, metavar="N", help="How many questions to draw.")] = 250,
+    out_file: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="FILE", help="A new .csv or .jsonl file. Without it, use the review page."),
+    ] = None,
+    extend: Annotated[bool, typer.Option("--extend", help="Draw what the eval set leaves uncovered.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Draw questions that represent real traffic, as a draft for people to give references to."""
+    from monitor.config import load_config
+    from monitor.datasets.write import writable_suffix, write_cases
+    from monitor.pipeline.traffic.draft import draw
+    from monitor.store.traffic_copies import replace_draft
+    from monitor.wiring import load_target, open_monitor
+
+    config = load_config(config_file)
+    settings = config.select_one(target)
+    if out_file and writable_suffix(out_file) and out_file.exists():
+        raise InputError(f"--out {out_file} exists, and may hold references. Remove it, or choose another name.")
+    existing = load_target(config, settings).cases if extend else ()
+
+    async def draw_and_keep() -> "Draft":
+        async with open_monitor(config) as monitor:
+            with progress_bar() as progress:
+                embeddings, near = monitor.embeddings(settings, progress), settings.traffic.min_similarity
+                draft = await draw(embeddings, size, near=near, extend=existing, now=datetime.now(UTC))
+            if not out_file:
+                await monitor.database.commit(replace_draft, settings.name, draft.cases)
+            return draft
+
+    draft = run_until_stopped(draw_and_keep())
+    if out_file:
+        extra: dict[str, list[object]] = {
+            "suggested_answer": [each.suggestion for each in draft.cases],
+            "times_asked": [each.times_asked for each in draft.cases],
+        }
+        write_cases(out_file, (each.case for each in draft.cases), extra)
+    place = str(out_file or f"{config.server.link_root}/targets/{quote(settings.name)}/review")
+    if as_json:
+        figures = {"cases": len(draft.cases), "records": draft.records, "uncovered": draft.uncovered}
+        print_json({"target": settings.name, **figures, "file" if out_file else "url": place})
+        return
+    fewer = ", as there are no more distinct ones" if len(draft.cases) < size else ""
+    out.print(f"Drew {len(draft.cases):,} questions from {draft.records:,} records{fewer}.")
+    out.print(f"{draft.uncovered:.1%} of those records are left with no near neighbour.")
+    out.print(plain(f"Give them references {'in' if out_file else 'at'} {place}"), soft_wrap=True)
 
 
 def _configured_columns(file: Path, config: Path | None, name: str | None) -> "Columns":

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.compare import find_saved, is_stored
 from monitor.cli.options import (
     DEFAULT_CONFIG,
     AsJson,
@@ -22,6 +21,7 @@ from monitor.cli.options import (
     parse_metrics,
     parse_pass_rates,
 )
+from monitor.cli.run_names import find_saved, is_stored
 from monitor.cli.terminal import output_file, print_error, print_json, progress_bar, run_until_stopped
 from monitor.domain.errors import InputError
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from rich.text import Text
 
 from monitor.analysis.criteria import Criterion, Outcome
-from monitor.cli.compare import (
+from monitor.cli.changes import (
     CASES_SHOWN,
     CHANGE_COLUMNS,
     case_lines,

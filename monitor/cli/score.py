@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,10 +23,7 @@ from monitor.cli.views import print_failures, print_run
 from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.config import Config
     from monitor.domain.answers import Record
-    from monitor.domain.runs import Ask, Run
-    from monitor.pipeline.settings import TargetSettings
 
 _FAILURES_SHOWN = 200
 
@@ -50,6 +46,7 @@ def score(
     from monitor.config import Config, load_config
     from monitor.datasets.load import load_answers
     from monitor.datasets.write import as_json_lines
+    from monitor.recorded import score_records
 
     configured = bool(config_file or target_name)
     config = load_config(config_file or DEFAULT_CONFIG, ignore=("alerts", "server")) if configured else Config()
@@ -61,7 +58,9 @@ def score(
     if target is None:
         _require_answers(file, records)
     with output_file(out, "--out", not_over=[file, *files_of(config)]) as results:
-        run, asks = run_until_stopped(score_records(config, records, metrics, target, stored=configured))
+        with progress_bar() as progress:
+            scoring = score_records(config, records, metrics, target, stored=configured, progress=progress)
+            run, asks = run_until_stopped(scoring)
         if results:
             results.writelines(as_json_lines(map(ask_document, asks)))
     if as_json:
@@ -75,48 +74,6 @@ def score(
     for problem in unknown or missed:
         print_error(problem)
     sys.exit(3 if unknown else 1 if missed else 0)
-
-
-async def score_records(
-    config: "Config",
-    records: Sequence["Record"],
-    metrics: Sequence[str],
-    target: "TargetSettings | None" = None,
-    *,
-    stored: bool,
-) -> tuple["Run", list["Ask"]]:
-    """Records without an answer are asked of `target`. With `stored`, the database's verdicts and budget apply."""
-    import time
-    from dataclasses import replace
-    from datetime import UTC, datetime
-
-    from monitor.analysis.summaries import summarised
-    from monitor.domain.runs import Run, RunStatus, Trigger
-    from monitor.judges import Judges
-    from monitor.pipeline.settings import MIN_COVERAGE
-
-    started = time.monotonic()
-    run = Run(
-        target=target.name if target else "",
-        trigger=Trigger.SCORE,
-        status=RunStatus.RUNNING,
-        started_at=datetime.now(UTC),
-    )
-    with closing(config.open_database()) if stored else nullcontext() as database, progress_bar() as progress:
-        async with Judges(database) as judges:
-            evaluator, asked = judges.evaluator(config, metrics, progress), []
-            if target:
-                from monitor.endpoints.client import HttpEndpoint
-
-                async with HttpEndpoint(target.endpoint) as endpoint:
-                    asked = await evaluator.ask([each.case for each in records if each.answer is None], endpoint)
-            missing = iter(asked)
-            asks = await evaluator.score(
-                [each.case for each in records], [each.answer or next(missing) for each in records]
-            )
-    coverage = target.min_coverage if target else MIN_COVERAGE
-    run = summarised(run, asks, metrics, pass_marks=config.pass_marks_of(target), min_coverage=coverage)
-    return replace(run, usage=evaluator.usage, duration_seconds=time.monotonic() - started), asks
 
 
 def _require_answers(file: Path, records: Sequence["Record"]) -> None:

@@ -9,15 +9,11 @@ import typer
 from rich.text import Text
 
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, files_of
+from monitor.cli.run_names import find_run
 from monitor.cli.terminal import figure, out, output_file, plain, print_json, table
 from monitor.cli.views import mean_against_baseline, moment, print_failures, print_run
-from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-    from monitor.config import Config
-    from monitor.domain.runs import Run
     from monitor.pipeline.overview import Overview
 
 _FAILURES_SHOWN = 20
@@ -71,17 +67,6 @@ def show(
     print_run(run)
     first = [ask for ask in made if ask.round == 0]
     print_failures(run, first, limit=None if every else _FAILURES_SHOWN, see_all="--all lists them.")
-
-
-def find_run(connection: "Connection", config: "Config", name: str, target: str | None) -> "Run":
-    from monitor.store import runs
-
-    if name == "latest":
-        last = runs.latest(connection).get(config.select_one(target).name)
-        name = str(last.id) if last else name
-    if name.isdecimal() and len(name) < 20 and (run := runs.get(connection, int(name))):
-        return run
-    raise InputError(f"There is no run {name}. `rag-monitor status` gives each target's last run.")
 
 
 def _print_state(overview: "Overview") -> None:

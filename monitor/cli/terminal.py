@@ -39,6 +39,12 @@ def table(*columns: str, title: str | None = None) -> Table:
     return Table(*columns, title=heading, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
 
 
+def print_labelled(lines: Iterable[tuple[str, str]]) -> None:
+    """The details under a case: our labels, each with untrusted text."""
+    for label, text in lines:
+        out.print(Text.assemble("  ", (label + (": " if text else ""), "dim"), plain(text, width=400)), soft_wrap=True)
+
+
 def print_json(document: object) -> None:
     print(json.dumps(document, default=str, allow_nan=False))
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from monitor.cli.terminal import figure, out, plain, table
+from monitor.cli.terminal import figure, out, plain, print_labelled, table
 
 if TYPE_CHECKING:
     from monitor.domain.runs import Ask, Band, MetricSummary, Run
@@ -56,10 +56,7 @@ def print_failures(run: "Run", asks: Sequence["Ask"], *, limit: int | None, see_
                 f"{metric} {'failed' if value is None else f'{value:.2f}'}"
             )
         lines += [(", ".join(scores), reason) for reason, scores in by_reason.items()]
-        for label, text in lines:
-            out.print(
-                Text.assemble("  ", (label + (": " if text else ""), "dim"), plain(text, width=400)), soft_wrap=True
-            )
+        print_labelled(lines)
     if limit is not None and len(failing) > limit:
         out.print(plain(f"\n… and {len(failing) - limit} more. {see_all}"))
 

@@ -17,9 +17,9 @@ from monitor.domain.answers import Item
 from monitor.domain.errors import InputError
 from monitor.domain.grades import Score
 from monitor.domain.runs import Run, RunAlert
+from monitor.domain.traffic import RECENT_DAYS, Drawn
 from monitor.pipeline.announce import Announcer
-from monitor.pipeline.traffic.review import real_answers
-from monitor.store import asks, browsing, reviews, targets
+from monitor.store import asks, browsing, reviews, targets, traffic, traffic_copies
 from monitor.store.asks import StoredAsk
 
 MONTH = timedelta(days=30)
@@ -29,6 +29,7 @@ SAMPLE_TOPIC = "sample"
 
 # Runs start a few seconds apart from day to day, which must not put a draw off by a whole run.
 _SLACK = timedelta(minutes=10)
+_REAL_CANDIDATES = 2000
 
 
 def draw(
@@ -50,7 +51,7 @@ def draw(
     drawn = [
         replace(_copy(runs[place[0]], stored[place], pool, now), monthly=monthly) for place, pool in places.items()
     ]
-    drawn += [replace(each, monthly=monthly) for each in real_answers(connection, target, now, size // 3)]
+    drawn += [replace(each, monthly=monthly) for each in _real_answers(connection, target, now, size // 3)]
     if not drawn and not monthly:
         raise InputError(f"{target} has no answers from the last {MONTH.days} days that are not in review already.")
     reviews.add(connection, drawn)
@@ -97,9 +98,15 @@ def pick(connection: Connection, run: Run, stored: StoredAsk, now: datetime) -> 
 def give_label(connection: Connection, item: ReviewItem, label: Label, announcer: Announcer, now: datetime) -> None:
     targets.hold(connection, item.target)
     reviews.set_label(connection, item.id or 0, label, now)
-    if item.monthly and not reviews.waiting(connection, item.target, only_monthly=True):
-        done = Finding(kind=Kind.REVIEW_DUE, topic=SAMPLE_TOPIC, status=Status.OK, summary="The sample is labelled.")
-        announcer.report(connection, item.target, [done], now=now)
+    if item.monthly:
+        close_if_done(connection, item.target, announcer, now, "The sample is labelled.")
+
+
+def close_if_done(connection: Connection, target: str, announcer: Announcer, now: datetime, summary: str) -> None:
+    """Resolve the monthly sample's notice if nothing in it waits for a label."""
+    if not reviews.waiting(connection, target, only_monthly=True):
+        done = Finding(kind=Kind.REVIEW_DUE, topic=SAMPLE_TOPIC, status=Status.OK, summary=summary)
+        announcer.report(connection, target, [done], now=now)
 
 
 def judge_agreement(connection: Connection, last_measured: Run, pool: Pool = Pool.RANDOM) -> dict[str, Agreement]:
@@ -128,6 +135,32 @@ def label_documents(connection: Connection, target: str, *, every_pool: bool) ->
             }
         )
     return rows
+
+
+def _real_answers(connection: Connection, target: str, now: datetime, size: int) -> list[ReviewItem]:
+    """Recent ones, which retention leaves longest. Those already scored go first, as they also test the judge."""
+    since = now - timedelta(days=RECENT_DAYS)
+    graded = traffic.graded(connection, target, now, None, limit=_REAL_CANDIDATES)
+    scored = [each.record.id for each in graded if each.drawn is Drawn.RANDOM and each.record.at >= since]
+    random.shuffle(scored)
+    others = [
+        each.id for each in traffic.ungraded(connection, target, since, now, offered=None, limit=_REAL_CANDIDATES)
+    ]
+    taken = traffic_copies.records_in_review(connection, target)
+    chosen = [each for each in (*scored, *others) if each not in taken][:size]
+    rulings = traffic.rulings(connection, chosen)
+    return [
+        ReviewItem(
+            target=target,
+            origin=traffic_copies.review_origin(record_id),
+            pool=Pool.TRAFFIC,
+            drawn_at=now,
+            item=Item(query.case, query.answer),
+            rulings=rulings.get(record_id, {}),
+        )
+        for record_id, query in traffic.load(connection, chosen).items()
+        if query.answer
+    ]
 
 
 def _copy(run: Run, stored: StoredAsk, pool: Pool, now: datetime) -> ReviewItem:

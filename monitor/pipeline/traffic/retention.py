@@ -6,11 +6,10 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from monitor.domain.alerts import Finding, Kind, Status
 from monitor.pipeline.announce import Announcer
-from monitor.pipeline.review import SAMPLE_TOPIC
+from monitor.pipeline.review import close_if_done
 from monitor.pipeline.settings import TargetSettings
-from monitor.store import reviews, targets, traffic, traffic_copies
+from monitor.store import targets, traffic, traffic_copies
 
 
 def forget_old(connection: Connection, watched: Sequence[TargetSettings], announcer: Announcer, now: datetime) -> None:
@@ -29,12 +28,9 @@ def forget_old(connection: Connection, watched: Sequence[TargetSettings], announ
 def _forget_reviews(connection: Connection, target: str, announcer: Announcer, now: datetime) -> None:
     in_review = traffic_copies.records_in_review(connection, target)
     gone = in_review - traffic.questions(connection, in_review).keys()
-    if traffic_copies.forget_unlabelled(connection, target, gone) and not reviews.waiting(
-        connection, target, only_monthly=True
-    ):
+    if traffic_copies.forget_unlabelled(connection, target, gone):
         summary = "Nothing is left to label: the rest of the sample has passed its retention."
-        done = Finding(kind=Kind.REVIEW_DUE, topic=SAMPLE_TOPIC, status=Status.OK, summary=summary)
-        announcer.report(connection, target, [done], now=now)
+        close_if_done(connection, target, announcer, now, summary)
 
 
 def _forget_quotes(connection: Connection, target: str, cutoff: datetime) -> None:
