@@ -39,7 +39,7 @@ def calibrate(
     columns: ColumnOptions = None,
     as_json: AsJson = False,
 ) -> None:
-    """Hold a judge against people's labels, or compare two judges on them."""
+    """Hold one or two judges against people's labels."""
     from monitor.analysis.agreement import compare
     from monitor.config import Config, load_config
     from monitor.datasets.load import load_answers

@@ -25,7 +25,10 @@ def check(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Try the configuration, eval sets, endpoints, judge, database and channels, and say what to mend."""
+    """Try each part of the set-up, and say what to mend.
+
+    The parts are the configuration, eval sets, endpoints, judge, database and channels.
+    """
     from monitor.checkup import checkup
     from monitor.config import load_config
 

@@ -29,7 +29,10 @@ def compare(
     every: Annotated[bool, typer.Option("--all", help="List every case that was broken or fixed.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Set two runs side by side, of one target or two: what changed, and which cases."""
+    """Show what changed between two runs, and in which cases.
+
+    They may be of one target or two.
+    """
     from monitor.analysis.reports import run_document
     from monitor.config import Config, load_config
     from monitor.pipeline import saved

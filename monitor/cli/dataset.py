@@ -34,7 +34,7 @@ def show(
     target: TargetName = None,
     as_json: AsJson = False,
 ) -> None:
-    """See how a file is read, what it covers, and which cases need attention."""
+    """See how a file is read, and which cases need attention."""
     from monitor.analysis.upkeep import REVIEW_DAYS, last_looked_at, near_duplicates, stale_cases
     from monitor.datasets.load import load_eval_set
     from monitor.datasets.write import case_document
@@ -79,7 +79,10 @@ def sample(
     extend: Annotated[bool, typer.Option("--extend", help="Draw what the eval set leaves uncovered.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Draw questions that represent real traffic, as a draft for people to give references to."""
+    """Draw questions that represent real traffic.
+
+    They are a draft for people to give references to.
+    """
     from monitor.config import load_config
     from monitor.datasets.write import writable_suffix, write_cases
     from monitor.pipeline.traffic.draft import draw

@@ -36,7 +36,10 @@ def demo(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """See the whole product on a sample RAG service, with no key and no set-up."""
+    """See the whole product on a sample RAG service.
+
+    It needs no key and no set-up.
+    """
     import asyncio
     import tempfile
 
@@ -71,7 +74,10 @@ def demo_service(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
 ) -> None:
-    """Run the sample RAG service, which can be damaged and mended over HTTP."""
+    """Run the demo's sample RAG service on its own.
+
+    It can be damaged and mended over HTTP.
+    """
     import threading
 
     from monitor.demo.corpus import HANDBOOK

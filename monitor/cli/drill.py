@@ -31,7 +31,10 @@ def drill(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Replay a target's history with breaks added, to learn what size of drop it would catch and how soon."""
+    """Learn what size of drop would be caught, and how soon.
+
+    It replays a target's history with breaks added.
+    """
     from monitor.config import load_config
 
     drills, sent = run_until_stopped(_drill_all(load_config(config_file), target, metric, send=send))

@@ -35,7 +35,10 @@ def export(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to standard output.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write stored answers, metrics or incidents as JSON Lines or CSV."""
+    """Write stored answers, metrics or incidents to a file.
+
+    The format is JSON Lines or CSV.
+    """
     from monitor.analysis.reports import incident_document
     from monitor.config import load_config
     from monitor.datasets.write import as_json_lines

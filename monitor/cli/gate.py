@@ -58,7 +58,10 @@ def gate(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the raw results, as JSON.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Test a candidate on the eval set; exit 1 if it is too poor or has regressed."""
+    """Fail a candidate that is too poor or has regressed.
+
+    It is asked the whole eval set. The exit status is 1 if it fails.
+    """
     from monitor.analysis.criteria import worst
     from monitor.cli import gate_reports
     from monitor.config import load_config

@@ -41,7 +41,10 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace the configuration file if it exists.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Ask an endpoint one question, work out the mapping, and write a commented configuration."""
+    """Write a configuration from an endpoint's URL.
+
+    It asks one question, and works out the mapping from the reply.
+    """
     import asyncio
 
     from monitor.config import expanded

@@ -7,15 +7,24 @@ import sys
 import typer
 
 from monitor import logs
-from monitor.cli import check, demo, drill, export, respond, run, score, stored
-from monitor.cli.calibrate import calibrate
-from monitor.cli.compare import compare
-from monitor.cli.dataset import app as dataset_app
-from monitor.cli.gate import gate
-from monitor.cli.init import init
-from monitor.cli.review import app as review_app
+from monitor.cli import (
+    calibrate,
+    check,
+    compare,
+    dataset,
+    demo,
+    drill,
+    export,
+    gate,
+    init,
+    respond,
+    review,
+    run,
+    score,
+    stored,
+    traffic,
+)
 from monitor.cli.terminal import print_error
-from monitor.cli.traffic import app as traffic_app
 from monitor.domain.errors import InputError, MeasurementError
 
 # Locals hold secrets, so tracebacks stay plain.
@@ -28,28 +37,27 @@ def _root() -> None:
     logs.configure(daemon=False)
 
 
+# In the order that a user meets them: set up, watch, respond, test, and the rest. Groups are always listed last.
 app.command()(demo.demo)
-app.command()(init)
-app.command()(calibrate)
+app.command()(init.init)
 app.command()(check.check)
-app.command()(run.serve)
 app.command()(run.run)
-app.command()(score.score)
-app.command()(gate)
+app.command()(run.serve)
 app.command()(stored.status)
 app.command()(stored.show)
-app.command()(compare)
-app.command()(export.export)
 app.command()(respond.accept)
 app.command()(respond.silence)
 app.command()(drill.drill)
+app.command()(gate.gate)
+app.command()(compare.compare)
+app.command()(score.score)
+app.command()(calibrate.calibrate)
+app.command()(export.export)
 app.command()(check.schema)
-app.add_typer(dataset_app, name="dataset")
-app.add_typer(traffic_app, name="traffic")
-app.add_typer(review_app, name="review")
-
-
 app.command()(demo.demo_service)
+app.add_typer(dataset.app, name="dataset")
+app.add_typer(traffic.app, name="traffic")
+app.add_typer(review.app, name="review")
 
 
 def main() -> None:

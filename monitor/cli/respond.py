@@ -30,7 +30,10 @@ def accept(
     reason: Reason = "",
     as_json: AsJson = False,
 ) -> None:
-    """Take a drop as the new normal: close its incident and compare later runs with the new level."""
+    """Take a drop as the new normal.
+
+    Its incident closes, and later runs are compared with the new level.
+    """
     from monitor.analysis.reports import incident_document
     from monitor.config import load_config
     from monitor.store import incidents

@@ -25,7 +25,10 @@ def draw(
     suspicious: Annotated[int, typer.Option(min=0, max=500, metavar="N", help="The most doubtful ones to add.")] = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Set aside answers from the last 30 days for people to label on the review page."""
+    """Set aside recent answers for people to label.
+
+    They come from the last 30 days, and wait on the review page.
+    """
     from monitor.config import load_config
     from monitor.pipeline import review
 
@@ -84,7 +87,10 @@ def eval_set(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Export the eval set with the references that reviewers corrected, and the dates they verified."""
+    """Export the eval set with reviewers' corrections.
+
+    It has the references that they corrected, and the dates on which they verified each case.
+    """
     from monitor.analysis.review import revise
     from monitor.config import load_config
     from monitor.datasets.load import load_eval_set

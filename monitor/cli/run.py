@@ -58,7 +58,7 @@ def serve(
         bool, typer.Option(help="With --no-schedule, only serve and deliver: something else calls `run`.")
     ] = True,
 ) -> None:
-    """Run the daemon: the schedule, /metrics, the pages and the API."""
+    """Run the daemon: the schedule, /metrics, pages and API."""
     import asyncio
 
     from monitor import daemon, logs

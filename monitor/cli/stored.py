@@ -23,7 +23,10 @@ RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or `lat
 
 
 def status(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
-    """Show each target's scores, baselines, open alerts and how small a drop it would notice."""
+    """Show each target's scores, baselines and open alerts.
+
+    It also says how small a drop each would notice.
+    """
     from monitor.config import load_config
     from monitor.pipeline.overview import overview_document, overviews
 
@@ -47,7 +50,7 @@ def show(
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the run's page as one file.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show one run: its metrics, its alerts and the cases that fell short."""
+    """Show one run, with the cases that fell short."""
     from monitor.analysis.reports import ask_document, run_document
     from monitor.config import load_config
     from monitor.store import asks

@@ -72,7 +72,10 @@ def import_log(
 
 @app.command()
 def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
-    """Measure coverage and score a sample now, as each day's first run does, and send any notice."""
+    """Measure coverage and score a sample now.
+
+    Each day's first run does the same. Any notice is sent.
+    """
     from monitor.config import load_config
     from monitor.pipeline.traffic.daily import report_document
     from monitor.store import traffic
@@ -98,7 +101,10 @@ def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, a
 
 @app.command()
 def report(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
-    """The last check's coverage, uncovered topics and scores, and how well the scores predict users' feedback."""
+    """Show the last check's coverage, uncovered topics and scores.
+
+    It also says how well the scores predict users' feedback.
+    """
     from monitor.config import load_config
     from monitor.pipeline.traffic.daily import report_document
 
