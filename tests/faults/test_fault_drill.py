@@ -1,9 +1,9 @@
 """The fault drill: whatever happens to the daemon, no finished run and no alert is lost, and no run is half saved."""
 
 import json
-import os
 import random
 import subprocess
+import sys
 import threading
 import time
 from collections import Counter
@@ -210,20 +210,17 @@ def test_two_replicas_racing(tmp_path, postgres):
     ],
 )
 def test_a_clock_change(rig, schedule, night, expected):
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None) or missing("faketime is not installed")
-    clock = rig.folder / "clock"
-
     def set_clock(moment):
-        (draft := clock.with_suffix(".new")).write_text(f"{(moment - datetime.now(UTC)).total_seconds():+.0f}\n")
-        draft.replace(clock)
+        (draft := rig.folder / "clock.new").write_text(str(moment.timestamp()))
+        draft.replace(rig.folder / "clock")
 
     rig.configure(schedule=schedule, timezone="America/New_York", metrics=["recall@3"])
-    faked = {"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(clock), "FAKETIME_NO_CACHE": "1"}
-    set_clock(night + timedelta(seconds=5))
-    with rig.serve(env=os.environ | faked | {"FAKETIME_DONT_FAKE_MONOTONIC": "1"}):
+    set_clock(night)
+    command = [sys.executable, Path(__file__).with_name("moved_clock.py"), "serve"]
+    with server_process(command, ready=answers(f"{rig.url}/readyz"), cwd=rig.folder):
         wait_for(lambda: rig.sample("runs_total", status="measured"))
         for step in range(1, 9):
-            set_clock(night + timedelta(minutes=30 * step, seconds=5))
+            set_clock(night + timedelta(minutes=30 * step))
             time.sleep(5)  # the scheduler looks at the clock every two seconds
         every, _ = audit(rig)
     assert [f"{run.started_at:%H:%M}" for run in every] == expected

@@ -29,7 +29,7 @@ async def fill(rig):
     )
     log.write_text("".join(json.dumps(each) + "\n" for each in asked))
     rig.command("traffic", "import", log)
-    rig.command("dataset", "sample", "--size", "2", "--out", "draft.jsonl")
+    rig.command("dataset", "sample", "--size", "2")
     rig.write_cases([case(0) | {"tags": ["größe"], "last_verified": "2020-01-01"}, *map(case, range(1, 40))])
     await rig.run(days=4)
     rig.lose_documents(10)
