@@ -78,6 +78,11 @@ class Config(Section):
         """The files that were read: the configuration and its mounted secrets."""
         return self._sources
 
+    @property
+    def database_file(self) -> Path | None:
+        scheme, _, path = self.database.get_secret_value().partition(":///")
+        return self._folder / path if scheme.startswith("sqlite") else None
+
     def open_database(self) -> "Database":
         from monitor.store.database import Database
 

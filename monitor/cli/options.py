@@ -36,8 +36,8 @@ MinPassRates = Annotated[
 
 
 def files_of(config: "Config") -> list[Path]:
-    """What no output may replace: the configuration, its mounted secrets and the eval sets."""
-    return [*config.sources, *(target.dataset for target in config.targets)]
+    """What no output may replace: the configuration, its mounted secrets, the eval sets and the database."""
+    return [*config.sources, *(target.dataset for target in config.targets), *filter(None, [config.database_file])]
 
 
 def parse_metrics(option: str | None, config: "Config") -> tuple[str, ...]:

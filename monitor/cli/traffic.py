@@ -58,16 +58,14 @@ def import_log(
     for field, name in columns.items():
         if name and field not in reader.columns:
             err.print(plain(f"{field} is mapped to {name!r}, which no record has.", style="yellow"))
-    problem = "it holds no record that can be read."
-    if intake.past_retention:
-        problem = (
-            f"records older than traffic.retention_days ({settings.traffic.retention_days}) were left out: "
-            f"{intake.past_retention:,}. To use them, raise it and import the file again."
-        )
     if not intake.added and not intake.duplicates:
-        raise InputError(f"{file}: {problem}")
+        raise InputError(f"{file}: it holds no record that can be read.")
     if intake.past_retention:
-        err.print(plain(f"{file}: {problem}", style="yellow"), soft_wrap=True)
+        note = (
+            f"{intake.past_retention:,} records are older than traffic.retention_days "
+            f"({settings.traffic.retention_days}), so the next run drops them. Draw from them now, or raise it."
+        )
+        err.print(plain(note, style="yellow"), soft_wrap=True)
 
 
 @app.command()
@@ -117,7 +115,6 @@ def report(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, 
 
 def _print_intake(file: Path, intake: "Intake") -> None:
     counts = f"{intake.added:,} added, {intake.duplicates:,} already there, {intake.rejected:,} rejected"
-    counts += f", {intake.past_retention:,} too old" if intake.past_retention else ""
     out.print(plain(f"{file}: {counts}", style="bold"), soft_wrap=True)
     for problem in intake.problems[:_PROBLEMS_SHOWN]:
         err.print(plain(f"{file}, {problem.place}: {problem.cause}.", style="yellow"), soft_wrap=True)

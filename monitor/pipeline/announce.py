@@ -69,6 +69,10 @@ class Announcer:
         incidents.save(connection, step.incident)
         if step.event:
             message = self.message(step.incident, step.finding, step.event, now)
+            routes = set(self.alerts.routes(message))
+            if step.event.closes:
+                # A filter edited in the meantime must not leave a page open for good.
+                routes |= dict(self.alerts.named_channels()).keys() & outbox.channels_told(connection, step.incident.id)
             # The real clock, as `now` may be a rehearsal's.
-            outbox.queue(connection, message, self.alerts.routes(message), datetime.now(UTC))
+            outbox.queue(connection, message, sorted(routes), datetime.now(UTC))
         return step

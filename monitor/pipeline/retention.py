@@ -4,8 +4,9 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
+from monitor.pipeline.review import MONTH
 from monitor.pipeline.settings import TargetSettings
-from monitor.store import asks, incidents, memo
+from monitor.store import asks, incidents, memo, reviews
 
 _VERDICTS_KEPT_DAYS = 90
 
@@ -15,7 +16,10 @@ def prune(connection: Connection, settings: TargetSettings, retention_days: int 
     memo.forget(connection, now - timedelta(days=min(retention_days or _VERDICTS_KEPT_DAYS, _VERDICTS_KEPT_DAYS)))
     if retention_days is None:
         return
+    cutoff = now - timedelta(days=retention_days)
+    # A sample gets its month to be labelled, however short the retention.
+    reviews.drop_unlabelled(connection, settings.name, min(cutoff, now - MONTH))
     # An open incident shows each broken case beside its answer from the frozen baseline.
     baseline = timedelta(days=settings.baseline_days)
     needed = [each.since - baseline for each in incidents.still_open(connection, settings.name) if each.finding.drops]
-    asks.drop_texts(connection, settings.name, min([now - timedelta(days=retention_days), *needed]))
+    asks.drop_texts(connection, settings.name, min([cutoff, *needed]))

@@ -55,6 +55,10 @@ def queue(connection: Connection, message: Message, channels: Iterable[str], now
         connection.execute(insert(outbox).values(channel=channel, **row))
 
 
+def channels_told(connection: Connection, incident_id: str) -> list[str]:
+    return list(connection.scalars(select(outbox.c.channel).where(outbox.c.incident_id == incident_id).distinct()))
+
+
 def channels_waiting(connection: Connection, due_by: datetime | None) -> list[str]:
     query = select(outbox.c.channel).where(outbox.c.state == State.PENDING).distinct()
     return list(connection.scalars(query.where(outbox.c.next_attempt_at <= due_by) if due_by else query))

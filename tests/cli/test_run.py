@@ -86,6 +86,7 @@ async def test_hostile_answers_stay_text_in_the_terminal_and_in_a_spreadsheet(ri
     rig.command("export", "--out", "answers.csv")
     exported = [json.loads(line) for line in rig.command("export").stdout.splitlines()]
 
+    assert "would overwrite" in rig.command("export", "--out", "monitor.db", expect=2).stderr
     assert "[bold]x[/nope]" in shown
     assert "\x1b" not in shown
     rows = list(csv.DictReader((rig.folder / "answers.csv").read_text().splitlines()))

@@ -66,3 +66,15 @@ async def test_two_processes_send_a_message_once(rig_on_each_database):
         await asyncio.gather(*(monitor.drain("webhook") for monitor in (one, other) * 4))
 
     assert [event for _, event in rig.messages] == ["opened", "resolved"]
+
+
+async def test_a_channel_that_heard_of_an_incident_hears_of_its_end_whatever_its_filters_now_say(rig):
+    async with rig.monitor() as monitor:
+        await report(monitor, Status.FIRING)
+    rig.config["alerts"]["webhook"]["kinds"] = ["review_due"]
+    rig.save()
+    async with rig.monitor() as monitor:
+        await report(monitor, Status.OK)
+        await monitor.deliver_now()
+
+    assert [event for _, event in rig.messages] == ["opened", "resolved"]

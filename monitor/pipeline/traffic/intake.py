@@ -21,7 +21,7 @@ class Intake:
     duplicates: int = 0
     rejected: int = 0
     without_answer: int = 0
-    past_retention: int = 0  # not stored: the daemon would drop them within the hour
+    past_retention: int = 0  # stored all the same, so that a set can be drawn from an old log
     problems: list[BadRow] = field(default_factory=list)  # the first of the rejected
 
 
@@ -45,9 +45,7 @@ def take_in(
                 intake.rejected += 1
                 intake.problems += [row] * (intake.rejected <= MAX_PROBLEMS)
                 continue
-            if row.at < cutoff:
-                intake.past_retention += 1
-                continue
+            intake.past_retention += row.at < cutoff
             batch.append(row)
             intake.without_answer += row.answer is None
             characters += _size(row)
