@@ -107,12 +107,12 @@ def one_round(targets: int, database: str) -> None:
             peak = int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
     allowed = targets * CASES * SECONDS / IN_FLIGHT
     print(
-        f"round: {wall:.0f} s, {wall / allowed:.2f} times the {allowed:.0f} s allowed; {cpu:.0f} CPU s; peak {peak:.0f} MB"
+        f"round: {wall:.0f} s, {wall / allowed:.2f} times the {allowed:.0f} s allowed; {cpu:.0f} CPU s; {peak:.0f} MB"
     )
 
 
 def scrape(targets: int, database: str) -> None:
-    """Two real runs of each target, the second copied back over a year. A scrape reads no answers, so none are copied."""
+    """Two real runs of each target, the second copied back over a year without the answers, which no scrape reads."""
     with fleet(targets, 0, database) as (file, url):
         rag_monitor("run", "--config", file, "--as-of", datetime.now(UTC) - timedelta(days=1), timeout=3600)
         rag_monitor("run", "--config", file, timeout=3600)
@@ -133,17 +133,18 @@ def scrape(targets: int, database: str) -> None:
 
 
 def memory(database: str, targets: int = 50, rounds: int = 20) -> None:
-    with fleet(targets, 0, database) as (file, url):
-        with daemon(file, url, "--no-schedule") as process, httpx.Client(timeout=60) as client:
-            for done in range(1, rounds + 1):
-                for number in range(targets):
-                    client.post(f"{url}/api/targets/target{number}/runs").raise_for_status()
-                wait_for_runs(process, done * targets)
-                client.get(f"{url}/metrics").raise_for_status()
-                print(
-                    f"memory: {psutil.Process(process.pid).memory_info().rss / 1e6:.0f} MB after {done * targets} runs",
-                    flush=True,
-                )
+    with (
+        fleet(targets, 0, database) as (file, url),
+        daemon(file, url, "--no-schedule") as process,
+        httpx.Client(timeout=60) as client,
+    ):
+        for done in range(1, rounds + 1):
+            for number in range(targets):
+                client.post(f"{url}/api/targets/target{number}/runs").raise_for_status()
+            wait_for_runs(process, done * targets)
+            client.get(f"{url}/metrics").raise_for_status()
+            megabytes = psutil.Process(process.pid).memory_info().rss / 1e6
+            print(f"memory: {megabytes:.0f} MB after {done * targets} runs", flush=True)
 
 
 def main() -> None:
