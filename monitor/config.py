@@ -183,11 +183,16 @@ def editor_schema() -> dict[str, Any]:
 def _document(path: Path) -> dict[str, Any]:
     if not path.exists():
         raise InputError("there is no such file. Name one with --config, or write one with `rag-monitor init URL`")
-    documents = yaml_documents(_text(path), lambda text: json.loads(text.lower()) if _TYPED.fullmatch(text) else text)
+    documents = yaml_documents(_text(path), _unquoted, max_aliased=MAX_BYTES)
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise InputError("expected one YAML mapping, with keys such as `targets`")
     # As in Compose, a key that starts with x- is a place for YAML anchors. One with nothing under it is as if absent.
     return {key: value for key, value in documents[0].items() if value is not None and not key.startswith("x-")}
+
+
+def _unquoted(text: str) -> object:
+    """Only JSON's numbers and booleans, so that `007` and `no` stay text."""
+    return json.loads(text.lower()) if _TYPED.fullmatch(text) else text
 
 
 def _text(path: Path) -> str:

@@ -19,9 +19,11 @@ class _Mapping(dict[str, Any]):
     line: int
 
 
-def yaml_documents(text: str, unquoted: Callable[[str], object] = str) -> list[object]:
+def yaml_documents(
+    text: str, unquoted: Callable[[str], object] = str, max_aliased: int = MAX_ALIASED_CHARACTERS
+) -> list[object]:
     try:
-        return _build(text, unquoted)
+        return _build(text, unquoted, max_aliased)
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # the scanner looks ahead, and may get there before we do
             raise Unreadable(TOO_DEEP) from None
@@ -35,7 +37,7 @@ def yaml_documents(text: str, unquoted: Callable[[str], object] = str) -> list[o
         raise Unreadable(f"it is not valid YAML ({' '.join(str(error).split())})") from None
 
 
-def _build(text: str, unquoted: Callable[[str], object]) -> list[object]:
+def _build(text: str, unquoted: Callable[[str], object], max_aliased: int) -> list[object]:
     children: list[Any] = []
     parents: list[tuple[list[Any], Any, int]] = []
     anchors: dict[str, tuple[object, int]] = {}
@@ -65,8 +67,8 @@ def _build(text: str, unquoted: Callable[[str], object]) -> list[object]:
                 raise Unreadable(f"line {_line(event)}: *{event.anchor} names no anchor. Quote text that starts with *")
             value, weight = anchors[event.anchor]
             size, aliased = size + weight, aliased + weight
-            if aliased > MAX_ALIASED_CHARACTERS:
-                raise Unreadable(f"its aliases expand to more than {MAX_ALIASED_CHARACTERS:,} characters")
+            if aliased > max_aliased:
+                raise Unreadable(f"its aliases expand to more than {max_aliased:,} characters")
             children.append(value)
             continue
         else:

@@ -255,8 +255,7 @@ def test_extra_asks_enter_no_baseline():
     target = Target()
     target.run(3)
     target.watch.history = [
-        replace(sheet, values=np.where(sheet.rounds[:, None] > 0, 1, sheet.values))
-        for sheet in target.watch.history
+        replace(sheet, values=np.where(sheet.rounds[:, None] > 0, 1, sheet.values)) for sheet in target.watch.history
     ]
 
     assert any(sheet.rounds.any() for sheet in target.watch.history)
