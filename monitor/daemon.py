@@ -16,6 +16,7 @@ import uvicorn
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
 
+from monitor import footprint
 from monitor.analysis.schedule import Schedule
 from monitor.config import Config, ServerSettings
 from monitor.domain.errors import InputError, MeasurementError
@@ -30,7 +31,7 @@ from monitor.wiring import Monitor, open_monitor
 log = logging.getLogger(__name__)
 
 _DELIVER_SECONDS, _RELOAD_SECONDS, _KEEP_ALIVE_SECONDS, _FORGET_SECONDS = 2, 3, 60, 86_400
-_STUCK_SECONDS = 60
+_TIDY_SECONDS, _STUCK_SECONDS = 3, 60
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 30, 3600
 _STOP_SECONDS = 10
 
@@ -67,6 +68,7 @@ class Daemon:
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._again: set[object] = set()
         self._last_tick = time.monotonic()
+        self._needs_tidying = False
 
     @property
     def targets(self) -> Mapping[str, Target]:
@@ -102,6 +104,7 @@ class Daemon:
             self._every(_RELOAD_SECONDS, self._reload)
             self._every(_KEEP_ALIVE_SECONDS, self.monitor.keep_alerts_alive)
             self._every(_FORGET_SECONDS, self.monitor.forget_old_traffic)
+            self._every(_TIDY_SECONDS, self._tidy)
             self._every(_DELIVER_SECONDS, self._deliver)
             self._scheduler.start()
             log.info("Watching %d target(s). Serving at %s", len(self.targets), settings.link_root)
@@ -176,6 +179,12 @@ class Daemon:
         while (target := self.targets.get(name)) and not await _logging_errors(self.monitor.run(target, trigger)):
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
+        self._needs_tidying = True
+
+    async def _tidy(self) -> None:
+        if self._needs_tidying:
+            self._needs_tidying = False
+            footprint.give_back_memory()
 
 
 async def serve(config: Config, config_file: Path | None = None, *, scheduling: bool = True) -> None:

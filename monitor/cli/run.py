@@ -61,11 +61,14 @@ def serve(
     """Run the daemon: the schedule, /metrics, pages and API."""
     import asyncio
 
-    from monitor import daemon, logs
+    from monitor import daemon, footprint, logs
     from monitor.config import load_config
 
     logs.configure(daemon=True)
-    asyncio.run(daemon.serve(load_config(config_file), config_file, scheduling=schedule))
+    config = load_config(config_file)
+    footprint.share_one_heap()
+    footprint.in_child(lambda: config.open_database().close())  # any migration, as Alembic takes 10 MB
+    asyncio.run(daemon.serve(config, config_file, scheduling=schedule))
 
 
 async def _run_all(config: "Config", targets: list["Target"], as_of: datetime | None) -> list["Run"]:

@@ -150,6 +150,7 @@ def _sqlite_engine(address: URL) -> Engine:
         with FileLock(f"{address.database}-locks/connect"):
             connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA cache_size = -512")  # KiB for each pooled connection; the system caches the rest
 
     return engine
 
