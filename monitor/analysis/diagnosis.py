@@ -215,11 +215,17 @@ def _deployments(onset: datetime | None, markers: Sequence[tuple[datetime, str]]
 
 
 def _unsupported(changes: Sequence[Change]) -> Iterator[str]:
+    """Only those that are new: a judge that has always doubted an answer is no lead."""
+
     def lucky(ask: Ask) -> bool:
         right, support = ask.score("correctness"), ask.score("faithfulness")
         return right is not None and support is not None and right >= DEFAULT_PASS_MARK and support < 0.5
 
-    if ids := [change.after.case.id for change in changes if lucky(change.after)]:
+    if ids := [
+        change.after.case.id
+        for change in changes
+        if lucky(change.after) and not (change.before and lucky(change.before))
+    ]:
         count = "1 right answer has" if len(ids) == 1 else f"{len(ids)} right answers have"
         yield f"{count} no support in the passages, so the model may be answering from memory: {_listed(ids, 'and')}."
 

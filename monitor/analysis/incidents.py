@@ -20,7 +20,7 @@ class Step:
     """An incident as a finding left it, and what people should be told, if anything."""
 
     incident: Incident
-    finding: Finding
+    finding: Finding  # this run's, which is the incident's own only while it fires
     event: Event | None
 
 
@@ -47,7 +47,8 @@ def advance(
             steps.append(close(incident, finding, now))
         else:
             # A day we could not measure is not a recovery, so the incident stays and may still be due a reminder.
-            steps.append(_announce(incident, None if silenced else _news(incident, now, remind_after), now))
+            event = None if silenced else _news(incident, now, remind_after)
+            steps.append(Step(_announced(incident, now) if event else incident, finding, event))
     return steps
 
 
@@ -81,10 +82,8 @@ def _news(incident: Incident, now: datetime, remind_after: timedelta) -> Event |
     return None
 
 
-def _announce(incident: Incident, event: Event | None, now: datetime) -> Step:
-    if event is not None:
-        # What people were shown counts, or growing surer of the same drop would pass for a worse one.
-        shown = [drop.expected - drop.value for drop in incident.finding.drops[:1]]
-        magnitude = max(incident.announced_magnitude, incident.finding.magnitude, *shown)
-        incident = replace(incident, announced_at=now, announced_magnitude=magnitude)
-    return Step(incident, incident.finding, event)
+def _announced(incident: Incident, now: datetime) -> Incident:
+    # What people were shown counts, or growing surer of the same drop would pass for a worse one.
+    shown = [drop.expected - drop.value for drop in incident.finding.drops[:1]]
+    magnitude = max(incident.announced_magnitude, incident.finding.magnitude, *shown)
+    return replace(incident, announced_at=now, announced_magnitude=magnitude)

@@ -74,8 +74,7 @@ class Verdict:
         if down.any() and (down & was_down).any():
             return self._describe(now, down, ongoing=True), 0
         evidence = now.evidence
-        plainly = evidence.drop + 2 * evidence.drop_error <= STILL_LARGE * now.settings.min_drop + ROUNDING
-        at_once = plainly[mask].all() and self._covers(evidence, watched, incident)
+        at_once = not down.any() and self._plainly_back(now, incident) and self._covers(evidence, watched, incident)
         runs_since = sum(at > incident.opened_at for at in recent.times)
         in_time = (
             runs_since >= RECOVERY_RUNS and not was_down.any() and self._covers(lately.evidence, watched, incident)
@@ -83,7 +82,21 @@ class Verdict:
         if at_once or in_time:
             drops = [self._drop(evidence, cell) for cell in watched if evidence.cases[cell]]
             return quality(Status.OK, wording.recovered(drops), drops), 1 if at_once else RECOVERY_RUNS
-        return quality(Status.UNKNOWN, "It is too early to call this a recovery."), 0
+        if down.any() or not self._covers(evidence, watched, incident):
+            return quality(Status.UNKNOWN, "This run shows neither the drop nor a recovery clearly."), 0
+        return quality(Status.UNKNOWN, f"This run no longer shows the drop. {RECOVERY_RUNS} such runs resolve it."), 0
+
+    def _plainly_back(self, now: Look, incident: Incident) -> bool:
+        """Whether this run rules out the drop: on every metric, or beyond doubt on one and clearly on the first."""
+        sizes = {
+            (self.metrics.index(drop.metric), self.groups.index(drop.slice)): drop.expected - drop.value
+            for drop in incident.finding.drops
+            if drop.metric in self.metrics and drop.slice in self.groups
+        }
+        drop, error = (each[tuple(np.transpose(list(sizes)))] for each in (now.evidence.drop, now.evidence.drop_error))
+        size, too_small = np.array(list(sizes.values())), STILL_LARGE * now.settings.min_drop + ROUNDING
+        decisive = (drop + 3 * error <= size / 2) & (drop <= too_small)
+        return bool((drop + 2 * error <= too_small).all() or (decisive.any() and drop[0] + 2 * error[0] < size[0]))
 
     def by_fixed_rule(self, today: Look | None, size: float, incident: Incident | None) -> Finding:
         if today is None or not today.evidence.paired.any():

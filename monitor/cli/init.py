@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from monitor.cli.columns import ColumnOptions, parse_columns
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from monitor.cli.terminal import out, plain, print_json, table
 from monitor.domain.errors import InputError
@@ -30,6 +31,7 @@ def init(
         list[str] | None, typer.Option("--header", "-H", metavar="'NAME: VALUE'", help="A header to send; repeatable.")
     ] = None,
     dataset: Annotated[Path | None, typer.Option(metavar="FILE", help="The eval set.")] = None,
+    column: ColumnOptions = None,
     target: Annotated[str, typer.Option(metavar="NAME", help="What to call this RAG system.")] = "rag",
     preset: Annotated[str | None, typer.Option(metavar="NAME", help="The kind of service, if you know it.")] = None,
     question: Annotated[str | None, typer.Option(metavar="TEXT", help="A question that it can answer.")] = None,
@@ -55,8 +57,10 @@ def init(
 
     if os.path.lexists(config) and not force:
         raise InputError(f"{config} exists. Name another file with --config, or replace it with --force.")
-    folder = config.parent
-    dataset, cases = (dataset, load_eval_set(dataset).cases) if dataset else _eval_set_in(folder)
+    if column and not dataset:
+        raise InputError("--column needs --dataset.")
+    folder, columns = config.parent, parse_columns(column)
+    dataset, cases = (dataset, load_eval_set(dataset, columns).cases) if dataset else _eval_set_in(folder)
     answerable = (case.question for case in cases if not case.should_decline and not case.history)
     question = (question or "").strip() or next(answerable, _ANY_QUESTION)
 
@@ -86,7 +90,11 @@ def init(
         notes.append(
             f"{dataset} is a starter eval set. Add questions, each with a reference_answer to be scored against."
         )
-    _write(config, draft.configuration(target, _path_from(folder, dataset), endpoint, variables.to_set), replace=force)
+    _write(
+        config,
+        draft.configuration(target, _path_from(folder, dataset), endpoint, variables.to_set, columns),
+        replace=force,
+    )
 
     if as_json:
         answer = finding.answer

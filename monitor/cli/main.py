@@ -24,7 +24,7 @@ from monitor.cli import (
     stored,
     traffic,
 )
-from monitor.cli.terminal import print_error
+from monitor.cli.terminal import print_error, print_json_error
 from monitor.domain.errors import InputError, MeasurementError
 
 # Locals hold secrets, so tracebacks stay plain.
@@ -68,4 +68,5 @@ def main() -> None:
         app()
     except (InputError, MeasurementError) as error:
         print_error(f"Error: {error}")
+        print_json_error(str(error))
         sys.exit(2 if isinstance(error, InputError) else 3)

@@ -87,6 +87,9 @@ def _print_state(overview: "Overview") -> None:
     for incident in overview.open_incidents:
         since = f"  {incident.finding.kind} since {moment(incident.since)}: "
         out.print(Text.assemble((since, "red"), plain(incident.finding.summary)))
+        for alert in run.alerts if run else ():
+            if alert.incident_id == incident.id and alert.summary != incident.finding.summary:
+                out.print(plain(f"    Last run: {alert.summary}"))
     if run and run.note and not overview.open_incidents:
         out.print(plain(f"  {run.note}", style="yellow"))
     for waiting in overview.undelivered:

@@ -1,6 +1,7 @@
 """Writing to the terminal. Results go to standard output; logs and progress go to standard error."""
 
 import json
+import sys
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ T = TypeVar("T")
 # Markup is off because answers and file names are printed as they came.
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+_has_printed_json = False
 
 
 def plain(text: str, *, width: int | None = None, style: str = "") -> Text:
@@ -46,6 +48,8 @@ def print_labelled(lines: Iterable[tuple[str, str]]) -> None:
 
 
 def print_json(document: object) -> None:
+    global _has_printed_json
+    _has_printed_json = True
     print(json.dumps(document, default=str, allow_nan=False))
 
 
@@ -68,6 +72,12 @@ def progress_bar() -> Iterator[Callable[[str, int], Callable[[int], None]]]:
             return advance
 
         yield start
+
+
+def print_json_error(problem: str) -> None:
+    """With `--json` there is always one document: this one, if the command failed before it had its own."""
+    if "--json" in sys.argv and not _has_printed_json:
+        print_json({"error": problem})
 
 
 def print_error(problem: str) -> None:

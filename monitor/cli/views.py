@@ -22,7 +22,7 @@ def moment(at: datetime) -> str:
 def print_run(run: "Run", *, heading: str | None = None) -> None:
     out.print(plain(heading or f"Run {run.id} of {run.target}, {moment(run.started_at)}", style="bold"))
     out.print(plain(" · ".join(_facts(run))))
-    if run.note:
+    if run.note and not any(alert.summary == run.note for alert in run.alerts):
         lead = "" if run.status == "measured" else "Not measured. "
         out.print(plain(lead + run.note, style="yellow"))
     if any(summary.scored or summary.failed for summary in run.summaries):
@@ -103,6 +103,7 @@ def _print_slices(run: "Run") -> None:
         return
     metrics = [metric for metric in run.headline_metrics if any(key[1] == metric for key in sliced)][:_SLICE_COLUMNS]
     slices = table("Slice", *metrics)
+    slices.columns[0].no_wrap = True
     for part in dict.fromkeys(key[0] for key in sliced):
         cells = (mean_against_baseline(sliced[part, metric]) if (part, metric) in sliced else "-" for metric in metrics)
         slices.add_row(plain(str(part), width=40), *cells)

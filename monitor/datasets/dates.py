@@ -41,6 +41,8 @@ def _parse(text: str, day_first: bool | None) -> date:
         first, second, year = int(match[1]), int(match[3]), int(match[4])
         if first > 12 or second > 12 or first == second:
             day_first = first > 12
+        elif day_first is None and match[2] == ".":
+            day_first = True  # wherever dates are written with dots
         elif day_first is None:
             raise Unreadable(
                 f"holds {quoted(text)}, whose day and month could be either way round. Write it like 2024-01-31"

@@ -68,7 +68,8 @@ class Announcer:
     def _save(self, connection: Connection, step: Step, now: datetime) -> Step:
         incidents.save(connection, step.incident)
         if step.event:
-            message = self.message(step.incident, step.finding, step.event, now)
+            finding = step.finding if step.event.closes else step.incident.finding
+            message = self.message(step.incident, finding, step.event, now)
             routes = set(self.alerts.routes(message))
             if step.event.closes:
                 # A filter edited in the meantime must not leave a page open for good.

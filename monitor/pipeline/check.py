@@ -165,6 +165,9 @@ class _Check:
                 if not (incident or self.watch.unreliable_metrics) and set(finding.metrics) <= set(judged):
                     await self.watch.check_old_answers([change.before for change in broken if change.before])
                 finding = await asyncio.to_thread(diagnose, finding, broken, steady, markers=markers)
+                if extra := sum(ask.round > 0 for ask in self.asks):
+                    note = f"These figures include {extra} follow-up asks, which the run's own score leaves out."
+                    finding = replace(finding, notes=(*finding.notes, note))
             explained.append(finding)
         return [self._unless_the_judge_moved(finding) for finding in explained]
 
@@ -175,7 +178,7 @@ class _Check:
             in_doubt = all(drop.metric in unreliable for drop in finding.drops)
         else:
             in_doubt = incident is not None and any(drop.metric in unreliable for drop in incident.finding.drops)
-        return replace(finding, status=Status.UNKNOWN) if unreliable and in_doubt else finding
+        return replace(finding, status=Status.UNKNOWN, summary="") if unreliable and in_doubt else finding
 
     def _changes(
         self, connection: Connection, finding: Finding
@@ -243,7 +246,7 @@ def _alert(step: Step, run: Run) -> RunAlert:
         incident_id=incident.id,
         kind=finding.kind,
         state="resolved" if incident.closed_at else "opened" if incident.opened_at == run.started_at else "ongoing",
-        summary=step.finding.summary,
+        summary=step.finding.summary or finding.summary,
         metrics=finding.metrics,
         cause=finding.cause,
         cases=finding.cases,

@@ -30,7 +30,8 @@ class JudgeWatch:
     async def check_anchors(self, today: Sequence[Ask]) -> None:
         if not self.anchors:
             self.finding = replace(self.finding, status=Status.OK, summary="Another judge is in use now.")
-        else:
+        # A local model that graded nothing new cannot have moved a score, and loading it would be most of the run.
+        elif self._evaluator.judge_wavers or self._evaluator.new_verdict_keys or self._was_drifting:
             self.finding, grades = await self._regrade(self.anchors)
             if self.finding.status is Status.OK:
                 self.anchors = list(map(drift.learn, self.anchors, grades))

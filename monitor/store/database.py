@@ -1,6 +1,7 @@
 """Connections, transactions and locks, on SQLite or PostgreSQL."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
@@ -111,6 +112,8 @@ class Database:
         except expected as error:
             # The driver's own message: SQLAlchemy's adds the statement.
             detail = str(getattr(error, "orig", error)).partition("\n")[0]
+            if self._file and not os.access(self._file.parent, os.W_OK):
+                detail += ". Its folder must exist and be writable; `database` can name another"
             passing = isinstance(error, OperationalError | InterfaceError | PoolTimeoutError)
             raise StoreError(f"the database {self.name} failed: {detail}", passing=passing) from None
 

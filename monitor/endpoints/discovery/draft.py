@@ -38,10 +38,18 @@ _REST = """\
 """
 
 
-def configuration(name: str, dataset: str, endpoint: Mapping[str, Any], to_set: Mapping[str, str]) -> str:
+def configuration(
+    name: str,
+    dataset: str,
+    endpoint: Mapping[str, Any],
+    to_set: Mapping[str, str],
+    columns: Mapping[Any, str | None] | None = None,
+) -> str:
     lines = ["# `rag-monitor check` tries everything here, `rag-monitor run` measures once, `rag-monitor serve` daily."]
     lines += [f"# Set {variable} to {' '.join(meaning.split())}." for variable, meaning in to_set.items()]
-    lines += ["targets:", f"  - {_entry('name', name)[0]}", f"    {_entry('dataset', dataset)[0]}", "    endpoint:"]
+    lines += ["targets:", f"  - {_entry('name', name)[0]}", f"    {_entry('dataset', dataset)[0]}"]
+    lines += [f"    {line}" for line in _entry("columns", dict(columns))] if columns else []
+    lines.append("    endpoint:")
     for key in dict.fromkeys([*(key for key in _ORDER if key in endpoint), *endpoint]):
         comment = [f"# {_COMMENTS[key]}"] if key in _COMMENTS else []
         lines += [f"      {line}" for line in comment + _entry(key, endpoint[key])]

@@ -88,6 +88,24 @@ async def test_german_and_chinese_are_judged_even_against_english_passages(worke
     assert passes(await judged(worker, "no_false_decline", *refusals, right)) == [False, False, True]
 
 
+async def test_a_german_answer_that_plainly_holds_the_reference_is_right_unless_it_denies_it(worker):
+    asked = {"question": "Wer verlor das Finale gegen die Adler?"}
+    answers = "Die Adler besiegten die Löwen im Finale mit 23 zu 16.", "Es waren nicht die Löwen, sondern die Bären."
+    assert passes(await judged(worker, "correctness", *(item(each, "die Löwen", **asked) for each in answers))) == [
+        True,
+        False,
+    ]
+
+
+async def test_a_passage_is_relevant_though_its_other_sentences_are_on_other_subjects(worker):
+    mixed = (
+        "Bikes can be returned within 30 days. The company was founded in Hamburg by a courier. Batteries last long."
+    )
+    assert passes(
+        await judged(worker, "context_relevance", item("", question="Who founded the company?", passages=(mixed,)))
+    ) == [True]
+
+
 async def test_a_language_the_models_cannot_read_is_skipped_with_a_way_out(worker):
     welsh = item("Caerdydd yw'r brifddinas.", "Caerdydd", question="Beth yw prifddinas Cymru?")
     german = item("Es ist Berlin.", "Berlin", question="Wie heißt die Hauptstadt von Deutschland?")

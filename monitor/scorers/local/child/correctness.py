@@ -36,12 +36,12 @@ class Agreement(NamedTuple):
 class Comparison:
     """One answer, to be held against references."""
 
-    def __init__(self, question: str, claims: Sequence[str], nli: Entailment) -> None:
+    def __init__(self, question: str, claims: Sequence[str], nli: Entailment, *, english: bool = True) -> None:
         self._question = question if question.endswith(("?", "？", ".")) else f"{question}?"  # noqa: RUF001
         self._asked = frozenset(terms(question))
         self._answer = " ".join(claims)
         self._evidence = Evidence(claims)
-        self._nli = nli
+        self._nli, self._english = nli, english
 
     def grade(self, references: Sequence[str]) -> Score:
         best = None
@@ -93,6 +93,9 @@ class Comparison:
         agreement, found = self.weigh_phrase(phrase)
         # Naming the reference is not always giving it: "not Paris", or either option of "Paris or Rome?".
         doubtful = negates(self._evidence.about(phrase)[0]) != negates(phrase) or self._asked >= set(terms(phrase))
+        if agreement.recall == 1 and not (doubtful or self._english):
+            # The multilingual model sees a contradiction in about one in ten answers that plainly hold the reference.
+            return Score(1.0, f"It gives the reference, {quoted(phrase)}.")
         if found.contradiction > (0.5 if doubtful else _SURE if agreement.recall < 1 else 0.99):
             return Score(0.0, f"It contradicts the reference, {quoted(phrase)}.")
         if agreement.holds and (found.entailment > 0 or self._touches_each_part(phrase)):

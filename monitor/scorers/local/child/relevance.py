@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from monitor.domain.grades import Score
 from monitor.scorers.local.child.models import CrossEncoder
-from monitor.scorers.local.child.text import quoted, sentences
+from monitor.scorers.local.child.text import quoted, sentences, terms
 
 # A reranker's logit of -1.8 meets the pass mark: a passage that answers in other words gets about that.
 _MIDPOINT, _SPREAD = -3.5, 2.0
@@ -17,9 +17,11 @@ _WHOLE_BYTES, _PIECE_BYTES = 1200, 500  # in a full window, the reranker overloo
 
 def relevance(question: str, passages: Sequence[str], ranker: CrossEncoder) -> Score:
     """The rating of the best passage. A long one is read in pieces, each rated alone."""
-    best, place, text = -math.inf, 0, ""
+    best, place, text, asked = -math.inf, 0, "", set(terms(question))
     for number, passage in enumerate(passages, 1):
-        for piece in _pieces(passage):
+        # Among sentences on other subjects, the reranker undervalues the one that has all of the question's words.
+        pointed = [each for each in sentences(passage) if asked and asked <= set(terms(each)) and each != passage]
+        for piece in (*_pieces(passage), *pointed[:1]):
             logit = float(ranker.logits([(question, piece)])[0, -1])
             if logit >= _CERTAIN:
                 return Score(1.0, f"Passage {number} answers the question: {quoted(piece)}")

@@ -76,8 +76,9 @@ class Hearing:
         return read(self._answer, self._embedder(), self._entailment(self._answer_language))
 
     def comparison(self) -> Comparison:
-        nli = self._entailment(self._case_language, self._answer_language)
-        return Comparison(self._question, statements(self._answer) or [self._answer.strip()[:100]], nli)
+        languages = self._case_language, self._answer_language
+        claims = statements(self._answer) or [self._answer.strip()[:100]]
+        return Comparison(self._question, claims, self._entailment(*languages), english=set(languages) == {ENGLISH})
 
     def grounds(self) -> Grounds:
         languages = (self._answer_language, self._passage_language)
