@@ -21,7 +21,7 @@ COMMANDS = [
     "status",
     "show latest",
     "show latest --html run.html",
-    "compare 29 30",
+    "compare 27 30",
     "export --out answers.csv",
     "dataset show cases.jsonl",
     "check",

@@ -127,9 +127,10 @@ def scrape(targets: int, database: str) -> None:
             replies = [client.get(f"{url}/metrics").raise_for_status() for _ in range(10)]
         started = time.monotonic()
         rag_monitor("status", "--config", file)
+        status = time.monotonic() - started
     seconds, series = [reply.elapsed.total_seconds() for reply in replies], replies[0].text.count("\nrag_monitor_")
     print(f"scrape: first {seconds[0]:.2f} s, median {statistics.median(seconds):.2f} s, {series:,} series")
-    print(f"status: {time.monotonic() - started:.2f} s")
+    print(f"status: {status:.2f} s")
 
 
 def memory(database: str, targets: int = 50, rounds: int = 20) -> None:
