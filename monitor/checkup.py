@@ -129,10 +129,9 @@ def _metrics(target: Target, answers: Sequence[Answer]) -> Iterator[Result]:
             unused[str(reasons.most_common(1)[0][0])].append(metric)
     for count, metrics in applying.items():
         yield Result("metrics", "ok", f"Will apply to {count:,} cases: {', '.join(metrics)}.", target.name)
-    asked_for = {*(target.settings.metrics or ()), *target.settings.floors}
     for reason, metrics in unused.items():
         advice = " If the reply has them, set endpoint.contexts and endpoint.document_ids." * ("came without" in reason)
-        needed = not applying or not asked_for.isdisjoint(metrics)
+        needed = not applying or not target.settings.floors.keys().isdisjoint(metrics)
         detail = f"Will not apply: {', '.join(metrics)}, because {reason}.{advice}"
         yield Result("metrics", "invalid" if needed else "warning", detail, target.name)
 

@@ -20,6 +20,7 @@ def test_a_sound_set_up_passes_sends_a_marked_test_and_stores_no_run(rig, mailpi
 
 def test_ids_that_never_match_and_metrics_that_cannot_apply_are_explained(rig):
     rig.write_cases(case(n) | {"relevant_document_ids": [f"doc{n}.pdf"], "reference_answer": None} for n in range(9))
+    rig.configure(floors={"correctness": 0.8})
 
     found = problems(rig.json("check", expect=2))
 
