@@ -112,7 +112,8 @@ def compare(before: SavedRun, after: SavedRun) -> Comparison:
     }
     notes = why_not_compared(reasons)
     if not differences:
-        raise InputError(f"Nothing in {before.name} compares with {after.name}. {' '.join(notes)}")
+        advice = "Daily runs rotate through the eval set, so try two that are three apart, or two gate runs."
+        raise InputError(f"Nothing in {before.name} compares with {after.name}. {' '.join(notes)} {advice}")
     return Comparison(before=before, after=after, cases=cases, differences=differences, notes=notes)
 
 
