@@ -13,6 +13,7 @@ from monitor.domain.grades import Failed, Grades, Score, Usage
 from monitor.domain.metrics import is_retrieval
 
 _BY_WORDING = ("sas", "exact_match")
+_INVISIBLE = 0.005  # at two decimal places
 _WEIGHTS = {"correctness": 100, "appropriate_decline": 100, "faithfulness": 10}
 
 
@@ -80,11 +81,9 @@ class MetricSummary:
 
     @property
     def is_low(self) -> bool:
-        """Under its floor, or under the range of an ordinary run. One low run alone raises no alert."""
-        return (
-            self.mean is not None
-            and self.mean.value < max(self.floor or 0, self.baseline.low if self.baseline else 0) - 1e-9
-        )
+        """Under its floor, or visibly under the range of an ordinary run. One low run alone raises no alert."""
+        usual = self.baseline.low - _INVISIBLE if self.baseline else 0
+        return self.mean is not None and self.mean.value < max(self.floor or 0, usual) - 1e-9
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
