@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from monitor.domain.alerts import Event, Finding, Incident, Kind, Status
 from monitor.domain.digest import digest
+from monitor.domain.runs import RunAlert
 
 # "Clearly worse": half as bad again as when people last heard of it, and by five points or more.
 WORSE_FACTOR = 1.5
@@ -22,6 +23,19 @@ class Step:
     incident: Incident
     finding: Finding  # this run's, which is the incident's own only while it fires
     event: Event | None
+
+    def as_alert(self, now: datetime) -> RunAlert:
+        """How the run that began at `now` reports it."""
+        incident, finding = self.incident, self.incident.finding
+        return RunAlert(
+            incident_id=incident.id,
+            kind=finding.kind,
+            state="resolved" if incident.closed_at else "opened" if incident.opened_at == now else "ongoing",
+            summary=self.finding.summary or finding.summary,
+            metrics=finding.metrics,
+            cause=finding.cause,
+            cases=finding.cases,
+        )
 
 
 def advance(

@@ -12,7 +12,6 @@ from sqlalchemy import Connection
 
 from monitor.analysis import health
 from monitor.analysis.diagnosis import MARKER_WINDOW, Change, diagnose
-from monitor.analysis.incidents import Step
 from monitor.analysis.inquiry import Conclusion, Inquiry
 from monitor.analysis.summaries import summarised
 from monitor.analysis.upkeep import stale_cases
@@ -21,7 +20,7 @@ from monitor.domain.anchors import Anchor
 from monitor.domain.answers import Endpoint
 from monitor.domain.cases import Case
 from monitor.domain.errors import MeasurementError
-from monitor.domain.runs import Ask, Run, RunAlert, RunStatus
+from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.pipeline import past
 from monitor.pipeline.announce import Announcer
 from monitor.pipeline.evaluate import Evaluator
@@ -233,21 +232,8 @@ def _save(
         remind_after_days=settings.remind_after_days,
         run_id=run.id,
     )
-    run = replace(run, alerts=tuple(_alert(step, run) for step in steps))
+    run = replace(run, alerts=tuple(step.as_alert(run.started_at) for step in steps))
     runs.finish(connection, run)
     ask_store.save(connection, run.target, run_id, outcome.asks)
     targets.save_memory(connection, run.target, outcome.memory, outcome.anchors)
     return run
-
-
-def _alert(step: Step, run: Run) -> RunAlert:
-    incident, finding = step.incident, step.incident.finding
-    return RunAlert(
-        incident_id=incident.id,
-        kind=finding.kind,
-        state="resolved" if incident.closed_at else "opened" if incident.opened_at == run.started_at else "ongoing",
-        summary=step.finding.summary or finding.summary,
-        metrics=finding.metrics,
-        cause=finding.cause,
-        cases=finding.cases,
-    )

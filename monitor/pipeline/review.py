@@ -16,7 +16,7 @@ from monitor.domain.alerts import Finding, Kind, Status
 from monitor.domain.answers import Item
 from monitor.domain.errors import InputError
 from monitor.domain.grades import Score
-from monitor.domain.runs import Run, RunAlert
+from monitor.domain.runs import Run
 from monitor.domain.traffic import RECENT_DAYS, Drawn
 from monitor.pipeline.announce import Announcer
 from monitor.store import asks, browsing, reviews, targets, traffic, traffic_copies
@@ -84,8 +84,7 @@ def draw_if_due(connection: Connection, run: Run, announcer: Announcer, size: in
         notes=("Your labels show whether the judge can be trusted, and keep the references up to date.",),
     )
     (step,) = announcer.report(connection, target, [finding], now=now, run_id=run.id)
-    opened = RunAlert(incident_id=step.incident.id, kind=finding.kind, state="opened", summary=finding.summary)
-    return replace(run, alerts=(*run.alerts, opened)) if step.incident.opened_at == now else run
+    return replace(run, alerts=(*run.alerts, step.as_alert(now))) if step.incident.opened_at == now else run
 
 
 def pick(connection: Connection, run: Run, stored: StoredAsk, now: datetime) -> int | None:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, delete, insert, select, tuple_, update
 
@@ -13,14 +12,13 @@ from monitor.domain.cases import Case
 from monitor.domain.digest import digest
 from monitor.domain.grades import Failed, Grade, Score, Skipped
 from monitor.domain.runs import Ask
+from monitor.store.documents import ANSWER, CASE
 from monitor.store.statements import in_batches, insert_missing
 from monitor.store.tables import ask_texts, asks, cases, runs
 
 TEXT_DROPPED = "[text removed by retention]"
 
 _FEW_CASES = 100  # beyond this, reading whole runs is as quick
-_CASE = TypeAdapter(Case)
-_ANSWER = TypeAdapter(Answer)
 
 
 class AskScores(NamedTuple):
@@ -57,7 +55,7 @@ def without_text(run_id: int, position: int, ask: Ask) -> AskScores:
 def save(connection: Connection, target: str, run_id: int, made: Sequence[Ask]) -> None:
     wordings, rows, texts = {}, [], []
     for position, ask in enumerate(made):
-        wording = _CASE.dump_json(ask.case, exclude_defaults=True).decode()
+        wording = CASE.dump_json(ask.case, exclude_defaults=True).decode()
         wordings[case_digest := digest(wording)] = wording
         scores = without_text(run_id, position, ask)
         place = {"run_id": run_id, "position": position}
@@ -74,7 +72,7 @@ def save(connection: Connection, target: str, run_id: int, made: Sequence[Ask]) 
             }
         )
         if ask.answer:
-            answer = _ANSWER.dump_json(ask.answer, exclude_none=True).decode()
+            answer = ANSWER.dump_json(ask.answer, exclude_none=True).decode()
             reasons = to_json({metric: grade.reason for metric, grade in ask.grades.items()}).decode()
             texts.append({**place, "answer": answer, "reasons": reasons})
     insert_missing(connection, cases, [{"digest": key, "document": wordings[key]} for key in sorted(wordings)])
@@ -134,7 +132,7 @@ def drop_texts(connection: Connection, target: str, before: datetime) -> None:
 
 def _cases(connection: Connection, digests: Collection[str]) -> dict[str, Case]:
     return {
-        key: _CASE.validate_json(document)
+        key: CASE.validate_json(document)
         for batch in in_batches(digests)
         for key, document in connection.execute(
             select(cases.c.digest, cases.c.document).where(cases.c.digest.in_(batch))
@@ -169,7 +167,7 @@ def _ask(row: RowMapping, case: Case) -> Ask:
     if row["answer"] is None:
         answer, reasons = Answer(text=TEXT_DROPPED, latency_seconds=row["latency_seconds"]), dict.fromkeys(scores, "")
     else:
-        answer, reasons = _ANSWER.validate_json(row["answer"]), from_json(row["reasons"])
+        answer, reasons = ANSWER.validate_json(row["answer"]), from_json(row["reasons"])
     grades = {metric: _grade(scores, metric, reason) for metric, reason in reasons.items()}
     return Ask(case=case, reply=answer, grades=grades, round=row["round"])
 

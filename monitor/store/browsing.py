@@ -6,16 +6,14 @@ from datetime import datetime
 from math import ceil
 from typing import NamedTuple
 
-from pydantic import TypeAdapter
 from pydantic_core import from_json
 from sqlalchemy import Connection, select
 
 from monitor.domain.cases import Case
 from monitor.domain.runs import MONITORING, Run, RunStatus
 from monitor.store.asks import StoredAsk, at_places
+from monitor.store.documents import CASE, RUN
 from monitor.store.tables import ask_texts, asks, cases, runs
-
-_RUN, _CASE = TypeAdapter(Run), TypeAdapter(Case)
 
 
 class Outline(NamedTuple):
@@ -46,7 +44,7 @@ def trend(
 def runs_by_id(connection: Connection, ids: Collection[int]) -> dict[int, Run]:
     """Without their slices."""
     rows = connection.execute(select(runs.c.id, runs.c.document).where(runs.c.id.in_(ids)))
-    return {run_id: replace(_RUN.validate_json(document), id=run_id) for run_id, document in rows}
+    return {run_id: replace(RUN.validate_json(document), id=run_id) for run_id, document in rows}
 
 
 def outlines(connection: Connection, run_id: int) -> list[Outline]:
@@ -58,7 +56,7 @@ def outlines(connection: Connection, run_id: int) -> list[Outline]:
 def cases_asked(connection: Connection, run_id: int) -> dict[int, Case]:
     """By position."""
     query = select(asks.c.position, cases.c.document).join(cases).where(asks.c.run_id == run_id)
-    return {position: _CASE.validate_json(document) for position, document in connection.execute(query).all()}
+    return {position: CASE.validate_json(document) for position, document in connection.execute(query).all()}
 
 
 def answer_texts(connection: Connection, run_id: int) -> dict[int, str]:

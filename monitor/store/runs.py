@@ -11,13 +11,13 @@ from sqlalchemy import Column, Connection, Row, Select, exists, insert, literal,
 
 from monitor.domain.grades import Usage
 from monitor.domain.runs import MONITORING, MetricSummary, Run, RunStatus, Trigger
+from monitor.store.documents import RUN
 from monitor.store.statements import add_to
 from monitor.store.tables import run_totals, runs, targets
 from monitor.store.targets import hold
 
 MAX_RUN_ID = 2**31 - 1
 
-_RUN = TypeAdapter(Run)
 _SUMMARIES = TypeAdapter(tuple[MetricSummary, ...])
 
 
@@ -155,7 +155,7 @@ def _select(*, slices: bool = False) -> Select[Any, Any, Any]:
 
 
 def _run(row: Row[Any, Any, Any]) -> Run:
-    run = _RUN.validate_json(row.document)
+    run = RUN.validate_json(row.document)
     return replace(run, id=row.id, summaries=run.summaries + _SUMMARIES.validate_json(row.slices))
 
 
@@ -167,6 +167,6 @@ def _columns(run: Run) -> dict[str, object]:
         "trigger": run.trigger,
         "status": run.status,
         "started_at": run.started_at,
-        "document": _RUN.dump_json(overall, exclude_none=True).decode(),
+        "document": RUN.dump_json(overall, exclude_none=True).decode(),
         "slices": _SUMMARIES.dump_json(sliced, exclude_none=True).decode(),
     }

@@ -10,13 +10,13 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, true, update
 
 from monitor.analysis.review import Ruling
-from monitor.domain.answers import Answer
 from monitor.domain.cases import Case, Turn
 from monitor.domain.traffic import RECENT_DAYS, Drawn, Graded, Query, Sighting, TrafficReport, question_key
+from monitor.store.documents import ANSWER
 from monitor.store.statements import in_batches, insert_into, insert_missing
 from monitor.store.tables import traffic, traffic_grades, traffic_reports, traffic_texts, traffic_vectors
 
-_REPORT, _ANSWER, _HISTORY = TypeAdapter(TrafficReport), TypeAdapter(Answer), TypeAdapter(tuple[Turn, ...])
+_REPORT, _HISTORY = TypeAdapter(TrafficReport), TypeAdapter(tuple[Turn, ...])
 _RULINGS = TypeAdapter[Mapping[str, Ruling]](Mapping[str, Ruling])
 _SIGHTING = tuple(traffic.c[name] for name in Sighting._fields)
 
@@ -75,7 +75,7 @@ def add(connection: Connection, target: str, queries: Sequence[Query]) -> int:
             "record_id": record_id,
             "question": (query := by_key[key]).case.question,
             "history": to_json(query.case.history).decode() if query.case.history else None,
-            "answer": query.answer and _ANSWER.dump_json(query.answer, exclude_none=True).decode(),
+            "answer": query.answer and ANSWER.dump_json(query.answer, exclude_none=True).decode(),
         }
         for record_id, key in connection.execute(statement, rows)
     ]
@@ -208,7 +208,7 @@ def _query(row: Row[*tuple[Any, ...]]) -> Query:
         key=row.key,
         at=row.at,
         case=replace(case, history=_HISTORY.validate_json(row.history)) if row.history else case,
-        answer=_ANSWER.validate_json(row.answer) if row.answer else None,
+        answer=ANSWER.validate_json(row.answer) if row.answer else None,
         user_group=row.user_group,
         thumbs_down=row.thumbs_down,
         asked_again=row.asked_again,

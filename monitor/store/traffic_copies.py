@@ -4,18 +4,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 from sqlalchemy import ColumnElement, Connection, delete, select, update
 
 from monitor.domain.alerts import Kind
 from monitor.domain.cases import Case
 from monitor.domain.traffic import DraftCase
+from monitor.store.documents import CASE
 from monitor.store.statements import insert_missing
 from monitor.store.tables import incidents, outbox, review_items
 from monitor.store.tables import traffic_drafts as drafts
 
-_CASE = TypeAdapter(Case)
 _ORIGIN = "traffic "
 
 
@@ -30,7 +29,7 @@ def replace_draft(connection: Connection, target: str, drawn: Sequence[DraftCase
             "times_asked": each.times_asked,
             "suggestion": each.suggestion,
             "done": False,
-            "document": _CASE.dump_json(each.case, exclude_defaults=True).decode(),
+            "document": CASE.dump_json(each.case, exclude_defaults=True).decode(),
         }
         for each in drawn
     ]
@@ -42,7 +41,7 @@ def draft(connection: Connection, target: str) -> list[DraftCase]:
     return [
         DraftCase(
             id=row.id,
-            case=_CASE.validate_json(row.document),
+            case=CASE.validate_json(row.document),
             asked_at=row.asked_at,
             times_asked=row.times_asked,
             suggestion=row.suggestion,
@@ -53,7 +52,7 @@ def draft(connection: Connection, target: str) -> list[DraftCase]:
 
 def save_draft_case(connection: Connection, entry: DraftCase, case: Case) -> None:
     values = {
-        "document": _CASE.dump_json(case, exclude_defaults=True).decode(),
+        "document": CASE.dump_json(case, exclude_defaults=True).decode(),
         "done": replace(entry, case=case).is_done,
     }
     connection.execute(update(drafts).where(drafts.c.id == entry.id).values(values))

@@ -11,7 +11,7 @@ from monitor.analysis.incidents import Step
 from monitor.analysis.reports import Document
 from monitor.domain.alerts import Finding
 from monitor.domain.errors import MeasurementError
-from monitor.domain.runs import Run, RunAlert
+from monitor.domain.runs import Run
 from monitor.domain.traffic import TrafficReport
 from monitor.pipeline import past
 from monitor.pipeline.announce import Announcer
@@ -57,14 +57,7 @@ async def check(
 def with_alerts(run: Run, steps: Sequence[Step]) -> Run:
     """The run as its caller sees it, with the incidents as the check of the traffic left them."""
     alerts = {each.incident_id: each for each in run.alerts}
-    for step in steps:
-        incident = step.incident
-        alerts[incident.id] = RunAlert(
-            incident_id=incident.id,
-            kind=step.finding.kind,
-            state="resolved" if incident.closed_at else "ongoing" if incident.id in alerts else "opened",
-            summary=step.finding.summary or incident.finding.summary,
-        )
+    alerts |= {step.incident.id: step.as_alert(run.started_at) for step in steps}
     return replace(run, alerts=tuple(alerts.values()))
 
 
