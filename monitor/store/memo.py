@@ -1,6 +1,7 @@
 """Verdicts and embeddings kept for reuse."""
 
 import logging
+import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -40,6 +41,13 @@ class StoredMemo:
                 insert_missing(connection, memo, rows)
         except StoreError as error:
             log.warning("Verdicts could not be stored for reuse: %s", error)
+
+
+def lasting_secret(connection: Connection, name: str) -> bytes:
+    """Random bytes that every process on this database shares. Their date keeps them from being forgotten."""
+    row = {"key": name, "stored_at": datetime(9000, 1, 1, tzinfo=UTC), "value": secrets.token_bytes(32)}
+    insert_missing(connection, memo, [row])
+    return bytes(connection.execute(select(memo.c.value).where(memo.c.key == name)).scalar_one())
 
 
 def forget(connection: Connection, before: datetime) -> None:

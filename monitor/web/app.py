@@ -12,6 +12,7 @@ from monitor.store.database import StoreError
 from monitor.web.access import Guard, sign_in
 from monitor.web.api import api
 from monitor.web.case_pages import case_pages
+from monitor.web.credentials import Credentials
 from monitor.web.incident_pages import incident_pages
 from monitor.web.probes import probes
 from monitor.web.replies import problem
@@ -28,7 +29,6 @@ MAX_BODY_BYTES = 256 * 1024
 # Each takes the service and gives a router. The guard covers whatever is added here.
 _ROUTERS = (
     probes,
-    sign_in,
     api,
     review_api,
     traffic_api,
@@ -51,7 +51,9 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.add_middleware(Guard, service=service)
+    credentials = Credentials(service)
+    app.add_middleware(Guard, service=service, credentials=credentials)
+    app.include_router(sign_in(service, credentials))
     for router in _ROUTERS:
         app.include_router(router(service))
 
@@ -66,9 +68,7 @@ def create_app(service: Service) -> FastAPI:
 
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:
-        response = problem(request, error.status_code, error.detail)
-        response.headers.update(error.headers or {})
-        return response
+        return problem(request, error.status_code, error.detail, error.headers)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:

@@ -1,5 +1,6 @@
 """Responses: a page, a redirect, or a problem told in the form that the caller reads."""
 
+from collections.abc import Mapping
 from http import HTTPStatus
 
 from fastapi import Request, Response
@@ -8,8 +9,8 @@ from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from monitor.web.rendering import render
 
 
-def is_api(request: Request) -> bool:
-    return str(request.scope["path"]).startswith("/api/")
+def wants_page(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/")
 
 
 def page(request: Request, template: str, status: int = HTTPStatus.OK, /, **context: object) -> Response:
@@ -21,7 +22,9 @@ def see_other(path: str) -> Response:
     return RedirectResponse(path, HTTPStatus.SEE_OTHER)
 
 
-def problem(request: Request, status: int, detail: str) -> Response:
-    if is_api(request) or "text/html" not in request.headers.get("accept", ""):
-        return JSONResponse({"detail": detail}, status)
-    return page(request, "problem.html", status, heading=HTTPStatus(status).phrase.capitalize(), detail=detail)
+def problem(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    if not wants_page(request):
+        return JSONResponse({"detail": detail}, status, headers)
+    response = page(request, "problem.html", status, heading=HTTPStatus(status).phrase.capitalize(), detail=detail)
+    response.headers.update(headers or {})
+    return response
