@@ -27,6 +27,7 @@ class Reloader:
         self._monitor, self._config_file = monitor, config_file
         self._stamps: dict[str, Stamp] = {CONFIGURATION: _stamp(monitor.config.sources)}
         self._reported: dict[str, str | None] = {}
+        self._watched: set[str] = set()
 
     def read_targets(self) -> None:
         """Read each eval set whose file or settings have changed."""
@@ -49,9 +50,20 @@ class Reloader:
     async def refresh(self) -> None:
         await asyncio.to_thread(self._read_configuration)
         await asyncio.to_thread(self.read_targets)
+        await self._let_go_of_removed_targets()
         for name, problem in list(self.problems.items()):
             if name not in self._reported or self._reported[name] != problem:
                 await self._report(name, problem)
+
+    async def _let_go_of_removed_targets(self) -> None:
+        """Only at a change, or a replica that has yet to see a new target would withdraw its alerts."""
+        monitor, config = self._monitor, self._monitor.config
+        if (names := {target.name for target in config.targets}) != self._watched:
+            await monitor.database.commit(monitor.announcer.withdraw_unwatched, config.watches, datetime.now(UTC))
+            for name in self._watched - names:
+                self.problems.pop(name, None)
+                self._reported.pop(name, None)
+            self._watched = names
 
     def _read_configuration(self) -> None:
         old = self._monitor.config

@@ -99,6 +99,21 @@ def test_edits_are_taken_up_and_a_broken_one_keeps_the_last_good_and_alerts(rig)
     assert [event for _, event in rig.messages] == ["opened", "opened", "resolved", "resolved"]
 
 
+async def test_a_removed_target_has_its_alert_withdrawn_and_alerts_again_if_it_returns_broken(rig):
+    await rig.run(days=4)
+    rig.lose_documents(10)
+    await rig.run()
+
+    with rig.serve("--no-schedule"):
+        rig.configure(name="other")
+        wait_for(lambda: len(rig.messages) == 2)
+    assert "not seen to recover" in rig.webhook.requests[-1].json["summary"]
+
+    rig.configure(name="support")
+    await rig.run()
+    assert [event for _, event in rig.messages] == ["opened", "withdrawn", "opened"]
+
+
 async def test_a_real_prometheus_scrapes_scores_baselines_and_alerts(rig):
     await rig.run(days=4)
     rig.lose_documents(10)

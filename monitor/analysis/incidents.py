@@ -73,6 +73,13 @@ def close(incident: Incident, finding: Finding, now: datetime, *, accepted: bool
     return Step(closed, finding, event if incident.announced_at else None)
 
 
+def withdraw(incident: Incident) -> Step:
+    """Release the pagers. The incident stays, with its frozen baseline, and is announced anew if its target returns."""
+    summary = "This target is no longer in the configuration, so nobody is watching it. It was not seen to recover."
+    finding = Finding(kind=incident.finding.kind, topic=incident.finding.topic, status=Status.UNKNOWN, summary=summary)
+    return Step(replace(incident, announced_at=None, announced_magnitude=0), finding, Event.WITHDRAWN)
+
+
 def new_incident(target: str, finding: Finding, now: datetime) -> Incident:
     return Incident(
         id=digest(target, finding.kind, finding.topic, now.isoformat())[:12],

@@ -28,7 +28,9 @@ class Alertmanager:
 
     async def send(self, message: Message) -> None:
         async with self._in_order:
-            if message.event.closes and not message.rehearsal:
+            if not message.event.closes:
+                self._closed.discard(message.incident_id)  # one that was withdrawn can return
+            elif not message.rehearsal:
                 self._closed.add(message.incident_id)
             await self._service.post([self._alert(message, ended=message.event.closes)], "/api/v2/alerts")
 

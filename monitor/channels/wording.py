@@ -39,6 +39,7 @@ _STATES = {
     Event.WORSENED: "Worse",
     Event.RESOLVED: "Resolved",
     Event.ACCEPTED: "Accepted",
+    Event.WITHDRAWN: "Withdrawn",
 }
 _CHECKABLE = (Kind.ENDPOINT_FAILING, Kind.JUDGE_FAILING, Kind.CONFIG_INVALID, Kind.COVERAGE_DROP)
 
@@ -110,8 +111,9 @@ def word(message: Message, room: float = 1) -> Notice:
     shown = overall + [drop for drop in finding.drops if drop.slice is not None][:MAX_SLICES]
     left_out = len(finding.drops) - len(shown)
     cases = () if closes else tuple(_worst_case(example, room) for example in finding.examples[:MAX_CASES])
+    tone: Tone = "info" if message.event is Event.WITHDRAWN else "good" if closes else message.severity.value
     return Notice(
-        tone="rehearsal" if message.rehearsal else "good" if closes else message.severity.value,
+        tone="rehearsal" if message.rehearsal else tone,
         state=state,
         title=title,
         subject=f"[{state.upper()}] {title}{_headline_figure(finding, against)}",

@@ -113,10 +113,11 @@ class Event(StrEnum):
     WORSENED = "worsened"
     RESOLVED = "resolved"
     ACCEPTED = "accepted"
+    WITHDRAWN = "withdrawn"  # its target is no longer watched, which is no recovery
 
     @property
     def closes(self) -> bool:
-        return self in (Event.RESOLVED, Event.ACCEPTED)
+        return self in (Event.RESOLVED, Event.ACCEPTED, Event.WITHDRAWN)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -127,7 +128,7 @@ class Incident:
     opened_at: datetime
     since: datetime  # anchors the frozen baseline
     run_id: int | None = None  # the run behind `finding`
-    announced_at: datetime | None = None  # None while a silence has kept it from people
+    announced_at: datetime | None = None  # None while a silence has kept it from people, or once withdrawn
     announced_magnitude: float = 0.0
     closed_at: datetime | None = None
     accepted: bool = False

@@ -1,12 +1,12 @@
 """Turning findings into stored incidents and queued messages, inside the caller's transaction."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection
 
-from monitor.analysis.incidents import Step, advance, close
+from monitor.analysis.incidents import Step, advance, close, withdraw
 from monitor.channels.settings import AlertSettings
 from monitor.domain.alerts import ACCEPTABLE, Event, Finding, Incident, Message, Status
 from monitor.domain.digest import digest
@@ -51,6 +51,14 @@ class Announcer:
         summary = f"Accepted as the new normal{f': {reason}' if reason else '.'}"
         finding = replace(incident.finding, status=Status.OK, summary=summary, notes=())
         return self._save(connection, close(incident, finding, now, accepted=True), now).incident
+
+    def withdraw_unwatched(self, connection: Connection, watches: Callable[[str], bool], now: datetime) -> None:
+        """End the alerts of targets that have been removed, which no run would ever resolve."""
+        for target in sorted({each.target for each in incidents.still_open(connection) if not watches(each.target)}):
+            targets.hold(connection, target)
+            for incident in incidents.still_open(connection, target):
+                if incident.announced_at:
+                    self._save(connection, withdraw(incident), now)
 
     def message(self, incident: Incident, finding: Finding, event: Event, now: datetime) -> Message:
         return Message(

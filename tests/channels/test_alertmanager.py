@@ -62,6 +62,16 @@ async def test_a_stale_list_of_incidents_does_not_undo_a_recovery(alertmanager):
     assert alertmanager.alerts() == []
 
 
+async def test_a_withdrawn_alert_ends_and_is_kept_alive_again_if_it_returns(alertmanager):
+    live = opened(alertmanager={"url": alertmanager.url})
+    await live.channels["alertmanager"].send(message())
+    await live.channels["alertmanager"].send(message(event=Event.WITHDRAWN))
+    assert alertmanager.alerts() == []
+    await live.channels["alertmanager"].send(message())
+    await live.keep_alive([message(severity=Severity.WARNING)])
+    assert "warning" in [alert["labels"]["severity"] for alert in alertmanager.alerts()]
+
+
 async def test_an_alert_ends_when_its_severity_changes_or_another_process_closes_it(alertmanager):
     live = opened(alertmanager={"url": alertmanager.url})
     await live.keep_alive([message()])
