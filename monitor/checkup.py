@@ -69,7 +69,7 @@ async def _target(config: Config, settings: TargetSettings, judges: Judges) -> A
 
     telling = [case for case in target.cases if case.relevant_document_ids and not case.should_decline] or target.cases
     cases = telling[:: max(len(telling) // _QUESTIONS_ASKED, 1)][:_QUESTIONS_ASKED]
-    evaluator = judges.evaluator(config, target.metrics)
+    evaluator = await judges.evaluator(config, name, target.metrics)
     evaluator.memo = None  # a stored verdict would pass for a judge that works
     async with HttpEndpoint(settings.endpoint) as endpoint:
         asks = [

@@ -25,6 +25,7 @@ class Judges:
 
     def __init__(self, database: "Database | None" = None) -> None:
         """With a database, verdicts are reused and the judge's spending counts towards its daily budget."""
+        self._database = database
         self._memo: Memo | None = None
         self._ledger: SpendLedger | None = None
         if database:
@@ -44,8 +45,10 @@ class Judges:
     async def __aexit__(self, *_: object) -> None:
         await self._closing.aclose()
 
-    def evaluator(self, config: Config, metrics: Sequence[str], progress: Progress = no_progress) -> Evaluator:
-        """A new evaluator, for one run."""
+    async def evaluator(
+        self, config: Config, target: str | None, metrics: Sequence[str], progress: Progress = no_progress
+    ) -> Evaluator:
+        """A new evaluator, for one run of the target, if there is one."""
         scorers: list[Scorer] = []
         judge = None
         if judged := [metric for metric in metrics if metric in JUDGED_METRICS or not is_built_in(metric)]:
@@ -62,9 +65,17 @@ class Judges:
             scorers=scorers,
             judge=judge,
             judge_wavers=config.judge is not None,
+            judge_era=await self._judge_era(target),
             memo=self._memo,
             progress=progress,
         )
+
+    async def _judge_era(self, target: str | None) -> str:
+        if not (self._database and target):
+            return ""
+        from monitor.store.incidents import judge_era
+
+        return await self._database.fetch(judge_era, target)
 
     def _judge(self, config: Config, metrics: Sequence[str]) -> Scorer:
         if config.judge is None:

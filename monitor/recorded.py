@@ -34,12 +34,12 @@ async def score_records(
     )
     with closing(config.open_database()) if stored else nullcontext() as database:
         async with Judges(database) as judges:
-            evaluator, asked = judges.evaluator(config, metrics, progress), []
-            if target:
+            evaluator, asked = await judges.evaluator(config, run.target, metrics, progress), []
+            if target and (unanswered := [each.case for each in records if each.answer is None]):
                 from monitor.endpoints.client import HttpEndpoint  # slow to import, and seldom needed
 
                 async with HttpEndpoint(target.endpoint) as endpoint:
-                    asked = await evaluator.ask([each.case for each in records if each.answer is None], endpoint)
+                    asked = await evaluator.ask(unanswered, endpoint)
             missing = iter(asked)
             asks = await evaluator.score(
                 [each.case for each in records], [each.answer or next(missing) for each in records]

@@ -112,7 +112,7 @@ class Monitor:
                 config = config.model_copy(update={"judge": judge.model_copy(update={"daily_budget": budget})})
                 judges = await stack.enter_async_context(Judges(self.database))
             metrics = without_reference(target.metrics)
-            evaluator = judges.evaluator(config, metrics, progress) if metrics else None
+            evaluator = await judges.evaluator(config, target.name, metrics, progress) if metrics else None
             return await daily.check(target, self.embeddings(target.settings, progress), evaluator, self.announcer, now)
 
     async def deliver_now(self) -> None:
@@ -139,7 +139,7 @@ class Monitor:
 
     async def _check(self, run: Run, target: Target, progress: Progress) -> Run:
         log.info("Started.")
-        evaluator = self.judges.evaluator(self.config, target.metrics, progress)
+        evaluator = await self.judges.evaluator(self.config, target.name, target.metrics, progress)
         try:
             async with HttpEndpoint(target.settings.endpoint) as endpoint:
                 run = await check(run, target, endpoint, evaluator, self.database, self.announcer)

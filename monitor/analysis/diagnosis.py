@@ -10,19 +10,15 @@ from typing import NamedTuple
 from monitor.analysis.diagnosis_evidence import (
     Change,
     Evidence,
-    SourceDiff,
     Symptom,
     declined,
     examine,
     has_sources,
-    source_diff,
 )
 from monitor.domain.alerts import Cause, Example, Finding, Kind
 from monitor.domain.grades import Score
 from monitor.domain.metrics import DEFAULT_PASS_MARK
 from monitor.domain.runs import Ask
-
-__all__ = ["Change", "SourceDiff", "diagnose", "source_diff"]
 
 MAX_EXAMPLES = 5
 MAX_CONTROLS = 200  # enough to know how often healthy questions lose a source
@@ -71,15 +67,19 @@ def diagnose(
     healthy = [change for change in steady if _does_well(change, finding)]
     real = _cases_behind(finding, [each.change for each in seen], everything)
     weights = _weigh(seen, seen_in(healthy[:MAX_CONTROLS]), real)
-    ranked = [cause for cause, weight in weights.most_common() if weight >= max(MIN_CASES - 0.5, real / 4)]
+    enough = max(MIN_CASES - 0.5, real / 4)
+    ranked = [cause for cause, weight in weights.most_common() if weight >= enough]
     cause = ranked[0] if ranked and weights[ranked[0]] > real / 2 else Cause.UNKNOWN
+    # Beside another fault, worse answers are a lead only from questions that never had any.
+    reliable = sum(each.cause is Cause.GENERATION and not each.change.wavered for each in seen)
+    others = [other for other in ranked if other is not cause and (other is not Cause.GENERATION or reliable >= enough)]
 
     def sentence(about: Cause) -> str:
         return _sentence([each for each in seen if each.cause is about], len(broken), everything)
 
     notes = [
         finding.summary,
-        *(sentence(other) for other in ranked if other is not cause),
+        *map(sentence, others),
         *_blind_spots(cause, seen),
         *_version_change(everything),
         *_deployments(finding.onset, markers),

@@ -1,11 +1,12 @@
 """What one question's before and after say about why it broke."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import SequenceMatcher
 from enum import Enum, auto
+from typing import NamedTuple
 
 from monitor.domain.answers import Answer
 from monitor.domain.runs import Ask
@@ -19,13 +20,23 @@ MAX_ALIGNED_WORDS = 2000
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
 
 
+class Before(NamedTuple):
+    """A case's best recent ask from before the onset, the latest of equals."""
+
+    ask: Ask
+    at: datetime
+    run_id: int | None
+    wavered: bool = False  # it also had bad answers in those days
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
-    """One case then and now. `before` is its best recent ask from before the onset, the latest of equals."""
+    """One case then and now."""
 
     before: Ask | None
     before_at: datetime | None
     after: Ask
+    wavered: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,6 +64,18 @@ class Evidence:
     symptom: Symptom | None  # None: it changed, and nothing shows why
     documents: tuple[str, ...] = ()  # those lost or edited
     edit: tuple[str, str] | None = None  # the words a passage had, and has
+
+
+def broken_and_steady(
+    broken_ids: Sequence[str], today: Iterable[Ask], before: Mapping[str, Before]
+) -> tuple[list[Change], list[Change]]:
+    """Each graded case beside its earlier self: those named, in that order, and the rest. A case's last ask counts."""
+    changes = {}
+    for ask in today:
+        if ask.answer and not ask.failures:
+            old, at, _, wavered = before.get(ask.case.id, (None, None, None, False))
+            changes[ask.case.id] = Change(before=old, before_at=at, after=ask, wavered=wavered)
+    return [changes.pop(case_id) for case_id in broken_ids if case_id in changes], list(changes.values())
 
 
 def source_diff(before: Answer, after: Answer) -> SourceDiff:

@@ -9,15 +9,11 @@ import typer
 
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
 from monitor.cli.terminal import out, plain, print_error, print_json, run_until_stopped, table
-from monitor.domain.errors import InputError, MeasurementError
+from monitor.domain.errors import MeasurementError
 
 if TYPE_CHECKING:
     from monitor.analysis.drill import Drill
     from monitor.config import Config
-    from monitor.pipeline.check import Target
-    from monitor.wiring import Monitor
-
-_REHEARSED_DROP = 0.1
 
 
 def drill(
@@ -62,8 +58,7 @@ async def _drill_all(
     config: "Config", name: str | None, metric: str | None, *, send: bool
 ) -> tuple[dict[str, "Drill | str"], dict[str, dict[str, str | None]]]:
     """Each target's drill or why there is none, and each channel's error or None."""
-    from monitor.analysis.drill import drill
-    from monitor.pipeline import past
+    from monitor.pipeline.drill import rehearse, replay
     from monitor.wiring import load_target, open_monitor
 
     drills: dict[str, Drill | str] = {}
@@ -71,55 +66,16 @@ async def _drill_all(
     async with open_monitor(config) as monitor:
         for settings in config.select(name):
             target, now = load_target(config, settings), datetime.now(UTC)
-            state = await monitor.database.fetch(past.standing, target.name)
-            evaluator = monitor.judges.evaluator(config, target.metrics)
-            evaluator.judge_era = state.judge_era
-            frame = past.Frame(target.cases, target.metrics, evaluator.versions)
-            inputs = await monitor.database.fetch(past.detector_inputs, settings, state, frame, now)
+            versions = (await monitor.judges.evaluator(config, target.name, target.metrics)).versions
             try:
-                drills[target.name] = drill(**inputs, metric=metric)
+                drills[target.name] = await replay(monitor.database, target, versions, metric, now)
             except MeasurementError as error:
                 drills[target.name] = str(error)
             if send:
-                sent[target.name] = await _rehearse(monitor, target, metric or target.metrics[0], now)
+                sent[target.name] = await rehearse(
+                    monitor.database, monitor.announcer, monitor.channels.channels, target, metric, now
+                )
     return drills, sent
-
-
-async def _rehearse(monitor: "Monitor", target: "Target", metric: str, now: datetime) -> dict[str, str | None]:
-    """Send by the routes that a real drop would take. Nothing is stored."""
-    import asyncio
-    from dataclasses import replace
-
-    from monitor.analysis.incidents import new_incident
-    from monitor.domain.alerts import DeliveryError, Drop, Event, Finding, Kind, Status
-    from monitor.store import runs
-
-    last = (await monitor.database.fetch(runs.latest_measured)).get(target.name)
-    level = summary.mean.value if last and (summary := last.overall.get(metric)) and summary.mean else 1.0
-    fallen = Finding(
-        kind=Kind.QUALITY_DROP,
-        status=Status.FIRING,
-        summary=f"A drill: this is how a drop of {_REHEARSED_DROP * 100:.0f} points in {metric} would reach you.",
-        drops=(Drop(metric=metric, value=max(level - _REHEARSED_DROP, 0), expected=level),),
-    )
-    recovered = replace(fallen, status=Status.OK, summary="The drill is over.", drops=())
-    incident = new_incident(target.name, fallen, now)
-    messages = [
-        replace(monitor.announcer.message(incident, finding, event, now), rehearsal=True, link=None)
-        for finding, event in ((fallen, Event.OPENED), (recovered, Event.RESOLVED))
-    ]
-
-    async def send_both(channel: str) -> str | None:
-        try:
-            for message in messages:
-                await monitor.channels.channels[channel].send(message)
-        except DeliveryError as error:
-            return str(error)
-        return None
-
-    if not (routes := monitor.config.alerts.routes(messages[0])):
-        raise InputError(f"No channel under `alerts` would get a quality drop of {target.name}.")
-    return dict(zip(routes, await asyncio.gather(*map(send_both, routes)), strict=True))
 
 
 def _print(name: str, found: "Drill") -> None:

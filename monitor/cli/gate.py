@@ -134,12 +134,11 @@ async def _carry_out(
 
     with progress_bar() as progress:
         async with Judges(database) as judges:
-            gates = [
-                Gate(target, terms, judges.evaluator(config, target.metrics, progress), database, datetime.now(UTC))
-                for target, terms in plans
-            ]
-            for each in gates:
-                await each.prepare()
+            gates = []
+            for target, terms in plans:
+                evaluator = await judges.evaluator(config, target.name, target.metrics, progress)
+                gates.append(Gate(target, terms, evaluator, database, datetime.now(UTC)))
+                await gates[-1].prepare()
             return await together(map(carry_out, gates))
 
 

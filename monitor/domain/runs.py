@@ -99,7 +99,6 @@ class Trigger(StrEnum):
     REHEARSAL = "rehearsal"  # recorded at a time of the user's choosing
     GATE = "gate"
     SCORE = "score"
-    TRAFFIC = "traffic"
 
 
 # Only these feed baselines and alerts.

@@ -11,7 +11,8 @@ from typing import Any
 from sqlalchemy import Connection
 
 from monitor.analysis import health
-from monitor.analysis.diagnosis import MARKER_WINDOW, Change, diagnose
+from monitor.analysis.diagnosis import MARKER_WINDOW, diagnose
+from monitor.analysis.diagnosis_evidence import Change, broken_and_steady
 from monitor.analysis.inquiry import Conclusion, Inquiry
 from monitor.analysis.summaries import summarised
 from monitor.analysis.upkeep import stale_cases
@@ -62,7 +63,6 @@ async def check(
     """Carry out a run that has been begun, holding the target's lock. Its messages are queued, not sent."""
     started = time.monotonic()
     state = await database.fetch(past.standing, target.name)
-    evaluator.judge_era = state.judge_era
     outcome = await _Check(target, state, endpoint, evaluator, database, run.started_at).carry_out(run)
     finished = replace(outcome.run, usage=evaluator.usage, duration_seconds=time.monotonic() - started)
     return await database.commit(_save, replace(outcome, run=finished), target.settings, state, announcer)
@@ -185,17 +185,10 @@ class _Check:
         onset, metrics = finding.onset or self.now, finding.metrics
         # A broken case is shown at its worst.
         by_score = sorted(self.asks, key=lambda ask: -sum(ask.score(metric) or 0 for metric in metrics))
-        today = {ask.case.id: ask for ask in by_score if ask.answer and not ask.failures}
-        before = past.best_before(connection, self.settings, self.frame, today.keys(), metrics, onset)
-        changes = {
-            case_id: Change(before=old.ask, before_at=old.at, after=ask)
-            if (old := before.get(case_id))
-            else Change(before=None, before_at=None, after=ask)
-            for case_id, ask in today.items()
-        }
-        broken = [changes.pop(case_id) for case_id in finding.cases if case_id in changes]
+        asked = {ask.case.id for ask in self.asks}
+        before = past.best_before(connection, self.settings, self.frame, asked, metrics, onset)
         markers = targets.markers_between(connection, self.target.name, onset - MARKER_WINDOW, self.now)
-        return broken, list(changes.values()), markers
+        return *broken_and_steady(finding.cases, by_score, before), markers
 
     def _with_baselines(self, run: Run, conclusion: Conclusion) -> Run:
         summaries = (

@@ -34,7 +34,7 @@ class Evaluator:
     scorers: Sequence[Scorer]
     judge: Scorer | None = None  # the one among `scorers` that is watched for drift
     judge_wavers: bool = False  # an LLM may rule differently on the same input; a local model does not
-    judge_era: str = ""  # changes when a drifted judge is accepted, which makes it a new judge
+    judge_era: str = ""  # part of the judge's version
     memo: Memo | None = None
     progress: Progress = no_progress
     usage: Usage = field(default_factory=Usage)

@@ -11,7 +11,8 @@ from sqlalchemy import Connection
 
 from monitor.analysis import criteria
 from monitor.analysis.criteria import Criterion, Outcome
-from monitor.analysis.diagnosis import Change, diagnose
+from monitor.analysis.diagnosis import diagnose
+from monitor.analysis.diagnosis_evidence import Before, broken_and_steady
 from monitor.analysis.regression import Difference, Reference, Trial
 from monitor.analysis.reports import Document, run_document
 from monitor.analysis.sampling import Roster, rotation
@@ -91,10 +92,12 @@ class Gate:
         return past.Frame(self.target.cases, self.target.metrics, self._evaluator.versions)
 
     async def prepare(self) -> None:
-        earlier = await self._database.fetch(self._read_production) if self._database else None
+        earlier = None
         if saved := self._terms.saved:
             saved.require_measured()
             earlier, self._reference = saved.run, Reference.of_run(saved.sheet(self._frame), len(self.target.cases))
+        elif self._database:
+            earlier = await self._database.fetch(self._read_production)
         self._choose()
         lost = {}
         if self._reference and earlier:
@@ -167,7 +170,7 @@ class Gate:
             baseline=self._baseline_name if differences else None,
             criteria=found,
             differences=differences,
-            before={case_id: ask for case_id, (ask, _) in before.items()},
+            before={case_id: old.ask for case_id, old in before.items()},
             diagnosis=diagnosis,
             notes=self._notes,
         )
@@ -175,9 +178,6 @@ class Gate:
     def _read_production(self, connection: Connection) -> Run | None:
         """Take production's baseline, and return its last measured run."""
         settings, state = self.target.settings, past.standing(connection, self.target.name)
-        self._evaluator.judge_era = state.judge_era
-        if self._terms.saved:
-            return None
         if incident := state.open_incident(Kind.QUALITY_DROP):
             self._healthy_until = incident.since
             self._notes.append("Production has an open quality incident, so its baseline is from before that.")
@@ -226,36 +226,27 @@ class Gate:
         note = f"Cases that fell could not be asked again. {what_went_wrong(repeats)}"
         return replace(run, status=RunStatus.UNMEASURED, note=note)
 
-    async def _answers_before(self, fallen: Sequence[Difference]) -> dict[str, tuple[Ask, datetime]]:
+    async def _answers_before(self, fallen: Sequence[Difference]) -> dict[str, Before]:
         if saved := self._terms.saved:
             return {
-                case_id: (ask, saved.run.started_at)
+                case_id: Before(ask, saved.run.started_at, saved.run.id)
                 for case_id, ask in saved.first_asks.items()
                 if ask.answer and ask.answer.text != ask_store.TEXT_DROPPED
             }
         assert self._database
         ids, metrics = {self.target.cases[i].id for i in self._chosen}, [each.metric for each in fallen]
-        found = await self._database.fetch(
+        return await self._database.fetch(
             past.best_before, self.target.settings, self._frame, ids, metrics, self._healthy_until
         )
-        return {case_id: (old.ask, old.at) for case_id, old in found.items()}
 
-    def _diagnosis(
-        self, fallen: Sequence[Difference], first: Sequence[Ask], before: Mapping[str, tuple[Ask, datetime]]
-    ) -> Finding:
+    def _diagnosis(self, fallen: Sequence[Difference], first: Sequence[Ask], before: Mapping[str, Before]) -> Finding:
         finding = Finding(
             kind=Kind.QUALITY_DROP,
             status=Status.FIRING,
             drops=tuple(Drop(metric=each.metric, value=each.after, expected=each.before) for each in fallen),
             cases=tuple(dict.fromkeys(self.target.cases[index].id for each in fallen for index in each.broken)),
         )
-        changes = {}
-        for ask in first:
-            if ask.answer and not ask.failures:
-                old, at = before.get(ask.case.id, (None, None))
-                changes[ask.case.id] = Change(before=old, before_at=at, after=ask)
-        broken = [changes.pop(case_id) for case_id in finding.cases if case_id in changes]
-        return diagnose(finding, broken, list(changes.values()))
+        return diagnose(finding, *broken_and_steady(finding.cases, first, before))
 
     def _with_baselines(self, run: Run, differences: Sequence[Difference]) -> Run:
         bands = {}

@@ -8,19 +8,20 @@ from typing import Any, TypedDict
 import numpy as np
 from sqlalchemy import Connection
 
+from monitor.analysis.diagnosis_evidence import Before
 from monitor.analysis.memory import edges_of, history_start, worth_keeping
 from monitor.domain.alerts import Incident, Kind, Subject
 from monitor.domain.anchors import Anchor
 from monitor.domain.cases import Case
-from monitor.domain.digest import digest
 from monitor.domain.metrics import basis
 from monitor.domain.runs import Run, RunStatus
 from monitor.domain.sheets import ScoreSheet
 from monitor.pipeline.settings import TargetSettings
 from monitor.store import asks, browsing, incidents, runs, targets
-from monitor.store.asks import AskScores, StoredAsk
+from monitor.store.asks import AskScores
 
 _USUAL_RUNS = 30
+_A_BAD_ANSWER = 0.5  # under the case's best
 
 
 class Frame:
@@ -69,11 +70,6 @@ class Standing:
     @property
     def accepted_quality_at(self) -> datetime | None:
         return self.accepted.get((Kind.QUALITY_DROP, ""))
-
-    @property
-    def judge_era(self) -> str:
-        accepted_at = self.accepted.get((Kind.JUDGE_DRIFT, ""))
-        return digest(accepted_at.isoformat())[:8] if accepted_at else ""
 
     def open_incident(self, kind: Kind, topic: str = "") -> Incident | None:
         return next((each for each in self.open_incidents if each.finding.subject == (kind, topic)), None)
@@ -140,9 +136,10 @@ def best_before(
     case_ids: Collection[str],
     metrics: Collection[str],
     onset: datetime,
-) -> dict[str, StoredAsk]:
+) -> dict[str, Before]:
     """For each case, its best ask on these metrics in the baseline before `onset`; the latest of equals."""
     best: dict[str, tuple[float, int, int]] = {}
+    worst: dict[str, float] = {}
     since = onset - timedelta(days=settings.baseline_days)
     for run, rows in _scores(connection, settings.name, since, onset - timedelta(microseconds=1), case_ids=case_ids):
         judged_alike = [metric for metric in metrics if frame.same_scorer(metric, run.scorer_versions)]
@@ -150,8 +147,15 @@ def best_before(
             if row.case.id in case_ids and row.answer_print and (scores := frame.comparable(row)):
                 candidate = sum(scores.get(metric) or 0 for metric in judged_alike), row.run_id, row.position
                 best[row.case.id] = max(candidate, best.get(row.case.id, candidate))
+                if judged_alike and None not in map(scores.get, judged_alike):
+                    worst[row.case.id] = min(candidate[0], worst.get(row.case.id, candidate[0]))
     found = asks.at_places(connection, [(run_id, position) for _, run_id, position in best.values()])
-    return {stored.ask.case.id: stored for stored in found if stored.has_text}
+    wavered = {case_id for case_id, lowest in worst.items() if best[case_id][0] - lowest >= _A_BAD_ANSWER}
+    return {
+        stored.ask.case.id: Before(stored.ask, stored.at, stored.run_id, stored.ask.case.id in wavered)
+        for stored in found
+        if stored.has_text
+    }
 
 
 def _scores(

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 from sqlalchemy import Connection
 
 from monitor.analysis.regression import Difference, Reference, Trial
@@ -24,8 +24,7 @@ from monitor.domain.settings import Share
 from monitor.domain.sheets import ScoreSheet
 from monitor.pipeline.past import Frame
 from monitor.store import asks as ask_store
-
-_CASE = TypeAdapter(Case)
+from monitor.store.documents import CASE
 
 
 @dataclass(frozen=True)
@@ -134,7 +133,7 @@ def results_document(run: Run, asks: Sequence[Ask]) -> Document:
     results = [
         ask_document(ask)
         | {
-            "case": _CASE.dump_python(ask.case, mode="json", exclude_defaults=True),
+            "case": CASE.dump_python(ask.case, mode="json", exclude_defaults=True),
             "system_version": ask.answer and ask.answer.system_version,
         }
         for ask in asks

@@ -5,7 +5,8 @@ from datetime import datetime
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, select, true
 
-from monitor.domain.alerts import Incident, Subject
+from monitor.domain.alerts import Incident, Kind, Subject
+from monitor.domain.digest import digest
 from monitor.store.statements import insert_into
 from monitor.store.tables import incidents
 
@@ -41,6 +42,12 @@ def last_accepted(connection: Connection, target: str) -> dict[Subject, datetime
     """When someone last took each kind of trouble as the new normal."""
     oldest_first = reversed(_load(connection, _of(target) & incidents.c.accepted))
     return {incident.finding.subject: incident.closed_at for incident in oldest_first if incident.closed_at}
+
+
+def judge_era(connection: Connection, target: str) -> str:
+    """Changes each time that a drifted judge is accepted, which makes it a new judge."""
+    accepted_at = last_accepted(connection, target).get((Kind.JUDGE_DRIFT, ""))
+    return digest(accepted_at.isoformat())[:8] if accepted_at else ""
 
 
 def _of(target: str | None) -> ColumnElement[bool]:

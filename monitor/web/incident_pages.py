@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from sqlalchemy import Connection
 
-from monitor.analysis.diagnosis import SourceDiff, source_diff
+from monitor.analysis.diagnosis_evidence import Before, SourceDiff, source_diff
 from monitor.channels.wording import word
 from monitor.domain.alerts import ACCEPTABLE, Event, Incident
 from monitor.pipeline import past
@@ -34,7 +34,7 @@ class _Broken:
     """A case that broke. Once retention has dropped the text, only the alert's own examples have `answers`."""
 
     after: StoredAsk
-    before: StoredAsk | None
+    before: Before | None
     answers: Marked | None
     has_earlier_text: bool
     sources: SourceDiff | None
@@ -115,7 +115,7 @@ def _broken(
     return [_compared(incident, before.get(case_id), after[case_id]) for case_id in ids if case_id in after]
 
 
-def _compared(incident: Incident, before: StoredAsk | None, after: StoredAsk) -> _Broken:
+def _compared(incident: Incident, before: Before | None, after: StoredAsk) -> _Broken:
     old, new = before.ask.answer if before else None, after.ask.answer if after.has_text else None
     example = next((each for each in incident.finding.examples if each.case_id == after.ask.case.id), None)
     old_text = old.text if old else example.before if example else None

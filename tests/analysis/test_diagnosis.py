@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.analysis.diagnosis import Change, diagnose, source_diff
+from monitor.analysis.diagnosis import diagnose
+from monitor.analysis.diagnosis_evidence import Change, source_diff
 from monitor.domain.alerts import Cause, Drop, Finding, Kind, Status
 from monitor.domain.answers import Answer, Unanswered
 from monitor.domain.cases import Case
@@ -144,6 +145,14 @@ def test_answering_what_should_be_declined_is_reported_under_refusals():
 def test_flaky_questions_that_outnumber_the_real_ones_do_not_hide_the_cause(cause):
     broken = changes(12, SPOILT, name="flaky") + changes(1, LOST, name="unlucky") + changes(7, FAULTS[cause])
     assert diagnosed(broken, HEALTHY, cases_lost=7).cause is cause
+
+
+@pytest.mark.parametrize(("wavered", "mentioned"), [(True, False), (False, True)])
+def test_generation_is_a_second_lead_only_for_questions_that_never_had_a_bad_answer(wavered, mentioned):
+    spoilt = [replace(change, wavered=wavered) for change in changes(6, SPOILT, name="other")]
+    finding = diagnosed(changes(10, LOST) + spoilt, HEALTHY)
+    assert finding.cause is Cause.RETRIEVAL
+    assert any(note.startswith("Generation") for note in finding.notes) is mentioned
 
 
 def test_losing_a_source_explains_nothing_where_healthy_questions_lose_them_too():

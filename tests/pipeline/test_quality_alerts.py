@@ -33,6 +33,22 @@ async def test_a_drop_is_one_alert_with_its_cause_and_mending_it_one_recovery(ri
     assert rig.messages == [("quality_drop", "opened"), ("quality_drop", "resolved")]
 
 
+async def test_questions_that_often_fail_are_not_reported_as_a_second_fault(rig):
+    def with_flaky_ones(reply):
+        return lambda number: reply(number) | ({"answer": "Try the canteen."} if number >= 34 else {})
+
+    for day in range(8):
+        rig.reply = with_flaky_ones(right) if day == 2 else right
+        await rig.run()
+    rig.lose_documents(10)
+    rig.reply = with_flaky_ones(rig.reply)
+    await rig.run()
+
+    alert = rig.webhook.requests[-1].json
+    assert (alert["cause"], len(alert["cases"])) == ("retrieval", 16)
+    assert "Generation" not in alert["details"]
+
+
 async def test_a_lasting_drop_is_not_absorbed_into_its_baseline_and_reminds_weekly(rig):
     rig.configure(baseline_days=5, metrics=["recall@3"])
     await rig.run(days=5)

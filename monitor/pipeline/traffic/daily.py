@@ -13,7 +13,6 @@ from monitor.domain.alerts import Finding
 from monitor.domain.errors import MeasurementError
 from monitor.domain.runs import Run
 from monitor.domain.traffic import TrafficReport
-from monitor.pipeline import past
 from monitor.pipeline.announce import Announcer
 from monitor.pipeline.check import Target
 from monitor.pipeline.evaluate import Evaluator
@@ -47,7 +46,6 @@ async def check(
         except MeasurementError as error:
             report = replace(report, problems=(f"Coverage was not measured. {error}",))
     if evaluator:
-        evaluator.judge_era = (await database.fetch(past.standing, target.name)).judge_era
         report = await scoring.score_sample(database, target, evaluator, report, now)
     for problem in report.problems:
         log.warning("Traffic: %s", problem)
