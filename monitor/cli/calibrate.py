@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from monitor.cli.columns import ColumnOptions, parse_columns
-from monitor.cli.options import AsJson, MetricList, OptionalConfigFile, parse_metrics
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, MetricList, OptionalConfigFile, parse_metrics
 from monitor.cli.terminal import err, figure, out, plain, print_json, progress_bar, run_until_stopped, table
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.grades import Failed, Usage
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from monitor.config import Config
     from monitor.domain.answers import Record
     from monitor.domain.runs import Band
+    from monitor.pipeline.settings import TargetSettings
 
 _WORST_SHOWN = 10
 _FIGURE_NAMES = ("Agreement", "Kappa", "Balanced accuracy", "AUROC")
@@ -37,6 +38,9 @@ def calibrate(
     against: Annotated[Path | None, typer.Option(metavar="FILE", help="A second configuration to compare.")] = None,
     metrics: MetricList = None,
     columns: ColumnOptions = None,
+    target_name: Annotated[
+        str | None, typer.Option("--target", metavar="NAME", help="Use this target's own pass marks.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Hold one or two judges against people's labels."""
@@ -44,8 +48,12 @@ def calibrate(
     from monitor.config import Config, load_config
     from monitor.datasets.load import load_answers
 
+    config_file = config_file or (DEFAULT_CONFIG if target_name else None)
     files = [config_file, against] if against else [config_file]
     configs = [load_config(path, ignore=("targets", "alerts", "server")) if path else Config() for path in files]
+    targets: list[TargetSettings | None] = [None] * len(files)
+    if config_file and target_name:
+        targets[0] = load_config(config_file, ignore=("alerts", "server")).select_one(target_name)
     dataset = load_answers(file, parse_columns(columns))
     for note in dataset.notes:
         err.print(plain(note))
@@ -56,7 +64,7 @@ def calibrate(
         raise InputError(f"{file}: {len(lacking)} labelled cases have no generated_answer, such as {lacking[0]!r}.")
     labels = {name: {n: each.labels[name] for n, each in records.items() if name in each.labels} for name in chosen}
 
-    judges = [_judged(config, path, records, labels) for config, path in zip(configs, files, strict=True)]
+    judges = [_judged(*each, records, labels) for each in zip(configs, files, targets, strict=True)]
     compared = {name: compare(labels[name], *(each.verdicts[name] for each in judges)) for name in chosen if against}
     if as_json:
         differences = {name: {"cases": each.cases, **_figures(each.difference)} for name, each in compared.items()}
@@ -92,18 +100,24 @@ def _chosen_metrics(file: Path, records: "Sequence[Record]", asked: str | None, 
 
 
 def _judged(
-    config: "Config", path: Path | None, records: "dict[str, Record]", labels: dict[str, dict[str, float]]
+    config: "Config",
+    path: Path | None,
+    target: "TargetSettings | None",
+    records: "dict[str, Record]",
+    labels: dict[str, dict[str, float]],
 ) -> _Judged:
     from monitor.analysis import agreement
     from monitor.recorded import score_records
 
     with progress_bar() as progress:
-        scoring = score_records(config, [*records.values()], [*labels], stored=path is not None, progress=progress)
+        scoring = score_records(
+            config, [*records.values()], [*labels], target, stored=path is not None, progress=progress
+        )
         run, asks = run_until_stopped(scoring)
     verdicts = {}
     for metric in labels:
         grades = {n: ask.grades[metric] for n, ask in zip(records, asks, strict=True) if n in labels[metric]}
-        verdicts[metric] = agreement.Verdicts(grades, config.pass_marks.get(metric, DEFAULT_PASS_MARK))
+        verdicts[metric] = agreement.Verdicts(grades, config.pass_marks_of(target).get(metric, DEFAULT_PASS_MARK))
     calibrations = {metric: agreement.calibrate(labels[metric], verdicts[metric]) for metric in labels}
     name = config.judge.model if config.judge else "local models"
     return _Judged(f"{name} ({path})" if path else name, verdicts, calibrations, run.usage)

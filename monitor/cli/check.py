@@ -52,7 +52,7 @@ def check(
     sys.exit(exit_status)
 
 
-def schema() -> None:
+def schema(_as_json: AsJson = False) -> None:
     """Print the JSON Schema of the configuration, for editors."""
     from monitor.config import editor_schema
 

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+import traceback
 
 import typer
 
@@ -70,3 +71,12 @@ def main() -> None:
         print_error(f"Error: {error}")
         print_json_error(str(error))
         sys.exit(2 if isinstance(error, InputError) else 3)
+    except SystemExit as stop:
+        if isinstance(bad_usage := stop.__context__, typer.TyperException):
+            print_json_error(bad_usage.format_message())
+        raise
+    except Exception as error:
+        # Python's own status would be 1, which tells a CI job that quality fell.
+        traceback.print_exc()
+        print_json_error(f"An unexpected {type(error).__name__}; standard error has the details.")
+        sys.exit(3)

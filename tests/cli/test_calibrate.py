@@ -44,6 +44,13 @@ def test_a_judge_is_held_against_the_labelled_rows_and_its_verdicts_are_reused(l
     assert "Scripted correctness: no." in shown
 
 
+def test_a_target_brings_its_own_pass_marks(rig, labelled):
+    rig.configure(pass_marks={"correctness": 0.3})
+    document = rig.json("calibrate", labelled, "--target", "support")
+    assert document["judges"][0]["metrics"]["correctness"]["pass_mark"] == 0.3
+    assert rig.endpoint.requests == []
+
+
 def test_the_better_of_two_judges_is_named(labelled, tmp_path):
     with judge_server(lambda call: {"correctness": "yes"}) as lenient, judge_server() as careful:
         configs = [

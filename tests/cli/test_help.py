@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.command import rag_monitor
+from tests.support.command import rag_monitor, rag_monitor_json
 
 
 @pytest.mark.parametrize("group", [[], ["dataset"], ["traffic"], ["review"]])
@@ -8,3 +8,8 @@ def test_no_commands_summary_is_cut_off(group):
     listing = rag_monitor(*group, "--help", env={"COLUMNS": "80"}).stdout.partition("Commands:")[2]
     assert listing.strip()
     assert "..." not in listing
+
+
+@pytest.mark.parametrize(("arguments", "named"), [(["show"], "RUN"), (["gate", "--sample", "0"], "--sample")])
+def test_bad_usage_is_a_json_document_too(arguments, named):
+    assert named in rag_monitor_json(*arguments, expect=2)["error"]
