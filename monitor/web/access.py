@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from monitor.config import ServerSettings
 from monitor.domain.network import is_loopback
 from monitor.web.credentials import Credentials
+from monitor.web.prefix import own_path
 from monitor.web.rendering import CONTENT_POLICY
 from monitor.web.replies import page, problem, see_other, wants_page
 from monitor.web.service import Service
@@ -46,7 +47,7 @@ class Guard:
         await (refusal or self._app)(scope, receive, with_headers)
 
     def _refusal(self, request: Request) -> Response | None:
-        server, path, query = self._service.monitor.config.server, request.scope["path"], request.scope["query_string"]
+        server, path, query = self._service.monitor.config.server, own_path(request), request.scope["query_string"]
         if path in OPEN_PATHS:
             return None
         if "\0" in path or b"%00" in query:

@@ -14,6 +14,7 @@ from monitor.web.api import api
 from monitor.web.case_pages import case_pages
 from monitor.web.credentials import Credentials
 from monitor.web.incident_pages import incident_pages
+from monitor.web.prefix import UnderPrefix
 from monitor.web.probes import probes
 from monitor.web.replies import problem
 from monitor.web.review_pages import review_api, review_pages
@@ -47,12 +48,14 @@ def create_app(service: Service) -> FastAPI:
         openapi_url="/api/openapi.json",
         docs_url=None,  # both stock viewers load from a CDN
         redoc_url=None,
+        redirect_slashes=False,
         max_body_size=MAX_BODY_BYTES,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
     credentials = Credentials(service)
     app.add_middleware(Guard, service=service, credentials=credentials)
+    app.add_middleware(UnderPrefix, service=service)  # the last added is the first to see a request
     app.include_router(sign_in(service, credentials))
     for router in _ROUTERS:
         app.include_router(router(service))

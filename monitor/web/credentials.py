@@ -11,6 +11,7 @@ from itsdangerous import TimestampSigner
 
 from monitor.store import memo
 from monitor.web.guesses import Guesses
+from monitor.web.prefix import prefix
 from monitor.web.rendering import duration
 from monitor.web.service import Service
 
@@ -44,13 +45,14 @@ class Credentials:
             self._cookie,
             self._signer.sign("in").decode(),
             max_age=SESSION_SECONDS,
+            path=prefix(request) or "/",
             httponly=True,
             samesite="lax",  # under `strict`, every link in an alert would ask for the token again
             secure=request.headers.get("origin", "").startswith("https:"),
         )
 
     def end_session(self, request: Request, response: Response) -> None:
-        response.delete_cookie(self._cookie)
+        response.delete_cookie(self._cookie, prefix(request) or "/")
 
     @property
     def _token(self) -> bytes:

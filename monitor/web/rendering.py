@@ -3,12 +3,12 @@
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from urllib.parse import quote, urlencode
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
-from jinja2.runtime import Context
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from monitor.domain.alerts import CONFIGURATION
@@ -26,8 +26,9 @@ CONTENT_POLICY = (
 )
 
 
-def render(template: str, /, **context: object) -> str:
-    return _templates.get_template(template).render({"now": datetime.now(UTC), **context})
+def render(template: str, root: str = "", /, **context: object) -> str:
+    """`root` goes before each link."""
+    return _templates(root).get_template(template).render({"now": datetime.now(UTC), **context})
 
 
 def target_path(name: str) -> str:
@@ -49,9 +50,8 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
 
 
-@pass_context
-def _relative(context: Context, at: datetime) -> str:
-    seconds = (context.get("now", datetime.now(UTC)) - at).total_seconds()
+def _relative(at: datetime) -> str:
+    seconds = (datetime.now(UTC) - at).total_seconds()
     return (
         "just now" if abs(seconds) < 90 else f"{duration(seconds)} ago" if seconds > 0 else f"in {duration(-seconds)}"
     )
@@ -78,34 +78,39 @@ def _with_query(query: Mapping[str, str], **changes: object) -> str:
     return "?" + urlencode({key: value for key, value in {**query, "page": None, **changes}.items() if value})
 
 
-_templates = Environment(
-    loader=PackageLoader("monitor.web"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_templates.globals.update(
-    style=Markup(_STYLE),
-    script=Markup(_SCRIPT),
-    content_policy=CONTENT_POLICY,
-    target_path=target_path,
-    case_path=case_path,
-    with_query=_with_query,
-    by_reason=_by_reason,
-    standalone=False,
-    signed_in=False,
-)
-_templates.filters.update(
-    moment=moment,
-    day=day,
-    duration=duration,
-    relative=_relative,
-    score=_score,
-    change=_change,
-    counted=counted,
-    percent=lambda share: f"{share:.0%}",
-    along=lambda share: f"{share:.2%}",
-    words=lambda name: str(name).replace("_", " ").capitalize(),
-)
+@cache
+def _templates(root: str) -> Environment:
+    """One for each root, as imported macros see only globals."""
+    templates = Environment(
+        loader=PackageLoader("monitor.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals.update(
+        style=Markup(_STYLE),
+        script=Markup(_SCRIPT),
+        content_policy=CONTENT_POLICY,
+        root=root,
+        target_path=lambda name: root + target_path(name),
+        case_path=lambda target, case_id: root + case_path(target, case_id),
+        with_query=_with_query,
+        by_reason=_by_reason,
+        standalone=False,
+        signed_in=False,
+    )
+    templates.filters.update(
+        moment=moment,
+        day=day,
+        duration=duration,
+        relative=_relative,
+        score=_score,
+        change=_change,
+        counted=counted,
+        percent=lambda share: f"{share:.0%}",
+        along=lambda share: f"{share:.2%}",
+        words=lambda name: str(name).replace("_", " ").capitalize(),
+    )
+    return templates

@@ -6,16 +6,17 @@ from http import HTTPStatus
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 
+from monitor.web.prefix import own_path, prefix
 from monitor.web.rendering import render
 
 
 def wants_page(request: Request) -> bool:
-    return "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/")
+    return "text/html" in request.headers.get("accept", "") and not own_path(request).startswith("/api/")
 
 
 def page(request: Request, template: str, status: int = HTTPStatus.OK, /, **context: object) -> Response:
-    signed_in = getattr(request.state, "signed_in", False)
-    return HTMLResponse(render(template, query=dict(request.query_params), signed_in=signed_in, **context), status)
+    context |= {"query": dict(request.query_params), "signed_in": getattr(request.state, "signed_in", False)}
+    return HTMLResponse(render(template, prefix(request), **context), status)
 
 
 def see_other(path: str) -> Response:

@@ -1,13 +1,17 @@
 """A monitor with a history: the sample service, healthy for a month and then missing part of its index."""
 
 import asyncio
+import html
+import re
 import shutil
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import httpx
 import yaml
 from fastapi.testclient import TestClient
 
@@ -20,7 +24,7 @@ from monitor.store import incidents
 from monitor.web.app import create_app
 from monitor.wiring import Monitor, load_target, open_monitor
 from tests.support.command import COMMAND
-from tests.support.http import free_port
+from tests.support.http import Response, free_port, http_server
 from tests.support.programs import answers, server_process
 
 HTML = {"Accept": "text/html"}
@@ -97,3 +101,42 @@ def serving(config_file, **server):
     command = [COMMAND, "serve", "--no-schedule", "--config", config_file]
     with server_process(command, ready=answers(f"{address}/readyz")):
         yield address
+
+
+@contextmanager
+def behind_proxy(config_file, prefix, *, strips, **server):
+    """The real daemon, and a proxy that passes it only what is under `prefix`. Yields the proxy's address and its."""
+
+    def forward(request):
+        if not f"{request.path.partition('?')[0]}/".startswith(f"{prefix}/"):
+            return Response("This belongs to another application.", 404)
+        path = "/" + request.path.removeprefix(prefix).lstrip("/") if strips else request.path
+        headers = {name: value for name, value in request.headers.items() if name.lower() != "host"}
+        reply = transport.handle_request(
+            httpx.Request(request.method, address + path, headers=headers, content=request.body)
+        )
+        kept = {name: value for name, value in reply.headers.items() if name != "content-length"}
+        return Response(reply.read(), reply.status_code, kept)
+
+    with (
+        httpx.HTTPTransport() as transport,
+        http_server(forward) as proxy,
+        serving(config_file, public_url=f"{proxy.url}{prefix}/", **server) as address,
+    ):
+        yield proxy.url, address
+
+
+def crawl(client, *starts, root=""):
+    """Follow links, two of each kind. Gives each page's text."""
+    waiting, kinds, pages = [f"{root}/", *starts], Counter(), {}
+    while waiting:
+        path = waiting.pop()
+        kind = re.sub(r"[0-9a-f]{32}|\b\d+\b|(?<=slice=).*", "", path)
+        if path not in pages and kinds[kind] < 2:
+            kinds[kind] += 1
+            reply = client.get(path, headers=HTML)
+            assert reply.status_code == 200, path
+            if "html" in reply.headers["content-type"]:
+                pages[path] = reply.text
+                waiting += map(html.unescape, re.findall(r'href="(/[^"#]*)', reply.text))
+    return pages

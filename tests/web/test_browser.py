@@ -9,7 +9,7 @@ from monitor.store import reviews, runs, targets
 from monitor.web.results import saved_run_page
 from tests.support.http import Response, http_server, wait_for
 from tests.support.programs import program
-from tests.web.site import configure, open_site, rehearse, serving
+from tests.web.site import behind_proxy, configure, open_site, rehearse, serving
 
 expect.set_options(timeout=30_000)
 
@@ -99,6 +99,22 @@ def test_pages_fit_a_phone_work_by_keyboard_and_refuse_another_sites_form(page, 
             page.get_by_role("button").click()
             expect(page.get_by_text("came from another site")).to_be_visible()
     assert site.query(targets.silences, site.started_at) == {}
+
+
+def test_under_a_path_a_browser_signs_in_follows_a_chart_and_signs_out(page, config_file):
+    with behind_proxy(config_file, "/tools/rag", strips=True, token="on-call") as (proxy, _):
+        page.goto(f"{proxy}/tools/rag/targets/support")
+        page.get_by_label("server.token").fill("on-call")
+        page.keyboard.press("Enter")
+        page.get_by_role("button", name="Silence").click()
+        expect(page.get_by_text("Silenced until")).to_be_visible()
+        assert [cookie["path"] for cookie in page.context.cookies()] == ["/tools/rag"]
+
+        page.locator(".plot").first.press("Enter")
+        expect(page).to_have_url(f"{proxy}/tools/rag/runs/9")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page).to_have_url(f"{proxy}/tools/rag/sign-in")
+        assert page.context.cookies() == []
 
 
 def test_a_saved_run_can_be_filtered_with_no_server(page, site, tmp_path):

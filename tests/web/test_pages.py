@@ -1,7 +1,6 @@
 import html
 import json
 import re
-from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -17,25 +16,9 @@ from monitor.web.rendering import case_path
 from monitor.web.results import saved_run_page
 from tests.support.command import rag_monitor
 from tests.support.http import Response, http_server
-from tests.web.site import HTML, configure, open_site, rehearse
+from tests.web.site import configure, crawl, open_site, rehearse
 
 MARKUP = """"'><b id=planted>{{7*7}}</script></textarea>"""
-
-
-def crawl(client, *starts):
-    """Follow links, two of each kind. Gives each page's text."""
-    waiting, kinds, pages = ["/", *starts], Counter(), {}
-    while waiting:
-        path = waiting.pop()
-        kind = re.sub(r"[0-9a-f]{32}|\b\d+\b|(?<=slice=).*", "", path)
-        if path not in pages and kinds[kind] < 2:
-            kinds[kind] += 1
-            reply = client.get(path, headers=HTML)
-            assert reply.status_code == 200, path
-            if "html" in reply.headers["content-type"]:
-                pages[path] = reply.text
-                waiting += map(html.unescape, re.findall(r'href="(/[^"#]*)', reply.text))
-    return pages
 
 
 def test_every_link_leads_to_a_page_before_and_after_retention_drops_the_text(site, client):
