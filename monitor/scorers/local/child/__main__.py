@@ -1,5 +1,6 @@
 """The model process: reads jobs on standard input and answers each on standard output."""
 
+import gc
 import os
 import pickle
 import sys
@@ -24,6 +25,8 @@ def main() -> None:
     requests: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=[requests], daemon=True).start()
 
+    # Imports and vocabularies make millions of objects and no garbage. Collecting meanwhile adds half to the start.
+    gc.set_threshold(500_000)
     # Imported only now: it takes seconds, and the parent may die meanwhile.
     from monitor.scorers.local.child.work import Workshop
 
