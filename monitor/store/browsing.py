@@ -1,18 +1,20 @@
 """Queries for the pages and the API, which read text only for the rows they show."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, Select, select
 
 from monitor.domain.cases import Case
 from monitor.domain.runs import MONITORING, Run, RunStatus
 from monitor.store.asks import StoredAsk, at_places
 from monitor.store.documents import CASE, RUN
+from monitor.store.statements import in_batches
 from monitor.store.tables import ask_texts, asks, cases, runs
 
 
@@ -47,25 +49,37 @@ def runs_by_id(connection: Connection, ids: Collection[int]) -> dict[int, Run]:
     return {run_id: replace(RUN.validate_json(document), id=run_id) for run_id, document in rows}
 
 
-def outlines(connection: Connection, run_id: int) -> list[Outline]:
+def outlines(connection: Connection, run_id: int, positions: Container[int] | None = None) -> Iterator[Outline]:
+    """In the order asked; all of them, or those at these positions."""
     columns = asks.c.position, asks.c.round, asks.c.unanswered_reason, asks.c.latency_seconds, asks.c.scores
-    rows = connection.execute(select(*columns).where(asks.c.run_id == run_id).order_by(asks.c.position)).all()
-    return [Outline(at, round_, why is None, latency, from_json(scores)) for at, round_, why, latency, scores in rows]
+    query = select(*columns).where(asks.c.run_id == run_id).order_by(asks.c.position)
+    return (
+        Outline(at, round_, why is None, latency, from_json(scores))
+        for at, round_, why, latency, scores in _streamed(connection, query)
+        if positions is None or at in positions
+    )
 
 
-def cases_asked(connection: Connection, run_id: int) -> dict[int, Case]:
-    """By position."""
+def cases_asked(connection: Connection, run_id: int) -> Iterator[tuple[int, Case]]:
+    """Each with its position."""
     query = select(asks.c.position, cases.c.document).join(cases).where(asks.c.run_id == run_id)
-    return {position: CASE.validate_json(document) for position, document in connection.execute(query).all()}
+    return ((at, CASE.validator.validate_json(document)) for at, document in _streamed(connection, query))
 
 
-def answer_texts(connection: Connection, run_id: int) -> dict[int, str]:
-    """By position."""
+def answer_texts(connection: Connection, run_id: int, positions: Iterable[int]) -> Iterator[tuple[int, str]]:
+    """Each with its position."""
     query = select(ask_texts.c.position, ask_texts.c.answer).where(ask_texts.c.run_id == run_id)
-    return {position: from_json(answer)["text"] for position, answer in connection.execute(query)}
+    for batch in in_batches(positions):
+        for at, answer in _streamed(connection, query.where(ask_texts.c.position.in_(batch))):
+            yield at, from_json(answer, cache_strings="keys")["text"]
 
 
 def asks_of_cases(connection: Connection, run_id: int, keys: Collection[str]) -> list[StoredAsk]:
     """Every round of these cases in one run."""
     query = select(asks.c.position).where(asks.c.run_id == run_id, asks.c.case_key.in_(keys))
     return at_places(connection, [(run_id, position) for position in connection.scalars(query)])
+
+
+def _streamed(connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[Row[*tuple[Any, ...]]]:
+    """A large run is never held whole."""
+    return chain.from_iterable(connection.execute(query.execution_options(yield_per=500)).partitions())

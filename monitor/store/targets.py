@@ -57,6 +57,10 @@ def add_marker(connection: Connection, target: str, at: datetime, label: str) ->
     connection.execute(insert(markers).values(target=target, at=at, label=label))
 
 
-def markers_between(connection: Connection, target: str, start: datetime, end: datetime) -> list[tuple[datetime, str]]:
+def markers_between(
+    connection: Connection, target: str, start: datetime, end: datetime, *, limit: int | None = None
+) -> list[tuple[datetime, str]]:
+    """Oldest first; with `limit`, the newest of them."""
     query = select(markers.c.at, markers.c.label).where(markers.c.target == target, markers.c.at.between(start, end))
-    return [(at, label) for at, label in connection.execute(query.order_by(markers.c.at))]
+    rows = connection.execute(query.order_by(markers.c.at.desc(), markers.c.id.desc()).limit(limit))
+    return [(at, label) for at, label in rows][::-1]

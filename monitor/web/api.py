@@ -71,8 +71,8 @@ def api(service: Service) -> APIRouter:
         """The latest deployments, newest first, under `markers`."""
         ever = datetime.min.replace(year=1970, tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
         with database.read() as connection:
-            found = targets.markers_between(connection, find_settings(service, name).name, *ever)
-        return {"markers": [{"at": at.isoformat(), "label": label} for at, label in found[::-1][:limit]]}
+            found = targets.markers_between(connection, find_settings(service, name).name, *ever, limit=limit)
+        return {"markers": [{"at": at.isoformat(), "label": label} for at, label in found[::-1]]}
 
     @router.post("/targets/{name}/silence", tags=["Targets"])
     def silence_target(name: str, request: inputs.SilenceRequest) -> Document:

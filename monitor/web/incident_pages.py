@@ -96,7 +96,7 @@ def _trend(connection: Connection, incident: Incident, now: datetime) -> charts.
         return None
     start, end = incident.since - _LEAD_UP, min(now, (incident.closed_at or now) + _LEAD_UP / 4)
     history, _ = browsing.trend(connection, incident.target, start, end, at_most=MAX_CHART_RUNS)
-    markers = targets.markers_between(connection, incident.target, start, end)[-MAX_MARKERS:]
+    markers = targets.markers_between(connection, incident.target, start, end, limit=MAX_MARKERS)
     return charts.trend(incident.finding.metrics[0], history, incidents=[incident], markers=markers, now=end)
 
 

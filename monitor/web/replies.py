@@ -1,13 +1,19 @@
-"""Responses: a page, a redirect, or a problem told in the form that the caller reads."""
+"""Responses: a page, a download, a redirect, or a problem told in the form that the caller reads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from http import HTTPStatus
+from io import BytesIO
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from pydantic_core import to_json
 
 from monitor.web.prefix import own_path, prefix
 from monitor.web.rendering import render
+
+
+class JsonLines(Response):
+    media_type = "application/x-ndjson"
 
 
 def wants_page(request: Request) -> bool:
@@ -17,6 +23,12 @@ def wants_page(request: Request) -> bool:
 def page(request: Request, template: str, status: int = HTTPStatus.OK, /, **context: object) -> Response:
     context |= {"query": dict(request.query_params), "signed_in": getattr(request.state, "signed_in", False)}
     return HTMLResponse(render(template, prefix(request), **context), status)
+
+
+def download(filename: str, rows: Iterable[object]) -> Response:
+    body = BytesIO()
+    body.writelines(to_json(row) + b"\n" for row in rows)
+    return JsonLines(body.getvalue(), headers={"Content-Disposition": f'attachment; filename="{filename}"'})
 
 
 def see_other(path: str) -> Response:

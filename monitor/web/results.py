@@ -1,15 +1,16 @@
 """A run's cases, filtered, sorted and cut into pages; and the run's page, served or saved."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from functools import lru_cache
+from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection
 
 from monitor.domain.answers import Answer, Unanswered
 from monitor.domain.cases import Case
-from monitor.domain.grades import Failed, Score
+from monitor.domain.grades import Score
 from monitor.domain.runs import Ask, Run
 from monitor.store import asks, browsing
 from monitor.store.asks import StoredAsk
@@ -18,11 +19,13 @@ from monitor.web.rendering import render
 
 _ANY_CASE, _ANY_ANSWER, _NO_ANSWER = Case(id="", question=""), Answer(text=""), Unanswered("")
 
+_Group = Literal["all", "failing", "passing", "unmeasured", "extra"]
+
 
 class Selection(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
-    show: Literal["all", "failing", "passing", "unmeasured", "extra"] = "all"
+    show: _Group = "all"
     """`extra` gives the follow-up asks; the others choose among the first asks."""
     q: str = Field(default="", max_length=200)
     """Text in the id, question, reference or answer."""
@@ -40,31 +43,23 @@ class Results:
 
 
 def select_results(connection: Connection, run: Run, selection: Selection, *, offset: int, limit: int) -> Results:
-    run_id, marks = run.id or 0, run.pass_marks
-    rows = _matching(connection, run_id, selection)
-    shortfalls = {row.position: _shortfall(row, marks) for row in rows}
-    first = [row for row in rows if row.round == 0]
-    groups = {
-        "all": first,
-        "failing": [row for row in first if shortfalls[row.position]],
-        "passing": [row for row in first if not shortfalls[row.position]],
-        "unmeasured": [row for row in first if not row.answered or None in row.scores.values()],
-        "extra": [row for row in rows if row.round],
-    }
-
-    def rank(row: Outline) -> float:
-        match selection.sort:
-            case "worst":
-                return -shortfalls[row.position]
-            case "slowest":
-                return -(row.latency_seconds or 0)
-            case metric:
-                return 2 if (value := row.scores.get(metric)) is None else value
-
-    chosen = sorted(groups[selection.show], key=rank)[offset : offset + limit]
-    loaded = {each.position: each for each in asks.at_places(connection, [(run_id, row.position) for row in chosen])}
+    run_id, shortfall = run.id or 0, _shortfall_by(run.pass_marks)
+    groups: dict[str, list[tuple[float, int]]] = {name: [] for name in get_args(_Group)}
+    for row in browsing.outlines(connection, run_id, _matching(connection, run_id, selection)):
+        is_measured = row.answered and None not in row.scores.values()
+        short = shortfall(row.scores, is_measured)
+        ranked = _rank(row, short, selection.sort), row.position
+        if row.round:
+            groups["extra"].append(ranked)
+            continue
+        groups["all"].append(ranked)
+        groups["failing" if short else "passing"].append(ranked)
+        if not is_measured:
+            groups["unmeasured"].append(ranked)
+    chosen = [position for _, position in sorted(groups[selection.show])[offset : offset + limit]]
+    loaded = {each.position: each for each in asks.at_places(connection, [(run_id, position) for position in chosen])}
     counts = {name: len(group) for name, group in groups.items()}
-    return Results([loaded[row.position] for row in chosen], counts[selection.show], counts)
+    return Results([loaded[position] for position in chosen], counts[selection.show], counts)
 
 
 def saved_run_page(connection: Connection, run: Run) -> str:
@@ -73,29 +68,42 @@ def saved_run_page(connection: Connection, run: Run) -> str:
     return render("run.html", run=run, results=results, standalone=True)
 
 
-def _matching(connection: Connection, run_id: int, selection: Selection) -> list[Outline]:
-    rows, words = browsing.outlines(connection, run_id), selection.q.strip().casefold()
-    cases = browsing.cases_asked(connection, run_id) if words or selection.slice else {}
-    if selection.slice:
-        rows = [row for row in rows if selection.slice in map(str, cases[row.position].slices)]
-    if words:
-        answers = browsing.answer_texts(connection, run_id)
-        rows = [row for row in rows if mentions(cases[row.position], words, answers.get(row.position, ""))]
-    return rows
-
-
-def mentions(case: Case, words: str, answer: str = "") -> bool:
+def mentions(case: Case, words: str) -> bool:
     """`words` are casefolded."""
-    return words in f"{case.id}\n{case.question}\n{case.reference_answer or ''}\n{answer}".casefold()
+    return words in f"{case.id}\n{case.question}\n{case.reference_answer or ''}".casefold()
 
 
-def _shortfall(row: Outline, marks: Mapping[str, float]) -> float:
-    """Only the grades that count against it are built, and most asks have none."""
-    grades = {
-        metric: Failed("") if value is None else Score(value)
-        for metric, value in row.scores.items()
-        if value is None or (metric in marks and value < marks[metric])
-    }
-    if row.answered and not grades:
-        return 0
-    return Ask(case=_ANY_CASE, reply=_ANY_ANSWER if row.answered else _NO_ANSWER, grades=grades).shortfall(marks)
+def _matching(connection: Connection, run_id: int, selection: Selection) -> set[int] | None:
+    """The positions that the search and the slice leave, or None without either."""
+    words, (dimension, _, name) = selection.q.strip().casefold(), selection.slice.partition("=")
+    if not words and not selection.slice:
+        return None
+    found, others = set(), []
+    for position, case in browsing.cases_asked(connection, run_id):
+        if not selection.slice or (dimension, name) in case.slices:
+            if not words or mentions(case, words):
+                found.add(position)
+            else:
+                others.append(position)
+    return found | {at for at, text in browsing.answer_texts(connection, run_id, others) if words in text.casefold()}
+
+
+def _rank(row: Outline, shortfall: float, sort: str) -> float:
+    match sort:
+        case "worst":
+            return -shortfall
+        case "slowest":
+            return -(row.latency_seconds or 0)
+        case metric:
+            return 2 if (value := row.scores.get(metric)) is None else value
+
+
+def _shortfall_by(marks: Mapping[str, float]) -> Callable[[Mapping[str, float | None], bool], float]:
+    """Asks that scored alike are worked out once, and most do."""
+
+    @lru_cache(maxsize=4096)
+    def shortfall(values: tuple[float | None, ...], is_measured: bool) -> float:
+        grades = {name: Score(value) for name, value in zip(marks, values, strict=True) if value is not None}
+        return Ask(case=_ANY_CASE, reply=_ANY_ANSWER if is_measured else _NO_ANSWER, grades=grades).shortfall(marks)
+
+    return lambda scores, is_measured: shortfall(tuple(map(scores.get, marks)), is_measured)

@@ -1,6 +1,5 @@
 """Human review in the browser, and its draws and exports in the API."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -11,14 +10,14 @@ from pydantic import Field, model_validator
 
 from monitor.analysis.reports import Document
 from monitor.analysis.review import Label, Pool, Verdict, compared, revise
-from monitor.datasets.write import as_json_lines, case_document
+from monitor.datasets.write import case_document
 from monitor.pipeline import review
 from monitor.store import reviews, runs, traffic_copies
 from monitor.web.api import api_router
 from monitor.web.case_pages import find_ask
 from monitor.web.inputs import Body, Paragraph, find_run, find_settings, find_target, found
 from monitor.web.rendering import target_path
-from monitor.web.replies import page, see_other
+from monitor.web.replies import JsonLines, download, page, see_other
 from monitor.web.service import Service
 
 _LABELS_SHOWN = 50
@@ -50,10 +49,6 @@ class _LabelForm(Body):
         # The form keeps what was typed in its hidden field after a change of mind.
         correction = self.new_reference if self.reference == "outdated" else ""
         return replace(Label(**self.model_dump()), new_reference=correction)
-
-
-class JsonLines(Response):
-    media_type = "application/x-ndjson"
 
 
 def review_pages(service: Service) -> APIRouter:
@@ -144,9 +139,3 @@ def review_api(service: Service) -> APIRouter:
         return download("eval-set.jsonl", map(case_document, revision.cases))
 
     return router
-
-
-def download(filename: str, rows: Iterable[Document]) -> Response:
-    return JsonLines(
-        "".join(as_json_lines(rows)), headers={"Content-Disposition": f'attachment; filename="{filename}"'}
-    )

@@ -48,7 +48,7 @@ def target_pages(service: Service) -> APIRouter:
             (overview,) = overviews(connection, [settings], now)
             history, step = browsing.trend(connection, name, since, now, at_most=MAX_CHART_RUNS)
             past_incidents = incidents.recent(connection, name, limit=100)
-            markers = targets.markers_between(connection, name, since, now)[-MAX_MARKERS:]
+            markers = targets.markers_between(connection, name, since, now, limit=MAX_MARKERS)
             measured = overview.last_measured_run and runs.get(connection, overview.last_measured_run.id or 0)
             recent = runs.recent(connection, name, triggers=list(Trigger), limit=8)[::-1]
             waiting = reviews.waiting(connection, name)

@@ -25,8 +25,7 @@ from monitor.store import traffic_copies
 from monitor.web.api import api_router
 from monitor.web.inputs import Body, Paragraph, find_settings, found
 from monitor.web.rendering import target_path
-from monitor.web.replies import page, see_other
-from monitor.web.review_pages import JsonLines, download
+from monitor.web.replies import JsonLines, download, page, see_other
 from monitor.web.service import Service
 
 MAX_BATCH_BYTES, MAX_BATCH_RECORDS = 32 * 2**20, 10_000

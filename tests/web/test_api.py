@@ -78,6 +78,13 @@ def test_an_incident_is_accepted_once(site, client):
     assert [each["kind"] for each in client.get("/api/incidents?state=open").json()["incidents"]] == ["review_due"]
 
 
+def test_the_latest_markers_come_first(client):
+    for label, day in ("second", 2), ("third", 3), ("first", 1):
+        client.post("/api/targets/support/markers", json={"label": label, "at": f"2025-01-0{day}T00:00Z"})
+    listed = client.get("/api/targets/support/markers", params={"limit": 2}).json()["markers"]
+    assert [each["label"] for each in listed] == ["third", "second"]
+
+
 def test_a_silence_is_set_and_ended(client):
     until = client.post("/api/targets/support/silence", json={"hours": 2}).json()["silenced_until"]
     assert client.get("/api/targets").json()["targets"][0]["silenced_until"] == until

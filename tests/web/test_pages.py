@@ -113,8 +113,10 @@ def test_what_users_and_answers_say_stays_text_on_every_page(tmp_path, judge, da
         client.post("/review/1", data={"reference": "outdated", "new_reference": MARKUP, "note": MARKUP})
         starts = "/review/1?change=true", f"/runs/{run.id}?q={MARKUP}&sort={MARKUP}&slice={MARKUP}"
         pages = crawl(client, *starts) | {"saved": site.query(saved_run_page, run)}
+        found = client.get(f"/api/runs/{run.id}/cases", params={"q": f"NO {MARKUP}", "slice": f"tag={MARKUP}"}).json()
         shown = f"/incidents/{site.incident().id}", f"/runs/{run.id}", "/review/1", "/targets/support", "saved"
 
+    assert found["total"] == 30
     assert all("&lt;b id=planted&gt;{{7*7}}" in pages[path] for path in shown)
     assert not [path for path, text in pages.items() if "<b id=planted" in text]
 
