@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import from_json
-from sqlalchemy import Connection, Select, delete, func, select, update
+from sqlalchemy import Connection, Select, delete, func, literal, select, update
 
 from monitor.analysis.review import Candidate, Label, Marking, Pool, ReviewItem, Ruling
 from monitor.domain.answers import Item
@@ -110,10 +110,11 @@ def last_monthly_draw(connection: Connection, target: str) -> datetime | None:
 
 
 def labelled(
-    connection: Connection, target: str, *, case_key: str | None = None, limit: int | None = None
+    connection: Connection, target: str, *, case_key: str | None = None, limit: int | None = None, rulings: bool = False
 ) -> list[ReviewItem]:
-    """Oldest label first; with `limit`, the newest of them."""
-    query = select(items).where(items.c.target == target, items.c.labelled_at.is_not(None))
+    """Oldest label first; with `limit`, the newest of them. The judge's `rulings` come only if asked for."""
+    columns = (each if rulings or each is not items.c.rulings else literal("{}").label("rulings") for each in items.c)
+    query = select(*columns).where(items.c.target == target, items.c.labelled_at.is_not(None))
     if case_key:
         query = query.where(items.c.case_key == case_key)
     return _load(connection, query.order_by(items.c.labelled_at.desc(), items.c.id.desc()).limit(limit))[::-1]

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.security import HTTPBearer
-from pydantic import Field
 
 from monitor.analysis.reports import Document, ask_document, incident_document, run_document
 from monitor.datasets.write import case_document
@@ -14,9 +13,20 @@ from monitor.domain.runs import RunStatus, Trigger
 from monitor.pipeline.overview import overview_document, overviews
 from monitor.store import incidents, runs, targets
 from monitor.store.asks import StoredAsk, case_key
-from monitor.web import inputs
 from monitor.web.case_pages import Search, find_case, search
-from monitor.web.inputs import Instant, Limit, Offset, find_incident, find_run, find_settings, find_target
+from monitor.web.inputs import (
+    Acceptance,
+    Instant,
+    Limit,
+    Marker,
+    Offset,
+    RunRequest,
+    SilenceRequest,
+    find_incident,
+    find_run,
+    find_settings,
+    find_target,
+)
 from monitor.web.replies import page
 from monitor.web.results import Selection, select_results
 from monitor.web.service import Service
@@ -30,8 +40,8 @@ _REFUSAL = {
 
 
 class _ResultsQuery(Selection):
-    offset: int = Field(default=0, ge=0, le=10_000_000)
-    limit: int = Field(default=100, ge=1, le=1000)
+    offset: Offset = 0
+    limit: Limit = 100
 
 
 def api_router() -> APIRouter:
@@ -59,7 +69,7 @@ def api(service: Service) -> APIRouter:
             return overview_document(overviews(connection, [find_settings(service, name)], datetime.now(UTC))[0])
 
     @router.post("/targets/{name}/markers", tags=["Targets"], status_code=HTTPStatus.CREATED)
-    def add_marker(name: str, marker: inputs.Marker) -> Document:
+    def add_marker(name: str, marker: Marker) -> Document:
         """Mark a deployment. Charts show it, and a diagnosis mentions it if a drop follows."""
         at = marker.at or datetime.now(UTC)
         with database.write() as connection:
@@ -75,7 +85,7 @@ def api(service: Service) -> APIRouter:
         return {"markers": [{"at": at.isoformat(), "label": label} for at, label in found[::-1]]}
 
     @router.post("/targets/{name}/silence", tags=["Targets"])
-    def silence_target(name: str, request: inputs.SilenceRequest) -> Document:
+    def silence_target(name: str, request: SilenceRequest) -> Document:
         """Hold back a target's alerts. Runs go on, and what is still wrong afterwards is announced."""
         silence = request.silence
         with database.write() as connection:
@@ -90,7 +100,7 @@ def api(service: Service) -> APIRouter:
         return {"target": name, "silenced_until": None}
 
     @router.post("/targets/{name}/runs", tags=["Runs"], status_code=HTTPStatus.ACCEPTED)
-    async def start_run(name: str, response: Response, _request: inputs.RunRequest | None = None) -> Document:
+    async def start_run(name: str, response: Response, _request: RunRequest | None = None) -> Document:
         """Queue a run and return it at once. Requests made before it begins share it."""
         target = find_target(service, name)
         run = await service.request_run(target.name)
@@ -146,11 +156,11 @@ def api(service: Service) -> APIRouter:
     ) -> Document:
         """Incidents, newest first, under `incidents`."""
         with database.read() as connection:
-            name = target and find_settings(service, target).name
+            name = find_settings(service, target).name if target else None
             if state == "open":
-                found = incidents.still_open(connection, name or None)[:limit]
+                found = incidents.still_open(connection, name)[:limit]
             else:
-                found = incidents.recent(connection, name or None, limit=limit)
+                found = incidents.recent(connection, name, limit=limit)
         return {"incidents": [incident_document(each) for each in found]}
 
     @router.get("/incidents/{incident_id}", tags=["Incidents"])
@@ -160,7 +170,7 @@ def api(service: Service) -> APIRouter:
             return incident_document(find_incident(connection, incident_id))
 
     @router.post("/incidents/{incident_id}/accept", tags=["Incidents"])
-    def accept_incident(incident_id: str, request: inputs.Acceptance | None = None) -> Document:
+    def accept_incident(incident_id: str, request: Acceptance | None = None) -> Document:
         """Close an incident and take its level as the new normal."""
         now, reason = datetime.now(UTC), request.reason if request else ""
         with database.write() as connection:

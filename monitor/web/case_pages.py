@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from monitor.domain.cases import Case
 from monitor.store import asks, browsing, reviews
 from monitor.store.asks import StoredAsk
+from monitor.store.runs import MAX_RUN_ID
 from monitor.web.inputs import PageNumber, configured, find_target, found
 from monitor.web.replies import page
 from monitor.web.results import mentions
@@ -64,6 +65,6 @@ def find_case(
 
 
 def find_ask(connection: Connection, name: str, key: str, run_id: int, position: int) -> StoredAsk:
-    made = browsing.asks_of_cases(connection, run_id, [key]) if 0 < run_id < 2**31 else []
+    made = browsing.asks_of_cases(connection, run_id, [key]) if 0 < run_id <= MAX_RUN_ID else []
     ours = (each for each in made if each.position == position and asks.case_key(name, each.ask.case.id) == key)
     return found(next(ours, None), "such answer")

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from monitor.analysis.diagnosis_evidence import Before, SourceDiff, source_diff
 from monitor.channels.wording import word
-from monitor.domain.alerts import ACCEPTABLE, Event, Incident
+from monitor.domain.alerts import ACCEPTABLE, CONFIGURATION, Event, Incident
 from monitor.pipeline import past
 from monitor.pipeline.review import SAMPLE_TOPIC
 from monitor.pipeline.settings import TargetSettings
@@ -63,6 +63,7 @@ def incident_pages(service: Service) -> APIRouter:
             incident=incident,
             notice=word(service.monitor.announcer.message(incident, finding, Event.OPENED, now)),
             watched=settings is not None,
+            is_removed=settings is None and incident.target != CONFIGURATION,
             acceptable=finding.kind in ACCEPTABLE,
             is_sample=finding.topic == SAMPLE_TOPIC,
             silence=silence,

@@ -1,11 +1,12 @@
 """What requests may carry, and finding the things that they name. Pages and API share both."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 from typing import Annotated, TypeVar
 
 from fastapi import HTTPException, Query
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 from sqlalchemy import Connection
 
 from monitor.domain.alerts import LONGEST_SILENCE, Incident
@@ -28,8 +29,13 @@ def _in_utc(at: datetime) -> datetime:
     return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
 
 
+def _plain_line_breaks(text: object) -> object:
+    """A browser sends each as two characters, though it counts one against `maxlength`."""
+    return text.replace("\r\n", "\n") if isinstance(text, str) else text
+
+
 Line = Annotated[str, Field(max_length=500), AfterValidator(storable)]
-Paragraph = Annotated[str, Field(max_length=10_000), AfterValidator(storable)]
+Paragraph = Annotated[str, Field(max_length=10_000), BeforeValidator(_plain_line_breaks), AfterValidator(storable)]
 Instant = Annotated[datetime, AfterValidator(_in_utc)]
 PageNumber = Annotated[int, Query(alias="page", ge=1, le=1_000_000)]
 Offset = Annotated[int, Query(ge=0, le=10_000_000)]
@@ -78,6 +84,11 @@ def found(value: T | None, what: str) -> T:
     if value is None:
         raise HTTPException(HTTPStatus.NOT_FOUND, f"There is no {what}.")
     return value
+
+
+def next_after(waiting: Sequence[int], skipped: int) -> int | None:
+    """The id that follows in a queue, which goes round again for those that were skipped."""
+    return min((each for each in waiting if each != skipped), key=lambda each: (each < skipped, each), default=None)
 
 
 def configured(service: Service, name: str) -> TargetSettings | None:

@@ -6,8 +6,8 @@ from io import BytesIO
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
-from pydantic_core import to_json
 
+from monitor.datasets.write import as_json_lines
 from monitor.web.prefix import own_path, prefix
 from monitor.web.rendering import render
 
@@ -26,8 +26,9 @@ def page(request: Request, template: str, status: int = HTTPStatus.OK, /, **cont
 
 
 def download(filename: str, rows: Iterable[object]) -> Response:
+    """Byte for byte what the commands write."""
     body = BytesIO()
-    body.writelines(to_json(row) + b"\n" for row in rows)
+    body.writelines(map(str.encode, as_json_lines(rows)))
     return JsonLines(body.getvalue(), headers={"Content-Disposition": f'attachment; filename="{filename}"'})
 
 

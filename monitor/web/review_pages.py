@@ -7,15 +7,16 @@ from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import Field, model_validator
+from sqlalchemy import Connection
 
 from monitor.analysis.reports import Document
-from monitor.analysis.review import Label, Pool, Verdict, compared, revise
+from monitor.analysis.review import Label, Pool, ReviewItem, Verdict, compared, revise
 from monitor.datasets.write import case_document
 from monitor.pipeline import review
 from monitor.store import reviews, runs, traffic_copies
 from monitor.web.api import api_router
 from monitor.web.case_pages import find_ask
-from monitor.web.inputs import Body, Paragraph, find_run, find_settings, find_target, found
+from monitor.web.inputs import Body, Paragraph, configured, find_run, find_settings, find_target, found, next_after
 from monitor.web.rendering import target_path
 from monitor.web.replies import JsonLines, download, page, see_other
 from monitor.web.service import Service
@@ -54,11 +55,14 @@ class _LabelForm(Body):
 def review_pages(service: Service) -> APIRouter:
     router, database = APIRouter(include_in_schema=False), service.monitor.database
 
+    def find_item(connection: Connection, item_id: int) -> ReviewItem:
+        return found(reviews.get(connection, item_id), "such answer in review")
+
     @router.get("/targets/{name}/review")
     def overview(request: Request, name: str) -> Response:
         with database.read() as connection:
             waiting = reviews.waiting(connection, find_settings(service, name).name)
-            labelled = reviews.labelled(connection, name, limit=_LABELS_SHOWN)[::-1]
+            labelled = reviews.labelled(connection, name, limit=_LABELS_SHOWN, rulings=True)[::-1]
             draft = traffic_copies.draft(connection, name)
             last = runs.latest_measured(connection).get(name)
             agreements = {pool: review.judge_agreement(connection, last, pool) for pool in Pool} if last else {}
@@ -69,8 +73,8 @@ def review_pages(service: Service) -> APIRouter:
     def next_item(name: str, after: int = 0) -> Response:
         with database.read() as connection:
             waiting = reviews.waiting(connection, find_settings(service, name).name)
-        following = [each for each in waiting if each > after] or [each for each in waiting if each != after]
-        return see_other(f"/review/{following[0]}" if following else f"{target_path(name)}/review")
+        following = next_after(waiting, after)
+        return see_other(f"/review/{following}" if following else f"{target_path(name)}/review")
 
     @router.post("/targets/{name}/review")
     def draw(name: str) -> Response:
@@ -88,13 +92,14 @@ def review_pages(service: Service) -> APIRouter:
     @router.get("/review/{item_id}")
     def item_page(request: Request, item_id: int, change: bool = False) -> Response:
         with database.read() as connection:
-            item = found(reviews.get(connection, item_id), "such answer in review")
+            item = find_item(connection, item_id)
             waiting = reviews.waiting(connection, item.target)
         label = item.label or Label()
         return page(
             request,
             "review_item.html",
             entry=item,
+            watched=configured(service, item.target) is not None,
             label=label,
             asking=item.label is None or change,
             waiting=len(waiting),
@@ -104,7 +109,7 @@ def review_pages(service: Service) -> APIRouter:
     @router.post("/review/{item_id}")
     def give_label(item_id: int, form: Annotated[_LabelForm, Form()]) -> Response:
         with database.write() as connection:
-            item = found(reviews.get(connection, item_id), "such answer in review")
+            item = find_item(connection, item_id)
             review.give_label(connection, item, form.label, service.monitor.announcer, datetime.now(UTC))
         return see_other(f"/review/{item_id}")
 

@@ -5,14 +5,13 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, get_args
 
 from fastapi import APIRouter, Form, Query, Request, Response
-from pydantic import Field
 from sqlalchemy import Connection
 
 from monitor.domain.runs import Run, RunStatus, Trigger
 from monitor.pipeline.overview import Overview, State, overviews
 from monitor.store import browsing, incidents, reviews, runs, targets, traffic
 from monitor.web import charts
-from monitor.web.inputs import Instant, SilenceRequest, configured, find_run, find_settings, find_target
+from monitor.web.inputs import Instant, PageNumber, SilenceRequest, configured, find_run, find_settings, find_target
 from monitor.web.rendering import target_path
 from monitor.web.replies import page, see_other
 from monitor.web.results import Selection, select_results
@@ -24,7 +23,7 @@ _GLANCE_METRICS, _GLANCE_RUNS, _TARGETS_CHARTED = 4, 30, 20
 
 
 class _RunQuery(Selection):
-    page: int = Field(default=1, ge=1, le=1_000_000)
+    page: PageNumber = 1
 
 
 def target_pages(service: Service) -> APIRouter:
@@ -38,7 +37,7 @@ def target_pages(service: Service) -> APIRouter:
             found.sort(key=lambda each: get_args(State).index(each.state))
             glances = {each.target: _glance(connection, each, now) for each in found[:_TARGETS_CHARTED]}
             recent = incidents.recent(connection, limit=8)
-        return page(request, "front.html", overviews=found, glances=glances, incidents=recent)
+        return page(request, "front.html", overviews=found, glances=glances, at_most=_GLANCE_METRICS, incidents=recent)
 
     @router.get("/targets/{name}")
     def target(request: Request, name: str, days: Annotated[int, Query(ge=1, le=36500)] = 90) -> Response:

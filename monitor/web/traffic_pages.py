@@ -23,7 +23,7 @@ from monitor.pipeline.traffic.daily import report_document
 from monitor.pipeline.traffic.intake import Intake, take_in
 from monitor.store import traffic_copies
 from monitor.web.api import api_router
-from monitor.web.inputs import Body, Paragraph, find_settings, found
+from monitor.web.inputs import Body, Paragraph, find_settings, found, next_after
 from monitor.web.rendering import target_path
 from monitor.web.replies import JsonLines, download, page, see_other
 from monitor.web.service import Service
@@ -94,9 +94,8 @@ def draft_pages(service: Service) -> APIRouter:
     def next_question(name: str, after: int = 0) -> Response:
         with database.read() as connection:
             draft = traffic_copies.draft(connection, find_settings(service, name).name)
-        waiting = [each.id or 0 for each in draft if not each.is_done]
-        following = [each for each in waiting if each > after] or [each for each in waiting if each != after]
-        return see_other(f"{target_path(name)}/{f'draft/{following[0]}' if following else 'review'}")
+        following = next_after([each.id or 0 for each in draft if not each.is_done], after)
+        return see_other(f"{target_path(name)}/{f'draft/{following}' if following else 'review'}")
 
     @router.get("/targets/{name}/draft/{entry_id}")
     def question_page(request: Request, name: str, entry_id: int) -> Response:

@@ -32,6 +32,11 @@ def test_every_link_leads_to_a_page_before_and_after_retention_drops_the_text(si
     assert "<del>" in pages[f"/incidents/{incident.id}"], "the alert's own examples remain"
 
 
+def test_a_runs_cases_come_in_pages(client):
+    first, second, none = (client.get("/runs/9", params={"page": number}) for number in (1, 2, 0))
+    assert "Page 1 of 2" in first.text and "Page 2 of 2" in second.text and none.status_code == 422
+
+
 def test_an_incident_shows_answers_before_and_after_and_the_documents_lost(site, client):
     incident = site.incident()
     page = client.get(f"/incidents/{incident.id}").text
@@ -51,9 +56,11 @@ def test_an_incident_can_be_silenced_and_the_silence_ended(site, client):
 
 
 def test_history_stays_readable_once_its_target_leaves_the_configuration(site, client):
+    path = f"/incidents/{site.incident().id}"
+    assert "no longer in the configuration" not in client.get(path).text
     site.monitor.config, site.targets = site.monitor.config.model_copy(update={"targets": ()}), {}
-    pages = crawl(client)
-    assert "/runs/9" in pages and "Accept" not in pages[f"/incidents/{site.incident().id}"]
+    pages = crawl(client, "/review/1")
+    assert "/runs/9" in pages and "Accept" not in pages[path] and "no longer in the configuration" in pages[path]
 
 
 def test_a_new_monitor_and_runs_without_results_have_pages(tmp_path, rag, judge):

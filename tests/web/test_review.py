@@ -57,6 +57,12 @@ def test_the_notice_closes_when_the_sample_is_labelled_even_after_retention(site
     assert client.post("/api/targets/support/review").status_code == 409, "there is no text left to draw"
 
 
+def test_the_latest_labels_show_where_the_judge_differs(site, client):
+    for item, agree in zip(judged(site), (True, False, True), strict=False):
+        say(client, item, agree=agree)
+    assert client.get("/targets/support/review").text.count("Judge differs") == 1
+
+
 def test_the_judges_verdict_and_the_pool_are_hidden_until_a_label_is_given(site, client):
     item = judged(site, Pool.SUSPICIOUS)[0]
     reason = item.rulings["correctness"].reason

@@ -69,9 +69,13 @@ def test_only_what_a_person_writes_becomes_a_reference(client, site):
     assert "></textarea>" in page.text
     assert "<b>a?" not in page.text
     assert client.post(page.url, data={"reference": " "}).status_code == 422
-    for form in {"reference": "Surely."}, {"verdict": "decline"}, {"verdict": "leave_out"}:
+    assert client.post(page.url, files={"reference": b"a file"}).status_code == 422
+    for form in {"reference": "Surely.\r\nSo."}, {"verdict": "decline"}, {"verdict": "leave_out"}:
         page = client.post(page.url, data=form)
 
     site.query(traffic_copies.replace_draft, "support", drawn[:1])
     saved = map(json.loads, client.get("/api/targets/support/review/draft").text.splitlines())
-    assert [(each["reference_answer"], each["should_decline"]) for each in saved] == [("Surely.", False), (None, True)]
+    assert [(each["reference_answer"], each["should_decline"]) for each in saved] == [
+        ("Surely.\nSo.", False),
+        (None, True),
+    ]
