@@ -23,6 +23,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import httpx
 import psutil
@@ -144,13 +145,13 @@ def build(config: Config, days: int, size: int, sample: int) -> None:
             save_traffic(connection, size, today)
 
 
-def batch(size: int) -> dict[str, object]:
+def batch(size: int) -> dict[str, Any]:
     """Undated records without ids, which are new each time that they are sent."""
     records = [{"question": text(12), "answer": text(60), "contexts": chance.sample(PASSAGES, 3)} for _ in range(size)]
     return {"content": json.dumps(records)}
 
 
-def calls(client: httpx.Client) -> list[tuple[str, str, dict[str, object]]]:
+def calls(client: httpx.Client) -> list[tuple[str, str, dict[str, Any]]]:
     """Each with what it sends. Accepting, which can be done only once, and starting a run come last."""
     target = f"/targets/{TARGET}"
     status = client.get(f"/api{target}").json()
@@ -158,14 +159,15 @@ def calls(client: httpx.Client) -> list[tuple[str, str, dict[str, object]]]:
     still_open = {each["kind"]: f"/incidents/{each['id']}" for each in status["open_incidents"]}
     run, incident, hour = f"/runs/{run_id}", still_open["quality_drop"], {"hours": 1}
     both = [target, f"{target}/runs", f"{target}/cases", f"{target}/cases?q=abc", case, incident, run]
-    selections = ["", "?sort=sas", "?slice=difficulty=1", "?q=abc", "?q=ab", "?q=e&slice=difficulty=1"]
+    selections = ["", "?sort=sas", "?slice=difficulty=1", "?q=abc", "?q=ab", "?q=e", "?q=ab&slice=difficulty=1"]
     pages = ["/", f"{target}?days=366", f"{target}?days=36500", *(run + each for each in selections[1:]), "/runs/2"]
     pages += [f"{target}/{path}" for path in ("review", "review/next", "draft", "draft/1")]
     pages += ["/review/1", "/sign-in", "/api", "/healthz", "/readyz", "/metrics"]
     api = ["/targets", "/incidents", "/openapi.json", *(f"{run}/cases{each}" for each in selections)]
     api += [f"{path}?limit=1000" for path in (f"{run}/cases", f"{target}/runs", f"{target}/cases", case, "/incidents")]
     api += [f"{target}/{path}" for path in ("markers", "traffic", "review/labels", "review/eval-set", "review/draft")]
-    forms = {"/sign-in": {"token": TOKEN}, "/sign-out": {}, "/review/1": {"correct": "no"}, f"{target}/review": {}}
+    forms: dict[str, object] = {"/sign-in": {"token": TOKEN}, "/sign-out": {}, "/review/1": {"correct": "no"}}
+    forms |= {f"{target}/review": {}}
     forms |= {f"{case}/review": {"run": run_id, "ask": 1}, f"{target}/draft/1": {"reference": "Yes."}}
     forms |= {f"{target}/silence": hour, f"{incident}/silence": hour, f"{target}/silence/end": {}}
     return [
@@ -220,7 +222,7 @@ def main() -> None:
             build(load_config(file), options.days, options.cases, options.sample)
         work = Path(scratch, "work")
         shutil.copytree(folder, work, ignore=shutil.ignore_patterns("work"))
-        command = [Path(sys.executable).with_name("rag-monitor"), "serve", "--no-schedule"]
+        command = [str(Path(sys.executable).with_name("rag-monitor")), "serve", "--no-schedule"]
         with (
             subprocess.Popen(command, cwd=work, stderr=subprocess.DEVNULL) as daemon,
             httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=signed, trust_env=False, timeout=120) as client,

@@ -4,10 +4,11 @@ from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from itertools import chain
+from json import JSONDecoder
 from math import ceil
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, Row, Select, select
 
 from monitor.domain.cases import Case
@@ -60,18 +61,21 @@ def outlines(connection: Connection, run_id: int, positions: Container[int] | No
     )
 
 
-def cases_asked(connection: Connection, run_id: int) -> Iterator[tuple[int, Case]]:
-    """Each with its position."""
+def cases_asked(connection: Connection, run_id: int, holding: str) -> Iterator[tuple[int, Case | None]]:
+    """Each with its position. One that nowhere holds this text, in any letter case, is left unparsed as None."""
     query = select(asks.c.position, cases.c.document).join(cases).where(asks.c.run_id == run_id)
-    return ((at, CASE.validator.validate_json(document)) for at, document in _streamed(connection, query))
+    as_stored = to_json(holding.casefold()).decode()[1:-1]
+    rows = _streamed(connection, query)
+    return ((at, CASE.validate_json(document) if as_stored in document.casefold() else None) for at, document in rows)
 
 
 def answer_texts(connection: Connection, run_id: int, positions: Iterable[int]) -> Iterator[tuple[int, str]]:
-    """Each with its position."""
+    """Each with its position. The text opens its document, so the passages after it need no parsing."""
     query = select(ask_texts.c.position, ask_texts.c.answer).where(ask_texts.c.run_id == run_id)
+    value_at, start = JSONDecoder().raw_decode, len('{"text":')
     for batch in in_batches(positions):
         for at, answer in _streamed(connection, query.where(ask_texts.c.position.in_(batch))):
-            yield at, from_json(answer, cache_strings="keys")["text"]
+            yield at, value_at(answer, start)[0]
 
 
 def asks_of_cases(connection: Connection, run_id: int, keys: Collection[str]) -> list[StoredAsk]:

@@ -79,9 +79,9 @@ def _matching(connection: Connection, run_id: int, selection: Selection) -> set[
     if not words and not selection.slice:
         return None
     found, others = set(), []
-    for position, case in browsing.cases_asked(connection, run_id):
-        if not selection.slice or (dimension, name) in case.slices:
-            if not words or mentions(case, words):
+    for position, case in browsing.cases_asked(connection, run_id, holding=name or words):
+        if not selection.slice or (case and (dimension, name) in case.slices):
+            if case and mentions(case, words):
                 found.add(position)
             else:
                 others.append(position)

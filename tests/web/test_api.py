@@ -1,11 +1,12 @@
+import json
 from datetime import UTC, datetime
 
 import httpx
 import pytest
 
 from monitor.store import asks
-from tests.support.http import wait_for
-from tests.web.site import configure, rehearse, serving
+from tests.support.http import http_server, wait_for
+from tests.web.site import configure, open_site, rehearse, serving
 
 
 def test_a_pipeline_marks_a_deployment_starts_a_run_and_polls_it(tmp_path, new_rag, judge):
@@ -48,6 +49,23 @@ def test_a_runs_cases_come_failing_first_and_can_be_filtered_sorted_and_paged(cl
     assert cases(q="COULD NOT find")["cases"] == refusals != []
     assert 0 < cases(slice="tag=billing")["total"] < 100
     assert {case["round"] > 0 for case in cases(show="extra")["cases"]} == {True}
+
+
+def test_a_search_finds_any_letter_case_and_escaped_text_in_cases_and_answers_but_not_in_passages(tmp_path, judge):
+    rows = [{"id": "a", "question": 'Die "GROßE" Tür?', "tags": ["Ä\\"]}, {"id": "b", "question": "Why?"}]
+    (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    reply = {"answer": 'Öl, "sagt" er', "sources": [{"id": "d", "text": "passage"}]}
+    with http_server(lambda request: reply) as endpoint:
+        (run,) = rehearse(configure(tmp_path, endpoint.url, judge, target={"metrics": ["faithfulness"]}), [0])
+    with open_site(tmp_path / "monitor.yaml") as site:
+        client = site.client()
+
+        def ids(**query):
+            return sorted(case["id"] for case in client.get(f"/api/runs/{run.id}/cases", params=query).json()["cases"])
+
+        assert ids(q='"grosse" TÜR') == ids(slice="tag=Ä\\") == ids(q="öl", slice="tag=Ä\\") == ["a"]
+        assert ids(q='öl, "SAGT') == ["a", "b"]
+        assert ids(q="passage") == ids(q="question") == ids(q="why", slice="tag=Ä\\") == ids(slice="tag=ä\\") == []
 
 
 def test_a_case_is_found_by_its_key_with_its_answers_newest_first(client):
