@@ -32,6 +32,11 @@ def test_quantities_that_differ_are_told_apart(one, other):
     assert unmatched(one, other) and unmatched(other, one)
 
 
+@pytest.mark.parametrize("text", ["auf mobilen Geräten", "Realitäten", "tenían", "una canción, tenéis", "sixième"])
+def test_a_number_word_beside_an_accented_letter_is_no_number(text):
+    assert quantities(text) == []
+
+
 @given(st.integers(0, 10**12))
 def test_thousands_separators_change_nothing(number):
     assert words(f"{number:,}") == words(str(number)) == [str(number)]

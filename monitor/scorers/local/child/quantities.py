@@ -20,13 +20,15 @@ _RANKS = {word: rank for rank, word in enumerate(_ORDINALS.split(), 1)}
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
 _SCALE = "|".join(_SCALES)
 _DIGIT = "|".join(_SMALL.split()[1:10])
-_BELOW_100 = rf"(?:(?:{'|'.join(_TENS.split())})(?:[- ](?:{_DIGIT}))?|{'|'.join(_SMALL.split())})\b"
+# The patterns are ASCII, so that Chinese ends a word. But an accented letter does not: "Geräten" holds no "ten".
+_START, _END = r"\b(?<![À-ÖØ-ɏ])", r"\b(?![À-ÖØ-ɏ])"
+_BELOW_100 = rf"(?:(?:{'|'.join(_TENS.split())})(?:[- ](?:{_DIGIT}))?|{'|'.join(_SMALL.split())}){_END}"
 _FIGURE = (
     r"(?:\d{1,3}(?:,\d{3}){1,6}(?!\d)(?:\.\d+)?|\d{1,3}(?:[.\u202f]\d{3}){2,6}(?!\d)|\d+(?:\.\d+|,\d{1,2}(?![\d,]))?)"
 )
 _NUMBER = (
     rf"(?:(?<![\d]){_FIGURE}(?: (?:{_SCALE})\b)?"
-    rf"|\b(?:{_BELOW_100}|a(?= (?:{_SCALE})\b))(?: (?:{_SCALE})\b(?:(?: and)? {_BELOW_100})?){{0,4}})"
+    rf"|{_START}(?:{_BELOW_100}|a(?= (?:{_SCALE})\b))(?: (?:{_SCALE})\b(?:(?: and)? {_BELOW_100})?){{0,4}})"
 )
 
 # Each unit's names, and its size in the first unit of its kind.
@@ -80,7 +82,7 @@ _QUANTITY = re.compile(
     rf"(?:[- ]?(?:(?:business|working|calendar|degrees) )?(?P<after>{_UNIT})(?![a-zß-ÿ]))?",
     re.IGNORECASE | re.ASCII,
 )
-_ANY_NUMBER = re.compile(rf"(?P<number>{_NUMBER})(?:(?:st|nd|rd|th)\b)?|\b(?:{'|'.join(_RANKS)})\b", re.ASCII)
+_ANY_NUMBER = re.compile(rf"(?P<number>{_NUMBER})(?:(?:st|nd|rd|th)\b)?|{_START}(?:{'|'.join(_RANKS)}){_END}", re.ASCII)
 _DOTTED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d{3}(?![\d.])")
 _YEARS = re.compile(r"\b(\d\d)(\d\d)\u2013(\d\d)\b")
 _ROUNDING = 0.03  # a month of 30 days, a gigabyte of 1,024 megabytes, a mile of 1.6 km
