@@ -4,7 +4,7 @@ import math
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,8 +14,11 @@ import torch
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
+from monitor.scorers.local.child.cores import spread
 from monitor.scorers.local.child.packed import accelerate
 from monitor.scorers.local.jobs import ModelUnavailable, Source, Vectors
+
+Row = TypeVar("Row")
 
 _RETRY_AFTER_SECONDS = 60
 _SLACK_TOKENS = 8  # special tokens, and a piece that tokenizes a little longer alone than it did in its text
@@ -37,6 +40,19 @@ def _cut(tokenizer: Tokenizer, text: str, size: int, at_least: int = 1) -> list[
     count = min(max(math.ceil(len(offsets) / size), at_least), len(offsets))
     starts = [0, *(offsets[len(offsets) * piece // count][0] for piece in range(1, count))]
     return [text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=True)]
+
+
+def _in_batches(
+    forward: Callable[[list[Row]], torch.Tensor], rows: Sequence[Row], lengths: Sequence[int], size: int
+) -> Vectors:
+    """The output for each row. Like lengths share a batch, and the longest go first so that cores end together."""
+
+    @torch.inference_mode()
+    def run(start: int) -> Vectors:
+        return forward([rows[index] for index in order[start : start + size]]).float().cpu().numpy()
+
+    order = np.argsort(lengths, kind="stable")[::-1]
+    return np.concatenate(spread(run, range(0, len(rows), size)))[np.argsort(order)]
 
 
 class CrossEncoder:
@@ -66,20 +82,20 @@ class CrossEncoder:
     def logits(self, pairs: Sequence[tuple[str, str]], batch_size: int = 16) -> Vectors:
         """Raw logits, a row for each pair. Callers cut long texts first; what is still too long loses its end."""
         rows = [self._encode(*pair) for pair in pairs]
-        order = sorted(range(len(rows)), key=lambda index: len(rows[index][0]))
-        result = np.empty((len(rows), len(self.labels)), np.float32)
-        for start in range(0, len(order), batch_size):
-            batch = order[start : start + batch_size]
-            ids, types = zip(*(rows[index] for index in batch), strict=True)
-            inputs = {
-                "input_ids": self._stack(ids, self._padding),
-                "attention_mask": self._stack([[1] * len(row) for row in ids], 0),
-            }
-            if self._typed:
-                inputs["token_type_ids"] = self._stack(types, 0)
-            with torch.inference_mode():
-                result[batch] = self._model(**inputs).logits.cpu().numpy()
-        return result
+        if not rows:
+            return np.empty((0, len(self.labels)), np.float32)
+        return _in_batches(self._classify, rows, [len(ids) for ids, _ in rows], batch_size)
+
+    def _classify(self, rows: list[tuple[list[int], list[int]]]) -> torch.Tensor:
+        ids, types = zip(*rows, strict=True)
+        inputs = {
+            "input_ids": self._stack(ids, self._padding),
+            "attention_mask": self._stack([[1] * len(row) for row in ids], 0),
+        }
+        if self._typed:
+            inputs["token_type_ids"] = self._stack(types, 0)
+        logits: torch.Tensor = self._model(**inputs).logits
+        return logits
 
     def _encode(self, first: str, second: str) -> tuple[list[int], list[int]]:
         left, right = (self._tokenizer.encode(text, add_special_tokens=False) for text in (first, second))
@@ -100,7 +116,7 @@ class BiEncoder:
     def __init__(self, source: Source, fast: bool, **hub: Any) -> None:
         from sentence_transformers import SentenceTransformer  # seconds to import, and cross-encoders do without
 
-        self._model = SentenceTransformer(source.name, device=source.device, **hub)
+        self._model = SentenceTransformer(source.name, device=source.device, **hub).eval()
         transformer = self._model.transformers_model
         accelerate(transformer) if fast and transformer is not None else self._model.float()
         self._window: int = min(self._model.max_seq_length or 512, 8192)
@@ -120,11 +136,21 @@ class BiEncoder:
     def embed(self, texts: Sequence[str], batch_size: int = 64) -> Vectors:
         """Unit vectors. A text beyond the window gets the mean of its pieces', so that its end counts too."""
         pieces = [self.pieces(text) for text in texts]
-        with self._turn:
-            flat = self._model.encode([piece for own in pieces for piece in own], batch_size=batch_size)
-        sums = np.add.reduceat(np.asarray(flat), np.cumsum([0, *map(len, pieces[:-1])]))
+        flat = [piece for own in pieces for piece in own]
+        vectors = _in_batches(self._embed, flat, list(map(len, flat)), batch_size)
+        sums = np.add.reduceat(vectors, np.cumsum([0, *map(len, pieces[:-1])]))
         units: Vectors = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
         return units
+
+    def _embed(self, texts: list[str]) -> torch.Tensor:
+        """What the library's `encode` does, but with only its tokenizer taken in turns."""
+        from sentence_transformers.util import batch_to_device
+
+        model = self._model
+        with self._turn:
+            features = model.preprocess(texts, prompt=model.prompts.get(model.default_prompt_name or ""))
+        vectors: torch.Tensor = model(batch_to_device(features, model.device))["sentence_embedding"]
+        return vectors[:, : model.truncate_dim]
 
 
 Kind = TypeVar("Kind", CrossEncoder, BiEncoder)
