@@ -11,7 +11,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 # On Linux the usual build of torch brings gigabytes of CUDA; on macOS it brings none.
 TORCH := torch==$(TORCH_VERSION)$(if $(filter Linux,$(shell uname -s)),+cpu)
 
-.PHONY: install demo test lint verify fault-drill constraints
+.PHONY: install demo test lint verify fault-drill fuzz constraints
 
 install: $(VENV)/.installed
 	@:
@@ -34,6 +34,9 @@ verify: install
 
 fault-drill:
 	$(MAKE) verify PYTEST_ARGS='-s tests/faults'
+
+fuzz: install
+	$(MAKE) test PYTEST_ARGS='-m hypothesis --hypothesis-profile fuzz'
 
 # Resolved in an empty environment, so that nothing installed by hand gets pinned. Use the oldest Python we support.
 constraints:

@@ -12,6 +12,7 @@ settings.register_profile(
     database=None,
     suppress_health_check=[HealthCheck.too_slow],
 )
+settings.register_profile("fuzz", settings.get_profile("seeded"), derandomize=False, max_examples=1000, print_blob=True)
 settings.load_profile("seeded")
 
 

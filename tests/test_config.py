@@ -75,7 +75,7 @@ def test_a_floor_on_any_depth_adds_that_metric(load):
     assert "recall@20" in config.metrics_of(config.targets[0])
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=4 * settings().max_examples)
 @given(st.integers(0, len(TARGET)), st.text(":-[]{}&*!|>'\"%@`#$\n ax1", max_size=8))
 def test_a_mangled_file_loads_or_is_refused_by_name(load, position, noise):
     try:

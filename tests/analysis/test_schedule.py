@@ -71,7 +71,7 @@ def test_what_cron_would_not_run_is_refused(expression):
         cron_fields(expression)
 
 
-@settings(max_examples=300)
+@settings(max_examples=6 * settings().max_examples)
 @given(
     st.lists(st.just("*") | st.text("0123456789*/,-L#", min_size=1, max_size=3), min_size=5, max_size=5),
     st.datetimes(datetime(2026, 1, 1), datetime(2028, 1, 1), timezones=st.just(UTC)),  # noqa: DTZ001

@@ -142,14 +142,14 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=4 * settings().max_examples)
 @given(st.dictionaries(st.sampled_from(WORDS), VALUES, max_size=3), st.sampled_from(["eval_set", "traffic"]))
 def test_any_json_record_is_read_or_reported(fields, purpose):
     result = RecordReader(purpose).read(as_row("item 1", {"question": "a", "response": "b", **fields}))
     assert storable(result) if isinstance(result, Record) else result.cause.encode()
 
 
-@settings(max_examples=200)
+@settings(max_examples=4 * settings().max_examples)
 @given(
     st.sampled_from(
         [

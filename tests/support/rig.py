@@ -13,7 +13,7 @@ from monitor.config import load_config
 from monitor.domain.runs import Trigger
 from monitor.wiring import load_target, open_monitor
 from tests.support.command import COMMAND, rag_monitor, rag_monitor_json
-from tests.support.http import free_port, http_server
+from tests.support.http import Response, free_port, http_server
 from tests.support.judge import judge_server
 from tests.support.programs import answers, server_process
 
@@ -45,9 +45,7 @@ class Rig:
     def __init__(self, folder, stack, database_url, cases):
         self.folder, self.config_file, self.dataset = folder, folder / "monitor.yaml", folder / "cases.jsonl"
         self.reply = right
-        self.endpoint = stack.enter_context(
-            http_server(lambda request: self.reply(int(re.search(r"\d+", request.json["question"])[0])))
-        )
+        self.endpoint = stack.enter_context(http_server(self._answer))
         self.judge = stack.enter_context(judge_server())
         self.webhook = stack.enter_context(http_server())
         self.url = f"http://127.0.0.1:{(port := free_port())}"
@@ -67,6 +65,10 @@ class Rig:
         self.day = datetime.now(UTC).replace(hour=6, minute=0, second=0, microsecond=0) - timedelta(days=100)
         self.write_cases(map(case, range(cases)))
         self.save()
+
+    def _answer(self, request):
+        number = re.search(rb'"question": "\D*(\d+)', request.body)
+        return self.reply(int(number[1])) if number else Response("No question with a number.", 422)
 
     def write_cases(self, cases):
         self.dataset.write_text("".join(json.dumps(each) + "\n" for each in cases))
