@@ -25,6 +25,7 @@ from monitor.wiring import load_target
 
 _QUESTIONS_ASKED = 8
 _ANSWERS_GRADED = 2
+_OPTIONAL = ("appropriate_decline", "no_failure_indicator")  # most eval sets have no cases for these
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +126,7 @@ def _metrics(target: Target, answers: Sequence[Answer]) -> Iterator[Result]:
         reasons = Counter(why_skipped(metric, case, fullest) for case in target.cases)
         if reasons[None]:
             applying[reasons[None]].append(metric)
-        else:
+        elif metric not in _OPTIONAL or metric in (*(target.settings.metrics or ()), *target.settings.floors):
             unused[str(reasons.most_common(1)[0][0])].append(metric)
     for count, metrics in applying.items():
         yield Result("metrics", "ok", f"Will apply to {count:,} cases: {', '.join(metrics)}.", target.name)

@@ -151,6 +151,8 @@ class Monitor:
         if run.status is RunStatus.MEASURED and (size := target.settings.review_size):
             run = await self.database.commit(draw_if_due, run, self.announcer, size)
         log.info("Finished: %s, %d of %d cases graded. %s", run.status, run.graded, run.cases, run.note or "")
+        for notice in run.notices:
+            log.info("%s", notice)
         for alert in run.alerts:
             log.info("Alert %s %s: %s", alert.kind, alert.state, alert.summary)
         await self.database.commit(prune, target.settings, self.config.retention_days, run.started_at)
@@ -170,7 +172,10 @@ def require_rehearsable(connection: Connection, target: str, as_of: datetime) ->
     if as_of > datetime.now(UTC):
         raise InputError(f"--as-of {as_of.isoformat()} is in the future.")
     if runs.has_scheduled_runs(connection, target):
-        raise InputError(f"--as-of is for rehearsals, and {target} has scheduled runs. Use another database.")
+        raise InputError(
+            f"--as-of is for rehearsals, and {target} has scheduled runs. "
+            "Use another database, and see its pages with `serve --no-schedule`."
+        )
     if (last := runs.last_started_at(connection, target)) and as_of <= last:
         raise InputError(f"--as-of must be after the last run of {target}, which began at {last.isoformat()}.")
 

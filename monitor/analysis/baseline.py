@@ -69,8 +69,10 @@ def detectable_drops(look: Look, panel: int) -> Floats:
     steady = baseline.steady.sum(1) * reach
     fell_once = ((baseline.grid.scores <= baseline.mark).sum(0) == 1).sum(1) * reach
     counts = np.arange(1.0, 200)[:, None]
-    cached = float(settings.extra_asks_allowed == 0 or look.evidence.echoed.any())
+    cached = look.evidence.cached_share if settings.extra_asks_allowed else 1.0
     usual = (fell_once + noise * known * (depth < 2) + counts) * repeat_odds(depth, cached) / (depth + 1)
+    if cached:
+        usual = np.minimum(usual, steady * look.evidence.changeable[:, 0])  # as in `Evidence.break_odds`
     usual += steady * baseline.noise.churn[:, 0] * max(1, panel / settings.sample_size / look.runs_per_day)
     needed = np.maximum((tail(counts - usual, usual, usual) > budget * TODAY.break_share).sum(0) + 1, FEWEST_CASES)
     by_breaks = ratio(needed + LIKELY * np.sqrt(needed), steady) * level

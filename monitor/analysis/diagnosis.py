@@ -26,6 +26,8 @@ MIN_CASES = 2  # one question is an anecdote
 # The onset is the first bad run, so on a daily schedule its cause was deployed up to a day earlier.
 MARKER_WINDOW = timedelta(hours=36)
 
+_LATEST_ASKS = 10
+
 _CAUSES = {
     Symptom.LOST_SOURCE: Cause.RETRIEVAL,
     Symptom.DEMOTED_SOURCE: Cause.RETRIEVAL,
@@ -199,11 +201,13 @@ def _blind_spots(cause: Cause, seen: Sequence[_Seen]) -> Iterator[str]:
 def _version_change(changes: Sequence[Change]) -> Iterator[str]:
     def versions(asks: Iterator[Ask | None]) -> list[str]:
         reported = (ask.answer.system_version for ask in asks if ask and ask.answer)
-        return list(dict.fromkeys(version for version in reported if version))
+        return [version for version in reported if version]
 
     dated = [(change.before_at, change.before) for change in changes if change.before_at]
     old = versions(ask for _, ask in sorted(dated, key=lambda pair: pair[0], reverse=True))
-    new = [version for version in versions(change.after for change in changes) if version not in old]
+    today = [version for version, _ in Counter(versions(change.after for change in changes)).most_common()]
+    # An older version may be back. Only the commonest counts for that, as two may be serving side by side.
+    new = [version for version in today if version not in (old[:_LATEST_ASKS] if version == today[0] else old)]
     if old and new:
         yield f"The endpoint's version changed from {_short(old[0])} to {_short(new[0])}."
 
@@ -226,8 +230,9 @@ def _unsupported(changes: Sequence[Change]) -> Iterator[str]:
         for change in changes
         if lucky(change.after) and not (change.before and lucky(change.before))
     ]:
-        count = "1 right answer has" if len(ids) == 1 else f"{len(ids)} right answers have"
-        yield f"{count} no support in the passages, so the model may be answering from memory: {_listed(ids, 'and')}."
+        count = "1 right answer says" if len(ids) == 1 else f"{len(ids)} right answers say"
+        names = _listed([f'"{case_id}"' for case_id in ids], "and")
+        yield f"{count} what the passages do not support, from the model's memory or invented: {names}."
 
 
 def _example(change: Change, finding: Finding) -> Example:

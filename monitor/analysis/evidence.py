@@ -139,10 +139,10 @@ class Evidence:
         before, latest = self.baseline.grid, self.recent.latest
         mark = fall_mark(np.fmax(before.tally.top, latest))
         once = self.paired & ((before.scores <= mark).sum(0, dtype=np.int16) + (latest <= mark) == 1)
-        odds: Floats = once * repeat_odds(before.tally.count, self._cached_share) / (before.tally.count + 1)
-        if self._cached_share:
+        odds: Floats = once * repeat_odds(before.tally.count, self.cached_share) / (before.tally.count + 1)
+        if self.cached_share:
             # A score cannot fall by luck unless answers vary, which tells a deterministic target from a cached one.
-            most = (self.baseline.steady & self.paired).sum(1, keepdims=True) * self._changeable
+            most = (self.baseline.steady & self.paired).sum(1, keepdims=True) * self.changeable
             odds *= np.minimum(1, ratio(most, odds.sum(1, keepdims=True)))
         return odds
 
@@ -172,7 +172,7 @@ class Evidence:
         return echoed
 
     @cached_property
-    def _changeable(self) -> Floats:
+    def changeable(self) -> Floats:
         """The share of answers or scores that differ from one run to another."""
         before = self.baseline.grid
         changed = before.scored & (
@@ -186,13 +186,13 @@ class Evidence:
         return share
 
     @cached_property
-    def _cached_share(self) -> float:
+    def cached_share(self) -> float:
         """The share of repeats that were no new draw, judged by this run's repeats of cases that have not broken."""
         if not self.echoed.any():
             return 0.0
         controls = (self.recent.asks[-1].max(0) > 1) & ~self.broken.any(0)
         same_now = ((controls & ~self.recent.varied[-1]).sum() + 1) / (controls.sum() + 1)
-        changeable = self._changeable[self.broken.any(1)].min()
+        changeable = self.changeable[self.broken.any(1)].min()
         cached = 1 - (1 - same_now) / changeable
         return float(max(cached, 0))
 

@@ -27,6 +27,7 @@ def run_document(run: Run) -> Document:
         "coverage": run.coverage,
         "extra_asks": run.extra_asks,
         "note": run.note,
+        "notices": run.notices,
         "metrics": {metric: metric_document(summary) for metric, summary in run.overall.items()},
         "slices": slices,
         "latency_seconds": run.latency and asdict(run.latency),

@@ -80,7 +80,9 @@ class Verdict:
             runs_since >= RECOVERY_RUNS and not was_down.any() and self._covers(lately.evidence, watched, incident)
         )
         if at_once or in_time:
-            drops = [self._drop(evidence, cell) for cell in watched if evidence.cases[cell]]
+            # The lesser slices change from run to run, and are too small to show a recovery.
+            shown = [cell for cell in watched if cell == watched[0] or cell[1] == 0]
+            drops = [self._drop(evidence, cell) for cell in shown if evidence.cases[cell]]
             return quality(Status.OK, wording.recovered(drops), drops), 1 if at_once else RECOVERY_RUNS
         if down.any() or not self._covers(evidence, watched, incident):
             return quality(Status.UNKNOWN, "This run shows neither the drop nor a recovery clearly."), 0

@@ -13,7 +13,7 @@ from monitor.cli.terminal import out, plain, print_json
 from monitor.cli.views import moment
 
 if TYPE_CHECKING:
-    from monitor.domain.runs import Band
+    from monitor.analysis.regression import Difference
     from monitor.pipeline.saved import Comparison
 
 RunOrFile = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, `latest`, or a file from `gate --out`.")]
@@ -41,10 +41,13 @@ def compare(
     config = load_config(config_file, ignore=("alerts", "server")) if stored else Config()
     with closing(config.open_database()) if stored else nullcontext() as database:
         sides = [find_saved(name, target, config, database) for name in (before, after)]
+        if database and is_stored(before):
+            with database.read() as connection:
+                sides[0] = saved.filled_in(connection, *sides)
     found = saved.compare(*sides)
     if as_json:
         changes = {
-            each.metric: saved.difference_document(each, found.cases) | {"verdict": _verdict(each.change)}
+            each.metric: saved.difference_document(each, found.cases) | {"verdict": _verdict(each)}
             for each in found.differences
         }
         print_json({"runs": [run_document(side.run) for side in sides], "changes": changes, "notes": found.notes})
@@ -52,7 +55,10 @@ def compare(
         _print_comparison(found, None if every else CASES_SHOWN)
 
 
-def _verdict(change: "Band") -> str:
+def _verdict(difference: "Difference") -> str:
+    change = difference.change
+    if not (change.value or difference.broken or difference.fixed):
+        return "same"
     return "worse" if change.high < 0 else "better" if change.low > 0 else "unclear"
 
 
@@ -65,7 +71,7 @@ def _print_comparison(found: "Comparison", limit: int | None) -> None:
         out.print(Text.assemble((f"{label}: ", "bold"), plain(" · ".join(facts), width=400)), soft_wrap=True)
     changes = change_table("Verdict")
     for each in found.differences:
-        verdict = _verdict(each.change)
+        verdict = _verdict(each)
         style = {"worse": "red", "better": "green"}.get(verdict, "")
         changes.add_row(*map(plain, change_cells(each)), Text(verdict, style=style))
     out.print()
@@ -78,7 +84,7 @@ def _print_comparison(found: "Comparison", limit: int | None) -> None:
         for each in found.differences:
             for index in each.broken if word == "broken" else each.fixed:
                 metrics.setdefault(found.cases[index].id, []).append(each.metric)
-        out.print(plain(f"\nCases {word}: {len(metrics)}", style="bold"))
+        out.print(plain(f"\nCases {word}: {len(metrics)}, on any metric", style="bold"))
         for case_id in list(metrics)[:limit]:
             print_case(old[case_id], new[case_id], metrics[case_id])
         if limit is not None and len(metrics) > limit:

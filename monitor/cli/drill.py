@@ -10,6 +10,7 @@ import typer
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
 from monitor.cli.terminal import out, plain, print_error, print_json, run_until_stopped, table
 from monitor.domain.errors import MeasurementError
+from monitor.domain.text import counted
 
 if TYPE_CHECKING:
     from monitor.analysis.drill import Drill
@@ -79,7 +80,8 @@ async def _drill_all(
 
 
 def _print(name: str, found: "Drill") -> None:
-    heading = f"{name}: sudden breaks of {found.metric}, replayed on {found.cases} cases and {found.runs} runs"
+    history = f"{counted(found.cases, 'case')} and {counted(found.runs, 'run')}"
+    heading = f"{name}: sudden breaks of {found.metric}, replayed on {history}"
     out.print(plain(heading, style="bold"))
     chances = table("Drop", "Cases", "Caught on the first run", "Within 3 runs", "Within 7")
     for outcome in sorted(found.outcomes, key=lambda each: (each.scale, each.drop)):

@@ -12,6 +12,7 @@ import typer
 
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, files_of, parse_time
 from monitor.cli.terminal import output_file
+from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -45,6 +46,8 @@ def export(
     from monitor.domain.runs import Trigger
     from monitor.store import incidents, runs
 
+    if out and out.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError(f"--out {out}: workbooks are not written. Name a .csv file, which spreadsheets open.")
     start, config = parse_time(since, "--since"), load_config(config_file)
     with (
         closing(config.open_database()) as database,

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -15,7 +16,7 @@ from monitor.cli.terminal import out, plain, print_json, table
 from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.domain.cases import Case
+    from monitor.datasets.load import Dataset
     from monitor.endpoints.discovery.probe import Finding
     from monitor.endpoints.settings import EndpointSettings
 
@@ -60,7 +61,8 @@ def init(
     if column and not dataset:
         raise InputError("--column needs --dataset.")
     folder, columns = config.parent, parse_columns(column)
-    dataset, cases = (dataset, load_eval_set(dataset, columns).cases) if dataset else _eval_set_in(folder)
+    dataset, read = (dataset, load_eval_set(dataset, columns)) if dataset else _eval_set_in(folder)
+    cases = read.cases if read else ()
     answerable = (case.question for case in cases if not case.should_decline and not case.history)
     question = (question or "").strip() or next(answerable, _ANY_QUESTION)
 
@@ -82,7 +84,7 @@ def init(
     if ca_file:
         endpoint["ca_file"] = _path_from(folder, ca_file)
 
-    notes = list(finding.notes)
+    notes = [*finding.notes, *(_unused_in(read) if read else ())]
     if dataset is None:
         names = (folder / f"eval{f'-{number}' if number > 1 else ''}.jsonl" for number in count(1))
         dataset = next(name for name in names if not os.path.lexists(name))
@@ -109,11 +111,20 @@ def init(
     for variable, meaning in variables.to_set.items():
         out.print(plain(f"Set the environment variable {variable} to {meaning}.", style="bold"), soft_wrap=True)
     out.print(
-        plain(f"Next: rag-monitor run{'' if config == DEFAULT_CONFIG else f' --config {config}'}"), soft_wrap=True
+        plain(f"Next: rag-monitor check{'' if config == DEFAULT_CONFIG else f' --config {config}'}"), soft_wrap=True
     )
 
 
-def _eval_set_in(folder: Path) -> "tuple[Path | None, tuple[Case, ...]]":
+def _unused_in(read: "Dataset") -> Iterator[str]:
+    from monitor.datasets.columns import how_to_map, listed
+
+    if read.ignored:
+        yield f"These columns of the eval set are not used: {listed(read.ignored)}."
+    if not any(case.references for case in read.cases):
+        yield f"No case has a reference answer, so correctness will not be scored. {how_to_map('reference_answer')}."
+
+
+def _eval_set_in(folder: Path) -> "tuple[Path | None, Dataset | None]":
     """A file here or one folder down that reads as an eval set, and is named like one or has reference answers."""
     from monitor.datasets.load import load_eval_set
 
@@ -122,16 +133,16 @@ def _eval_set_in(folder: Path) -> "tuple[Path | None, tuple[Case, ...]]":
 
     nearby = (*folder.glob("[!.]*"), *filter(is_named, folder.glob("[!.]*/*")))
     files = [path for path in nearby if path.suffix.lower() in _EVAL_SUFFIXES and path.is_file()]
-    bare: tuple[Path | None, tuple[Case, ...]] = None, ()
+    bare: tuple[Path | None, Dataset | None] = None, None
     for path in sorted(files, key=lambda path: (not is_named(path), len(path.parts), path))[:_FILES_TRIED]:
         try:
-            cases = load_eval_set(path).cases
+            read = load_eval_set(path)
         except InputError:
             continue
-        if any(case.references for case in cases):
-            return path, cases
+        if any(case.references for case in read.cases):
+            return path, read
         if is_named(path) and not bare[0]:
-            bare = path, cases
+            bare = path, read
     return bare
 
 

@@ -4,6 +4,7 @@ import atexit
 import gc
 import sys
 import traceback
+from typing import Annotated
 
 import typer
 
@@ -32,8 +33,20 @@ from monitor.domain.errors import InputError, MeasurementError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"rag-monitor {version('rag-monitor')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _root() -> None:
+def _root(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """Notice when a RAG system gets worse, and say why."""
     logs.configure(daemon=False)
 

@@ -115,6 +115,8 @@ def eval_set(
         return
     counts = f"{len(revision.corrected)} corrected, {len(revision.verified)} verified"
     out.print(plain(f"Wrote {len(revision.cases)} cases to {out_file}: {counts}."), soft_wrap=True)
+    if settings.columns:
+        out.print("It has the standard column names, so remove `columns` when you make it the target's `dataset`.")
     if revision.outdated:
         text = f"Out of date, with no new reference given: {', '.join(revision.outdated)}"
         out.print(plain(text, width=2000, style="yellow"))

@@ -73,6 +73,9 @@ def show(
 
 
 def _print_state(overview: "Overview") -> None:
+    from monitor.analysis.wording import fell
+    from monitor.domain.alerts import Kind
+
     colour = {"ok": "green", "alerting": "red"}.get(overview.state, "yellow")
     facts = [f"last run {run.id}, {moment(run.started_at)}"] if (run := overview.last_run) else []
     facts.append(f"next {moment(overview.next_run_at)}")
@@ -87,9 +90,17 @@ def _print_state(overview: "Overview") -> None:
     for incident in overview.open_incidents:
         since = f"  {incident.finding.kind} since {moment(incident.since)}: "
         out.print(Text.assemble((since, "red"), plain(incident.finding.summary)))
+        if incident.finding.kind is Kind.QUALITY_DROP and incident.finding.drops:
+            out.print(plain(f"    Over all that was asked, follow-ups included: {fell(incident.finding.drops)}"))
         for alert in run.alerts if run else ():
             if alert.incident_id == incident.id and alert.summary != incident.finding.summary:
                 out.print(plain(f"    Last run: {alert.summary}"))
+    still_open = {incident.id for incident in overview.open_incidents}
+    for alert in run.alerts if run else ():
+        if alert.kind is Kind.QUALITY_DROP and alert.state != "resolved" and alert.incident_id not in still_open:
+            out.print("  The drop was accepted, so the next run is compared with this level.", style="yellow")
+    for notice in run.notices if run else ():
+        out.print(plain(f"  {notice}", style="yellow"))
     if run and run.note and not overview.open_incidents:
         out.print(plain(f"  {run.note}", style="yellow"))
     for waiting in overview.undelivered:

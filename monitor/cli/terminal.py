@@ -1,6 +1,7 @@
 """Writing to the terminal. Results go to standard output; logs and progress go to standard error."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
@@ -18,7 +19,9 @@ from monitor.domain.text import UNPRINTABLE
 T = TypeVar("T")
 
 # Markup is off because answers and file names are printed as they came.
-out = Console(markup=False, highlight=False, emoji=False)
+# A pipe or a log has no width, and the 80 columns that would be assumed cut the names of metrics short.
+_WIDTH = None if sys.stdout.isatty() or "COLUMNS" in os.environ else 120
+out = Console(markup=False, highlight=False, emoji=False, width=_WIDTH)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 _has_printed_json = False
 

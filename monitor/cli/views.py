@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from monitor.cli.terminal import figure, out, plain, print_labelled, table
+from monitor.domain.text import counted
 
 if TYPE_CHECKING:
     from monitor.domain.runs import Ask, Band, MetricSummary, Run
 
-_SLICE_COLUMNS = 5
+_SLICE_COLUMNS, _SLICE_ROWS = 5, 10
 _ALERT_STYLES = {"opened": "bold red", "ongoing": "red", "resolved": "green"}
 
 
@@ -25,6 +26,8 @@ def print_run(run: "Run", *, heading: str | None = None) -> None:
     if run.note and not any(alert.summary == run.note for alert in run.alerts):
         lead = "" if run.status == "measured" else "Not measured. "
         out.print(plain(lead + run.note, style="yellow"))
+    for notice in run.notices:
+        out.print(plain(notice, style="yellow"))
     if any(summary.scored or summary.failed for summary in run.summaries):
         _print_metrics(run.overall)
         _print_slices(run)
@@ -104,11 +107,26 @@ def _print_slices(run: "Run") -> None:
     metrics = [metric for metric in run.headline_metrics if any(key[1] == metric for key in sliced)][:_SLICE_COLUMNS]
     slices = table("Slice", *metrics)
     slices.columns[0].no_wrap = True
-    for part in dict.fromkeys(key[0] for key in sliced):
+    parts = list(dict.fromkeys(key[0] for key in sliced))
+    left_out = len(parts) - _SLICE_ROWS
+    if left_out > 0:
+        # Weighed by size, or slices of one case would fill the table.
+        lost = {key[0]: _points_lost(each) for key, each in sliced.items() if key[1] in metrics[:1]}
+        parts = sorted(parts, key=lambda part: lost.get(part, (0, 0)), reverse=True)[:_SLICE_ROWS]
+    for part in parts:
         cells = (mean_against_baseline(sliced[part, metric]) if (part, metric) in sliced else "-" for metric in metrics)
         slices.add_row(plain(str(part), width=40), *cells)
     out.print()
     out.print(slices)
+    if left_out > 0:
+        out.print(plain(f"These are the weakest; --json has {counted(left_out, 'more slice')}.", style="dim"))
+
+
+def _points_lost(summary: "MetricSummary") -> tuple[float, float]:
+    """Against the baseline, and against a perfect score."""
+    value = summary.mean.value if summary.mean else 1
+    usual = summary.baseline.value if summary.baseline else value
+    return round((usual - value) * summary.scored, 1), (1 - value) * summary.scored
 
 
 def mean_against_baseline(summary: "MetricSummary") -> Text:

@@ -17,21 +17,23 @@ Purpose = Literal["eval_set", "answers", "traffic"]
 _NAMES: dict[FieldName | Literal["answer", "document_ids"], str] = {
     "id": "id query_id question_id case_id test_id example_id qid",
     "question": "question query_text user_input query input inputs question_text user_question user_query questions "
-    "queries prompt q messages",
+    "queries prompt q messages frage fragen pregunta preguntas 问题",
     "reference_answer": "reference_answer ground_truth_answer ground_truth reference expected_output expected_answer "
     "expected_response truth gold_answer golden_answer correct_answer ideal_answer reference_output expected ideal "
-    "ground_truths ground_truth_answers reference_answers expected_answers references",
+    "ground_truths ground_truth_answers reference_answers expected_answers references erwartete_antwort "
+    "referenzantwort musterantwort réponse_attendue respuesta_esperada 参考答案 标准答案",
     "acceptable_answer_variants": "acceptable_answer_variants answer_variants acceptable_answers variants",
     "relevant_document_ids": "relevant_document_ids reference_context_ids retrieval_ground_truth relevant_doc_ids "
     "relevant_document_id relevant_doc_id relevant_docs relevant_ids expected_document_ids expected_doc_ids",
     "failure_indicators": "failure_indicators failure_indicator",
     "should_decline": "should_decline should_refuse unanswerable is_impossible",
-    "query_type": "query_type question_type category",
-    "difficulty": "difficulty",
+    "query_type": "query_type question_type category kategorie catégorie categoría",
+    "difficulty": "difficulty schwierigkeit difficulté dificultad",
     "tags": "tags tag",
-    "annotator_notes": "annotator_notes notes note comments comment description",
+    "annotator_notes": "annotator_notes notes note comments comment description bemerkung kommentar "
+    "commentaire notas 备注",
     "created_at": "created_at created created_on date_created",
-    "last_verified": "last_verified last_verified_at verified_at verified_on last_reviewed",
+    "last_verified": "last_verified last_verified_at verified_at verified_on last_reviewed zuletzt_geprüft",
     "history": "history chat_history conversation_history",
     "generated_answer": "generated_answer actual_output response actual_answer predicted_answer predicted_answers "
     "system_answer generated_response prediction",
@@ -39,8 +41,8 @@ _NAMES: dict[FieldName | Literal["answer", "document_ids"], str] = {
     "retrieved_documents",
     "retrieved_document_ids": "retrieved_document_ids retrieved_context_ids retrieved_doc_ids retrieved_ids",
     "labels": "labels",
-    "answer": "answer answers output outputs a",
-    "document_ids": "document_ids doc_ids document_id doc_id",
+    "answer": "answer answers output outputs a antwort réponse respuesta 答案",
+    "document_ids": "document_ids doc_ids document_id doc_id dokument_ids dokument_id",
 }
 _PREFIX = re.compile(r"_*(inputs?|vars|(?:additional_?)?metadata|(?:reference_?|expected_?)?outputs?)[._: ]+(.+)", re.I)
 _LABEL = re.compile(r"labels?[._: ]+(.+)", re.I)

@@ -141,6 +141,7 @@ class Run:
     with_document_ids: int = 0
     extra_asks: int = 0
     set_size: int = 0
+    set_print: str = ""  # differs once the eval set is edited
     stale_cases: int = 0
     summaries: tuple[MetricSummary, ...] = ()
     scorer_versions: Mapping[str, str] = field(default_factory=dict)
@@ -149,6 +150,7 @@ class Run:
     usage: Usage = Usage()
     system_version: str | None = None
     alerts: tuple[RunAlert, ...] = ()
+    notices: tuple[str, ...] = ()  # what has changed in the monitoring itself since the last measured run
     note: str | None = None  # why it did not measure, or why a regression was let through
 
     @property

@@ -14,6 +14,7 @@ from monitor.analysis import health
 from monitor.analysis.diagnosis import MARKER_WINDOW, diagnose
 from monitor.analysis.diagnosis_evidence import Change, broken_and_steady
 from monitor.analysis.inquiry import Conclusion, Inquiry
+from monitor.analysis.notices import notices, set_print
 from monitor.analysis.summaries import summarised
 from monitor.analysis.upkeep import stale_cases
 from monitor.domain.alerts import Finding, Kind, Status
@@ -89,9 +90,13 @@ class _Check:
         inputs = await self.database.fetch(past.detector_inputs, self.settings, self.state, self.frame, self.now)
         inquiry = Inquiry(**inputs, now=self.now)
         first = await self._ask(inquiry.next_asks(), round=0)
+        cases = self.target.cases
         run = summarised(
             replace(
-                run, set_size=len(self.target.cases), stale_cases=len(stale_cases(self.target.cases, self.now.date()))
+                run,
+                set_size=len(cases),
+                set_print=set_print(cases),
+                stale_cases=len(stale_cases(cases, self.now.date())),
             ),
             first,
             self.target.metrics,
@@ -114,6 +119,8 @@ class _Check:
             if not any(each.subject == incident.finding.subject for each in findings)
         ]
         run = replace(run, extra_asks=len(self.asks) - len(first), scorer_versions=self._trusted_versions())
+        for previous in await self.database.fetch(runs.recent, run.target, status=RunStatus.MEASURED, limit=1):
+            run = replace(run, notices=tuple(notices(previous, run)))
         if self.watch.unreliable_metrics:
             # Reused after the judge is back, these would look like a drop.
             await self.database.commit(memo.discard, self.evaluator.new_verdict_keys)

@@ -245,6 +245,7 @@ class Gate:
             status=Status.FIRING,
             drops=tuple(Drop(metric=each.metric, value=each.after, expected=each.before) for each in fallen),
             cases=tuple(dict.fromkeys(self.target.cases[index].id for each in fallen for index in each.broken)),
+            notes=("A question counts as broken if it broke on any of these metrics.",) * (len(fallen) > 1),
         )
         return diagnose(finding, *broken_and_steady(finding.cases, first, before))
 

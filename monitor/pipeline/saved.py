@@ -19,12 +19,15 @@ from monitor.domain.answers import Answer, Unanswered
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
 from monitor.domain.grades import Failed, Grade, Score, Skipped
-from monitor.domain.runs import Ask, Run, RunStatus, Trigger
+from monitor.domain.runs import MONITORING, Ask, Run, RunStatus, Trigger
 from monitor.domain.settings import Share
 from monitor.domain.sheets import ScoreSheet
 from monitor.pipeline.past import Frame
 from monitor.store import asks as ask_store
+from monitor.store import runs
 from monitor.store.documents import CASE
+
+_RUNS_BORROWED = 6  # twice round the panel
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class SavedRun:
     name: str  # as a sentence would have it: "run 41", or a file's path
     run: Run
     asks: Sequence[Ask]
+    notes: Sequence[str] = ()
 
     @property
     def first_asks(self) -> dict[str, Ask]:
@@ -55,6 +59,29 @@ def sheet_of(asks: Sequence[Ask], frame: Frame, at: datetime, versions: Mapping[
 
 def stored(connection: Connection, run: Run) -> SavedRun:
     return SavedRun(f"run {run.id}", run, [each.ask for each in ask_store.of_run(connection, run.id or 0)])
+
+
+def filled_in(connection: Connection, before: SavedRun, after: SavedRun) -> SavedRun:
+    """Daily runs take turns at the cases. Where two share few, add the rest's last answers up to the earlier one."""
+    run, missing = before.run, after.first_asks.keys() - before.first_asks.keys()
+    if run.trigger not in MONITORING or len(missing) <= len(after.first_asks) / 2:
+        return before
+    found: dict[str, Ask] = {}
+    lenders: list[str] = []
+    earlier = runs.recent(
+        connection, run.target, before=run.started_at, status=RunStatus.MEASURED, limit=_RUNS_BORROWED
+    )
+    for each in reversed(earlier):
+        wanted = missing - found.keys()
+        if not wanted or each.scorer_versions != run.scorer_versions:
+            break
+        if lent := {name: ask for name, ask in stored(connection, each).first_asks.items() if name in wanted}:
+            found |= lent
+            lenders.insert(0, str(each.id))
+    if not found:
+        return before
+    note = f"Runs take turns at the cases, so {len(found)} of the earlier answers are from run {', '.join(lenders)}."
+    return replace(before, asks=[*before.asks, *found.values()], notes=[note])
 
 
 def not_comparable(earlier: Run, frame: Frame, reference: Reference, metrics: Sequence[str]) -> dict[str, str]:
@@ -111,8 +138,10 @@ def compare(before: SavedRun, after: SavedRun) -> Comparison:
     }
     notes = why_not_compared(reasons)
     if not differences:
-        advice = "Daily runs rotate through the eval set, so try two that are three apart, or two gate runs."
-        raise InputError(f"Nothing in {before.name} compares with {after.name}. {' '.join(notes)} {advice}")
+        raise InputError(f"Nothing in {before.name} compares with {after.name}. {' '.join(notes)}")
+    notes += before.notes
+    if before.run.extra_asks or after.run.extra_asks:
+        notes.append("The means include cases asked in follow-up, which a run's own score leaves out.")
     return Comparison(before=before, after=after, cases=cases, differences=differences, notes=notes)
 
 

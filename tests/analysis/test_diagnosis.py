@@ -219,7 +219,14 @@ def test_notes_give_the_new_version_the_deployment_before_the_onset_and_answers_
     assert [note for note in notes if "Deployed" in note] == [
         "Deployed shortly before the first bad run: new prompt (3 March, 21:00 UTC)."
     ]
-    assert "lucky0 and lucky1" in notes[-1]
+    assert '"lucky0" and "lucky1"' in notes[-1]
+
+
+def test_a_return_to_an_older_version_is_a_change_too():
+    earlier = MARCH_3 - timedelta(days=9)
+    long_ago = [replace(each, before_at=earlier) for each in changes(3, ask(version="v6"), ask(version="v6"), name="a")]
+    notes = diagnosed(changes(12, ask(WRONG, version="v6"), ask(version="v7")), long_ago).notes
+    assert "The endpoint's version changed from v7 to v6." in notes
 
 
 def test_sources_lost_and_gained_leave_out_what_an_answer_does_not_expose():

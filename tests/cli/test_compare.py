@@ -23,9 +23,21 @@ def test_two_targets_are_compared_with_intervals_and_the_cases_broken_and_fixed(
     assert change["change"] == pytest.approx(-13 / 40)
     assert change["interval"][0] < change["change"] < change["interval"][1] < 0
     assert (change["verdict"], sorted(change["fixed"]), len(change["broken"])) == ("worse", ["q0", "q1"], 15)
-    assert found["changes"]["faithfulness"]["verdict"] == "unclear"
+    assert found["changes"]["faithfulness"]["verdict"] == "same"
     assert "Cases broken: 15" in shown
     assert "before: Locker 25 opens with code25." in shown
+
+
+async def test_yesterday_compares_with_today_though_they_asked_other_cases(rig):
+    rig.configure(sample_size=13, max_extra_asks=0)
+    await rig.run(days=4)
+    rig.lose_documents(40)
+    await rig.run()
+
+    found = rig.json("compare", 4, 5)
+
+    assert [found["changes"]["correctness"][key] for key in ("pairs", "before", "after")] == [13, 1, 0]
+    assert "of the earlier answers are from run" in found["notes"][0]
 
 
 def test_results_files_compare_with_no_configuration_and_only_like_with_like(rig):

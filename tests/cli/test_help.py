@@ -1,3 +1,5 @@
+from importlib.metadata import version
+
 import pytest
 
 from tests.support.command import rag_monitor, rag_monitor_json
@@ -13,3 +15,7 @@ def test_no_commands_summary_is_cut_off(group):
 @pytest.mark.parametrize(("arguments", "named"), [(["show"], "RUN"), (["gate", "--sample", "0"], "--sample")])
 def test_bad_usage_is_a_json_document_too(arguments, named):
     assert named in rag_monitor_json(*arguments, expect=2)["error"]
+
+
+def test_the_version_is_that_of_the_package():
+    assert rag_monitor("--version").stdout == f"rag-monitor {version('rag-monitor')}\n"

@@ -48,7 +48,7 @@ def first_answer(config):
 def test_init_shows_what_it_found_and_writes_a_commented_file_with_a_starter_eval_set(server, folder):
     shown = rag_monitor("init", server.url, "--question", CASE.question, "--target", "support").stdout
 
-    assert all(text in shown for text in (ANSWER, PASSAGES[0], *IDS, "starter eval set", "rag-monitor run"))
+    assert all(text in shown for text in (ANSWER, PASSAGES[0], *IDS, "starter eval set", "rag-monitor check"))
     assert "# Where the answer is" in (folder / "monitor.yaml").read_text()
     [target] = load_config(folder / "monitor.yaml").targets
     [case] = load_eval_set(target.dataset).cases

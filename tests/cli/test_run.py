@@ -113,6 +113,7 @@ def test_an_export_never_replaces_an_eval_set(rig):
     before = (cases := rig.folder / "cases.jsonl").read_text()
     assert "would overwrite" in rig.command("export", "--out", cases, expect=2).stderr
     assert cases.read_text() == before
+    assert ".csv" in rig.command("export", "--out", "scores.xlsx", expect=2).stderr
 
 
 def test_with_json_a_command_that_fails_early_still_prints_one_document(rig):
@@ -124,6 +125,9 @@ def test_init_takes_a_sheet_with_its_own_column_names_and_dates(rig):
     (rig.folder / "fragen.csv").write_text("Frage;Soll;Stand\nFach 7?;code7;05.11.2020\n")
     columns = (f"--column={each}" for each in ("question=Frage", "reference_answer=Soll", "last_verified=Stand"))
     rig.endpoint.respond = lambda request: right(7) if b"Fach" in request.body else Response("", 422)
+    unmapped = rig.command("init", rig.endpoint.url, "--dataset", "fragen.csv", "--force").stdout
+    assert "not used: 'Soll', 'Stand'" in unmapped
+    assert "correctness will not be scored" in unmapped
     rig.command("init", rig.endpoint.url, "--dataset", "fragen.csv", *columns, "--force")
 
     (case,) = rig.json("dataset", "show", "fragen.csv", "--target", "rag")["cases"]

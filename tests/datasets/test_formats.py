@@ -225,7 +225,11 @@ def test_dates_are_read_in_their_usual_spellings(saved, spelling):
         ("a.csv", "id,question\n1,a\n1,b", r"row 3: it has the same id \('1'\) as row 2, but differs in question"),
         ("a.csv", "question,Question\na,b", "both 'question' and 'Question'"),
         ("a.csv", "question,answer,answer\na,b,c", "could be reference_answer"),
-        ("a.csv", "Frage,Art\nWo?,question\nWer?,query", r"no column holds the question \(found 'Frage', 'Art'\)"),
+        (
+            "a.csv",
+            "Anliegen,Art\nWo?,question\nWer?,query",
+            r"no column holds the question \(found 'Anliegen', 'Art'\)",
+        ),
         ("a.csv", "question,answer\n# later\n", "looks like a comment"),
         ("a.csv", "question\n", "holds no cases"),
         ("a.csv", "question\nJosé".encode("cp1252"), "not UTF-8 text. Save it as UTF-8"),

@@ -201,3 +201,29 @@ async def test_frequent_runs_read_a_bounded_history_and_still_catch_and_clear_a_
 
     assert len(sheets) == 3 + (12 + 3) + 12
     assert [event for _, event in rig.messages] == ["opened", "resolved"]
+
+
+async def test_the_first_run_after_an_edit_or_a_new_judge_says_so(rig):
+    await rig.run(days=2)
+    rig.write_cases([case(n) | {"annotator_notes": "Checked."} for n in reversed(range(40))])
+    assert (await rig.run()).notices == ()
+
+    rig.write_cases(map(case, range(45)))
+    rig.config["judge"]["model"] = "another"
+    rig.save()
+    edited, judged = (await rig.run()).notices
+
+    assert "from 40 cases to 45" in edited
+    assert judged.endswith("starts for correctness, faithfulness.")
+    assert judged in rig.command("status").stdout
+    assert (await rig.run()).notices == ()
+
+
+async def test_an_incident_on_a_deterministic_target_does_not_blunt_its_stated_sensitivity(rig):
+    rig.write_cases(map(case, range(150)))
+    rig.configure(metrics=["recall@3"], sample_size=50)
+    healthy = await rig.run(days=10)
+    rig.lose_documents(20)
+    broken = await rig.run()
+
+    assert broken.overall["recall@3"].detectable_drop <= 1.25 * healthy.overall["recall@3"].detectable_drop
