@@ -33,7 +33,7 @@ class SasSettings(_Runtime):
     model: ModelName = MULTILINGUAL_EMBEDDER
     """A bi-encoder or cross-encoder: its name on the Hugging Face hub, or a folder (`./models/sas`)."""
     batch_size: int = Field(default=32, ge=1, le=1024)
-    """Texts given to the model at once. It changes speed and memory, not scores."""
+    """Texts given to the model at once, on average. It changes speed and memory, not scores."""
 
 
 class LocalJudgeSettings(_Runtime):

@@ -24,11 +24,14 @@ def _cpu_quota() -> int:
     return _MOST
 
 
-CORES = min(torch.get_num_threads(), _cpu_quota(), _MOST)
-_POOL = ThreadPoolExecutor(CORES, "core")
+_CORES = min(torch.get_num_threads(), _cpu_quota(), _MOST)
+_POOL = ThreadPoolExecutor(_CORES, "core")
+
+
+def cores_at_hand() -> int:
+    """Work that has been spread already stays on its core."""
+    return 1 if threading.current_thread().name.startswith("core") else _CORES
 
 
 def spread(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> list[Result]:
-    """The results in order. Work that is itself spread stays on its core."""
-    on_a_core = threading.current_thread().name.startswith("core")
-    return list((map if on_a_core else _POOL.map)(work, pieces))
+    return list((_POOL.map if cores_at_hand() > 1 else map)(work, pieces))

@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
-from monitor.scorers.local.child.cores import spread
+from monitor.scorers.local.child.cores import cores_at_hand, spread
 from monitor.scorers.local.child.packed import accelerate
 from monitor.scorers.local.jobs import ModelUnavailable, Source, Vectors
 
@@ -45,14 +46,16 @@ def _cut(tokenizer: Tokenizer, text: str, size: int, at_least: int = 1) -> list[
 def _in_batches(
     forward: Callable[[list[Row]], torch.Tensor], rows: Sequence[Row], lengths: Sequence[int], size: int
 ) -> Vectors:
-    """The output for each row. Like lengths share a batch, and the longest go first so that cores end together."""
+    """The output for each row. Like lengths share a batch, and batches hold equal work so that cores end together."""
 
     @torch.inference_mode()
-    def run(start: int) -> Vectors:
-        return forward([rows[index] for index in order[start : start + size]]).float().cpu().numpy()
+    def run(batch: NDArray[np.intp]) -> Vectors:
+        return forward([rows[index] for index in batch]).float().cpu().numpy()
 
-    order = np.argsort(lengths, kind="stable")[::-1]
-    return np.concatenate(spread(run, range(0, len(rows), size)))[np.argsort(order)]
+    order, cores = np.argsort(lengths, kind="stable"), cores_at_hand()
+    work, count = np.sort(lengths).cumsum(), cores * math.ceil(len(rows) / size / cores)
+    batches = np.split(order, work.searchsorted(work[-1] * np.arange(1, count) / count))
+    return np.concatenate(spread(run, filter(len, batches)))[np.argsort(order)]
 
 
 class CrossEncoder:
