@@ -14,6 +14,7 @@ from monitor.domain.metrics import is_retrieval
 
 _BY_WORDING = ("sas", "exact_match")
 _INVISIBLE = 0.005  # at two decimal places
+_TELLING_CASES = 3  # a slice with fewer swings from 1 to 0 on any day
 _WEIGHTS = {"correctness": 100, "appropriate_decline": 100, "faithfulness": 10}
 
 
@@ -82,6 +83,8 @@ class MetricSummary:
     @property
     def is_low(self) -> bool:
         """Under its floor, or visibly under the range of an ordinary run. One low run alone raises no alert."""
+        if self.slice and self.scored < _TELLING_CASES:
+            return False
         usual = self.baseline.low - _INVISIBLE if self.baseline else 0
         return self.mean is not None and self.mean.value < max(self.floor or 0, usual) - 1e-9
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import ceil, floor
 from typing import NamedTuple
 
@@ -96,10 +96,19 @@ def trend(
             for each in incidents
             if metric in each.finding.metrics and (each.closed_at or now) >= start
         ],
-        markers=[(x(at), f"{day(at)}: {label}") for at, label in markers if at >= start],
+        markers=[(x(at), f"{day(at)}: {label}") for at, label in (*markers, *_edits(metric, runs)) if at >= start],
         levels=(top, (top + bottom) / 2, bottom),
         days=(start, start + span / 2.04, start + span / 1.02),
     )
+
+
+def _edits(metric: str, runs: Sequence[Run]) -> Iterator[tuple[datetime, str]]:
+    """Where the line may step because the measuring changed."""
+    for earlier, later in pairwise(run for run in runs if metric in run.scorer_versions):
+        if earlier.scorer_versions[metric] != later.scorer_versions[metric]:
+            yield later.started_at, "another judge or model"
+        elif earlier.set_print not in ("", later.set_print):
+            yield later.started_at, "the eval set was edited"
 
 
 def _measured(run: Run, metric: str) -> MetricSummary | None:

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -160,3 +161,14 @@ def test_only_what_changed_is_marked(before, after, was, now):
 @given(st.text(), st.text())
 def test_marking_loses_no_text(before, after):
     assert ["".join(piece.text for piece in side) for side in marked(before, after)[:2]] == [before, after]
+
+
+def test_a_new_judge_is_marked_on_the_charts_and_named_on_its_first_run(config_file):
+    config = yaml.safe_load(config_file.read_text())
+    config["judge"]["model"] = "another"
+    config_file.write_text(json.dumps(config))
+    rag_monitor("run", "--config", config_file)
+
+    with open_site(config_file) as site:
+        assert "another judge or model</title>" in site.client().get("/targets/support").text
+        assert "a new history starts for correctness" in site.client().get("/runs/10").text
