@@ -135,6 +135,13 @@ async def test_the_ingress_passes_every_page_and_the_api_but_nothing_that_needs_
     assert [each["pathType"] for each in paths if each["path"] == "/"] == ["Exact"]
 
 
+def test_the_ingress_follows_the_path_of_the_public_url():
+    server = {"public_url": "https://rag.example.com/monitor/"}
+    objects = render({"config": {"server": server}, "ingress": {"enabled": True, "host": "rag.example.com"}})
+    paths = [each["path"] for each in of_kind(objects, "Ingress")[0]["spec"]["rules"][0]["http"]["paths"]]
+    assert paths[:2] == ["/monitor/", "/monitor/api"]
+
+
 def test_sqlite_never_has_two_writers_in_a_rollout_and_postgresql_never_has_none():
     assert server(rendered("bare"))["spec"]["strategy"] == {"type": "Recreate"}
     assert server(rendered("replicas"))["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 0

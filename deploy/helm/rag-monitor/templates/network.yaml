@@ -36,7 +36,7 @@ spec:
       http:
         paths:
           {{- range .paths }}
-          - path: {{ quote .path }}
+          - path: {{ print (include "rag-monitor.publicUrl" $ | urlParse).path .path | quote }}
             pathType: {{ .pathType | default "Prefix" }}
             backend:
               service: {name: {{ $name }}, port: {name: http}}
