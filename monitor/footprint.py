@@ -3,8 +3,12 @@
 import ctypes
 import gc
 import os
+import pickle
 import platform
 from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_ARENA_MAX = -8
@@ -20,6 +24,12 @@ def give_back_memory() -> None:
     gc.collect()
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+def compacted(value: T) -> T:
+    """A copy in memory of its own. What a parser builds lies among its garbage, and would keep all those pages."""
+    copy: T = pickle.loads(pickle.dumps(value))
+    return copy
 
 
 def in_child(work: Callable[[], object]) -> None:

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from monitor.config import load_config
 from monitor.domain.alerts import CONFIGURATION, Finding, Kind, Status
 from monitor.domain.errors import InputError
+from monitor.footprint import compacted
 from monitor.pipeline.check import Target
 from monitor.wiring import Monitor, load_target
 
@@ -40,7 +42,8 @@ class Reloader:
                 continue
             self._stamps[name] = stamp
             try:
-                loaded[name], self.problems[name] = load_target(config, settings), None
+                target = load_target(config, settings)
+                loaded[name], self.problems[name] = replace(target, cases=compacted(target.cases)), None
             except InputError as error:
                 self.problems[name] = str(error)
                 if last_good:
