@@ -91,6 +91,9 @@ class Floors:
             )
         alerted = {drop.metric for drop in self.incident.finding.drops} if self.incident else set()
         watched = [row for row, metric in enumerate(self.metrics) if metric in alerted & self.settings.floors.keys()]
+        if alerted and not watched:
+            summary = "The floor was removed. The score was not seen back at it."
+            return Finding(kind=Kind.BELOW_FLOOR, status=Status.UNWATCHED, summary=summary)
         settled = self._shortfall(self.recent[-RECOVERY_RUNS:])[0] if watched else lately
         met = (today + 2 * error <= ROUNDING) | ((settled <= ROUNDING) & ~np.isnan(today))
         if not met[watched].all():

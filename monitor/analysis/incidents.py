@@ -57,7 +57,7 @@ def advance(
             incident = replace(incident or new_incident(target, finding, now), finding=finding, run_id=run_id)
         if incident is None:
             continue
-        if finding.status is Status.OK:
+        if finding.status.closes:
             steps.append(close(incident, finding, now))
         else:
             # A day we could not measure is not a recovery, so the incident stays and may still be due a reminder.
@@ -68,7 +68,7 @@ def advance(
 
 def close(incident: Incident, finding: Finding, now: datetime, *, accepted: bool = False) -> Step:
     """Whoever heard that it opened hears that it closed, silence or not: their pager is waiting for it."""
-    event = Event.ACCEPTED if accepted else Event.RESOLVED
+    event = Event.ACCEPTED if accepted else Event.WITHDRAWN if finding.status is Status.UNWATCHED else Event.RESOLVED
     closed = replace(incident, closed_at=now, accepted=accepted, closing_note=finding.summary)
     return Step(closed, finding, event if incident.announced_at else None)
 
@@ -76,7 +76,9 @@ def close(incident: Incident, finding: Finding, now: datetime, *, accepted: bool
 def withdraw(incident: Incident) -> Step:
     """Release the pagers. The incident stays, with its frozen baseline, and is announced anew if its target returns."""
     summary = "This target is no longer in the configuration, so nobody is watching it. It was not seen to recover."
-    finding = Finding(kind=incident.finding.kind, topic=incident.finding.topic, status=Status.UNKNOWN, summary=summary)
+    finding = Finding(
+        kind=incident.finding.kind, topic=incident.finding.topic, status=Status.UNWATCHED, summary=summary
+    )
     return Step(replace(incident, announced_at=None, announced_magnitude=0), finding, Event.WITHDRAWN)
 
 

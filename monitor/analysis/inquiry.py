@@ -17,7 +17,7 @@ from monitor.analysis.noise import LASTING
 from monitor.analysis.sampling import Indexes, Roster, rotation
 from monitor.analysis.settings import DetectionSettings
 from monitor.analysis.verdict import Verdict
-from monitor.domain.alerts import Finding, Incident, Kind, Status
+from monitor.domain.alerts import Finding, Incident, Kind
 from monitor.domain.cases import Case, Slice
 from monitor.domain.runs import Band
 from monitor.domain.sheets import History, ScoreSheet, joined
@@ -119,12 +119,12 @@ class Inquiry:
         else:
             findings = [verdict.on_healthy(self._looks, self._past)]
         spells = [spell for spell in self._memory.bad_spells if spell[1] > horizon(self._settings, self._now)]
-        if self._incident and findings[0].status is Status.OK:
+        if self._incident and findings[0].status.closes:
             spells.append((self._incident.since, self._recent.times[-good_runs]))
         met_since = self._memory.floors_met_since
         if floors := self._floors():
             findings.append(floors.finding(ids))
-            if self._floor_incident and findings[1].status is Status.OK:
+            if self._floor_incident and findings[1].status.closes:
                 met_since = self._now
         cursor = (self._memory.cursor + self._subset / max(len(self._panel), 1)) % 1
         memory = Memory(cursor=cursor, last_run=self._now, bad_spells=tuple(spells), floors_met_since=met_since)

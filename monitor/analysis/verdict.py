@@ -27,6 +27,9 @@ def quality(status: Status, summary: str, drops: Sequence[Drop] = ()) -> Finding
     return Finding(kind=Kind.QUALITY_DROP, status=status, summary=summary, drops=tuple(drops))
 
 
+_UNWATCHED = quality(Status.UNWATCHED, "What had dropped is no longer measured, and was not seen to recover.")
+
+
 @dataclass(frozen=True)
 class Verdict:
     metrics: Sequence[str]
@@ -58,7 +61,7 @@ class Verdict:
             if drop.metric in self.metrics and drop.slice in self.groups
         ]
         if not watched:
-            return quality(Status.OK, wording.recovered([])), 1
+            return _UNWATCHED, 1
         if today is None or not today.evidence.cases[watched[0]]:
             return self._without_baseline(recent, incident), RECOVERY_RUNS
         mask = np.zeros(today.evidence.cases.shape, dtype=bool)
@@ -110,6 +113,8 @@ class Verdict:
         if incident is None:
             return quality(Status.OK, f"No metric is {size:g} or more under its baseline.")
         rows = [row for row, name in enumerate(self.metrics) if any(d.metric == name for d in incident.finding.drops)]
+        if not rows:
+            return _UNWATCHED
         if not evidence.cases[rows, 0].all():
             return quality(Status.UNKNOWN, "What had dropped could not be compared with its baseline.")
         drops = [self._drop(evidence, (row, 0)) for row in rows]

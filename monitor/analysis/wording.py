@@ -26,6 +26,4 @@ def fell(drops: Sequence[Drop], *, gradual: bool = False) -> str:
 
 
 def recovered(drops: Sequence[Drop]) -> str:
-    if not drops:
-        return "What had dropped is no longer measured."
     return f"{subject(drops[0])} is back at {drops[0].value:.2f}, against a baseline of {drops[0].expected:.2f}."

@@ -58,6 +58,11 @@ class Status(StrEnum):
     OK = "ok"
     UNKNOWN = "unknown"  # neither opens nor closes an incident
     FIRING = "firing"
+    UNWATCHED = "unwatched"  # what was wrong has been taken out of the configuration
+
+    @property
+    def closes(self) -> bool:
+        return self in (Status.OK, Status.UNWATCHED)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -113,7 +118,7 @@ class Event(StrEnum):
     WORSENED = "worsened"
     RESOLVED = "resolved"
     ACCEPTED = "accepted"
-    WITHDRAWN = "withdrawn"  # its target is no longer watched, which is no recovery
+    WITHDRAWN = "withdrawn"  # it is no longer watched, which is no recovery
 
     @property
     def closes(self) -> bool:

@@ -18,9 +18,9 @@ def test_a_floor_is_held_against_the_whole_panel_and_not_the_days_subset():
     assert under_it.events(12) == [Event.OPENED]
 
 
-def test_removing_a_floor_resolves_its_alert():
+def test_removing_a_floor_withdraws_its_alert_and_claims_no_recovery():
     target = Target(floors={"correctness": 0.99})
     target.run(2)
     target.watch.settings = target.watch.settings.model_copy(update={"floors": {}})
 
-    assert target.events() == [Event.RESOLVED]
+    assert target.events() == [Event.WITHDRAWN]

@@ -124,6 +124,17 @@ async def test_a_stricter_judge_in_the_configuration_is_no_regression(rig):
     assert rig.messages == []
 
 
+async def test_no_longer_scoring_what_had_dropped_is_no_recovery(rig):
+    rig.configure(metrics=["recall@3", "faithfulness"])
+    await rig.run(days=4)
+    rig.lose_documents(10)
+    await rig.run()
+    rig.configure(metrics=["faithfulness"])
+    await rig.run(days=2)
+
+    assert rig.messages == [("quality_drop", "opened"), ("quality_drop", "withdrawn")]
+
+
 async def test_a_floor_alerts_once_and_recovers(rig):
     rig.configure(floors={"correctness": 0.9})
     rig.lose_documents(16)
