@@ -30,11 +30,10 @@ def command_lines():
     for page in PAGES:
         text = page.read_text().replace("\\\n", " ")
         fenced = "\n".join(re.findall(r"^```(?:sh|bash|console)\n(.*?)^```", text, re.M | re.S))
-        lines = re.findall(r"(?:^|[ /])rag-monitor ([a-z].*)", fenced, re.M) + re.findall(
-            r"`rag-monitor ([a-z][^`]*)`", text
-        )
-        ours = (line for line in dict.fromkeys(lines) if not line.startswith("deploy/"))
-        yield from (pytest.param(line, id=f"{page.stem}: {line[:50]}") for line in ours)
+        whole = re.findall(r"(?:^|[ /])rag-monitor ([a-z].*)", fenced, re.M)
+        lines = dict.fromkeys(whole + re.findall(r"`rag-monitor ([a-z][^`]*)`", text))
+        ours = (line for line in lines if not line.startswith("deploy/"))
+        yield from (pytest.param(line, line in whole, id=f"{page.stem}: {line[:50]}") for line in ours)
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))
@@ -61,13 +60,31 @@ def test_json_in_the_docs_is_json(text):
     assert json.loads(text)
 
 
-@pytest.mark.parametrize("line", list(command_lines()))
-def test_a_command_line_in_the_docs_names_a_real_command_and_options(line):
+@pytest.mark.parametrize(("line", "is_whole"), list(command_lines()))
+def test_a_command_line_in_the_docs_names_a_real_command_and_options(line, is_whole):
     command, words = typer.main.get_command(app), shlex.split(re.split(r" [|>&] ", line)[0], comments=True)
     while hasattr(command, "commands") and words:
         command = command.commands[words.pop(0)]
     known = {"--help", *(name for each in command.params for name in (*each.opts, *each.secondary_opts))}
     assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known
+    if is_whole:
+        command.make_context("rag-monitor", words)  # raises for a missing argument or a bad value
+
+
+@pytest.mark.parametrize("text", blocks("python"))
+def test_python_in_the_docs_runs(text):
+    exec(text, names := {})
+    assert names.keys() - {"__builtins__"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_make_targets_benchmarks_and_their_options_exist(page):
+    text = page.read_text()
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
+    assert set(re.findall(r"(?:^|`)make ([a-z-]+)(?=`| +#|$)", text, re.M)) <= set(targets)
+    for module, options in re.findall(r"python -m (benchmarks\.\w+)([^`#\n]*)", text):
+        source = (ROOT / f"{module.replace('.', '/')}.py").read_text()
+        assert [name for name in re.findall(r"--[\w-]+", options) if f'"{name}"' not in source] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

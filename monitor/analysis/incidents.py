@@ -68,9 +68,9 @@ def advance(
 
 def close(incident: Incident, finding: Finding, now: datetime, *, accepted: bool = False) -> Step:
     """Whoever heard that it opened hears that it closed, silence or not: their pager is waiting for it."""
-    event = Event.ACCEPTED if accepted else Event.WITHDRAWN if finding.status is Status.UNWATCHED else Event.RESOLVED
-    closed = replace(incident, closed_at=now, accepted=accepted, closing_note=finding.summary)
-    return Step(closed, finding, event if incident.announced_at else None)
+    withdrawn = finding.status is Status.UNWATCHED
+    closed = replace(incident, closed_at=now, accepted=accepted, withdrawn=withdrawn, closing_note=finding.summary)
+    return Step(closed, finding, Event(closed.state) if incident.announced_at else None)
 
 
 def withdraw(incident: Incident) -> Step:

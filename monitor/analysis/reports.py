@@ -63,7 +63,7 @@ def incident_document(incident: Incident) -> Document:
         "id": incident.id,
         "target": incident.target,
         "kind": finding.kind,
-        "state": "accepted" if incident.accepted else "resolved" if incident.closed_at else "open",
+        "state": incident.state,
         "opened_at": incident.opened_at.isoformat(),
         "since": incident.since.isoformat(),
         "closed_at": incident.closed_at and incident.closed_at.isoformat(),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Protocol
+from typing import Literal, Protocol
 
 from monitor.domain.cases import Slice
 
@@ -137,7 +137,14 @@ class Incident:
     announced_magnitude: float = 0.0
     closed_at: datetime | None = None
     accepted: bool = False
+    withdrawn: bool = False  # closed with no recovery seen
     closing_note: str = ""
+
+    @property
+    def state(self) -> Literal["open", "resolved", "accepted", "withdrawn"]:
+        if self.closed_at is None:
+            return "open"
+        return "accepted" if self.accepted else "withdrawn" if self.withdrawn else "resolved"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -133,6 +133,7 @@ async def test_no_longer_scoring_what_had_dropped_is_no_recovery(rig):
     await rig.run(days=2)
 
     assert rig.messages == [("quality_drop", "opened"), ("quality_drop", "withdrawn")]
+    assert [each["state"] for each in rig.json("export", "--what", "incidents")["incidents"]] == ["withdrawn"]
 
 
 async def test_a_floor_alerts_once_and_recovers(rig):
