@@ -13,6 +13,12 @@ from monitor.scorers.local.settings import SasSettings
         ("1,250", "one thousand two hundred and fifty"),
         ("2.5 million", "2.500.000"),
         ("1.500 Euro", "€1500"),
+        ("1.250,50 Euro", "€1,250.50"),
+        ("1 200 €", "1200 euros"),
+        ("50\u202f000 dollars", "$50k"),
+        ("$4.2M", "$4.2 million"),
+        ("£1.5bn", "£1,500 million"),
+        ("2,5 Millionen Euro", "2.500.000 Euro"),
         ("3,5 %", "3.5 percent"),
         ("two weeks", "14 days"),
         ("a 48-hour delay", "2 days"),
@@ -40,6 +46,10 @@ def test_a_number_word_beside_an_accented_letter_is_no_number(text):
 @given(st.integers(0, 10**12))
 def test_thousands_separators_change_nothing(number):
     assert words(f"{number:,}") == words(str(number)) == [str(number)]
+
+
+def test_a_space_between_two_numbers_and_a_length_in_metres_are_read_as_such():
+    assert [each.value for each in quantities("rooms 101 102, and a 4.2m cable")] == [101, 102, 4.2]
 
 
 def test_abbreviations_and_ordinals_do_not_end_a_sentence():
@@ -76,3 +86,17 @@ def test_a_sentence_without_end_is_cut_and_none_of_it_is_lost():
 def test_a_model_folder_is_found_beside_the_configuration(tmp_path):
     settings = SasSettings.model_validate({"model": "./models/sas"}, context={"folder": tmp_path})
     assert settings.model == str(tmp_path.resolve() / "models/sas")
+
+
+@pytest.mark.parametrize(
+    "citation",
+    [
+        " [ID:0]",
+        " [Source: Shipping, p. 12]",
+        "<sup>2</sup>",
+        "\n\nSources:\n- faq.pdf (page 3)\n- a.md",
+        "\n**References**\n\n[1] Guide, p. 12",
+    ],
+)
+def test_citations_are_no_part_of_an_answers_statements(citation):
+    assert statements(f"Delivery takes 3 days{citation}\n\nIt is free.") == ["Delivery takes 3 days", "It is free."]

@@ -5,15 +5,16 @@ gives another number or contradicts the reference.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from monitor.domain.grades import Score
 from monitor.scorers.local.child.entailment import Entailment, Evidence, Inference
 from monitor.scorers.local.child.fitted import AGREEMENT
+from monitor.scorers.local.child.language import ENGLISH
 from monitor.scorers.local.child.polar import is_bare, polarity, stance
 from monitor.scorers.local.child.quantities import in_units_of, unmatched
-from monitor.scorers.local.child.text import is_phrase, names, negates, quoted, statements, terms, words
+from monitor.scorers.local.child.text import is_phrase, names, negates, quoted, statements, terms, uninflected, words
 
 _MOST_REFERENCES = 20
 _WHOLE_ANSWER_BYTES = 1200
@@ -36,12 +37,12 @@ class Agreement(NamedTuple):
 class Comparison:
     """One answer, to be held against references."""
 
-    def __init__(self, question: str, claims: Sequence[str], nli: Entailment, *, english: bool = True) -> None:
+    def __init__(self, question: str, claims: Sequence[str], nli: Entailment, languages: Sequence[str]) -> None:
         self._question = question if question.endswith(("?", "？", ".")) else f"{question}?"  # noqa: RUF001
         self._asked = frozenset(terms(question))
         self._answer = " ".join(claims)
         self._evidence = Evidence(claims)
-        self._nli, self._english = nli, english
+        self._nli, self._foreign = nli, next((each for each in languages if each != ENGLISH), None)
 
     def grade(self, references: Sequence[str]) -> Score:
         best = None
@@ -93,7 +94,7 @@ class Comparison:
         agreement, found = self.weigh_phrase(phrase)
         # Naming the reference is not always giving it: "not Paris", or either option of "Paris or Rome?".
         doubtful = negates(self._evidence.about(phrase)[0]) != negates(phrase) or self._asked >= set(terms(phrase))
-        if agreement.recall == 1 and not (doubtful or self._english):
+        if agreement.recall == 1 and self._foreign and not doubtful:
             # The multilingual model sees a contradiction in about one in ten answers that plainly hold the reference.
             return Score(1.0, f"It gives the reference, {quoted(phrase)}.")
         if found.contradiction > (0.5 if doubtful else _SURE if agreement.recall < 1 else 0.99):
@@ -160,7 +161,10 @@ class Comparison:
         if not wanted:
             return float(bool(words(reference)) and set(words(reference)) <= set(words(self._answer)))
         wanted = wanted - self._asked or wanted
-        return len(wanted & self._evidence.terms) / len(wanted)
+        said: Set[str] = self._evidence.terms
+        if self._foreign:
+            wanted, said = uninflected(wanted, self._foreign), uninflected(said, self._foreign)
+        return len(wanted & said) / len(wanted)
 
     def _touches_each_part(self, reference: str) -> bool:
         parts = re.split(f", |{_AND.pattern}", reference) if _AND.search(reference) else []

@@ -23,9 +23,17 @@ _DIGIT = "|".join(_SMALL.split()[1:10])
 # The patterns are ASCII, so that Chinese ends a word. But an accented letter does not: "Geräten" holds no "ten".
 _START, _END = r"\b(?<![À-ÖØ-ɏ])", r"\b(?![À-ÖØ-ɏ])"
 _BELOW_100 = rf"(?:(?:{'|'.join(_TENS.split())})(?:[- ](?:{_DIGIT}))?|{'|'.join(_SMALL.split())}){_END}"
+# A plain space also parts two numbers, so it groups thousands only in a round figure or a price.
 _FIGURE = (
-    r"(?:\d{1,3}(?:,\d{3}){1,6}(?!\d)(?:\.\d+)?|\d{1,3}(?:[.\u202f]\d{3}){2,6}(?!\d)|\d+(?:\.\d+|,\d{1,2}(?![\d,]))?)"
+    r"(?:\d{1,3}(?:,\d{3}){1,6}(?!\d)(?:\.\d+)?"
+    r"|\d{1,3}(?:(?:\.\d{3}){2,6}(?!\d)(?:,\d{1,2})?|\.\d{3},\d{1,2}(?!\d))"
+    r"|\d{1,3}(?:[ \xa0\u202f]\d{3}){1,6}(?:,\d{1,2})?(?!\d)(?:(?<=000)|(?=[ \xa0\u202f]?(?:€|eur)))"
+    r"|\d+(?:\.\d+|,\d{1,2}(?![\d,]))?)"
 )
+# "$4.2M" is millions, and "4.2m" metres.
+_SHORT_SCALES = {"k": "thousand", "m": "million", "mn": "million", "b": "billion", "bn": "billion"}
+_SHORT_AMOUNT = re.compile(rf"([$€£] ?\d[\d.,]{{0,20}})({'|'.join(_SHORT_SCALES)})\b", re.IGNORECASE)
+_FOREIGN_SCALE = re.compile(r"(?<=\d )(?:(millionen|millions|millones|millón|mio)|milliarden?|milliards?|mrd)\b", re.I)
 _NUMBER = (
     rf"(?:(?<![\d]){_FIGURE}(?: (?:{_SCALE})\b)?"
     rf"|{_START}(?:{_BELOW_100}|a(?= (?:{_SCALE})\b))(?: (?:{_SCALE})\b(?:(?: and)? {_BELOW_100})?){{0,4}})"
@@ -111,7 +119,7 @@ class Quantity(NamedTuple):
 
 def quantities(text: str) -> list[Quantity]:
     # "One" alone is seldom a number: "one of them", "no one".
-    return [_quantity(found) for found in _QUANTITY.finditer(_full_years(text)) if found[0].lower() != "one"]
+    return [_quantity(found) for found in _QUANTITY.finditer(_spelled_out(text)) if found[0].lower() != "one"]
 
 
 def in_units_of(model: str, text: str) -> str:
@@ -123,18 +131,20 @@ def in_units_of(model: str, text: str) -> str:
         same = [other for other in known if own.kind and own.equals(other)]
         return own.text if not same or any(other.size == own.size for other in same) else same[0].text
 
-    return _QUANTITY.sub(rewritten, text) if known else text
+    return _QUANTITY.sub(rewritten, _spelled_out(text)) if known else text
 
 
 def with_digits(lower_case: str) -> str:
     """The text with each number written one way: "1,000", "1000.0" and "one thousand" all become "1000"."""
     return _ANY_NUMBER.sub(
         lambda found: f" {_value(found['number']) if found['number'] else _RANKS[found[0]]:.15g} ",
-        _full_years(lower_case),
+        _spelled_out(lower_case),
     )
 
 
-def _full_years(text: str) -> str:
+def _spelled_out(text: str) -> str:
+    text = _SHORT_AMOUNT.sub(lambda found: f"{found[1]} {_SHORT_SCALES[found[2].lower()]}", text)
+    text = _FOREIGN_SCALE.sub(lambda found: "million" if found[1] else "billion", text)
     return _YEARS.sub(r"\1\2 to \1\3", text)
 
 
@@ -146,13 +156,14 @@ def _quantity(found: re.Match[str]) -> Quantity:
 
 def _value(number: str) -> float:
     total = group = 0.0
-    for part in re.split("[- ]", number):
+    for part in re.split("[- ]", re.sub(r"(?<=\d)\s(?=\d)", "", number)):
         if part == "hundred":
             group *= 100
         elif part in _SCALES:
             total, group = total + group * _SCALES[part], 0.0
         elif part[0].isdigit():
-            grouped = re.sub(r"[,\u202f](?=\d{3})", "", part.replace(".", "") if part.count(".") > 1 else part)
+            dots_group = part.count(".") > 1 or -1 < part.find(".") < part.find(",")
+            grouped = re.sub(r",(?=\d{3})", "", part.replace(".", "") if dots_group else part)
             group += float(grouped.replace(",", "."))
         elif part != "and":
             group += _VALUES.get(part, 1)

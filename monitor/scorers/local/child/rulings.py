@@ -78,7 +78,7 @@ class Hearing:
     def comparison(self) -> Comparison:
         languages = self._case_language, self._answer_language
         claims = statements(self._answer) or [self._answer.strip()[:100]]
-        return Comparison(self._question, claims, self._entailment(*languages), english=set(languages) == {ENGLISH})
+        return Comparison(self._question, claims, self._entailment(*languages), languages)
 
     def grounds(self) -> Grounds:
         languages = (self._answer_language, self._passage_language)

@@ -3,6 +3,7 @@
 import re
 import textwrap
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 import regex
@@ -18,7 +19,7 @@ _WORD = regex.compile(rf"\d+(?:\.\d+)?|[{_UNSPACED}]|[[\p{{L}}\p{{M}}]--[{_UNSPA
 _BOUNDARY = regex.compile(
     r"""
     (?<! \b (?: \p{Lu} | \p{L}\.\p{L} | Mrs? | Ms | Dr | Prof | St | Mt | Jr | Sr | vs | approx | bzw | ca ) \. )
-    (?<= [.!?؟।] ["'”)\]]? ) \ + (?! \p{Ll}\p{L}*\) | (?<=\b(?:No|Nr|Fig|Art)\.\ )\d )
+    (?<= [.!?؟।] ["'”)\]]? ) \ + (?! \p{Ll}\p{L}*\) | (?<=\b(?:No|Nr|Fig|Art|pp?)\.\ )\d )
     | (?<= [。！？] )
     """,  # noqa: RUF001
     regex.VERBOSE,
@@ -32,10 +33,16 @@ _SOURCES = rf"{_GIVEN}(?:{_SOURCE}?|information|text)(?: (?:provided|given))?(?:
 # Words about where a claim comes from are no part of the claim.
 _ASIDES = re.compile(
     rf"\*\*|`|\[\^?(?:doc ?)?\d+(?:[,-] ?\d+)*\]|\[[^\[\]]{{1,120}}\.(?:pdf|md|txt|html|docx)[^\[\]]{{0,30}}\]"
+    r"|\[(?:id|source|ref|cite):[^\[\]]{1,200}\]|<sup>[\d, ]{1,20}</sup>"
     rf"|【[^】]{{0,80}}】|\((?:see |from |in )?{_SOURCE}\)|\(source:[^()]{{0,200}}\)"
     rf"|\b(?:based on|according to|as (?:stated|mentioned|described|noted) in) {_SOURCES}(?:,|(?=[.:]))"
     rf"|\b{_SOURCE} (?:\w+ly |also |further )?(?:states?|mentions?|says?|notes?|explains?|suggests?)(?: that)?\b"
     r"|(?<=passage) \d\b|(?<=passages) \d(?:(?:, and|,| and) \d\b)*|\(step \d+\)|^(?:sure|certainly|of course)[,!]",
+    re.IGNORECASE,
+)
+# A heading and the list under it, up to the next paragraph.
+_SOURCE_LIST = re.compile(
+    r"\n[#* ]{0,8}(?:sources?|references?|citations?|quellen?|fuentes?)[:* ]{0,6}\n?(?:\n *(?:[-*•[]|\d+[.)]).*)+",
     re.IGNORECASE,
 )
 _NEGATION = re.compile(
@@ -81,7 +88,8 @@ def _bounded(sentence: str) -> list[str]:
 
 def statements(text: str) -> list[str]:
     """The sentences of an answer, without markup and citations."""
-    bare = (" ".join(_ASIDES.sub("", sentence).split()).lstrip(",:; ") for sentence in sentences(text))
+    said = sentences(_SOURCE_LIST.sub("", text))
+    bare = (" ".join(_ASIDES.sub("", sentence).split()).lstrip(",:; ") for sentence in said)
     return [re.sub(r",? ?([.,])(?!\w)", r"\1", sentence) for sentence in bare if _WORD.search(sentence)]
 
 
@@ -95,6 +103,14 @@ def terms(text: str) -> list[str]:
     """The stems of the words that carry meaning."""
     letters = re.findall(r"(?<=[a-z] )A\b", text)  # "plan A" holds no article
     return [_stem(word) for word in words(text) if word not in _FILLER] + letters
+
+
+def uninflected(found: Iterable[str], language: str) -> set[str]:
+    """Terms without the endings of another language, where Snowball knows it: "Tagen" and "Tage" are one."""
+    try:
+        return set(Stemmer.Stemmer(language, 0).stemWords(list(found)))
+    except KeyError:
+        return set(found)
 
 
 def names(text: str) -> set[str]:
