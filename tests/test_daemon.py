@@ -107,6 +107,7 @@ async def test_a_removed_target_has_its_alert_withdrawn_and_alerts_again_if_it_r
     with rig.serve("--no-schedule"):
         rig.configure(name="other")
         wait_for(lambda: len(rig.messages) == 2)
+        assert httpx.get(f"{rig.url}/api/incidents?state=open").json() == {"incidents": []}  # noqa: ASYNC210
     assert "not seen to recover" in rig.webhook.requests[-1].json["summary"]
 
     rig.configure(name="support")

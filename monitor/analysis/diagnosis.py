@@ -15,7 +15,7 @@ from monitor.analysis.diagnosis_evidence import (
     examine,
     has_sources,
 )
-from monitor.domain.alerts import Cause, Example, Finding, Kind
+from monitor.domain.alerts import Cause, Drop, Example, Finding, Kind
 from monitor.domain.grades import Score
 from monitor.domain.metrics import DEFAULT_PASS_MARK
 from monitor.domain.runs import Ask
@@ -59,6 +59,14 @@ def diagnose(
     `broken` are the cases in `finding.cases`, worst first; `steady` are today's other cases; `markers` are deployments.
     """
     everything = [*broken, *steady]
+    if finding.kind is Kind.BELOW_FLOOR:
+        # Under a floor, the cases are all that score low. Those that always have, or often, tell of no fault.
+        fell = [each for each in broken if not each.wavered and _loss(each, finding.metrics[0]) > 0]
+        if len(fell) < max(MIN_CASES, _points_short(finding.drops[0], everything) / 2):
+            examples = tuple(_example(change, finding) for change in broken[:MAX_EXAMPLES])
+            note = "Too few questions have newly broken to explain it."
+            return replace(finding, cause=Cause.UNKNOWN, examples=examples, notes=(note, *finding.notes))
+        broken = fell
     stock, hides = _stock_refusals(everything), _refusals_hide_sources(everything)
 
     def seen_in(changes: Sequence[Change]) -> list[_Seen]:
@@ -123,11 +131,15 @@ def _cases_behind(finding: Finding, broken: Sequence[Change], everything: Sequen
     needed = []
     for drop in finding.drops if finding.kind is Kind.QUALITY_DROP else ():
         losses = [loss for change in broken if (loss := _loss(change, drop.metric)) > 0]
-        asks = (change.after for change in everything if not drop.slice or drop.slice in change.after.case.slices)
-        scored = sum(ask.score(drop.metric) is not None for ask in asks)
         if losses:
-            needed.append((drop.expected - drop.value) * scored / fmean(losses))
+            needed.append(_points_short(drop, everything) / fmean(losses))
     return min(max(needed, default=len(broken)), len(broken))
+
+
+def _points_short(drop: Drop, everything: Sequence[Change]) -> float:
+    """The drop, summed over its cases."""
+    asks = (change.after for change in everything if not drop.slice or drop.slice in change.after.case.slices)
+    return (drop.expected - drop.value) * sum(ask.score(drop.metric) is not None for ask in asks)
 
 
 def _weigh(broken: Sequence[_Seen], healthy: Sequence[_Seen], real: float) -> Counter[Cause]:

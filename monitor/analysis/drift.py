@@ -17,7 +17,7 @@ REGRADINGS = 3
 _GRADINGS_KEPT = 5
 _SEASONED = 3
 _MARGIN = 0.1
-_MOVES_NEEDED, _MOVES_NEEDED_UNSEASONED = 3, 5
+MOVES_NEEDED, _MOVES_NEEDED_UNSEASONED = 3, 5
 
 
 class _Move(NamedTuple):
@@ -69,7 +69,7 @@ def judge_drift(anchors: Sequence[Anchor], regradings: Sequence[Sequence[Grades]
     moved = max(([move for move in moves if move.way == each.way] for each in moves), key=len, default=[])
     count = len(moved)
     settled = all(len(move.anchor.gradings[move.metric]) >= _SEASONED for move in moved)
-    if count < max(_MOVES_NEEDED if settled or share else _MOVES_NEEDED_UNSEASONED, share * len(anchors)):
+    if count < max(MOVES_NEEDED if settled or share else _MOVES_NEEDED_UNSEASONED, share * len(anchors)):
         graded = sum(
             all(isinstance(each.get(metric), Score) for each in grades for metric in anchor.gradings)
             for anchor, grades in by_anchor
@@ -88,10 +88,10 @@ def judge_drift(anchors: Sequence[Anchor], regradings: Sequence[Sequence[Grades]
         ),
         drops=(Drop(metric=metric, value=now, expected=before),),
         cases=tuple(move.anchor.item.case.id for move in moved),
-        examples=tuple(map(_example, moved[:_MOVES_NEEDED])),
+        examples=tuple(map(_example, moved[:MOVES_NEEDED])),
         notes=(
-            "The judged metrics raise no alert until the judge is back. Pin a dated model, or keep the judge as it is "
-            "now with `rag-monitor accept --kind judge_drift`, which starts a new history for them.",
+            "Until the judge is back, its scores are compared only with those since it moved, and with no floor. Pin a "
+            "dated model, or keep the judge as it now is with `rag-monitor accept --kind judge_drift`.",
         ),
     )
 

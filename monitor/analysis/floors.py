@@ -89,8 +89,10 @@ class Floors:
                 ),
                 magnitude=float(np.clip(sure_part(today, error, ongoing=bool(self.incident))[firing].max(), 0, 1)),
             )
-        alerted = {drop.metric for drop in self.incident.finding.drops} if self.incident else set()
-        watched = [row for row, metric in enumerate(self.metrics) if metric in alerted & self.settings.floors.keys()]
+        alerted = {drop.metric: drop.expected for drop in self.incident.finding.drops} if self.incident else {}
+        watched = [
+            row for row, metric in enumerate(self.metrics) if metric in alerted and metric in self.settings.floors
+        ]
         if alerted and not watched:
             summary = "The floor was removed. The score was not seen back at it."
             return Finding(kind=Kind.BELOW_FLOOR, status=Status.UNWATCHED, summary=summary)
@@ -98,6 +100,10 @@ class Floors:
         met = (today + 2 * error <= ROUNDING) | ((settled <= ROUNDING) & ~np.isnan(today))
         if not met[watched].all():
             return Finding(kind=Kind.BELOW_FLOOR, status=Status.UNKNOWN, summary="Not yet back at the floor.")
+        for drop in self._drops(watched):
+            if max(drop.expected, drop.value) < alerted[drop.metric]:
+                summary = f"The floor of {drop.metric} was lowered to {drop.expected:g}. It is at {drop.value:.3f}."
+                return Finding(kind=Kind.BELOW_FLOOR, status=Status.UNWATCHED, summary=summary)
         summary = "Every metric is back at its floor or above." if alerted else "No metric is clearly under its floor."
         return Finding(kind=Kind.BELOW_FLOOR, status=Status.OK, summary=summary, drops=self._drops(watched))
 

@@ -49,7 +49,7 @@ def advance(
     run_id: int | None = None,
 ) -> list[Step]:
     """Return a step for each incident that a finding opens, keeps open or closes."""
-    current = {incident.finding.subject: incident for incident in open_incidents}
+    current = {each.finding.subject: replace(each, withdrawn=False) for each in open_incidents}
     steps = []
     for finding in findings:
         incident = current.get(finding.subject)
@@ -79,7 +79,8 @@ def withdraw(incident: Incident) -> Step:
     finding = Finding(
         kind=incident.finding.kind, topic=incident.finding.topic, status=Status.UNWATCHED, summary=summary
     )
-    return Step(replace(incident, announced_at=None, announced_magnitude=0), finding, Event.WITHDRAWN)
+    untold = replace(incident, withdrawn=True, announced_at=None, announced_magnitude=0)
+    return Step(untold, finding, Event.WITHDRAWN if incident.announced_at else None)
 
 
 def new_incident(target: str, finding: Finding, now: datetime) -> Incident:

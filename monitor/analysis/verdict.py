@@ -13,6 +13,7 @@ from monitor.analysis.looks import RECOVERY_RUNS, ROUNDING, Look
 from monitor.analysis.noise import steadiness, sure_part
 from monitor.domain.alerts import Drop, Finding, Incident, Kind, Status
 from monitor.domain.cases import Slice
+from monitor.domain.metrics import DEFAULT_PASS_MARK
 
 Cell = tuple[int, int]  # metric and group
 
@@ -53,6 +54,26 @@ class Verdict:
 
     def on_incident(self, today: Look | None, recent: Recent, incident: Incident) -> tuple[Finding, int]:
         """The finding and, for a recovery, the number of latest runs that showed it."""
+        finding, good_runs = self._course(today, recent, incident)
+        return self._unless_edited_away(finding, today, incident), good_runs
+
+    def _unless_edited_away(self, finding: Finding, today: Look | None, incident: Incident) -> Finding:
+        """The mean also comes back when the broken cases are edited or removed, which is no recovery."""
+        if finding.status is not Status.OK:
+            return finding
+        broken = incident.finding.cases
+        still_here = np.isin(self.ids, broken)
+        row = self.metrics.index(finding.drops[0].metric)
+        if today and (known := today.evidence.baseline.grid.tally.count[row] > 0).any():
+            # One whose reference was corrected has no baseline, but is seen to pass.
+            still_here &= known | (today.evidence.recent.latest[row] >= DEFAULT_PASS_MARK)
+        if still_here.sum() >= COVERED * len(broken):
+            return finding
+        gone = f"{len(broken) - still_here.sum()} of the {len(broken)} broken questions"
+        summary = f"{gone} are no longer asked, or were edited and still fail. The other questions show no drop."
+        return quality(Status.UNWATCHED, summary)
+
+    def _course(self, today: Look | None, recent: Recent, incident: Incident) -> tuple[Finding, int]:
         if today and today.firing.any():
             return self._describe(today, today.firing, ongoing=True), 0
         watched = [
@@ -118,7 +139,7 @@ class Verdict:
         if not evidence.cases[rows, 0].all():
             return quality(Status.UNKNOWN, "What had dropped could not be compared with its baseline.")
         drops = [self._drop(evidence, (row, 0)) for row in rows]
-        return quality(Status.OK, wording.recovered(drops), drops)
+        return self._unless_edited_away(quality(Status.OK, wording.recovered(drops), drops), today, incident)
 
     def _covers(self, evidence: Evidence, watched: Sequence[Cell], incident: Incident) -> bool:
         """Whether most of what had dropped was scored again. Broken cases that go unanswered have not recovered."""
@@ -135,12 +156,18 @@ class Verdict:
         drop = next(d for d in incident.finding.drops if d.metric in self.metrics and d.slice in self.groups)
         runs = recent[-RECOVERY_RUNS:]
         row, inside = self.metrics.index(drop.metric), self.members[:, self.groups.index(drop.slice)] > 0
-        if runs.scored[:, row, inside].any(1).sum() == RECOVERY_RUNS:
-            level = float(np.nanmean(runs.scores[:, row, inside]))
-            if drop.expected - level < (drop.expected - drop.value) / 3:
-                drops = [replace(drop, value=level)]
-                return quality(Status.OK, wording.recovered(drops), drops)
-        return quality(Status.UNKNOWN, f"{wording.subject(drop)} has not been seen back at {drop.expected:.2f}.")
+        scored = runs.scored[:, row, inside].any(1)
+        if not scored.any():
+            return quality(Status.UNKNOWN, f"{wording.subject(drop)} has not been seen back at {drop.expected:.2f}.")
+        level = float(np.nanmean(runs.scores[:, row, inside]))
+        if scored.sum() == RECOVERY_RUNS and drop.expected - level < (drop.expected - drop.value) / 3:
+            drops = [replace(drop, value=level)]
+            return quality(Status.OK, wording.recovered(drops), drops)
+        summary = (
+            f"{wording.subject(drop)} has lately been {level:.2f}, with no baseline left to compare case by case. "
+            f"{RECOVERY_RUNS} runs near {drop.expected:.2f} resolve it."
+        )
+        return quality(Status.UNKNOWN, summary)
 
     def _describe(self, look: Look, firing: Flags, *, ongoing: bool) -> Finding:
         evidence = look.evidence

@@ -23,28 +23,30 @@ class Alertmanager:
         self._settings = settings
         self._service = Service("Alertmanager", settings.url, settings.ca_file, settings.headers)
         self._kept: list[Message] = []
-        self._closed: set[str] = set()
+        self._closed: dict[str, datetime] = {}
         self._in_order = asyncio.Lock()
 
     async def send(self, message: Message) -> None:
         async with self._in_order:
-            if not message.event.closes:
-                self._closed.discard(message.incident_id)  # one that was withdrawn can return
-            elif not message.rehearsal:
-                self._closed.add(message.incident_id)
+            if message.event.closes and not message.rehearsal:
+                self._closed[message.incident_id] = message.at
             await self._service.post([self._alert(message, ended=message.event.closes)], "/api/v2/alerts")
 
     async def keep_alive(self, open_messages: Sequence[Message]) -> None:
         """Post these again, and end those that were kept before and are open no longer."""
         async with self._in_order:
             # The caller's list may be a moment older than a recovery that was just sent.
-            firing = [m for m in open_messages if not (m.rehearsal or m.event.closes or m.incident_id in self._closed)]
+            firing = [m for m in open_messages if not (m.rehearsal or m.event.closes or self._is_stale(m))]
             labels = [self._labels(message) for message in firing]
             ended = [message for message in self._kept if self._labels(message) not in labels]
             self._kept = firing + ended
             if alerts := [self._alert(m, ended=False) for m in firing] + [self._alert(m, ended=True) for m in ended]:
                 await self._service.post(alerts, "/api/v2/alerts")
             self._kept = firing
+
+    def _is_stale(self, message: Message) -> bool:
+        """By its time, as an incident that was withdrawn can return."""
+        return message.incident_id in self._closed and message.at <= self._closed[message.incident_id]
 
     async def probe(self) -> None:
         await self._service.get("/api/v2/status")

@@ -119,8 +119,7 @@ def word(message: Message, room: float = 1) -> Notice:
         subject=f"[{state.upper()}] {title}{_headline_figure(finding, against)}",
         rehearsal="This is a rehearsal. It reports no real trouble and needs no action." if message.rehearsal else "",
         lead=line(finding.summary, int(300 + 400 * room)) or f"{title}.",
-        # A reminder may fall on a day that could not be measured.
-        columns=Row("Metric", "", "Latest" if message.event is Event.REMINDER else "Today", against, "Change"),
+        columns=_columns(message, against),
         rows=tuple(_row(drop, room) for drop in shown),
         rows_left_out=f"and {left_out} more" if left_out else "",
         facts=_facts(message),
@@ -132,6 +131,13 @@ def word(message: Message, room: float = 1) -> Notice:
         commands=() if closes or message.rehearsal or not target else _commands(finding, target),
         footer=f"rag-monitor · incident {line(message.incident_id, 40)} · {moment(message.at, weekday=True)}",
     )
+
+
+def _columns(message: Message, against: str) -> Row:
+    if message.finding.kind is Kind.JUDGE_DRIFT:
+        return Row("Answers that moved", "", "Now", "Before", "Change")
+    # A reminder may fall on a day that could not be measured.
+    return Row("Metric", "", "Latest" if message.event is Event.REMINDER else "Today", against, "Change")
 
 
 def _row(drop: Drop, room: float) -> Row:
@@ -149,7 +155,7 @@ def _row(drop: Drop, room: float) -> Row:
 
 
 def _headline_figure(finding: Finding, against: str) -> str:
-    if not finding.drops:
+    if not finding.drops or finding.kind is Kind.JUDGE_DRIFT:
         return ""
     row = _row(finding.drops[0], room=0.5)
     where = f" in {row.slice}" if row.slice else ""

@@ -137,14 +137,14 @@ class Incident:
     announced_magnitude: float = 0.0
     closed_at: datetime | None = None
     accepted: bool = False
-    withdrawn: bool = False  # closed with no recovery seen
+    withdrawn: bool = False  # no longer watched; that of a removed target stays unclosed, in case it returns
     closing_note: str = ""
 
     @property
     def state(self) -> Literal["open", "resolved", "accepted", "withdrawn"]:
-        if self.closed_at is None:
-            return "open"
-        return "accepted" if self.accepted else "withdrawn" if self.withdrawn else "resolved"
+        if self.withdrawn:
+            return "withdrawn"
+        return "accepted" if self.accepted else "resolved" if self.closed_at else "open"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,7 +11,8 @@ from monitor.channels.settings import AlertSettings
 from monitor.domain.alerts import ACCEPTABLE, Event, Finding, Incident, Message, Status
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
-from monitor.store import incidents, outbox, targets
+from monitor.domain.runs import Trigger
+from monitor.store import incidents, outbox, runs, targets
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class Announcer:
             incident = incidents.get(connection, incident_id)  # a run may have closed it while we waited
         if incident is None or incident.closed_at or incident.finding.kind not in ACCEPTABLE:
             raise InputError("This incident is closed already, or of a kind that ends only when it is mended.")
+        last = runs.latest(connection).get(incident.target)
+        if last and last.trigger is Trigger.REHEARSAL:
+            # By the real clock, all the runs still to be rehearsed would come before it.
+            now = last.started_at + timedelta(microseconds=1)
         summary = f"Accepted as the new normal{f': {reason}' if reason else '.'}"
         finding = replace(incident.finding, status=Status.OK, summary=summary, notes=())
         return self._save(connection, close(incident, finding, now, accepted=True), now).incident
@@ -57,8 +62,7 @@ class Announcer:
         for target in sorted({each.target for each in incidents.still_open(connection) if not watches(each.target)}):
             targets.hold(connection, target)
             for incident in incidents.still_open(connection, target):
-                if incident.announced_at:
-                    self._save(connection, withdraw(incident), now)
+                self._save(connection, withdraw(incident), now)
 
     def message(self, incident: Incident, finding: Finding, event: Event, now: datetime) -> Message:
         return Message(
@@ -77,6 +81,9 @@ class Announcer:
         incidents.save(connection, step.incident)
         if step.event:
             finding = step.finding if step.event.closes else step.incident.finding
+            if step.finding.status is Status.UNKNOWN and step.finding.summary not in ("", finding.summary):
+                note = f"These figures are from an earlier run. The latest: {step.finding.summary}"
+                finding = replace(finding, notes=(note, *finding.notes))
             message = self.message(step.incident, finding, step.event, now)
             routes = set(self.alerts.routes(message))
             if step.event.closes:

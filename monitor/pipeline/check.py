@@ -82,14 +82,13 @@ class _Check:
         self.target, self.settings, self.state, self.now = target, target.settings, state, now
         self.endpoint, self.evaluator, self.database = endpoint, evaluator, database
         self.frame = past.Frame(target.cases, target.metrics, evaluator.versions)
-        drifting = state.open_incident(Kind.JUDGE_DRIFT) is not None
-        self.watch = JudgeWatch(evaluator, state.anchors, self.settings.judge_anchors, was_drifting=drifting)
+        self.watch = JudgeWatch(evaluator, state, self.settings.judge_anchors)
         self.asks: list[Ask] = []
 
     async def carry_out(self, run: Run) -> _Outcome:
         inputs = await self.database.fetch(past.detector_inputs, self.settings, self.state, self.frame, self.now)
         inquiry = Inquiry(**inputs, now=self.now)
-        first = await self._ask(inquiry.next_asks(), round=0)
+        first = await self._ask(self.evaluator, inquiry.next_asks(), round=0)
         cases = self.target.cases
         run = summarised(
             replace(
@@ -107,18 +106,22 @@ class _Check:
         memory = self.state.memory
         if run.status is RunStatus.MEASURED:
             await self.watch.check_anchors(first)
-            conclusion = await self._follow_up(inquiry, first)
+            conclusion = await self._follow_up(self.evaluator, inquiry, first)
             quality = await self._explained(conclusion.findings)
             findings += [*quality, self.watch.finding]
             run = self._with_baselines(run, conclusion)
             memory = conclusion.memory
+        elif run.answered >= self.settings.min_coverage * run.cases and not self.state.open_incident(Kind.QUALITY_DROP):
+            findings += await self._without_models(inquiry, first)
         # Whatever this run could not look into stays open, and may be due a reminder.
         findings += [
             replace(incident.finding, status=Status.UNKNOWN)
             for incident in self.state.open_incidents
             if not any(each.subject == incident.finding.subject for each in findings)
         ]
-        run = replace(run, extra_asks=len(self.asks) - len(first), scorer_versions=self._trusted_versions())
+        run = replace(
+            run, extra_asks=len(self.asks) - len(first), scorer_versions=self._trusted_versions(self.evaluator)
+        )
         for previous in await self.database.fetch(runs.recent, run.target, status=RunStatus.MEASURED, limit=1):
             run = replace(run, notices=tuple(notices(previous, run)))
         if self.watch.unreliable_metrics:
@@ -126,25 +129,33 @@ class _Check:
             await self.database.commit(memo.discard, self.evaluator.new_verdict_keys)
         return _Outcome(run=run, asks=self.asks, findings=findings, memory=memory, anchors=self.watch.anchors)
 
-    async def _ask(self, indexes: Sequence[int], *, round: int) -> list[Ask]:
-        made = await self.evaluator.evaluate([self.target.cases[i] for i in indexes], self.endpoint, round=round)
+    async def _ask(self, evaluator: Evaluator, indexes: Sequence[int], *, round: int) -> list[Ask]:
+        made = await evaluator.evaluate([self.target.cases[i] for i in indexes], self.endpoint, round=round)
         self.asks += made
         return made
 
-    async def _follow_up(self, inquiry: Inquiry, made: Sequence[Ask]) -> Conclusion:
+    async def _without_models(self, inquiry: Inquiry, first: Sequence[Ask]) -> list[Finding]:
+        """A judge's outage must not hide a lost index. What needs no model may still open an incident, but end none."""
+        if not (plain := self.evaluator.without_models()).scorers:
+            return []
+        findings = (await self._follow_up(plain, inquiry, first)).findings
+        new = [
+            each for each in findings if each.status is Status.FIRING and not self.state.open_incident(*each.subject)
+        ]
+        return await self._explained(new)
+
+    async def _follow_up(self, evaluator: Evaluator, inquiry: Inquiry, made: Sequence[Ask]) -> Conclusion:
         while True:
             rows = (ask_store.without_text(0, position, ask) for position, ask in enumerate(made))
-            inquiry.record(self.frame.sheet(self.now, self._trusted_versions(), rows))
+            inquiry.record(self.frame.sheet(self.now, self._trusted_versions(evaluator), rows))
             if not (indexes := await asyncio.to_thread(inquiry.next_asks)):
                 return await asyncio.to_thread(inquiry.conclude)
             log.info("Gathering more evidence: %d more asks.", len(indexes))
-            made = await self._ask(indexes, round=made[0].round + 1)
+            made = await self._ask(evaluator, indexes, round=made[0].round + 1)
 
-    def _trusted_versions(self) -> dict[str, str]:
-        """Without its version, a drifting judge's score is compared with nothing, today or later."""
-        return {
-            name: each for name, each in self.evaluator.versions.items() if name not in self.watch.unreliable_metrics
-        }
+    def _trusted_versions(self, evaluator: Evaluator) -> dict[str, str]:
+        """Without its version, a score is compared with nothing, today or later."""
+        return {name: each for name, each in evaluator.versions.items() if name not in self.watch.unreliable_metrics}
 
     def _health(self, connection: Connection, run: Run, first: Sequence[Ask]) -> list[Finding]:
         def usual(kind: Kind, topic: str = "") -> dict[str, Any]:
@@ -156,6 +167,7 @@ class _Check:
             *health.judge_failing(run, first, self.settings.min_coverage),
             health.endpoint_slow(run, **usual(Kind.ENDPOINT_SLOW), limit=self.settings.max_latency_seconds),
             health.sources_missing(run, **usual(Kind.COVERAGE_DROP, "sources")),
+            health.more_unanswered(run, first, **usual(Kind.COVERAGE_DROP, "unanswered")),
             health.cases_unverified(self.target.cases, self.now.date()),
         ]
 
@@ -167,24 +179,13 @@ class _Check:
                 if incident:
                     finding = replace(finding, onset=incident.since)
                 broken, steady, markers = await self.database.fetch(self._changes, finding)
-                judged = self.evaluator.judge.versions if self.evaluator.judge else {}
-                if not (incident or self.watch.unreliable_metrics) and set(finding.metrics) <= set(judged):
-                    await self.watch.check_old_answers([change.before for change in broken if change.before])
+                await self.watch.check_old_answers(finding, broken, incident)
                 finding = await asyncio.to_thread(diagnose, finding, broken, steady, markers=markers)
                 if extra := sum(ask.round > 0 for ask in self.asks):
                     note = f"These figures include {extra} follow-up asks, which the run's own score leaves out."
                     finding = replace(finding, notes=(*finding.notes, note))
             explained.append(finding)
-        return [self._unless_the_judge_moved(finding) for finding in explained]
-
-    def _unless_the_judge_moved(self, finding: Finding) -> Finding:
-        incident = self.state.open_incident(*finding.subject)
-        unreliable = self.watch.unreliable_metrics
-        if finding.status is Status.FIRING:
-            in_doubt = all(drop.metric in unreliable for drop in finding.drops)
-        else:
-            in_doubt = incident is not None and any(drop.metric in unreliable for drop in incident.finding.drops)
-        return replace(finding, status=Status.UNKNOWN, summary="") if unreliable and in_doubt else finding
+        return [self.watch.screened(each, self.state.open_incident(*each.subject)) for each in explained]
 
     def _changes(
         self, connection: Connection, finding: Finding

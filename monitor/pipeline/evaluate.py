@@ -48,6 +48,11 @@ class Evaluator:
         era = self.judge_era if scorer is self.judge else ""
         return {metric: version + era for metric, version in scorer.versions.items()}
 
+    def without_models(self) -> "Evaluator":
+        scorers = [scorer for scorer in self.scorers if not scorer.costly]
+        metrics = [metric for metric in self.metrics if any(metric in scorer.versions for scorer in scorers)]
+        return Evaluator(metrics=metrics, scorers=scorers, progress=self.progress)
+
     async def evaluate(self, cases: Sequence[Case], endpoint: Endpoint, *, round: int = 0) -> list[Ask]:
         return await self.score(cases, await self.ask(cases, endpoint), round=round)
 

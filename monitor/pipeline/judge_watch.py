@@ -4,52 +4,85 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from monitor.analysis import drift
-from monitor.domain.alerts import Finding, Kind, Status
+from monitor.analysis.diagnosis_evidence import Change
+from monitor.domain.alerts import Finding, Incident, Kind, Status
 from monitor.domain.anchors import Anchor
 from monitor.domain.grades import Grades
 from monitor.domain.runs import Ask
 from monitor.pipeline.evaluate import Evaluator
+from monitor.pipeline.past import Standing
 
 # If the RAG system broke these cases, their old answers still pass, but for a few that the judge wavers on.
 _SHARE_THAT_BLAMES_THE_JUDGE = 0.6
 
 
 class JudgeWatch:
-    def __init__(self, evaluator: Evaluator, anchors: Sequence[Anchor], wanted: int, *, was_drifting: bool) -> None:
-        self._evaluator, self._wanted, self._was_drifting = evaluator, wanted, was_drifting
-        self._versions = dict(evaluator.versions_of(evaluator.judge)) if evaluator.judge else {}
-        self.anchors = [anchor for anchor in anchors if anchor.versions == self._versions][:wanted]
+    """While the judge stays drifted, its scores have a version of their own, and are compared with each other."""
+
+    def __init__(self, evaluator: Evaluator, state: Standing, wanted: int) -> None:
+        self._evaluator, self._wanted, self._drift = evaluator, wanted, state.open_incident(Kind.JUDGE_DRIFT)
+        judged = evaluator.judge.versions if evaluator.judge else {}
+        self._versions = {metric: version + state.settled_judge_era for metric, version in judged.items()}
+        self._moved_again = False
+        self.anchors = [anchor for anchor in state.anchors if anchor.versions == self._versions][:wanted]
         self.finding = Finding(kind=Kind.JUDGE_DRIFT, status=Status.UNKNOWN)
 
     @property
     def unreliable_metrics(self) -> frozenset[str]:
-        status = self.finding.status
-        drifting = status is Status.FIRING or (self._was_drifting and status is Status.UNKNOWN)
-        return frozenset(self._versions if drifting else ())
+        """On the run that sees the judge move, either way, its scores mix with stored ones and compare with nothing."""
+        moved = self._moved_again or self.finding.status is (Status.OK if self._drift else Status.FIRING)
+        return frozenset(self._versions if moved else ())
 
     async def check_anchors(self, today: Sequence[Ask]) -> None:
         if not self.anchors:
             self.finding = replace(self.finding, status=Status.OK, summary="Another judge is in use now.")
         # A local model that graded nothing new cannot have moved a score, and loading it would be most of the run.
-        elif self._evaluator.judge_wavers or self._evaluator.new_verdict_keys or self._was_drifting:
+        elif self._evaluator.judge_wavers or self._evaluator.new_verdict_keys or self._drift:
             self.finding, grades = await self._regrade(self.anchors)
             if self.finding.status is Status.OK:
                 self.anchors = list(map(drift.learn, self.anchors, grades))
-        if self.finding.status is Status.OK:
+        if self.finding.status is Status.OK and not self._drift:
             known = {anchor.item.case.id for anchor in self.anchors}
             fresh = drift.freeze([ask for ask in today if ask.case.id not in known], self._versions)
             self.anchors = [*self.anchors, *fresh][: self._wanted]
 
-    async def check_old_answers(self, before: Sequence[Ask]) -> None:
+    async def check_old_answers(self, finding: Finding, broken: Sequence[Change], incident: Incident | None) -> None:
         """Before the RAG system is blamed for some cases, see whether the judge still passes their old answers.
 
         A judge can move on one kind of answer only, which a few anchors would miss.
         """
-        if old := drift.freeze(before[: self._wanted], self._versions):
-            finding, _ = await self._regrade(old, share=_SHARE_THAT_BLAMES_THE_JUDGE)
-            if finding.status is Status.FIRING:
-                self.finding = finding
-                self.anchors = [drift.seasoned(anchor) for anchor in old]
+        judged = [metric in self._versions for metric in finding.metrics]
+        is_muted = self.unreliable_metrics or (self._drift and finding.kind is Kind.BELOW_FLOOR)
+        if is_muted or not (any if incident else all)(judged):
+            return
+        if incident:
+            # Only what has broken since is in question. Most of that is flaky, and some of it the judge's own wavering.
+            known = set(incident.finding.cases)
+            broken = [each for each in broken if each.after.case.id not in known and not each.wavered]
+        old = drift.freeze([each.before for each in broken if each.before][: self._wanted], self._versions)
+        if len(old) < drift.MOVES_NEEDED:
+            return
+        found, _ = await self._regrade(old, share=_SHARE_THAT_BLAMES_THE_JUDGE)
+        if found.status is Status.FIRING and self._drift:
+            self._moved_again = True
+        elif found.status is Status.FIRING:
+            note = "These were earlier answers to questions that now fail, so they overstate how far it has moved."
+            self.finding = replace(found, notes=(note, *found.notes))
+            self.anchors = [drift.seasoned(anchor) for anchor in old]
+
+    def screened(self, finding: Finding, incident: Incident | None) -> Finding:
+        """The finding, or UNKNOWN if it holds this judge's scores against what was set or seen under another."""
+        doubtful = self.unreliable_metrics
+        if self._drift and (
+            finding.kind is Kind.BELOW_FLOOR or (incident and incident.opened_at <= self._drift.opened_at)
+        ):
+            doubtful = frozenset(self._versions)
+        if finding.status is Status.FIRING:
+            in_doubt = (any if incident and self.unreliable_metrics else all)(m in doubtful for m in finding.metrics)
+        else:
+            in_doubt = incident is not None and not doubtful.isdisjoint(incident.finding.metrics)
+        summary = "The judge has moved, so this run could not tell."
+        return replace(finding, status=Status.UNKNOWN, summary=summary) if doubtful and in_doubt else finding
 
     async def _regrade(self, anchors: Sequence[Anchor], *, share: float = 0) -> tuple[Finding, list[Grades]]:
         judge, items = self._evaluator.judge, [anchor.item for anchor in anchors]

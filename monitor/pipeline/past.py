@@ -66,6 +66,7 @@ class Standing:
     anchors: Sequence[Anchor]
     open_incidents: Sequence[Incident]
     accepted: Mapping[Subject, datetime]
+    settled_judge_era: str
 
     @property
     def accepted_quality_at(self) -> datetime | None:
@@ -82,6 +83,7 @@ def standing(connection: Connection, target: str) -> Standing:
         anchors=anchors,
         open_incidents=incidents.still_open(connection, target),
         accepted=incidents.last_accepted(connection, target),
+        settled_judge_era=incidents.judge_era(connection, target, settled=True),
     )
 
 
@@ -140,7 +142,9 @@ def best_before(
     """For each case, its best ask on these metrics in the baseline before `onset`; the latest of equals."""
     best: dict[str, tuple[float, int, int]] = {}
     worst: dict[str, float] = {}
-    since = onset - timedelta(days=settings.baseline_days)
+    # Like the baseline, it counts back from the last run, so that a pause in monitoring does not empty it.
+    last = runs.recent(connection, settings.name, before=onset, status=RunStatus.MEASURED, limit=1)
+    since = (last[0].started_at if last else onset) - timedelta(days=settings.baseline_days)
     for run, rows in _scores(connection, settings.name, since, onset - timedelta(microseconds=1), case_ids=case_ids):
         judged_alike = [metric for metric in metrics if frame.same_scorer(metric, run.scorer_versions)]
         for row in rows:

@@ -6,7 +6,6 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, select, true
 
 from monitor.domain.alerts import Incident, Kind, Subject
-from monitor.domain.digest import digest
 from monitor.store.statements import insert_into
 from monitor.store.tables import incidents
 
@@ -44,10 +43,11 @@ def last_accepted(connection: Connection, target: str) -> dict[Subject, datetime
     return {incident.finding.subject: incident.closed_at for incident in oldest_first if incident.closed_at}
 
 
-def judge_era(connection: Connection, target: str) -> str:
-    """Changes each time that a drifted judge is accepted, which makes it a new judge."""
-    accepted_at = last_accepted(connection, target).get((Kind.JUDGE_DRIFT, ""))
-    return digest(accepted_at.isoformat())[:8] if accepted_at else ""
+def judge_era(connection: Connection, target: str, *, settled: bool = False) -> str:
+    """A judge that has drifted is another judge: while its incident is open, and for good (`settled`) once accepted."""
+    lasting = incidents.c.accepted if settled else incidents.c.accepted | incidents.c.closed_at.is_(None)
+    latest = _load(connection, _of(target) & (incidents.c.kind == Kind.JUDGE_DRIFT) & lasting, limit=1)
+    return latest[0].id if latest else ""
 
 
 def _of(target: str | None) -> ColumnElement[bool]:

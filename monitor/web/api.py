@@ -158,7 +158,7 @@ def api(service: Service) -> APIRouter:
         with database.read() as connection:
             name = find_settings(service, target).name if target else None
             if state == "open":
-                found = incidents.still_open(connection, name)[:limit]
+                found = [each for each in incidents.still_open(connection, name) if not each.withdrawn][:limit]
             else:
                 found = incidents.recent(connection, name, limit=limit)
         return {"incidents": [incident_document(each) for each in found]}

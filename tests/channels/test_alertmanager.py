@@ -67,9 +67,8 @@ async def test_a_withdrawn_alert_ends_and_is_kept_alive_again_if_it_returns(aler
     await live.channels["alertmanager"].send(message())
     await live.channels["alertmanager"].send(message(event=Event.WITHDRAWN))
     assert alertmanager.alerts() == []
-    await live.channels["alertmanager"].send(message())
-    await live.keep_alive([message(severity=Severity.WARNING)])
-    assert "warning" in [alert["labels"]["severity"] for alert in alertmanager.alerts()]
+    await live.keep_alive([message(at=message().at + timedelta(hours=1))])
+    assert len(alertmanager.alerts()) == 1
 
 
 async def test_an_alert_ends_when_its_severity_changes_or_another_process_closes_it(alertmanager):
