@@ -52,7 +52,7 @@ def masked(text: str) -> str:
 
 def masked_message(message: str) -> str:
     """For errors, which quote input with escapes and may cut it off in the middle of an address or number."""
-    plain = re.sub(r"\\(?:x..|u....|[nt])", " ", message[:3000])
+    plain = re.sub(r"\\(?:x[0-9a-f]{0,2}|u[0-9a-f]{0,4}|[nt])", " ", message[:3000])
     return masked(re.sub(rf"(?:\d|{_GAP})*\S*…", "…", plain))
 
 

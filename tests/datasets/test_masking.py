@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from monitor.datasets.masking import masked, masked_message
@@ -65,6 +65,7 @@ def test_dates_amounts_and_short_numbers_stay(text):
     assert masked(text) == text
 
 
+@example(45, "+1\u00a0415\u00a05552671")  # cut inside an escape
 @given(st.integers(0, 70), st.sampled_from(["jane.doe@example.com", "4111 1111 1111 1111", "+1\u00a0415\u00a05552671"]))
 def test_an_error_that_cuts_a_value_short_keeps_no_part_of_it(start, secret):
     message = masked_message(f"holds {quoted('x' * start + ' ' + secret)}, which is wrong")
