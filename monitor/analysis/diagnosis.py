@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from statistics import fmean
 from typing import NamedTuple
 
@@ -15,18 +15,15 @@ from monitor.analysis.diagnosis_evidence import (
     examine,
     has_sources,
 )
+from monitor.analysis.diagnosis_notes import deployments, unsupported, version_change
+from monitor.analysis.wording import day, listed, short
 from monitor.domain.alerts import Cause, Drop, Example, Finding, Kind
 from monitor.domain.grades import Score
-from monitor.domain.metrics import DEFAULT_PASS_MARK
 from monitor.domain.runs import Ask
 
 MAX_EXAMPLES = 5
 MAX_CONTROLS = 200  # enough to know how often healthy questions lose a source
 MIN_CASES = 2  # one question is an anecdote
-# The onset is the first bad run, so on a daily schedule its cause was deployed up to a day earlier.
-MARKER_WINDOW = timedelta(hours=36)
-
-_LATEST_ASKS = 10
 
 _CAUSES = {
     Symptom.LOST_SOURCE: Cause.RETRIEVAL,
@@ -91,9 +88,9 @@ def diagnose(
         finding.summary,
         *map(sentence, others),
         *_blind_spots(cause, seen),
-        *_version_change(everything),
-        *_deployments(finding.onset, markers),
-        *_unsupported(everything),
+        *version_change(everything),
+        *deployments(finding.onset, markers),
+        *unsupported(everything),
         *finding.notes,
     ]
     telling = {each.change.after.case.id for each in seen if each.cause is cause}
@@ -164,17 +161,17 @@ def _sentence(seen: Sequence[_Seen], broken: int, everything: Sequence[Change]) 
         case Symptom.LOST_SOURCE if not any(map(has_sources, answers)):
             return f"Retrieval: {some} now get no sources at all."
         case Symptom.LOST_SOURCE if named:
-            return f"Retrieval: {some} no longer get {_listed(documents)}{_last_seen(documents, everything)}."
+            return f"Retrieval: {some} no longer get {listed(documents)}{_last_seen(documents, everything)}."
         case Symptom.LOST_SOURCE:
             return f"Retrieval: {some} no longer get the passage that held their answer."
         case Symptom.DEMOTED_SOURCE:
             return f"Retrieval: {some} still get the document they need, but ranked lower."
         case Symptom.EDITED_SOURCE:
             old, new = min((each.evidence.edit for each in seen if each.evidence.edit), key=lambda edit: len(edit[0]))
-            where = f" in {_listed(documents)}" if named else ""
+            where = f" in {listed(documents)}" if named else ""
             return (
                 f"Sources changed: {some} follow an edited passage{where} "
-                f'("{_short(old)}" is now "{_short(new)}"), so their references may be stale.'
+                f'("{short(old)}" is now "{short(new)}"), so their references may be stale.'
             )
         case Symptom.DECLINES:
             though = ", though they still get their sources" if all(map(has_sources, answers)) else ""
@@ -207,44 +204,7 @@ def _blind_spots(cause: Cause, seen: Sequence[_Seen]) -> Iterator[str]:
             yield "The endpoint shows no passages, so a change inside those documents cannot be ruled out."
         text, count = Counter(answer.text.strip() for answer in answers).most_common(1)[0]
         if count > max(MIN_CASES, len(answers) / 2):
-            yield f'{count} of them got the same reply: "{_short(text)}"' if text else f"{count} answers are empty."
-
-
-def _version_change(changes: Sequence[Change]) -> Iterator[str]:
-    def versions(asks: Iterator[Ask | None]) -> list[str]:
-        reported = (ask.answer.system_version for ask in asks if ask and ask.answer)
-        return [version for version in reported if version]
-
-    dated = [(change.before_at, change.before) for change in changes if change.before_at]
-    old = versions(ask for _, ask in sorted(dated, key=lambda pair: pair[0], reverse=True))
-    today = [version for version, _ in Counter(versions(change.after for change in changes)).most_common()]
-    # An older version may be back. Only the commonest counts for that, as two may be serving side by side.
-    new = [version for version in today if version not in (old[:_LATEST_ASKS] if version == today[0] else old)]
-    if old and new:
-        yield f"The endpoint's version changed from {_short(old[0])} to {_short(new[0])}."
-
-
-def _deployments(onset: datetime | None, markers: Sequence[tuple[datetime, str]]) -> Iterator[str]:
-    near = sorted(marker for marker in markers if onset and onset - MARKER_WINDOW <= marker[0] <= onset)
-    for at, label in near[-3:]:
-        yield f"Deployed shortly before the first bad run: {_short(label)} ({_day(at)}, {at:%H:%M %Z})."
-
-
-def _unsupported(changes: Sequence[Change]) -> Iterator[str]:
-    """Only those that are new: a judge that has always doubted an answer is no lead."""
-
-    def lucky(ask: Ask) -> bool:
-        right, support = ask.score("correctness"), ask.score("faithfulness")
-        return right is not None and support is not None and right >= DEFAULT_PASS_MARK and support < 0.5
-
-    if ids := [
-        change.after.case.id
-        for change in changes
-        if lucky(change.after) and not (change.before and lucky(change.before))
-    ]:
-        count = "1 right answer says" if len(ids) == 1 else f"{len(ids)} right answers say"
-        names = _listed([f'"{case_id}"' for case_id in ids], "and")
-        yield f"{count} what the passages do not support, from the model's memory or invented: {names}."
+            yield f'{count} of them got the same reply: "{short(text)}"' if text else f"{count} answers are empty."
 
 
 def _example(change: Change, finding: Finding) -> Example:
@@ -279,20 +239,4 @@ def _last_seen(documents: Sequence[str], changes: Sequence[Change]) -> str:
         return bool(ask and ask.answer and wanted.intersection(ask.answer.document_ids or ()))
 
     days = [change.before_at for change in changes if change.before_at and cites(change.before)]
-    return f", last seen on {_day(max(days))}" if days and not any(cites(each.after) for each in changes) else ""
-
-
-def _listed(names: Sequence[str], conjunction: str = "or") -> str:
-    shown = [_short(name) for name in names[:3]]
-    if len(names) > 3:
-        shown[2:] = [f"{len(names) - 2} others"]
-    return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}" if len(shown) > 1 else shown[0]
-
-
-def _short(text: str, width: int = 80) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= width else text[: width - 1] + "…"
-
-
-def _day(at: datetime) -> str:
-    return f"{at.day} {at:%B}"
+    return f", last seen on {day(max(days))}" if days and not any(cites(each.after) for each in changes) else ""

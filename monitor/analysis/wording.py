@@ -1,6 +1,7 @@
-"""The sentences that findings open with."""
+"""The sentences that findings open with, and their parts."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from monitor.domain.alerts import Drop
 
@@ -27,3 +28,19 @@ def fell(drops: Sequence[Drop], *, gradual: bool = False) -> str:
 
 def recovered(drops: Sequence[Drop]) -> str:
     return f"{subject(drops[0])} is back at {drops[0].value:.2f}, against a baseline of {drops[0].expected:.2f}."
+
+
+def listed(names: Sequence[str], conjunction: str = "or") -> str:
+    shown = [short(name) for name in names[:3]]
+    if len(names) > 3:
+        shown[2:] = [f"{len(names) - 2} others"]
+    return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}" if len(shown) > 1 else shown[0]
+
+
+def short(text: str, width: int = 80) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def day(at: datetime) -> str:
+    return f"{at.day} {at:%B}"

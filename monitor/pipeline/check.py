@@ -11,8 +11,9 @@ from typing import Any
 from sqlalchemy import Connection
 
 from monitor.analysis import health
-from monitor.analysis.diagnosis import MARKER_WINDOW, diagnose
+from monitor.analysis.diagnosis import diagnose
 from monitor.analysis.diagnosis_evidence import Change, broken_and_steady
+from monitor.analysis.diagnosis_notes import MARKER_WINDOW
 from monitor.analysis.inquiry import Conclusion, Inquiry
 from monitor.analysis.notices import notices, set_print
 from monitor.analysis.summaries import summarised
