@@ -50,18 +50,20 @@ def diagnose(
     steady: Sequence[Change],
     *,
     markers: Sequence[tuple[datetime, str]] = (),
+    quality_fell: bool = True,
 ) -> Finding:
     """Return the finding with its cause, opening sentence, examples and notes.
 
     `broken` are the cases in `finding.cases`, worst first; `steady` are today's other cases; `markers` are deployments.
+    A floor can be crossed with no fall in quality, as when it is raised. Then there is no cause to find.
     """
     everything = [*broken, *steady]
     if finding.kind is Kind.BELOW_FLOOR:
         # Under a floor, the cases are all that score low. Those that always have, or often, tell of no fault.
         fell = [each for each in broken if not each.wavered and _loss(each, finding.metrics[0]) > 0]
-        if len(fell) < max(MIN_CASES, _points_short(finding.drops[0], everything) / 2):
+        if not quality_fell or len(fell) < MIN_CASES:
             examples = tuple(_example(change, finding) for change in broken[:MAX_EXAMPLES])
-            note = "Too few questions have newly broken to explain it."
+            note = "No recent fall in the scores explains it."
             return replace(finding, cause=Cause.UNKNOWN, examples=examples, notes=(note, *finding.notes))
         broken = fell
     stock, hides = _stock_refusals(everything), _refusals_hide_sources(everything)

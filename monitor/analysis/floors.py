@@ -9,10 +9,10 @@ import numpy as np
 from monitor.analysis.baseline import ask_variance
 from monitor.analysis.distributions import normal_quantile
 from monitor.analysis.grid import Flags, Floats, Grid, ratio
-from monitor.analysis.looks import RECOVERY_RUNS, ROUNDING
+from monitor.analysis.looks import COVERED, RECOVERY_RUNS, ROUNDING
 from monitor.analysis.noise import sure_part
 from monitor.analysis.settings import DetectionSettings
-from monitor.analysis.wording import others
+from monitor.analysis.wording import edited_away, others
 from monitor.domain.alerts import Drop, Finding, Incident, Kind, Status
 
 FLOORS_SHARE = 0.3  # of the budget; spent only by a target that sits right on its floor
@@ -71,8 +71,8 @@ class Floors:
         (today, error), (lately, _) = self._today, self._lately
         return self.incident is not None or bool(((today > error + ROUNDING) & (lately > -error) | self._firing).any())
 
-    def finding(self, ids: Sequence[str]) -> Finding:
-        """`ids` names the panel's cases."""
+    def finding(self, ids: Sequence[str], removed: int) -> Finding:
+        """`ids` names the panel's cases. `removed` counts those of the open incident that have left the eval set."""
         (today, error), (lately, _) = self._today, self._lately
         firing = sorted(np.flatnonzero(self._firing).tolist(), key=lambda row: -today[row])
         if firing:
@@ -104,6 +104,8 @@ class Floors:
             if max(drop.expected, drop.value) < alerted[drop.metric]:
                 summary = f"The floor of {drop.metric} was lowered to {drop.expected:g}. It is at {drop.value:.3f}."
                 return Finding(kind=Kind.BELOW_FLOOR, status=Status.UNWATCHED, summary=summary)
+        if self.incident and removed > (1 - COVERED) * (failing := len(self.incident.finding.cases)):
+            return Finding(kind=Kind.BELOW_FLOOR, status=Status.UNWATCHED, summary=edited_away(removed, failing))
         summary = "Every metric is back at its floor or above." if alerted else "No metric is clearly under its floor."
         return Finding(kind=Kind.BELOW_FLOOR, status=Status.OK, summary=summary, drops=self._drops(watched))
 

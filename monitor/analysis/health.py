@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from math import exp, log
-from statistics import median
+from statistics import fmean, median
 
 from monitor.analysis.summaries import why_unanswered, why_ungraded
 from monitor.analysis.upkeep import REVIEW_DAYS, stale_cases
@@ -21,7 +21,8 @@ _RUNS_BEFORE_SLOW = 3
 _RECOVERED_FACTOR = 1.5
 _RECOVERED_SHARE_OF_LIMIT = 0.9
 _CASES_NAMED = 100
-_LASTING_RUNS, _FEWEST_UNANSWERED, _MORE_UNANSWERED = 3, 3, 0.02
+LASTING_RUNS = 3
+_FEWEST_UNANSWERED, _MORE_UNANSWERED = 3, 0.02
 
 
 def endpoint_failing(run: Run, asks: Sequence[Ask], min_coverage: float) -> Finding:
@@ -111,30 +112,31 @@ def sources_missing(run: Run, usual_runs: Sequence[Run], *, is_open: bool) -> Fi
     )
 
 
-def more_unanswered(run: Run, asks: Sequence[Ask], usual_runs: Sequence[Run], *, is_open: bool) -> Finding:
+def more_unanswered(
+    run: Run, asks: Sequence[Ask], latest: Sequence[Run], usual_runs: Sequence[Run], *, is_open: bool
+) -> Finding:
     """Too few errors to stop a run from measuring, on run after run. Their questions drop out of every score."""
-    finding = Finding(kind=Kind.COVERAGE_DROP, topic="unanswered", status=Status.UNKNOWN)
-    cut = len(usual_runs) if is_open else 1 - _LASTING_RUNS
-    earlier, lately = usual_runs[:cut], [*usual_runs[cut:], run]
-    if run.status is not RunStatus.MEASURED or len(earlier) < _LASTING_RUNS:
+    finding, lately = Finding(kind=Kind.COVERAGE_DROP, topic="unanswered", status=Status.UNKNOWN), [*latest, run]
+    earlier = [past for past in usual_runs if is_open or past.started_at < lately[0].started_at]
+    if run.status is not RunStatus.MEASURED or len(earlier) < LASTING_RUNS:
         return finding
     usual = median(1 - past.answered / past.cases for past in earlier)
-    high = 2 * usual + _MORE_UNANSWERED
-    if all(each.cases - each.answered >= max(high * each.cases, _FEWEST_UNANSWERED) for each in lately):
+    high, lost = (2 * usual + _MORE_UNANSWERED) * run.cases, [each.cases - each.answered for each in lately]
+    # The questions that fail are not spread evenly over the rotation.
+    if min(lost) >= _FEWEST_UNANSWERED - 1 and median(lost) >= max(high, _FEWEST_UNANSWERED):
         return replace(
             finding,
             status=Status.FIRING,
             summary=why_unanswered(asks) or "",
             cases=tuple(ask.case.id for ask in asks if ask.answer is None)[:_CASES_NAMED],
-            magnitude=1 - run.answered / run.cases,
-            onset=None if is_open else lately[0].started_at,
+            magnitude=min(lost) / run.cases,
+            onset=lately[0].started_at,
             notes=(
                 f"The usual share is {usual:.0%}. These questions enter no score, so no quality alert covers them.",
             ),
         )
     summary = f"The endpoint answered {run.answered} of {run.cases} questions."
-    is_back = 1 - run.answered / run.cases < high / 2
-    return replace(finding, status=Status.OK if is_back else Status.UNKNOWN, summary=summary)
+    return replace(finding, status=Status.OK if fmean(lost) < high / 2 else Status.UNKNOWN, summary=summary)
 
 
 def cases_unverified(cases: Sequence[Case], today: date) -> Finding:

@@ -108,7 +108,7 @@ class Inquiry:
     def decide(self) -> tuple[tuple[Finding, ...], dict[str, Any]]:
         """The findings and the memory alone, which is all that a simulation needs."""
         ids = [self._roster[index].id for index in self._panel.tolist()]
-        verdict = Verdict(self._metrics, self._groups, self._members, ids)
+        verdict = Verdict(self._metrics, self._groups, self._members, ids, self._removed(self._incident))
         today = self._looks[0] if self._looks else None
         good_runs = 1
         if self._settings.fixed_drop:
@@ -123,12 +123,15 @@ class Inquiry:
             spells.append((self._incident.since, self._recent.times[-good_runs]))
         met_since = self._memory.floors_met_since
         if floors := self._floors():
-            findings.append(floors.finding(ids))
+            findings.append(floors.finding(ids, self._removed(self._floor_incident)))
             if self._floor_incident and findings[1].status.closes:
                 met_since = self._now
         cursor = (self._memory.cursor + self._subset / max(len(self._panel), 1)) % 1
         memory = Memory(cursor=cursor, last_run=self._now, bad_spells=tuple(spells), floors_met_since=met_since)
         return tuple(findings), memory.model_dump(mode="json", exclude_none=True)
+
+    def _removed(self, incident: Incident | None) -> int:
+        return len(set(incident.finding.cases).difference(case.id for case in self._roster)) if incident else 0
 
     def _follow_ups(self, room: int) -> Indexes:
         unasked = np.flatnonzero(self._asked == 0)

@@ -12,6 +12,7 @@ from monitor.analysis.settings import DetectionSettings
 
 WEEK = 7  # runs
 RECOVERY_RUNS = 3
+COVERED = 0.7  # the share of the cases concerned that a recovery must have scored
 FEWEST_CASES = 3  # one or two changed cases are an anecdote
 SLICES_SHARE = 0.25
 NEWCOMER_ALLOWANCE = 20  # a target's first few runs may spend more; this adds about 0.05 false alarms, once

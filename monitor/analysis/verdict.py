@@ -9,7 +9,7 @@ import numpy as np
 from monitor.analysis import wording
 from monitor.analysis.evidence import Evidence
 from monitor.analysis.grid import Flags, Floats, Grid, Recent, ratio
-from monitor.analysis.looks import RECOVERY_RUNS, ROUNDING, Look
+from monitor.analysis.looks import COVERED, RECOVERY_RUNS, ROUNDING, Look
 from monitor.analysis.noise import steadiness, sure_part
 from monitor.domain.alerts import Drop, Finding, Incident, Kind, Status
 from monitor.domain.cases import Slice
@@ -20,7 +20,6 @@ Cell = tuple[int, int]  # metric and group
 WORST_SLICES = 3
 STILL_DOWN = 0.005  # it takes less evidence to keep an incident open than to open one,
 STILL_LARGE = 0.75  # and a smaller share of `min_drop`
-COVERED = 0.7  # the share of the cases concerned that a recovery must have scored
 RECOVERY_CHURN_DAYS = 10  # or a drop left long enough would pass for churn
 
 
@@ -37,6 +36,7 @@ class Verdict:
     groups: Sequence[Slice | None]
     members: Floats
     ids: Sequence[str]  # of the panel's cases
+    removed: int  # how many of the open incident's cases have left the eval set
 
     def on_healthy(self, looks: Sequence[Look], past: Grid) -> Finding:
         """When no incident is open. The first look is the one at this run alone."""
@@ -61,17 +61,14 @@ class Verdict:
         """The mean also comes back when the broken cases are edited or removed, which is no recovery."""
         if finding.status is not Status.OK:
             return finding
-        broken = incident.finding.cases
-        still_here = np.isin(self.ids, broken)
+        asked, gone = np.isin(self.ids, incident.finding.cases), self.removed
         row = self.metrics.index(finding.drops[0].metric)
         if today and (known := today.evidence.baseline.grid.tally.count[row] > 0).any():
             # One whose reference was corrected has no baseline, but is seen to pass.
-            still_here &= known | (today.evidence.recent.latest[row] >= DEFAULT_PASS_MARK)
-        if still_here.sum() >= COVERED * len(broken):
+            gone += (asked & ~known & ~(today.evidence.recent.latest[row] >= DEFAULT_PASS_MARK)).sum()
+        if gone <= (1 - COVERED) * (asked.sum() + self.removed):
             return finding
-        gone = f"{len(broken) - still_here.sum()} of the {len(broken)} broken questions"
-        summary = f"{gone} are no longer asked, or were edited and still fail. The other questions show no drop."
-        return quality(Status.UNWATCHED, summary)
+        return quality(Status.UNWATCHED, wording.edited_away(gone, len(incident.finding.cases)))
 
     def _course(self, today: Look | None, recent: Recent, incident: Incident) -> tuple[Finding, int]:
         if today and today.firing.any():
@@ -160,12 +157,20 @@ class Verdict:
         if not scored.any():
             return quality(Status.UNKNOWN, f"{wording.subject(drop)} has not been seen back at {drop.expected:.2f}.")
         level = float(np.nanmean(runs.scores[:, row, inside]))
-        if scored.sum() == RECOVERY_RUNS and drop.expected - level < (drop.expected - drop.value) / 3:
+        # A kinder judge lifts the level too, but not the questions that broke.
+        broken = runs.scores[:, row, np.isin(self.ids, incident.finding.cases)]
+        still_broken = np.nansum(broken) < level / 2 * np.isfinite(broken).sum()
+        if (
+            scored.sum() == RECOVERY_RUNS
+            and drop.expected - level < (drop.expected - drop.value) / 3
+            and not still_broken
+        ):
             drops = [replace(drop, value=level)]
             return quality(Status.OK, wording.recovered(drops), drops)
         summary = (
             f"{wording.subject(drop)} has lately been {level:.2f}, with no baseline left to compare case by case. "
-            f"{RECOVERY_RUNS} runs near {drop.expected:.2f} resolve it."
+            f"It resolves when the broken questions pass and {RECOVERY_RUNS} runs are near {drop.expected:.2f}. If "
+            "another judge has put that out of reach, use `rag-monitor accept`."
         )
         return quality(Status.UNKNOWN, summary)
 

@@ -30,6 +30,10 @@ def recovered(drops: Sequence[Drop]) -> str:
     return f"{subject(drops[0])} is back at {drops[0].value:.2f}, against a baseline of {drops[0].expected:.2f}."
 
 
+def edited_away(gone: int, broken: int) -> str:
+    return f"{gone} of the {broken} failing questions were removed, or edited and still fail, so no recovery was seen."
+
+
 def listed(names: Sequence[str], conjunction: str = "or") -> str:
     shown = [short(name) for name in names[:3]]
     if len(names) > 3:

@@ -163,25 +163,30 @@ class _Check:
             usual_runs = past.usual_runs(connection, self.target.name, self.state, kind, topic)
             return {"usual_runs": usual_runs, "is_open": self.state.open_incident(kind, topic) is not None}
 
+        latest = runs.recent(connection, run.target, status=RunStatus.MEASURED, limit=health.LASTING_RUNS - 1)
         return [
             health.endpoint_failing(run, first, self.settings.min_coverage),
             *health.judge_failing(run, first, self.settings.min_coverage),
             health.endpoint_slow(run, **usual(Kind.ENDPOINT_SLOW), limit=self.settings.max_latency_seconds),
             health.sources_missing(run, **usual(Kind.COVERAGE_DROP, "sources")),
-            health.more_unanswered(run, first, **usual(Kind.COVERAGE_DROP, "unanswered")),
+            health.more_unanswered(run, first, latest, **usual(Kind.COVERAGE_DROP, "unanswered")),
             health.cases_unverified(self.target.cases, self.now.date()),
         ]
 
     async def _explained(self, findings: Sequence[Finding]) -> list[Finding]:
         explained = []
+        fell = any(each.kind is Kind.QUALITY_DROP and each.status is Status.FIRING for each in findings)
         for finding in findings:
-            if finding.status is Status.FIRING:
-                incident = self.state.open_incident(*finding.subject)
+            incident = self.state.open_incident(*finding.subject)
+            if finding.status is Status.OK and incident and finding.kind is Kind.QUALITY_DROP:
+                failed = await self.database.fetch(past.broken_asks, self.frame, incident)
+                await self.watch.check_broken_answers(failed, incident)
+            elif finding.status is Status.FIRING:
                 if incident:
                     finding = replace(finding, onset=incident.since)
                 broken, steady, markers = await self.database.fetch(self._changes, finding)
                 await self.watch.check_old_answers(finding, broken, incident)
-                finding = await asyncio.to_thread(diagnose, finding, broken, steady, markers=markers)
+                finding = await asyncio.to_thread(diagnose, finding, broken, steady, markers=markers, quality_fell=fell)
                 if extra := sum(ask.round > 0 for ask in self.asks):
                     note = f"These figures include {extra} follow-up asks, which the run's own score leaves out."
                     finding = replace(finding, notes=(*finding.notes, note))

@@ -59,14 +59,22 @@ class JudgeWatch:
             # Only what has broken since is in question. Most of that is flaky, and some of it the judge's own wavering.
             known = set(incident.finding.cases)
             broken = [each for each in broken if each.after.case.id not in known and not each.wavered]
-        old = drift.freeze([each.before for each in broken if each.before][: self._wanted], self._versions)
+        note = "These were earlier answers to questions that now fail, so they overstate how far it has moved."
+        await self._check([each.before for each in broken if each.before], note)
+
+    async def check_broken_answers(self, broken: Sequence[Ask], incident: Incident) -> None:
+        """Before an incident resolves, see whether the judge still fails its answers. Most anchors are good ones."""
+        if incident.finding.metrics[0] in self._versions and not self.unreliable_metrics:
+            await self._check(broken, "These were the failing answers of an open incident, which therefore stays open.")
+
+    async def _check(self, asks: Sequence[Ask], note: str) -> None:
+        old = drift.freeze(asks[: self._wanted], self._versions)
         if len(old) < drift.MOVES_NEEDED:
             return
         found, _ = await self._regrade(old, share=_SHARE_THAT_BLAMES_THE_JUDGE)
         if found.status is Status.FIRING and self._drift:
             self._moved_again = True
         elif found.status is Status.FIRING:
-            note = "These were earlier answers to questions that now fail, so they overstate how far it has moved."
             self.finding = replace(found, notes=(note, *found.notes))
             self.anchors = [drift.seasoned(anchor) for anchor in old]
 

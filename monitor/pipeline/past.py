@@ -13,14 +13,15 @@ from monitor.analysis.memory import edges_of, history_start, worth_keeping
 from monitor.domain.alerts import Incident, Kind, Subject
 from monitor.domain.anchors import Anchor
 from monitor.domain.cases import Case
-from monitor.domain.metrics import basis
-from monitor.domain.runs import Run, RunStatus
+from monitor.domain.metrics import DEFAULT_PASS_MARK, basis
+from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.domain.sheets import ScoreSheet
 from monitor.pipeline.settings import TargetSettings
 from monitor.store import asks, browsing, incidents, runs, targets
 from monitor.store.asks import AskScores
 
 _USUAL_RUNS = 30
+_BROKEN_READ = 100
 _A_BAD_ANSWER = 0.5  # under the case's best
 
 
@@ -160,6 +161,19 @@ def best_before(
         for stored in found
         if stored.has_text
     }
+
+
+def broken_asks(connection: Connection, frame: Frame, incident: Incident) -> list[Ask]:
+    """The failing answers behind an incident, worst first, if today's scorer is the one that failed them."""
+    metric, run = incident.finding.metrics[0], runs.get(connection, incident.run_id or 0)
+    if run is None or not frame.same_scorer(metric, run.scorer_versions):
+        return []
+    ids = incident.finding.cases[:_BROKEN_READ]
+    stored = browsing.asks_of_cases(connection, run.id or 0, [asks.case_key(run.target, each) for each in ids])
+    failing = {
+        each.ask.case.id: each.ask for each in stored if each.has_text and each.ask.missed({metric: DEFAULT_PASS_MARK})
+    }
+    return [failing[case_id] for case_id in ids if case_id in failing]
 
 
 def _scores(

@@ -161,6 +161,17 @@ def test_missing_scores_are_no_recovery(unscored):
     assert target.run(6) == []
 
 
+def test_broken_cases_that_leave_the_panel_but_not_the_set_do_not_turn_a_mend_into_a_withdrawal():
+    target = Target(1500)
+    target.run(9)
+    target.scores[:300, 0] = 0
+    target.run()
+    target.mend()
+    target.watch.settings = target.watch.settings.model_copy(update={"sample_size": 40})
+
+    assert target.events(3) == [Event.RESOLVED]
+
+
 def test_correcting_the_references_of_the_broken_cases_resolves_the_incident():
     target = Target()
     target.run(6)

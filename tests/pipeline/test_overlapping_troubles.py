@@ -40,7 +40,7 @@ async def test_editing_or_deleting_the_broken_cases_is_no_recovery(rig, edited, 
     await rig.run(days=4)
 
     assert [event for _, event in rig.messages] == ["opened", "withdrawn"]
-    assert last(rig)["summary"].startswith("10 of the 10 broken questions are no longer asked, or were edited")
+    assert last(rig)["summary"].startswith("10 of the 10 failing questions were removed, or edited")
 
 
 async def test_a_judge_that_drifts_during_an_incident_is_not_blamed_on_the_rag_system(rig):
@@ -119,6 +119,8 @@ async def test_a_few_questions_that_keep_failing_are_reported_and_a_bad_day_is_n
     assert (rig.messages, sorted(last(rig)["cases"])) == ([("coverage_drop", "opened")], ["q0", "q1", "q2"])
     rig.mend()
     await rig.run()
+    assert rig.messages[1:] == [], "one good run may be luck"
+    await rig.run(days=2)
     assert rig.messages[1:] == [("coverage_drop", "resolved")]
 
 
@@ -165,3 +167,42 @@ async def test_a_drop_after_a_long_pause_still_has_its_cause(rig):
     rig.lose_documents(10)
     run = await rig.run(every=timedelta(days=35))
     assert {alert.kind: alert.cause for alert in run.alerts}["quality_drop"] == "retrieval"
+
+
+async def test_a_judge_that_starts_to_pass_everything_resolves_nothing(rig):
+    rig.configure(metrics=["correctness"])
+    paraphrase(rig)
+    await rig.run(days=5)
+    paraphrase(rig, wrong=range(10))
+    await rig.run()
+    for rule in {"correctness": "yes"}, {}:
+        rig.judge.rule = lambda call, rule=rule: rule
+        await rig.run(days=3)
+
+    assert rig.messages == [("quality_drop", "opened"), ("judge_drift", "opened"), ("judge_drift", "resolved")]
+
+
+async def test_a_kinder_judge_does_not_resolve_an_incident_whose_questions_still_fail(rig):
+    rig.configure(metrics=["correctness"])
+    rig.judge.rule = lambda call: {"correctness": "no"} if number_in(call) >= 30 else {}
+    await rig.run(days=5)
+    rig.lose_documents(10)
+    await rig.run()
+    rig.judge.rule, rig.config["judge"]["model"] = (lambda call: {}), "kinder"
+    rig.save()
+    await rig.run(days=4)
+    assert rig.messages == [("quality_drop", "opened")]
+
+    rig.mend()
+    await rig.run(days=3)
+    assert rig.messages[1:] == [("quality_drop", "resolved")]
+
+
+async def test_deleting_the_failing_cases_does_not_resolve_a_floor(rig):
+    rig.configure(floors={"recall@3": 0.9})
+    rig.lose_documents(10)
+    await rig.run(days=2)
+    rig.write_cases(map(case, range(10, 40)))
+    await rig.run()
+
+    assert rig.messages == [("below_floor", "opened"), ("below_floor", "withdrawn")]
