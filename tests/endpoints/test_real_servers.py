@@ -30,6 +30,7 @@ ENVIRONMENT = {
     "PATH": os.defpath,
     "HANDBOOK": json.dumps(HANDBOOK),
     "HAYSTACK_TELEMETRY_ENABLED": "false",
+    "HAYHOOKS_STARTUP_DEPLOY_STRATEGY": "sequential",  # in parallel, it can start without one of its pipelines
     "LANGSMITH_TRACING": "false",
     "OTEL_SDK_DISABLED": "true",
 }
