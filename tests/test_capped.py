@@ -4,7 +4,9 @@ import gzip
 import os
 import resource
 import subprocess
+import zipfile
 
+import openpyxl
 import pytest
 
 from tests.support.command import COMMAND
@@ -63,3 +65,25 @@ def test_a_reply_past_a_limit_is_unanswered(rig, reply):
     rig.reply = lambda number: reply()
     result = capped(rig.folder, "run")
     assert (result.returncode, "did not answer 8 of 8" in result.stderr) == (3, True), result.stderr[-500:]
+
+
+def far_corner(path):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = "question", "stray"
+    book.save(path)
+
+
+def swelling(path):
+    with (
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("xl/a.xml", "w") as part,
+    ):
+        for _ in range(501):
+            part.write(bytes(10**6))
+
+
+@pytest.mark.parametrize(("write", "message"), [(far_corner, "20,000,000 cells"), (swelling, "500 MB")])
+def test_a_workbook_past_a_limit_is_refused(tmp_path, write, message):
+    write(tmp_path / "cases.xlsx")
+    result = capped(tmp_path, "dataset", "show", "cases.xlsx")
+    assert (result.returncode, message in result.stderr) == (2, True), result.stderr[-500:]
