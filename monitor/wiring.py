@@ -154,7 +154,7 @@ class Monitor:
         for notice in run.notices:
             log.info("%s", notice)
         for alert in run.alerts:
-            log.info("Alert %s %s: %s", alert.kind, alert.state, alert.summary)
+            log.info("Alert %s %s: %s", alert.kind, alert.shown_state, alert.summary)
         await self.database.commit(prune, target.settings, self.config.retention_days, run.started_at)
         if run.status is RunStatus.MEASURED:
             await self.channels.heartbeat()

@@ -35,6 +35,7 @@ class Step:
             metrics=finding.metrics,
             cause=finding.cause,
             cases=finding.cases,
+            withdrawn=incident.withdrawn,
         )
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from monitor.domain.runs import Ask, Band, MetricSummary, Run
 
 _SLICE_COLUMNS, _SLICE_ROWS = 5, 10
-_ALERT_STYLES = {"opened": "bold red", "ongoing": "red", "resolved": "green"}
+_ALERT_STYLES = {"opened": "bold red", "ongoing": "red", "resolved": "green", "withdrawn": "yellow"}
 
 
 def moment(at: datetime) -> str:
@@ -32,9 +32,8 @@ def print_run(run: "Run", *, heading: str | None = None) -> None:
         _print_metrics(run.overall)
         _print_slices(run)
     for alert in run.alerts:
-        out.print(
-            Text.assemble("\n", (f"{alert.kind} {alert.state}: ", _ALERT_STYLES[alert.state]), plain(alert.summary))
-        )
+        state = alert.shown_state
+        out.print(Text.assemble("\n", (f"{alert.kind} {state}: ", _ALERT_STYLES[state]), plain(alert.summary)))
     out.print()
 
 

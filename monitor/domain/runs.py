@@ -127,6 +127,12 @@ class RunAlert:
     metrics: tuple[str, ...] = ()
     cause: Cause | None = None
     cases: tuple[str, ...] = ()
+    withdrawn: bool = False
+
+    @property
+    def shown_state(self) -> str:
+        """Programs read every ending as `resolved`. People must not take a withdrawal for a recovery."""
+        return "withdrawn" if self.withdrawn else self.state
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 
+import httpx
 import pytest
 
 from tests.support.http import Response
@@ -41,6 +42,23 @@ async def test_editing_or_deleting_the_broken_cases_is_no_recovery(rig, edited, 
 
     assert [event for _, event in rig.messages] == ["opened", "withdrawn"]
     assert last(rig)["summary"].startswith("10 of the 10 failing questions were removed, or edited")
+
+
+async def test_the_run_that_withdraws_an_incident_does_not_show_a_recovery(rig):
+    await rig.run(days=5)
+    rig.lose_documents(10)
+    await rig.run()
+    rig.write_cases(map(case, range(10, 40)))
+    (run,) = rig.json("run")["runs"]
+
+    (alert,) = (each for each in run["alerts"] if each["kind"] == "quality_drop")
+    assert (alert["state"], alert["withdrawn"]) == ("resolved", True)
+    assert "quality_drop withdrawn:" in rig.command("show", str(run["id"])).stdout
+    with rig.serve("--no-schedule"):
+        async with httpx.AsyncClient(base_url=rig.url) as client:
+            page = (await client.get(f"/runs/{run['id']}")).text
+    assert "Quality drop withdrawn." in page
+    assert "banner good" not in page
 
 
 async def test_a_judge_that_drifts_during_an_incident_is_not_blamed_on_the_rag_system(rig):
