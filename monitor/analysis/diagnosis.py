@@ -16,10 +16,11 @@ from monitor.analysis.diagnosis_evidence import (
     has_sources,
 )
 from monitor.analysis.diagnosis_notes import deployments, unsupported, version_change
-from monitor.analysis.wording import day, listed, short
+from monitor.analysis.wording import day, listed
 from monitor.domain.alerts import Cause, Drop, Example, Finding, Kind
 from monitor.domain.grades import Score
 from monitor.domain.runs import Ask
+from monitor.domain.text import short
 
 MAX_EXAMPLES = 5
 MAX_CONTROLS = 200  # enough to know how often healthy questions lose a source

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from monitor.analysis.diagnosis_evidence import Change
-from monitor.analysis.wording import day, listed, short
+from monitor.analysis.wording import day, listed
 from monitor.domain.metrics import DEFAULT_PASS_MARK
 from monitor.domain.runs import Ask
+from monitor.domain.text import short
 
 # The onset is the first bad run, so on a daily schedule its cause was deployed up to a day earlier.
 MARKER_WINDOW = timedelta(hours=36)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from monitor.domain.alerts import Drop
+from monitor.domain.text import short
 
 
 def others(metrics: Sequence[str], state: str) -> str:
@@ -39,11 +40,6 @@ def listed(names: Sequence[str], conjunction: str = "or") -> str:
     if len(names) > 3:
         shown[2:] = [f"{len(names) - 2} others"]
     return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}" if len(shown) > 1 else shown[0]
-
-
-def short(text: str, width: int = 80) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def day(at: datetime) -> str:

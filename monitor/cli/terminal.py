@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor.domain.errors import InputError, MeasurementError
-from monitor.domain.text import UNPRINTABLE
+from monitor.domain.text import UNPRINTABLE, short
 
 T = TypeVar("T")
 
@@ -29,10 +29,7 @@ _has_printed_json = False
 def plain(text: str, *, width: int | None = None, style: str = "") -> Text:
     """Untrusted text without its escape sequences; with `width`, on one line of at most that length."""
     text = UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
-    if width is not None:
-        text = " ".join(text.split())
-        text = text if len(text) <= width else text[: width - 1] + "…"
-    return Text(text, style=style)
+    return Text(text if width is None else short(text, width), style=style)
 
 
 def figure(value: float | None) -> str:
