@@ -103,7 +103,10 @@ class _Check:
             pass_marks=self.target.pass_marks,
             min_coverage=self.settings.min_coverage,
         )
-        findings = await self.database.fetch(self._health, run, first)
+        latest = await self.database.fetch(
+            runs.recent, run.target, status=RunStatus.MEASURED, limit=health.LASTING_RUNS - 1
+        )
+        findings = await self.database.fetch(self._health, run, first, latest)
         memory = self.state.memory
         if run.status is RunStatus.MEASURED:
             await self.watch.check_anchors(first)
@@ -123,8 +126,8 @@ class _Check:
         run = replace(
             run, extra_asks=len(self.asks) - len(first), scorer_versions=self._trusted_versions(self.evaluator)
         )
-        for previous in await self.database.fetch(runs.recent, run.target, status=RunStatus.MEASURED, limit=1):
-            run = replace(run, notices=tuple(notices(previous, run)))
+        if latest:
+            run = replace(run, notices=tuple(notices(latest[-1], run)))
         if self.watch.unreliable_metrics:
             # Reused after the judge is back, these would look like a drop.
             await self.database.commit(memo.discard, self.evaluator.new_verdict_keys)
@@ -158,12 +161,11 @@ class _Check:
         """Without its version, a score is compared with nothing, today or later."""
         return {name: each for name, each in evaluator.versions.items() if name not in self.watch.unreliable_metrics}
 
-    def _health(self, connection: Connection, run: Run, first: Sequence[Ask]) -> list[Finding]:
+    def _health(self, connection: Connection, run: Run, first: Sequence[Ask], latest: Sequence[Run]) -> list[Finding]:
         def usual(kind: Kind, topic: str = "") -> dict[str, Any]:
             usual_runs = past.usual_runs(connection, self.target.name, self.state, kind, topic)
             return {"usual_runs": usual_runs, "is_open": self.state.open_incident(kind, topic) is not None}
 
-        latest = runs.recent(connection, run.target, status=RunStatus.MEASURED, limit=health.LASTING_RUNS - 1)
         return [
             health.endpoint_failing(run, first, self.settings.min_coverage),
             *health.judge_failing(run, first, self.settings.min_coverage),
