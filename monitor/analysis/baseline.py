@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 import numpy as np
+from scipy.special import ndtri
 
-from monitor.analysis.distributions import normal_quantile
 from monitor.analysis.evidence import Baseline, repeat_odds, tail
 from monitor.analysis.grid import Flags, Floats, Tally, ratio
 from monitor.analysis.looks import FEWEST_CASES, TODAY, Look
@@ -64,7 +64,7 @@ def detectable_drops(look: Look, panel: int) -> Floats:
     error = np.sqrt(ratio(noise * (1 + 1 / depth), known * reach) + baseline.noise.wobble[:, 0] * (1 + 1 / depth))
     if settings.fixed_drop:
         return np.where(known > 0, settings.fixed_drop + LIKELY * error, np.nan)
-    by_shift = (LIKELY - normal_quantile(np.minimum(budget * TODAY.shift_share, 0.5))) * error
+    by_shift = (LIKELY - ndtri(np.minimum(budget * TODAY.shift_share, 0.5))) * error
 
     steady = baseline.steady.sum(1) * reach
     fell_once = ((baseline.grid.scores <= baseline.mark).sum(0) == 1).sum(1) * reach

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import gammainc
 
-from monitor.analysis.distributions import poisson_tail
 from monitor.analysis.grid import TINY, Flags, Floats, Grid, Recent, ratio
 from monitor.analysis.noise import LASTING, Noise, fall_mark, steadiness
 
@@ -24,7 +24,7 @@ def tail(excess: Floats, variance: Floats, third: Floats) -> Floats:
     step = np.maximum(third / variance, 0.05 * np.sqrt(variance))
     excess, step, rate = np.broadcast_arrays(excess, step, variance / step**2)
     chance, over = np.ones(excess.shape), excess > 1e-9
-    chance[over] = poisson_tail(rate[over] + excess[over] / step[over], rate[over])
+    chance[over] = gammainc(rate[over] + excess[over] / step[over], rate[over])
     return chance
 
 

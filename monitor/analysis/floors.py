@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from monitor.analysis.baseline import ask_variance
-from monitor.analysis.distributions import normal_quantile
 from monitor.analysis.grid import Flags, Floats, Grid, ratio
 from monitor.analysis.looks import COVERED, RECOVERY_RUNS, ROUNDING
 from monitor.analysis.noise import sure_part
@@ -58,7 +58,7 @@ class Floors:
     @cached_property
     def _firing(self) -> Flags:
         chance = FLOORS_SHARE * self.settings.false_alarms_per_year / (365 * self.runs_per_day)
-        proof = -float(normal_quantile(min(chance / max(len(self.settings.floors), 1), 0.1)))
+        proof = -float(ndtri(min(chance / max(len(self.settings.floors), 1), 0.1)))
         if not len(self.past):
             proof = 1  # the spread between cases stands in for the noise, and overstates it
         (today, today_error), (lately, lately_error) = self._today, self._lately
