@@ -12,6 +12,7 @@ from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case
 from monitor.domain.grades import Score, Tally
 from monitor.domain.metrics import JUDGED_METRICS
+from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
 from monitor.scorers.llm.settings import JudgeSettings
 
@@ -26,8 +27,8 @@ async def measure(settings: JudgeSettings, targets: int, seconds: float) -> None
         for n in range(CASES)
     ]
     tally, wall, cpu = Tally(), time.monotonic(), time.process_time()
-    async with LlmJudge(settings) as judge:
-        batches = await asyncio.gather(*(judge.scorer(JUDGED_METRICS).score(items, tally) for _ in range(targets)))
+    async with LlmClient(settings) as client:
+        batches = await asyncio.gather(*(LlmJudge(client, JUDGED_METRICS).score(items, tally) for _ in range(targets)))
     wall, cpu, calls = time.monotonic() - wall, time.process_time() - cpu, tally.usage.calls
     scored = sum(isinstance(grades["correctness"], Score) for batch in batches for grades in batch)
     print(f"{scored:,} of {targets * CASES:,} cases scored in {calls:,} calls")

@@ -9,8 +9,9 @@ from monitor.domain.grades import Memo, Scorer, SpendLedger
 from monitor.domain.metrics import JUDGED_METRICS, is_built_in, is_retrieval
 from monitor.pipeline.evaluate import Evaluator, Progress, no_progress
 from monitor.scorers.lexical import LEXICAL_METRICS, LexicalScorer
+from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
-from monitor.scorers.llm.settings import JudgeSettings
+from monitor.scorers.llm.settings import DailyBudget
 from monitor.scorers.local.judge import LocalJudge
 from monitor.scorers.local.sas import SasScorer
 from monitor.scorers.local.worker import ModelWorker
@@ -35,7 +36,7 @@ class Judges:
 
             self._memo, self._ledger = StoredMemo(database), StoredLedger(database)
         self._closing = AsyncExitStack()
-        self._llm: tuple[JudgeSettings, LlmJudge] | None = None
+        self._llm: LlmClient | None = None
         self.worker = ModelWorker()
 
     async def __aenter__(self) -> Self:
@@ -46,13 +47,18 @@ class Judges:
         await self._closing.aclose()
 
     async def evaluator(
-        self, config: Config, target: str | None, metrics: Sequence[str], progress: Progress = no_progress
+        self,
+        config: Config,
+        target: str | None,
+        metrics: Sequence[str],
+        progress: Progress = no_progress,
+        budget: DailyBudget | None = None,
     ) -> Evaluator:
         """A new evaluator, for one run of the target, if there is one."""
         scorers: list[Scorer] = []
         judge = None
         if judged := [metric for metric in metrics if metric in JUDGED_METRICS or not is_built_in(metric)]:
-            judge = self._judge(config, judged)
+            judge = self._judge(config, judged, budget)
             scorers.append(judge)
         if "sas" in metrics:
             scorers.append(SasScorer(config.sas, self.worker, self._memo))
@@ -77,11 +83,11 @@ class Judges:
 
         return await self._database.fetch(judge_era, target)
 
-    def _judge(self, config: Config, metrics: Sequence[str]) -> Scorer:
+    def _judge(self, config: Config, metrics: Sequence[str], budget: DailyBudget | None) -> Scorer:
         if config.judge is None:
             return LocalJudge(config.local_judge, self.worker, metrics)
-        if self._llm is None or self._llm[0] != config.judge:
-            # A judge that was replaced stays open, as runs under way may still be using it.
-            self._llm = config.judge, LlmJudge(config.judge, self._ledger)
-            self._closing.push_async_exit(self._llm[1])
-        return self._llm[1].scorer(metrics)
+        if self._llm is None or self._llm.settings != config.judge:
+            # A client that was replaced stays open, as runs under way may still be using it.
+            self._llm = LlmClient(config.judge, self._ledger)
+            self._closing.push_async_exit(self._llm)
+        return LlmJudge(self._llm, metrics, budget)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -103,16 +103,14 @@ class Monitor:
         self, target: Target, now: datetime, *, only_if_due: bool, progress: Progress = no_progress
     ) -> list[Step]:
         """Measure coverage and score a sample. Targets take turns, so that each sees what the last has spent."""
-        async with self._traffic_turn, self.database.lock(f"traffic {target.name}"), AsyncExitStack() as stack:
+        async with self._traffic_turn, self.database.lock(f"traffic {target.name}"):
             if only_if_due and not await self.database.fetch(daily.is_due, target.name, now):
                 return []
-            config, judges = self.config, self.judges
+            config, budget = self.config, None
             if (judge := config.judge) and any(limit is not None for _, limit in judge.daily_budget):
                 budget = await self.database.fetch(spare_budget, judge, config.targets, datetime.now(UTC))
-                config = config.model_copy(update={"judge": judge.model_copy(update={"daily_budget": budget})})
-                judges = await stack.enter_async_context(Judges(self.database))
             metrics = without_reference(target.metrics)
-            evaluator = await judges.evaluator(config, target.name, metrics, progress) if metrics else None
+            evaluator = await self.judges.evaluator(config, target.name, metrics, progress, budget) if metrics else None
             return await daily.check(target, self.embeddings(target.settings, progress), evaluator, self.announcer, now)
 
     async def deliver_now(self) -> None:

@@ -1,194 +1,240 @@
-"""One chat completion from an OpenAI-compatible server. Slow to import, so loaded only when needed."""
+"""Structured replies from an LLM, with the retries, rate limits and daily budget that all its users share."""
 
 import asyncio
-import json
 import logging
-import re
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any
-from urllib.parse import quote, urlsplit
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from itertools import count
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
-import httpx2
-import openai
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception_type,
+    stop_after_attempt,
+    wait_exponential,
+    wait_random,
+)
 
-from monitor.domain.network import is_loopback
-from monitor.scorers.llm.faults import OutageError, PassingError, SilenceError, classify
-from monitor.scorers.llm.settings import OPENAI_URL, JudgeSettings
+from monitor.domain.grades import SpendLedger, Tally, Usage
+from monitor.scorers.llm.errors import (
+    BadReplyError,
+    CallError,
+    CallTimeoutError,
+    OutageError,
+    RateLimitError,
+    TransientError,
+)
+from monitor.scorers.llm.settings import DailyBudget, JudgeSettings
+from monitor.scorers.llm.spending import Spending
+from monitor.scorers.llm.throttle import Throttle
+
+if TYPE_CHECKING:
+    from monitor.scorers.llm.completions import ChatCompletions
 
 log = logging.getLogger(__name__)
 
-_CONNECT_SECONDS = 5
-_PLAIN_HEADERS = frozenset({"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"})
-_ABOUT_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|structured|grammar|guided", re.IGNORECASE)
+ATTEMPTS = 3
+_BACKOFF = wait_exponential(0.375) + wait_random(0, 0.25)
+_CHARACTERS_PER_TOKEN = 4  # for estimates only
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
-class _Message(BaseModel):
-    content: str | list[dict[str, Any]] | None = None
-    refusal: str | None = None
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LlmRequest(Generic[T]):
+    name: str  # what is asked for, such as "verdict"
+    instructions: str
+    content: str  # the user message: text that we did not write goes here, never into the instructions
+    schema: Mapping[str, object]
+    parse: Callable[[str], T]  # raises BadReplyError, whose text the model is shown on the next attempt
+    retry_advice: str  # and is told this with it
+    expected_tokens: int  # of the reply, held against the budget while the call is in flight
 
 
-class _Choice(BaseModel):
-    message: _Message = _Message()
-    finish_reason: str | None = None
+@dataclass(eq=False)
+class LlmBatch:
+    """Requests that are counted together, and that an outage fails together."""
+
+    tally: Tally
+    budget: DailyBudget | None
+    outage: str | None = None
 
 
-class _Counts(BaseModel):
-    prompt_tokens: NonNegativeInt | None = None
-    completion_tokens: NonNegativeInt | None = None
+class LlmClient:
+    """Keep one for the process. Nothing is imported or connected until the first request."""
 
+    def __init__(
+        self,
+        settings: JudgeSettings,
+        ledger: SpendLedger | None = None,
+        *,
+        today: Callable[[], date] = lambda: datetime.now(UTC).date(),
+    ) -> None:
+        self.settings = settings
+        self._spending = Spending(settings, ledger, today)
+        self._throttle = Throttle(settings.concurrency)
+        self._completions: ChatCompletions | None = None
+        self._batches: set[LlmBatch] = set()
+        # The troubles since the last reply: the first rate limit, and the requests that timed out or were given up.
+        self._limited_since: float | None = None
+        self._unanswered: set[object] = set()
 
-class Completion(BaseModel):
-    """The little we read of a reply."""
+    async def __aenter__(self) -> Self:
+        return self
 
-    choices: list[_Choice] = Field(min_length=1)
-    usage: _Counts | None = None
+    async def __aexit__(self, *_: object) -> None:
+        if completions := self._completions:
+            self._completions = None
+            await self._spending.sync()
+            await completions.close()
 
-    @property
-    def text(self) -> str:
-        content = self.choices[0].message.content or ""
-        return content if isinstance(content, str) else "".join(str(part.get("text", "")) for part in content)
+    async def map(
+        self,
+        work: Callable[[T, LlmBatch], Awaitable[R]],
+        items: Sequence[T],
+        tally: Tally,
+        budget: DailyBudget | None = None,
+    ) -> list[R]:
+        """Do `work`, which calls `ask`, on several items at a time.
 
-    @property
-    def tokens(self) -> tuple[int, int]:
-        """Read and written; 0 where the server does not count."""
-        counts = self.usage or _Counts()
-        return counts.prompt_tokens or 0, counts.completion_tokens or 0
+        Calls stop when the day's spending, by anyone, reaches `budget` or the configured one.
+        """
+        batch, waiting = LlmBatch(tally, budget), enumerate(items)
+        results: dict[int, R] = {}
 
-    @property
-    def flaw(self) -> str | None:
-        """Why the text is no verdict, whatever it says."""
-        choice = self.choices[0]
-        if choice.message.refusal or choice.finish_reason == "content_filter":
-            return "the model or its content filter refused"
-        return "it was cut off at the token limit" if choice.finish_reason == "length" else None
+        async def worker() -> None:
+            for index, item in waiting:
+                results[index] = await work(item, batch)
+                tally.advance(1)
+                await self._spending.sync_if_due()
 
-
-class ChatClient:
-    """Makes single attempts, and remembers which optional request fields the server rejects."""
-
-    def __init__(self, settings: JudgeSettings) -> None:
-        if not (settings.key.isascii() and settings.key.isprintable()):
-            raise OutageError("OPENAI_API_KEY is not one line of ASCII text.")
-        if settings.base_url == OPENAI_URL and not (settings.key or settings.headers):
-            raise OutageError("The judge has no key. Set judge.api_key, or judge.base_url for a server of your own.")
-        self._settings = settings
-        self._host = urlsplit(settings.base_url).netloc
-        self._url = f"{settings.base_url}/chat/completions"
-        self._headers = {"Authorization": f"Bearer {settings.key}"} if settings.key else {}
-        if settings.azure_api_version:
-            resource = settings.base_url.partition("/openai/")[0].removesuffix("/openai")
-            deployment = f"{resource}/openai/deployments/{quote(settings.model, safe='')}"
-            self._url = f"{deployment}/chat/completions?api-version={quote(settings.azure_api_version)}"
-            self._headers = {"api-key": settings.key} if settings.key else {}
-        self._headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
-        # Left unsaid, OpenAI may keep each case in the project's logs. Some other servers refuse the field.
-        self._fields = (
-            {"store": False, **settings.extra_body} if settings.base_url == OPENAI_URL else settings.extra_body
-        )
-        self._temperature = settings.temperature
-        self._format: str | None = "json_schema"
+        await self._spending.sync()
+        if not self._batches:
+            self._forget_troubles()
+        self._batches.add(batch)
         try:
-            self._tls = httpx2.create_ssl_context()
-        except OSError as error:
-            raise OutageError(f"Cannot read the trusted certificates ({error}). Check SSL_CERT_FILE.") from None
-        # A pool scans all its connections on every request, so each call in flight gets a client of its own.
-        self._clients: list[openai.AsyncOpenAI] = []
-        self._idle: list[openai.AsyncOpenAI] = []
-
-    async def close(self) -> None:
-        for client in self._clients:
-            await client.close()
-
-    def _new_client(self) -> openai.AsyncOpenAI:
-        may_use_proxy = not is_loopback(urlsplit(self._url).hostname or "")
-        try:
-            http = httpx2.AsyncClient(verify=self._tls, trust_env=may_use_proxy, event_hooks={"request": [self._sign]})
-        except (ImportError, ValueError, httpx2.InvalidURL):
-            raise OutageError("The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used.") from None
-        client = openai.AsyncOpenAI(
-            api_key="unused",  # `_sign` sets the headers
-            base_url=self._settings.base_url,
-            max_retries=0,
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=http,
-        )
-        self._clients.append(client)
-        return client
-
-    async def _sign(self, request: httpx2.Request) -> None:
-        # The SDK adds keys, account ids and headers from the environment to a request for any host.
-        plain = [(name, value) for name, value in request.headers.items() if name in _PLAIN_HEADERS]
-        request.headers = httpx2.Headers(plain)
-        request.headers.update(self._headers)
-
-    async def complete(self, instructions: str, evidence: str, schema: Mapping[str, object]) -> Completion:
-        """Raises a CallError."""
-        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": evidence}]
-        temperature, form = self._temperature, self._format
-        while True:
-            body: dict[str, object] = {"model": self._settings.model, "messages": messages, **self._fields}
-            if temperature is not None:
-                body["temperature"] = temperature
-            if form == "json_schema":
-                body["response_format"] = {"type": form, form: {"name": "verdict", "strict": True, "schema": schema}}
-            elif form:
-                body["response_format"] = {"type": form}
-            response = await self._post(body)
-            if response.is_success:
-                break
-            rejected = response.status_code in (400, 422, 500, 501)
-            if rejected and temperature is not None and "temperature" in response.text.lower():
-                temperature = None
-            elif rejected and form and _ABOUT_FORMAT.search(response.text):
-                form = "json_object" if form == "json_schema" else None
-            else:
-                raise classify(response.status_code, response.text, self._said(response), response.headers)
-        # Only a request that then worked shows that the field was the trouble.
-        if (temperature, form) != (self._temperature, self._format):
-            log.info("The judge takes temperature %s and response format %s", temperature, form)
-            self._temperature, self._format = temperature, form
-        try:
-            return Completion.model_validate_json(response.content)
-        except ValidationError:
-            said = self._said(response) or "no message"
-            raise PassingError(f"The judge's reply is no chat completion ({said}). Check judge.base_url.") from None
-
-    async def _post(self, body: Mapping[str, object]) -> httpx2.Response:
-        seconds = self._settings.timeout_seconds
-        client = self._idle.pop() if self._idle else self._new_client()
-        try:
-            async with asyncio.timeout(seconds):
-                # The typed `chat.completions.create` costs more to import and to call, and checks less.
-                return await client.post(self._url, content=json.dumps(body).encode(), cast_to=httpx2.Response)
-        except openai.APIStatusError as error:
-            return error.response
-        except TimeoutError:
-            reason = f"The judge gave no reply within {seconds:g} s. Check its server, or raise judge.timeout_seconds."
-            raise SilenceError(reason, sent=True) from None
-        except (openai.APIConnectionError, OSError, httpx2.InvalidURL) as error:
-            cause = error.__cause__ or error
-            detail = str(cause) if isinstance(cause, httpx2.ConnectError) else type(cause).__name__
-            reason = f"Cannot reach the judge at {self._host} ({detail}). Check its server and judge.base_url."
-            if isinstance(error, openai.APITimeoutError):
-                raise SilenceError(reason, sent=False) from None
-            raise PassingError(reason) from None
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(len(items), self.settings.concurrency)):
+                    workers.create_task(worker())
         finally:
-            self._idle.append(client)
+            self._batches.discard(batch)
+            await self._spending.sync()
+        return [results[index] for index in range(len(items))]
 
-    def _said(self, response: httpx2.Response) -> str:
-        """The message in an error reply: short, on one line and without our secrets."""
-        error: Any = None
-        with suppress(ValueError, RecursionError):
-            error = json.loads(response.content)
-        if isinstance(error, list) and error:  # Gemini
-            error = error[0]
-        for key in ("error", "detail", "message"):
-            if isinstance(error, dict):
-                error = error.get(key, error)
-        if not isinstance(error, str):
-            return ""
-        for value in filter(None, self._headers.values()):
-            error = error.replace(value.split()[-1], "***")
-        return " ".join(re.sub(r"\bsk-\S+", "***", error).split())[:200].encode(errors="replace").decode()
+    async def ask(self, request: LlmRequest[T], batch: LlmBatch) -> T:
+        """The parsed reply. Raises a CallError."""
+        instructions, numbers = request.instructions, count(1)
+
+        async def attempt() -> T:
+            nonlocal instructions
+            number = next(numbers)
+            try:
+                return request.parse(await self._past_rate_limits(batch)(self._call, instructions, request, batch))
+            except BadReplyError as error:
+                # At temperature 0 the same request would bring the same reply.
+                instructions = f"{request.instructions}\nAttempt {number} was unusable: {error}. {request.retry_advice}"
+                raise BadReplyError(f"The judge gave no usable {request.name} in {number} attempts: {error}.") from None
+            except TransientError as error:
+                if number == ATTEMPTS or isinstance(error, CallTimeoutError):
+                    self._note_unanswered(request, str(error))
+                raise
+
+        def wait(state: RetryCallState) -> float:
+            return _BACKOFF(state) if isinstance(_error(state), TransientError) and not batch.outage else 0
+
+        retry = retry_if_exception_type((BadReplyError, TransientError))
+        return await AsyncRetrying(retry=retry, stop=stop_after_attempt(ATTEMPTS), wait=wait, reraise=True)(attempt)
+
+    def _past_rate_limits(self, batch: LlmBatch) -> AsyncRetrying:
+        """A rate limit uses up no attempt, only `rate_limit_wait_seconds`."""
+        patience = self.settings.rate_limit_wait_seconds
+
+        def stalled() -> float:
+            self._limited_since = self._limited_since or time.monotonic()
+            return time.monotonic() - self._limited_since
+
+        def wait(state: RetryCallState) -> float:
+            hint = getattr(_error(state), "seconds", None)
+            return max(hint, 0.05) if hint else min(max(stalled(), 1), 30)
+
+        def stop(state: RetryCallState) -> bool:
+            if stalled() + state.upcoming_sleep > patience:
+                self._halt(str(_error(state)))
+            return bool(batch.outage) or state.idle_for + state.upcoming_sleep > patience
+
+        async def pause_everyone(seconds: float) -> None:
+            self._throttle.slow_down(seconds)
+
+        retry = retry_if_exception_type(RateLimitError)
+        return AsyncRetrying(retry=retry, wait=wait, stop=stop, sleep=pause_everyone, reraise=True)
+
+    async def _call(self, instructions: str, request: LlmRequest[T], batch: LlmBatch) -> str:
+        def has_room() -> bool:
+            if batch.outage:
+                raise CallError(batch.outage)
+            return self._spending.has_room(batch.budget)
+
+        def charge(usage: Usage) -> None:
+            self._spending.add(usage)
+            batch.tally.usage += usage
+
+        prompt_estimate = (len(instructions) + len(request.content)) // _CHARACTERS_PER_TOKEN
+        estimate = self._spending.priced(prompt_estimate, request.expected_tokens)
+        async with self._throttle.place(has_room):
+            self._spending.reserved.append(estimate)
+            try:
+                completion = await self._connected().create(instructions, request.content, request.name, request.schema)
+            except (asyncio.CancelledError, CallTimeoutError) as error:
+                if not isinstance(error, CallTimeoutError) or error.sent:
+                    charge(self._spending.priced(prompt_estimate, 0))  # the provider bills a call we walk away from
+                raise
+            except OutageError as error:
+                self._halt(str(error))
+                raise
+            finally:
+                self._spending.reserved.remove(estimate)
+            read, written = completion.tokens
+            charge(
+                self._spending.priced(read or prompt_estimate, written or len(completion.text) // _CHARACTERS_PER_TOKEN)
+            )
+            self._forget_troubles()
+            self._throttle.speed_up()
+        # Ollama cuts a prompt to its window and does not say so. No tokenizer needs less than a token a word.
+        if 1000 <= read < 0.9 * len(request.content.split()):
+            raise CallError(f"The judge read only {read:,} tokens of the case. Give it a larger context window.")
+        if completion.flaw:
+            raise BadReplyError(completion.flaw)
+        return completion.text
+
+    def _connected(self) -> "ChatCompletions":
+        if self._completions is None:
+            from monitor.scorers.llm.completions import ChatCompletions
+
+            self._completions = ChatCompletions(self.settings)
+        return self._completions
+
+    def _note_unanswered(self, request: LlmRequest[T], reason: str) -> None:
+        """A few bad cases must not stop the rest, so the server is down only when a whole pool of them gets nothing."""
+        self._unanswered.add(request)
+        if len(self._unanswered) >= max(self.settings.concurrency, 3):
+            self._halt(reason)
+
+    def _forget_troubles(self) -> None:
+        self._limited_since = None
+        self._unanswered.clear()
+
+    def _halt(self, reason: str) -> None:
+        """Fail what is left of the batches under way. Later ones try again."""
+        self._forget_troubles()
+        if running := [batch for batch in self._batches if not batch.outage]:
+            log.warning("Judging stopped. %s", reason)
+            for batch in running:
+                batch.outage = reason
+
+
+def _error(state: RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None

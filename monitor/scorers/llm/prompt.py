@@ -12,6 +12,7 @@ from monitor.domain.answers import Item
 from monitor.domain.digest import digest
 from monitor.domain.grades import Score
 from monitor.domain.metrics import DECLINE_METRICS
+from monitor.scorers.llm.errors import BadReplyError
 from monitor.scorers.llm.settings import DECLINED, JudgeSettings
 
 # Words and not numbers: servers enforce an enum of strings, and often not the bounds of a number.
@@ -38,7 +39,7 @@ _BUILT_IN = {
 _TEMPLATE_MARKER = re.compile(r"<(?=[|\uff5c]|/?(?:s|think|start_of_turn|end_of_turn)>)|\[(?=/?INST\])|[\ud800-\udfff]")
 
 
-class BadVerdictError(Exception):
+class BadVerdictError(BadReplyError):
     """The judge replied, but not with a whole, valid verdict."""
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from datetime import date
 
 from monitor.domain.grades import SpendLedger, Usage
-from monitor.scorers.llm.faults import OutageError, OverBudgetError
-from monitor.scorers.llm.settings import JudgeSettings
+from monitor.scorers.llm.errors import OutageError, OverBudgetError
+from monitor.scorers.llm.settings import DailyBudget, JudgeSettings
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,6 @@ class Spending:
 
     def __init__(self, settings: JudgeSettings, ledger: SpendLedger | None, today: Callable[[], date]) -> None:
         self._prices, self._budget = settings.prices, settings.daily_budget
-        self._limited = self._budget.tokens is not None or self._budget.cost is not None
         self._ledger, self._today = ledger, today
         self._saved: dict[date, Usage] = {}
         self._saving: dict[date, Usage] = {}
@@ -40,30 +39,20 @@ class Spending:
         day = self._today()
         self._unsaved[day] = self._unsaved.get(day, Usage()) + usage
 
-    def has_room(self) -> bool:
-        """Whether budget would be left if the calls in flight cost what we expect."""
-        return not self._limited or self._limit_reached(sum(self.reserved, self._spent())) is None
-
-    def check(self) -> None:
-        if not self._limited:
-            return
+    def has_room(self, own_budget: DailyBudget | None) -> bool:
+        """Whether budget would be left if the calls in flight cost what we expect. Raises if none is left now."""
+        budgets = [each for each in (own_budget, self._budget) if each and (each.tokens, each.cost) != (None, None)]
+        if not budgets:
+            return True
         if self._ledger_fault:
             raise OutageError(f"The judge's budget cannot be checked ({self._ledger_fault}). Check the database.")
-        if limit := self._limit_reached(self._spent()):
+        day = self._today()
+        spent = sum((part[day] for part in (self._saved, self._saving, self._unsaved) if day in part), Usage())
+        if limit := _limit_reached(spent, budgets):
             raise OverBudgetError(
                 f"The judge's daily budget of {limit} is spent. It renews at 00:00 UTC; or raise judge.daily_budget."
             )
-
-    def _spent(self) -> Usage:
-        day = self._today()
-        return sum((part[day] for part in (self._saved, self._saving, self._unsaved) if day in part), Usage())
-
-    def _limit_reached(self, usage: Usage) -> str | None:
-        if self._budget.tokens is not None and usage.prompt_tokens + usage.completion_tokens >= self._budget.tokens:
-            return f"{self._budget.tokens:,} tokens"
-        if self._budget.cost is not None and usage.cost >= self._budget.cost:
-            return f"{self._budget.cost:g} in cost"
-        return None
+        return _limit_reached(sum(self.reserved, spent), budgets) is None
 
     async def sync_if_due(self) -> None:
         if time.monotonic() - self._synced_at >= _SYNC_SECONDS:
@@ -83,7 +72,7 @@ class Spending:
                     await asyncio.to_thread(ledger.add, day, usage)
                     self._saved[day] = self._saved.get(day, Usage()) + self._saving.pop(day)
                 day = self._today()
-                self._saved = {day: await asyncio.to_thread(ledger.spent_on, day)} if self._limited else {}
+                self._saved = {day: await asyncio.to_thread(ledger.spent_on, day)}
                 self._ledger_fault = None
             except Exception as error:  # the ledger's errors are its store's, and a scorer must not raise
                 self._ledger_fault = type(error).__name__
@@ -92,3 +81,12 @@ class Spending:
                 for day, usage in self._saving.items():
                     self._unsaved[day] = self._unsaved.get(day, Usage()) + usage
                 self._saving = {}
+
+
+def _limit_reached(usage: Usage, budgets: list[DailyBudget]) -> str | None:
+    for budget in budgets:
+        if budget.tokens is not None and usage.prompt_tokens + usage.completion_tokens >= budget.tokens:
+            return f"{budget.tokens:,} tokens"
+        if budget.cost is not None and usage.cost >= budget.cost:
+            return f"{budget.cost:g} in cost"
+    return None

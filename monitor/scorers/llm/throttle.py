@@ -9,23 +9,22 @@ from contextlib import asynccontextmanager
 class Throttle:
     """A rate limit pauses every caller and halves the calls in flight; each reply then wins one back."""
 
-    def __init__(self, concurrency: int, has_room: Callable[[], bool]) -> None:
+    def __init__(self, concurrency: int) -> None:
         self._most = self._window = concurrency
-        self._has_room = has_room
         self._in_flight = 0
         self._resume_at = 0.0
         self._queue = asyncio.Lock()  # first come, first served; only its holder watches for a free place
         self._freed = asyncio.Event()
 
     @asynccontextmanager
-    async def place(self, check: Callable[[], None]) -> AsyncIterator[None]:
-        """Hold a place in flight. `check` raises if there is no longer a point in waiting for one."""
+    async def place(self, has_room: Callable[[], bool]) -> AsyncIterator[None]:
+        """Hold a place in flight. Without room a call goes alone; `has_room` raises if it should not go at all."""
         async with self._queue:
             while True:
-                check()
+                room = has_room()
                 if (pause := self._resume_at - time.monotonic()) > 0:
                     await asyncio.sleep(min(pause, 1))
-                elif self._in_flight == 0 or (self._in_flight < self._window and self._has_room()):
+                elif self._in_flight == 0 or (self._in_flight < self._window and room):
                     break
                 else:
                     self._freed.clear()

@@ -4,6 +4,7 @@ from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case
 from monitor.domain.grades import Score, Tally
 from monitor.domain.metrics import JUDGED_METRICS
+from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
 from monitor.scorers.llm.settings import JudgeSettings
 
@@ -18,8 +19,8 @@ def items(count):
 
 
 async def judged(settings, batch, metrics=JUDGED_METRICS, *, tally=None, ledger=None):
-    async with LlmJudge(JudgeSettings(**settings), ledger) as judge:
-        return await judge.scorer(metrics).score(batch, tally or Tally())
+    async with LlmClient(JudgeSettings(**settings), ledger) as client:
+        return await LlmJudge(client, metrics).score(batch, tally or Tally())
 
 
 def values(grades):

@@ -1,3 +1,4 @@
+import json
 import ssl
 
 import pytest
@@ -5,6 +6,9 @@ import trustme
 import yaml
 from pydantic import ValidationError
 
+from monitor.domain.grades import Tally
+from monitor.scorers.llm.client import LlmClient, LlmRequest
+from monitor.scorers.llm.errors import BadReplyError
 from monitor.scorers.llm.settings import JudgeSettings
 from tests.scorers.llm.judging import correctness, item, items, judged
 from tests.support.http import as_if_remote, http_server
@@ -47,7 +51,7 @@ async def test_a_judge_on_this_machine_is_not_called_through_the_environments_pr
 
 @pytest.mark.parametrize(("extra", "stored"), [({}, False), ({"store": True}, True)])
 async def test_openai_is_asked_to_keep_no_case(server, monkeypatch, extra, stored):
-    monkeypatch.setattr("monitor.scorers.llm.client.OPENAI_URL", server.url)
+    monkeypatch.setattr("monitor.scorers.llm.completions.OPENAI_URL", server.url)
     await judged(server.settings(extra_body=extra), [item()])
     assert server.calls[0].body["store"] is stored
 
@@ -90,6 +94,30 @@ async def test_an_error_that_only_quotes_a_field_name_changes_no_later_request(s
     assert correctness(await judged(server.settings(concurrency=1), items(2))) == [None, 1]
     assert server.calls[-1].body["temperature"] == 0
     assert server.calls[-1].body["response_format"]["type"] == "json_schema"
+
+
+async def test_the_client_serves_any_instructions_schema_and_parser():
+    def respond(request):
+        system, user = (message["content"] for message in json.loads(request.body)["messages"])
+        return completion(f"{user}?" if "unusable: it was no question. End with ?" in system else user)
+
+    def parse(text):
+        if not text.endswith("?"):
+            raise BadReplyError("it was no question")
+        return text.upper()
+
+    async def write(topic, batch):
+        asked = {"name": "question", "instructions": "Ask.", "schema": {"type": "string"}, "retry_advice": "End with ?"}
+        return await client.ask(LlmRequest(content=topic, parse=parse, expected_tokens=9, **asked), batch)
+
+    tally = Tally()
+    with http_server(respond) as server:
+        async with LlmClient(JudgeSettings(model="m", base_url=server.url)) as client:
+            assert await client.map(write, ["refunds", "lockers"], tally) == ["REFUNDS?", "LOCKERS?"]
+
+    assert tally.usage.calls == 4
+    sent = json.loads(server.requests[0].body)["response_format"]["json_schema"]
+    assert (sent["name"], sent["schema"]) == ("question", {"type": "string"})
 
 
 async def test_a_certificate_is_verified_and_a_private_authority_can_be_trusted(server, tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from monitor.domain.grades import Failed, Tally
+from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
 from monitor.scorers.llm.settings import JudgeSettings
 from monitor.scorers.llm.throttle import Throttle
@@ -81,10 +82,10 @@ async def test_a_rate_limit_that_never_lifts_is_waited_out_once_and_not_once_a_c
 
 
 async def test_a_rate_limit_pauses_every_caller_and_halves_the_calls_in_flight():
-    throttle, entered, leave = Throttle(8, lambda: True), [], asyncio.Event()
+    throttle, entered, leave = Throttle(8), [], asyncio.Event()
 
     async def call():
-        async with throttle.place(lambda: None):
+        async with throttle.place(lambda: True):
             entered.append(time.monotonic())
             await leave.wait()
 
@@ -115,8 +116,8 @@ async def test_scorers_of_one_judge_share_its_calls_in_flight(server):
         return places.release()
 
     server.fault = four_at_a_time
-    async with LlmJudge(JudgeSettings(**server.settings(concurrency=4))) as judge:
-        batches = await asyncio.gather(*(judge.scorer(["correctness"]).score(items(2), Tally()) for _ in range(6)))
+    async with LlmClient(JudgeSettings(**server.settings(concurrency=4))) as client:
+        batches = await asyncio.gather(*(LlmJudge(client, ["correctness"]).score(items(2), Tally()) for _ in range(6)))
 
     assert [correctness(batch) for batch in batches] == [[1, 1]] * 6
 
@@ -159,8 +160,8 @@ async def test_a_judge_that_hangs_on_everything_is_given_up_after_one_deadline(s
 )
 async def test_an_outage_fails_the_batch_at_once_and_the_next_batch_tries_again(server, fault, advice, most_calls):
     server.fault = lambda call: fault
-    async with LlmJudge(JudgeSettings(**server.settings(concurrency=4))) as judge:
-        scorer = judge.scorer(["correctness"])
+    async with LlmClient(JudgeSettings(**server.settings(concurrency=4))) as client:
+        scorer = LlmJudge(client, ["correctness"])
         [reason] = reasons(await scorer.score(items(100), Tally()))
         assert advice in reason
         assert "test-key" not in reason

@@ -12,6 +12,7 @@ from monitor.domain.errors import InputError
 from monitor.domain.grades import Failed, Score, Skipped, Tally
 from monitor.domain.metrics import JUDGED_METRICS
 from monitor.scorers.llm import prompt
+from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
 from monitor.scorers.llm.settings import JudgeSettings
 from tests.scorers.llm.judging import correctness, item, items, judged, values
@@ -117,7 +118,7 @@ async def test_the_median_of_three_outvotes_one_stray_verdict(server):
 def test_a_change_of_settings_restarts_only_the_histories_it_touches(change, restarted):
     settings = {"model": "m", "base_url": "http://127.0.0.1:1/v1", "custom_metrics": {"cited": "It cites."}}
     before, after = (
-        LlmJudge(JudgeSettings(**each)).scorer([*JUDGED_METRICS, "cited"]).versions
+        LlmJudge(LlmClient(JudgeSettings(**each)), [*JUDGED_METRICS, "cited"]).versions
         for each in (settings, settings | change)
     )
 
@@ -126,13 +127,14 @@ def test_a_change_of_settings_restarts_only_the_histories_it_touches(change, res
 
 def test_an_unknown_metric_is_named():
     with pytest.raises(InputError, match="'cited'"):
-        LlmJudge(JudgeSettings(model="m")).scorer(["cited"])
+        LlmJudge(LlmClient(JudgeSettings(model="m")), ["cited"])
 
 
 def test_a_judge_that_has_made_no_call_has_not_imported_the_client():
     script = (
-        "import sys; from monitor.scorers.llm.judge import JudgeSettings, LlmJudge;"
-        "LlmJudge(JudgeSettings(model='m')).scorer(['correctness']); print('openai' in sys.modules)"
+        "import sys; from monitor.scorers.llm.judge import LlmClient, LlmJudge;"
+        "from monitor.scorers.llm.settings import JudgeSettings;"
+        "LlmJudge(LlmClient(JudgeSettings(model='m')), ['correctness']); print('openai' in sys.modules)"
     )
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

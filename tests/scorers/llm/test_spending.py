@@ -5,8 +5,9 @@ from datetime import date, timedelta
 import pytest
 
 from monitor.domain.grades import Tally, Usage
+from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
-from monitor.scorers.llm.settings import JudgeSettings
+from monitor.scorers.llm.settings import DailyBudget, JudgeSettings
 from tests.scorers.llm.judging import correctness, item, items, judged
 from tests.support.http import wait_for
 from tests.support.judge import completion, verdict
@@ -51,6 +52,18 @@ async def test_the_budget_stops_the_spending_even_with_many_calls_in_flight(serv
     assert "daily budget" in batch[-1]["correctness"].reason
 
 
+@pytest.mark.parametrize(("own_tokens", "first", "second"), [(240, 2, 3), (6000, 5, 0)])
+async def test_a_batch_stops_at_its_own_budget_or_the_configured_one_and_leaves_the_rest(
+    server, own_tokens, first, second
+):
+    settings = JudgeSettings(**server.settings(daily_budget={"tokens": 600}))
+    async with LlmClient(settings, Ledger()) as client:
+        limited = await LlmJudge(client, ["correctness"], DailyBudget(tokens=own_tokens)).score(items(9), Tally())
+        usual = await LlmJudge(client, ["correctness"]).score(items(9), Tally())
+
+    assert (correctness(limited).count(1), correctness(usual).count(1)) == (first, second)
+
+
 async def test_what_another_process_spent_counts(server):
     settings, ledger = server.settings(daily_budget={"tokens": 360}), Ledger()
 
@@ -62,8 +75,8 @@ async def test_what_another_process_spent_counts(server):
 async def test_the_budget_renews_the_next_day(server):
     day = date(2026, 3, 2)
     settings = JudgeSettings(**server.settings(daily_budget={"tokens": 1}))
-    async with LlmJudge(settings, Ledger(), today=lambda: day) as judge:
-        scorer = judge.scorer(["correctness"])
+    async with LlmClient(settings, Ledger(), today=lambda: day) as client:
+        scorer = LlmJudge(client, ["correctness"])
         assert correctness(await scorer.score(items(2), Tally())) == [1, None]
         day += timedelta(days=1)
         assert correctness(await scorer.score(items(2), Tally())) == [1, None]
@@ -104,9 +117,9 @@ async def test_a_budget_that_cannot_be_read_is_not_spent(server):
 
 async def test_spending_is_kept_until_the_ledger_is_back(server):
     ledger = Ledger()
-    async with LlmJudge(JudgeSettings(**server.settings()), ledger) as judge:
+    async with LlmClient(JudgeSettings(**server.settings()), ledger) as client:
         ledger.down = True
-        assert correctness(await judge.scorer(["correctness"]).score(items(2), Tally())) == [1, 1]
+        assert correctness(await LlmJudge(client, ["correctness"]).score(items(2), Tally())) == [1, 1]
         ledger.down = False
 
     assert ledger.total.calls == 2

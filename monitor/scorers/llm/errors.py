@@ -7,18 +7,22 @@ from monitor.domain.network import retry_after
 
 
 class CallError(Exception):
-    """This case cannot be judged, and asking again would not help."""
+    """A request got no usable reply."""
 
 
 class OutageError(CallError):
-    """No case can be judged until someone mends something."""
+    """No request can succeed until someone mends something."""
 
 
-class PassingError(CallError):
+class BadReplyError(CallError):
+    """The model replied, but not with the whole of what was asked for."""
+
+
+class TransientError(CallError):
     """Worth another attempt."""
 
 
-class SilenceError(PassingError):
+class CallTimeoutError(TransientError):
     """A deadline passed. `sent` tells whether the server may be at work on the call, and billing for it."""
 
     def __init__(self, reason: str, *, sent: bool) -> None:
@@ -57,9 +61,10 @@ def classify(status: int, body: str, said: str, headers: Mapping[str, str]) -> C
     if status == 413 or (status < 500 and _TOO_LONG.search(body)):
         return CallError(f"The case is too long for the judge {quote}. Give the judge a larger context window.")
     if status == 429:
-        return RateLimitError(f"The judge kept limiting our rate {quote}.", retry_after(headers))
+        advice = "Raise the limit with the provider, or judge.rate_limit_wait_seconds."
+        return RateLimitError(f"The judge kept limiting our rate {quote}. {advice}", retry_after(headers))
     if status >= 500 or status in (408, 409):
-        return PassingError(f"The judge failed {quote}. Check its server.")
+        return TransientError(f"The judge failed {quote}. Check its server.")
     if status == 403:
         # Also what a firewall says about one case's text, so it does not stop the others.
         return CallError(f"The judge denied access {quote}. Check that judge.api_key may use judge.model.")

@@ -1,0 +1,194 @@
+"""One chat completion from an OpenAI-compatible server. Slow to import, so loaded only when needed."""
+
+import asyncio
+import json
+import logging
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import httpx2
+import openai
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+
+from monitor.domain.network import is_loopback
+from monitor.scorers.llm.errors import CallTimeoutError, OutageError, TransientError, classify
+from monitor.scorers.llm.settings import OPENAI_URL, JudgeSettings
+
+log = logging.getLogger(__name__)
+
+_CONNECT_SECONDS = 5
+_PLAIN_HEADERS = frozenset({"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"})
+_ABOUT_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|structured|grammar|guided", re.IGNORECASE)
+
+
+class _Message(BaseModel):
+    content: str | list[dict[str, Any]] | None = None
+    refusal: str | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message = _Message()
+    finish_reason: str | None = None
+
+
+class _Counts(BaseModel):
+    prompt_tokens: NonNegativeInt | None = None
+    completion_tokens: NonNegativeInt | None = None
+
+
+class Completion(BaseModel):
+    """The little we read of a reply."""
+
+    choices: list[_Choice] = Field(min_length=1)
+    usage: _Counts | None = None
+
+    @property
+    def text(self) -> str:
+        content = self.choices[0].message.content or ""
+        return content if isinstance(content, str) else "".join(str(part.get("text", "")) for part in content)
+
+    @property
+    def tokens(self) -> tuple[int, int]:
+        """Read and written; 0 where the server does not count."""
+        counts = self.usage or _Counts()
+        return counts.prompt_tokens or 0, counts.completion_tokens or 0
+
+    @property
+    def flaw(self) -> str | None:
+        """Why the text is unusable, whatever it says."""
+        choice = self.choices[0]
+        if choice.message.refusal or choice.finish_reason == "content_filter":
+            return "the model or its content filter refused"
+        return "it was cut off at the token limit" if choice.finish_reason == "length" else None
+
+
+class ChatCompletions:
+    """Makes single attempts, and remembers which optional request fields the server rejects."""
+
+    def __init__(self, settings: JudgeSettings) -> None:
+        if not (settings.key.isascii() and settings.key.isprintable()):
+            raise OutageError("OPENAI_API_KEY is not one line of ASCII text.")
+        if settings.base_url == OPENAI_URL and not (settings.key or settings.headers):
+            raise OutageError("The judge has no key. Set judge.api_key, or judge.base_url for a server of your own.")
+        self._settings = settings
+        self._host = urlsplit(settings.base_url).netloc
+        self._url = f"{settings.base_url}/chat/completions"
+        self._headers = {"Authorization": f"Bearer {settings.key}"} if settings.key else {}
+        if settings.azure_api_version:
+            resource = settings.base_url.partition("/openai/")[0].removesuffix("/openai")
+            deployment = f"{resource}/openai/deployments/{quote(settings.model, safe='')}"
+            self._url = f"{deployment}/chat/completions?api-version={quote(settings.azure_api_version)}"
+            self._headers = {"api-key": settings.key} if settings.key else {}
+        self._headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
+        # Left unsaid, OpenAI may keep each case in the project's logs. Some other servers refuse the field.
+        self._fields = (
+            {"store": False, **settings.extra_body} if settings.base_url == OPENAI_URL else settings.extra_body
+        )
+        self._temperature = settings.temperature
+        self._format: str | None = "json_schema"
+        try:
+            self._tls = httpx2.create_ssl_context()
+        except OSError as error:
+            raise OutageError(f"Cannot read the trusted certificates ({error}). Check SSL_CERT_FILE.") from None
+        # A pool scans all its connections on every request, so each call in flight gets a client of its own.
+        self._clients: list[openai.AsyncOpenAI] = []
+        self._idle: list[openai.AsyncOpenAI] = []
+
+    async def close(self) -> None:
+        for client in self._clients:
+            await client.close()
+
+    def _new_client(self) -> openai.AsyncOpenAI:
+        may_use_proxy = not is_loopback(urlsplit(self._url).hostname or "")
+        try:
+            http = httpx2.AsyncClient(verify=self._tls, trust_env=may_use_proxy, event_hooks={"request": [self._sign]})
+        except (ImportError, ValueError, httpx2.InvalidURL):
+            raise OutageError("The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used.") from None
+        client = openai.AsyncOpenAI(
+            api_key="unused",  # `_sign` sets the headers
+            base_url=self._settings.base_url,
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            http_client=http,
+        )
+        self._clients.append(client)
+        return client
+
+    async def _sign(self, request: httpx2.Request) -> None:
+        # The SDK adds keys, account ids and headers from the environment to a request for any host.
+        plain = [(name, value) for name, value in request.headers.items() if name in _PLAIN_HEADERS]
+        request.headers = httpx2.Headers(plain)
+        request.headers.update(self._headers)
+
+    async def create(self, instructions: str, content: str, name: str, schema: Mapping[str, object]) -> Completion:
+        """Raises a CallError."""
+        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": content}]
+        temperature, form = self._temperature, self._format
+        while True:
+            body: dict[str, object] = {"model": self._settings.model, "messages": messages, **self._fields}
+            if temperature is not None:
+                body["temperature"] = temperature
+            if form == "json_schema":
+                body["response_format"] = {"type": form, form: {"name": name, "strict": True, "schema": schema}}
+            elif form:
+                body["response_format"] = {"type": form}
+            response = await self._post(body)
+            if response.is_success:
+                break
+            rejected = response.status_code in (400, 422, 500, 501)
+            if rejected and temperature is not None and "temperature" in response.text.lower():
+                temperature = None
+            elif rejected and form and _ABOUT_FORMAT.search(response.text):
+                form = "json_object" if form == "json_schema" else None
+            else:
+                raise classify(response.status_code, response.text, self._said(response), response.headers)
+        # Only a request that then worked shows that the field was the trouble.
+        if (temperature, form) != (self._temperature, self._format):
+            log.info("The judge takes temperature %s and response format %s", temperature, form)
+            self._temperature, self._format = temperature, form
+        try:
+            return Completion.model_validate_json(response.content)
+        except ValidationError:
+            said = self._said(response) or "no message"
+            raise TransientError(f"The judge's reply is no chat completion ({said}). Check judge.base_url.") from None
+
+    async def _post(self, body: Mapping[str, object]) -> httpx2.Response:
+        seconds = self._settings.timeout_seconds
+        client = self._idle.pop() if self._idle else self._new_client()
+        try:
+            async with asyncio.timeout(seconds):
+                # The typed `chat.completions.create` costs more to import and to call, and checks less.
+                return await client.post(self._url, content=json.dumps(body).encode(), cast_to=httpx2.Response)
+        except openai.APIStatusError as error:
+            return error.response
+        except TimeoutError:
+            reason = f"The judge gave no reply within {seconds:g} s. Check its server, or raise judge.timeout_seconds."
+            raise CallTimeoutError(reason, sent=True) from None
+        except (openai.APIConnectionError, OSError, httpx2.InvalidURL) as error:
+            cause = error.__cause__ or error
+            detail = str(cause) if isinstance(cause, httpx2.ConnectError) else type(cause).__name__
+            reason = f"Cannot reach the judge at {self._host} ({detail}). Check its server and judge.base_url."
+            if isinstance(error, openai.APITimeoutError):
+                raise CallTimeoutError(reason, sent=False) from None
+            raise TransientError(reason) from None
+        finally:
+            self._idle.append(client)
+
+    def _said(self, response: httpx2.Response) -> str:
+        """The message in an error reply: short, on one line and without our secrets."""
+        error: Any = None
+        with suppress(ValueError, RecursionError):
+            error = json.loads(response.content)
+        if isinstance(error, list) and error:  # Gemini
+            error = error[0]
+        for key in ("error", "detail", "message"):
+            if isinstance(error, dict):
+                error = error.get(key, error)
+        if not isinstance(error, str):
+            return ""
+        for value in filter(None, self._headers.values()):
+            error = error.replace(value.split()[-1], "***")
+        return " ".join(re.sub(r"\bsk-\S+", "***", error).split())[:200].encode(errors="replace").decode()
