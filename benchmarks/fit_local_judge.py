@@ -10,8 +10,8 @@ from pathlib import Path
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.labelled import item, rows
+from monitor.scorers.local.child.grader import ItemGrader
 from monitor.scorers.local.child.models import Models
-from monitor.scorers.local.child.rulings import Hearing
 from monitor.scorers.local.child.text import is_phrase, words
 from monitor.scorers.local.settings import LocalJudgeSettings
 
@@ -21,9 +21,9 @@ Example = tuple[Sequence[float], bool]
 def agreements(data: Path, models: Models) -> Iterator[Example]:
     for row in rows(data, "correctness/evouna_nq_fit"):
         if row["generated_answer"].strip():
-            hearing = Hearing(item(row), LocalJudgeSettings(), models)
-            comparison = hearing.comparison()
-            reference = comparison.likeliest(hearing.references)[0]
+            grader = ItemGrader(item(row), LocalJudgeSettings(), models)
+            comparison = grader.comparison()
+            reference = comparison.likeliest(grader.references)[0]
             if is_phrase(reference):
                 yield comparison.weigh_phrase(reference)[0], bool(row["labels"]["correctness"])
 
@@ -31,18 +31,18 @@ def agreements(data: Path, models: Models) -> Iterator[Example]:
 def supports(data: Path, models: Models) -> Iterator[Example]:
     """A claim counts as unsupported if it and a span that people marked are mostly the same words."""
     for row in rows(data, "faithfulness/ragtruth_qa_fit"):
-        hearing = Hearing(item(row), LocalJudgeSettings(), models)
+        grader = ItemGrader(item(row), LocalJudgeSettings(), models)
         spans = [set(words(row["generated_answer"][start:end])) for start, end in row["unsupported_spans"]]
-        for check in hearing.grounds().check(hearing.reading.claims):
+        for check in grader.claim_checker().check(grader.reading.claims):
             own = set(words(check.claim))
-            if check.signs:
-                yield check.signs, not any(len(own & span) > 0.8 * min(len(own), len(span)) for span in spans)
+            if check.features:
+                yield check.features, not any(len(own & span) > 0.8 * min(len(own), len(span)) for span in spans)
 
 
 def blend(examples: Iterator[Example], class_weight: str | None) -> str:
     features, labels = zip(*examples, strict=True)
     model = LogisticRegression(C=10, class_weight=class_weight).fit(features, labels)
-    return f"Blend({tuple(model.coef_[0].round(2).tolist())}, {model.intercept_[0]:.2f})"
+    return f"LogisticModel({tuple(model.coef_[0].round(2).tolist())}, {model.intercept_[0]:.2f})"
 
 
 def main() -> None:

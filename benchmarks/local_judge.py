@@ -178,14 +178,14 @@ async def speed(_worker: ModelWorker, _data: Path, peers: Path) -> None:
             print(f"{len(items)} cases, {state}: {wall:.1f} s, {cpu:.1f} CPU s, {memory:.2f} GB in both processes")
     print("passed:", {metric: sum(own[metric].value >= DEFAULT_PASS_MARK for own in grades) for metric in AXES})
 
+    from monitor.scorers.local.child.grader import grade_item
     from monitor.scorers.local.child.models import Models
-    from monitor.scorers.local.child.rulings import rule
 
     models = Models(fast=False)
-    rule(items[0], AXES, SETTINGS, models)
+    grade_item(items[0], AXES, SETTINGS, models)
     plain_wall, plain_cpu = time.perf_counter(), time.process_time()
     for own in items:
-        rule(own, AXES, SETTINGS, models)
+        grade_item(own, AXES, SETTINGS, models)
     plain_wall, plain_cpu = time.perf_counter() - plain_wall, time.process_time() - plain_cpu
     print(f"plain float32, loaded: {plain_wall:.1f} s, {plain_wall / wall:.1f}x; by CPU time {plain_cpu / cpu:.1f}x")
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from monitor.scorers.local.jobs import Fetch, Source
+from monitor.scorers.local.jobs import FetchJob, ModelSource
 from monitor.scorers.local.settings import LocalJudgeSettings, SasSettings
 from monitor.scorers.local.worker import ModelWorker
 
@@ -12,17 +12,17 @@ def download_models(
     sas: SasSettings | None, judge: LocalJudgeSettings | None, embedders: Iterable[str] = ()
 ) -> list[str]:
     """Download each model and prove that it loads. Returns their names; raises ModelError."""
-    sources = {name: Source(name) for name in embedders}
+    sources = {name: ModelSource(name) for name in embedders}
     if judge:
         names = (judge.model, judge.multilingual_model, judge.relevance_model, judge.embedding_model)
-        sources |= {name: Source(name, token=judge.token) for name in names if name}
+        sources |= {name: ModelSource(name, token=judge.token) for name in names if name}
     if sas:
-        sources[sas.model] = Source(sas.model, token=sas.token)
+        sources[sas.model] = ModelSource(sas.model, token=sas.token)
     asyncio.run(_fetch(sources.values()))
     return list(sources)
 
 
-async def _fetch(sources: Iterable[Source]) -> None:
+async def _fetch(sources: Iterable[ModelSource]) -> None:
     async with ModelWorker() as worker:
         for source in sources:
-            await worker.run(Fetch(source))
+            await worker.run(FetchJob(source))

@@ -25,7 +25,7 @@ class ModelUnavailable(ModelError):
     """A local model could not be loaded, so more work for it would fail too."""
 
 
-class Source(NamedTuple):
+class ModelSource(NamedTuple):
     """Which model to load, and where to run it."""
 
     name: str
@@ -38,8 +38,8 @@ class Job(Generic[Result]):
 
 
 @dataclass(frozen=True)
-class Embed(Job[Vectors]):
-    source: Source
+class EmbedJob(Job[Vectors]):
+    source: ModelSource
     texts: Sequence[str]
 
 
@@ -49,7 +49,7 @@ class Similarities(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Compare(Job[Similarities]):
+class SimilarityJob(Job[Similarities]):
     """Compare each answer with its references. `embeddings` holds, by text, those of references already known."""
 
     settings: SasSettings
@@ -58,7 +58,7 @@ class Compare(Job[Similarities]):
 
 
 @dataclass(frozen=True)
-class Rule(Job[list[Grades]]):
+class JudgeJob(Job[list[Grades]]):
     """Rule on each item, for the metrics beside it."""
 
     settings: LocalJudgeSettings
@@ -66,7 +66,7 @@ class Rule(Job[list[Grades]]):
 
 
 @dataclass(frozen=True)
-class Fetch(Job[None]):
+class FetchJob(Job[None]):
     """Load a model once, which leaves it in the cache."""
 
-    source: Source
+    source: ModelSource

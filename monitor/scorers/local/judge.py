@@ -7,7 +7,7 @@ from monitor.domain.digest import digest
 from monitor.domain.grades import Failed, Grade, Grades, Tally
 from monitor.domain.metrics import JUDGED_METRICS
 from monitor.scorers.judged import settled_grades
-from monitor.scorers.local.jobs import ModelError, Rule
+from monitor.scorers.local.jobs import JudgeJob, ModelError
 from monitor.scorers.local.limits import too_long
 from monitor.scorers.local.settings import LocalJudgeSettings
 from monitor.scorers.local.worker import ModelWorker
@@ -36,7 +36,7 @@ class LocalJudge:
             batch = waiting[start : start + _ITEMS_PER_JOB]
             asked = [(item, [metric for metric in self.versions if metric not in own]) for item, own in batch]
             try:
-                rulings = await self._worker.run(Rule(self._settings, asked))
+                rulings = await self._worker.run(JudgeJob(self._settings, asked))
             except ModelError as error:
                 rulings = [dict.fromkeys(metrics, Failed(str(error))) for _, metrics in asked]
             for (_, own), ruled in zip(batch, rulings, strict=True):

@@ -7,7 +7,7 @@ from monitor.domain.answers import Item
 from monitor.domain.digest import digest
 from monitor.domain.grades import Failed, Grade, Grades, Memo, Tally
 from monitor.scorers.judged import settled_grades
-from monitor.scorers.local.jobs import Compare, ModelError, ModelUnavailable
+from monitor.scorers.local.jobs import ModelError, ModelUnavailable, SimilarityJob
 from monitor.scorers.local.limits import too_long
 from monitor.scorers.local.settings import SasSettings
 from monitor.scorers.local.worker import ModelWorker
@@ -49,7 +49,7 @@ class SasScorer:
         stored = await asyncio.to_thread(self._memo.recall, list(keys.values())) if self._memo is not None else {}
         known = {text: stored[key] for text, key in keys.items() if key in stored}
         answers = [(answer.text, case.references) for case, answer in items]
-        grades, new = await self._worker.run(Compare(self._settings, answers, known))
+        grades, new = await self._worker.run(SimilarityJob(self._settings, answers, known))
         if self._memo is not None and new:
             await asyncio.to_thread(self._memo.remember, {keys[text]: vector for text, vector in new.items()})
         return grades

@@ -12,7 +12,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from monitor.scorers.local.jobs import Embed, Job, ModelError, Result, Source, Vectors
+from monitor.scorers.local.jobs import EmbedJob, Job, ModelError, ModelSource, Result, Vectors
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class ModelWorker:
     async def embed(self, texts: Sequence[str], model: str = SMALL_EMBEDDER) -> Vectors:
         """One unit vector a text, from the named bi-encoder. Raises ModelError."""
         parts = [
-            await self.run(Embed(Source(model), texts[start : start + _TEXTS_PER_JOB]))
+            await self.run(EmbedJob(ModelSource(model), texts[start : start + _TEXTS_PER_JOB]))
             for start in range(0, len(texts), _TEXTS_PER_JOB)
         ]
         return np.concatenate(parts) if parts else np.empty((0, 0), np.float32)

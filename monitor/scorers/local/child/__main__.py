@@ -28,11 +28,11 @@ def main() -> None:
     # Imports and vocabularies make millions of objects and no garbage. Collecting meanwhile adds half to the start.
     gc.set_threshold(500_000)
     # Imported only now: it takes seconds, and the parent may die meanwhile.
-    from monitor.scorers.local.child.work import Workshop
+    from monitor.scorers.local.child.runner import JobRunner
 
-    workshop = Workshop()
+    runner = JobRunner()
     while True:
-        replies.write(framed(workshop.do(pickle.loads(requests.get()))))
+        replies.write(framed(runner.do(pickle.loads(requests.get()))))
         replies.flush()
 
 

@@ -1,7 +1,6 @@
 """A piece of work to each core. All cores on one piece would wait for each other, and badly so on a busy machine."""
 
 import math
-import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -24,14 +23,10 @@ def _cpu_quota() -> int:
     return _MOST
 
 
-_CORES = min(torch.get_num_threads(), _cpu_quota(), _MOST)
-_POOL = ThreadPoolExecutor(_CORES, "core")
-
-
-def cores_at_hand() -> int:
-    """Work that has been spread already stays on its core."""
-    return 1 if threading.current_thread().name.startswith("core") else _CORES
+CORES = min(torch.get_num_threads(), _cpu_quota(), _MOST)
+_POOL = ThreadPoolExecutor(CORES)
 
 
 def spread(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> list[Result]:
-    return list((_POOL.map if cores_at_hand() > 1 else map)(work, pieces))
+    """`work` must not itself call this: it would wait for the cores that it holds."""
+    return list(_POOL.map(work, pieces))

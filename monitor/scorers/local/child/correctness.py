@@ -9,7 +9,7 @@ from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from monitor.domain.grades import Score
-from monitor.scorers.local.child.entailment import Entailment, Evidence, Inference
+from monitor.scorers.local.child.entailment import Entailment, Inference, SentenceIndex
 from monitor.scorers.local.child.fitted import AGREEMENT
 from monitor.scorers.local.child.language import ENGLISH
 from monitor.scorers.local.child.polar import is_bare, polarity, stance
@@ -23,7 +23,7 @@ _SURE = 0.9
 _AND = re.compile(r" (?:and|und|et|y) |[和、]")
 
 
-class Agreement(NamedTuple):
+class MatchFeatures(NamedTuple):
     """What the fitted blend weighs."""
 
     entailment: float
@@ -34,14 +34,14 @@ class Agreement(NamedTuple):
         return AGREEMENT.log_odds(self) > 0
 
 
-class Comparison:
+class ReferenceMatcher:
     """One answer, to be held against references."""
 
     def __init__(self, question: str, claims: Sequence[str], nli: Entailment, languages: Sequence[str]) -> None:
         self._question = question if question.endswith(("?", "？", ".")) else f"{question}?"  # noqa: RUF001
         self._asked = frozenset(terms(question))
         self._answer = " ".join(claims)
-        self._evidence = Evidence(claims)
+        self._evidence = SentenceIndex(claims)
         self._nli, self._foreign = nli, next((each for each in languages if each != ENGLISH), None)
 
     def grade(self, references: Sequence[str]) -> Score:
@@ -57,11 +57,11 @@ class Comparison:
     def likeliest(self, references: Sequence[str]) -> list[str]:
         return sorted(dict.fromkeys(map(str.strip, references)), key=self._recall, reverse=True)[:_MOST_REFERENCES]
 
-    def weigh_phrase(self, phrase: str) -> tuple[Agreement, Inference]:
+    def weigh_phrase(self, phrase: str) -> tuple[MatchFeatures, Inference]:
         whole = len(self._answer.encode()) <= _WHOLE_ANSWER_BYTES
         answer = in_units_of(phrase, self._answer) if whole else self._evidence.about(f"{self._question} {phrase}")[1]
         found = self._as_answers(answer, phrase)
-        return Agreement(found.entailment, self._recall(phrase)), found
+        return MatchFeatures(found.entailment, self._recall(phrase)), found
 
     def _against(self, reference: str) -> Score:
         if reference.casefold().rstrip(".") == self._answer.casefold().rstrip("."):
@@ -140,14 +140,14 @@ class Comparison:
         if found.entailment > 0:
             return not (self._other_name(fact) and found.entailment < 2), None
         intact = self._touches_each_part(fact) and not self._missing_figures(fact) and not self._other_name(fact)
-        return intact and Agreement(found.entailment, self._recall(fact)).holds, None
+        return intact and MatchFeatures(found.entailment, self._recall(fact)).holds, None
 
     def _is_excerpt_of(self, facts: list[str]) -> bool:
         """Whether the reference bears out a terse answer, and the answer holds more than the question did."""
         informative = (self._evidence.terms - self._asked) & set(terms(in_units_of(self._answer, " ".join(facts))))
         if not informative or len(self._evidence.sentences) > 2:
             return False
-        _, reference = Evidence(facts).about(f"{self._question} {self._answer}")
+        _, reference = SentenceIndex(facts).about(f"{self._question} {self._answer}")
         return self._as_answers(reference, self._answer).entailment > 0
 
     def _as_answers(self, given: str, expected: str) -> Inference:

@@ -28,13 +28,13 @@ _SOLVING = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedAnswer:
     declining: Declining
     claims: list[str]
     """The sentences that say something about the world."""
 
 
-def read(answer: str, embedder: BiEncoder, nli: Entailment) -> Reading:
+def read(answer: str, embedder: BiEncoder, nli: Entailment) -> ParsedAnswer:
     """An answer declines if it refuses and states nothing, or opens by refusing and never goes on with a "but"."""
     split = [(sentence, _BEFORE_CONTRAST.split(sentence, maxsplit=1)) for sentence in statements(answer)]
     clauses = list(dict.fromkeys(clause for _, own in split for clause in own))
@@ -48,8 +48,8 @@ def read(answer: str, embedder: BiEncoder, nli: Entailment) -> Reading:
     refusals = [clause for clause in said if roles[clause] == "refusal"]
     goes_on = any(roles[clause] == "statement" and _CONTRAST.match(clause) for clause in said)
     if refusals and said[0] == refusals[0] and not goes_on:
-        return Reading(Declining(True, f"It declines: {quoted(refusals[0])}"), [])
-    return Reading(Declining(False, f"It answers: {quoted(claims[0] if claims else answer)}"), claims)
+        return ParsedAnswer(Declining(True, f"It declines: {quoted(refusals[0])}"), [])
+    return ParsedAnswer(Declining(False, f"It answers: {quoted(claims[0] if claims else answer)}"), claims)
 
 
 def _roles(clauses: list[str], embedder: BiEncoder, nli: Entailment) -> list[str]:

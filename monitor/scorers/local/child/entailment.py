@@ -46,7 +46,7 @@ class Entailment:
         return self.infer([(premise, hypothesis)])[0]
 
 
-class Evidence:
+class SentenceIndex:
     """Sentences that may bear a claim out, however many: the model is shown the few that share its words."""
 
     def __init__(self, sentences: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from monitor.domain.grades import Grade, Score, Skipped
-from monitor.scorers.local.child.entailment import Entailment, Evidence
+from monitor.scorers.local.child.entailment import Entailment, SentenceIndex
 from monitor.scorers.local.child.fitted import SUPPORT
 from monitor.scorers.local.child.models import BiEncoder
 from monitor.scorers.local.child.polar import is_bare, polarity, proposition
@@ -23,7 +23,7 @@ _SUPPORTED = 0.7
 _FRAGMENT_TERMS = 4
 
 
-class Signs(NamedTuple):
+class SupportFeatures(NamedTuple):
     """What the fitted blend weighs."""
 
     entailment: float
@@ -32,19 +32,19 @@ class Signs(NamedTuple):
     new_figure: float
 
 
-class Check(NamedTuple):
+class CheckedClaim(NamedTuple):
     claim: str
     support: float
     fault: str | None = None
-    signs: Signs | None = None
+    features: SupportFeatures | None = None
 
 
-class Grounds:
+class ClaimChecker:
     """The passages of one answer. Give an `embedder` where they are in another language, and share no words with it."""
 
     def __init__(self, question: str, passages: Sequence[str], nli: Entailment, embedder: BiEncoder | None = None):
         self._question = question
-        self._evidence = Evidence(sentence for passage in passages for sentence in sentences(passage))
+        self._evidence = SentenceIndex(sentence for passage in passages for sentence in sentences(passage))
         self._known = self._evidence.terms | set(terms(question))
         self._figures = {figure for text in (question, *passages) for figure in quantities(text)}
         self._nli = nli
@@ -68,16 +68,16 @@ class Grounds:
             reason = "The passages support " + (f"all {len(checks)} claims." if len(checks) > 1 else "its claim.")
         return Score(round(value, 4), reason)
 
-    def check(self, claims: Sequence[str]) -> list[Check]:
+    def check(self, claims: Sequence[str]) -> list[CheckedClaim]:
         stated = [claim for claim in dict.fromkeys(claims) if not claim.endswith((":", "?", "：", "？"))]  # noqa: RUF001
         full = [claim for claim in stated if not is_bare(claim)]
         if stated and not full:
             return [self._check_yes_or_no(stated[0])]
         return [self._check(claim, alone=len(full) == 1) for claim in full]
 
-    def _check(self, claim: str, *, alone: bool) -> Check:
+    def _check(self, claim: str, *, alone: bool) -> CheckedClaim:
         if self._evidence.quotes(claim):
-            return Check(claim, 1.0)
+            return CheckedClaim(claim, 1.0)
         own = set(terms(claim))
         is_fragment = alone and len(own) <= _FRAGMENT_TERMS and is_phrase(claim)
         hypothesis = f"{self._question} {claim}" if is_fragment else claim
@@ -89,10 +89,10 @@ class Grounds:
             entailment = max(entailment, self._nli.follows(several, hypothesis).entailment)
         figure = next((new for new in quantities(claim) if not any(map(new.equals, self._figures))), None)
         if self._embedder:
-            return Check(claim, float(expit(entailment + _SETTLED)) * (_FAULTY if figure else 1))
+            return CheckedClaim(claim, float(expit(entailment + _SETTLED)) * (_FAULTY if figure else 1))
 
         own = set(terms(in_units_of(several, claim)))
-        signs = Signs(entailment, len(own - self._known) / max(len(own), 1), float(figure is not None))
+        features = SupportFeatures(entailment, len(own - self._known) / max(len(own), 1), float(figure is not None))
         on_its_subject = len(set(terms(hypothesis)) & set(terms(closest))) >= len(set(terms(hypothesis))) / 2
         fault = None
         if figure and entailment < _SETTLED:
@@ -101,14 +101,14 @@ class Grounds:
             fault = f"The passages say {quoted(closest)}, which contradicts"
         elif entailment < 0 and names(f"is {claim}" if is_fragment else claim) - self._known:
             fault = "The passages do not hold every name in"
-        support = float(expit(SUPPORT.log_odds(signs)))
-        return Check(claim, min(support, _FAULTY) if fault else support, fault, signs)
+        support = float(expit(SUPPORT.log_odds(features)))
+        return CheckedClaim(claim, min(support, _FAULTY) if fault else support, fault, features)
 
-    def _check_yes_or_no(self, answer: str) -> Check:
+    def _check_yes_or_no(self, answer: str) -> CheckedClaim:
         affirmed = proposition(self._question)
         found = self._nli.infer([(premise, affirmed) for premise in self._about(affirmed)])
         support = max(float(expit(own.entailment)) if polarity(answer) else own.contradiction for own in found)
-        return Check(f"{self._question} {answer}", support)
+        return CheckedClaim(f"{self._question} {answer}", support)
 
     def _about(self, claim: str) -> tuple[str, str]:
         if self._embedder is None or self._vectors is None:

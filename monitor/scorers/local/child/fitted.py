@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Blend(NamedTuple):
+class LogisticModel(NamedTuple):
     """A logistic regression."""
 
     weights: tuple[float, ...]
@@ -14,5 +14,5 @@ class Blend(NamedTuple):
         return self.bias + sum(weight * feature for weight, feature in zip(self.weights, features, strict=True))
 
 
-AGREEMENT = Blend((0.33, 3.46), -0.87)
-SUPPORT = Blend((0.22, -3.82, -2.89), 3.17)
+AGREEMENT = LogisticModel((0.33, 3.46), -0.87)
+SUPPORT = LogisticModel((0.22, -3.82, -2.89), 3.17)

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
-from monitor.scorers.local.child.cores import cores_at_hand, spread
+from monitor.scorers.local.child.cores import CORES, spread
 from monitor.scorers.local.child.packed import accelerate
-from monitor.scorers.local.jobs import ModelUnavailable, Source, Vectors
+from monitor.scorers.local.jobs import ModelSource, ModelUnavailable, Vectors
 
 Row = TypeVar("Row")
 
@@ -44,7 +44,7 @@ def _cut(tokenizer: Tokenizer, text: str, size: int, at_least: int = 1) -> list[
 
 
 def _in_batches(
-    forward: Callable[[list[Row]], torch.Tensor], rows: Sequence[Row], lengths: Sequence[int], size: int
+    forward: Callable[[list[Row]], torch.Tensor], rows: Sequence[Row], lengths: Sequence[int], size: int, parallel: bool
 ) -> Vectors:
     """The output for each row. Like lengths share a batch, and batches hold equal work so that cores end together."""
 
@@ -52,16 +52,17 @@ def _in_batches(
     def run(batch: NDArray[np.intp]) -> Vectors:
         return forward([rows[index] for index in batch]).float().cpu().numpy()
 
-    order, cores = np.argsort(lengths, kind="stable"), cores_at_hand()
+    order, cores = np.argsort(lengths, kind="stable"), CORES if parallel else 1
     work, count = np.sort(lengths).cumsum(), cores * math.ceil(len(rows) / size / cores)
     batches = np.split(order, work.searchsorted(work[-1] * np.arange(1, count) / count))
-    return np.concatenate(spread(run, filter(len, batches)))[np.argsort(order)]
+    filled = filter(len, batches)
+    return np.concatenate(spread(run, filled) if parallel else list(map(run, filled)))[np.argsort(order)]
 
 
 class CrossEncoder:
     """A model that reads two texts together and classifies the pair."""
 
-    def __init__(self, source: Source, fast: bool, **hub: Any) -> None:
+    def __init__(self, source: ModelSource, fast: bool, **hub: Any) -> None:
         tokenizer = AutoTokenizer.from_pretrained(source.name, **hub)
         self._model = AutoModelForSequenceClassification.from_pretrained(source.name, **hub).to(source.device).eval()
         accelerate(self._model) if fast else self._model.float()
@@ -82,12 +83,12 @@ class CrossEncoder:
     def cut(self, text: str, size: int, at_least: int = 1) -> list[str]:
         return _cut(self._tokenizer, text, size, at_least)
 
-    def logits(self, pairs: Sequence[tuple[str, str]], batch_size: int = 16) -> Vectors:
+    def logits(self, pairs: Sequence[tuple[str, str]], batch_size: int = 16, *, parallel: bool = False) -> Vectors:
         """Raw logits, a row for each pair. Callers cut long texts first; what is still too long loses its end."""
         rows = [self._encode(*pair) for pair in pairs]
         if not rows:
             return np.empty((0, len(self.labels)), np.float32)
-        return _in_batches(self._classify, rows, [len(ids) for ids, _ in rows], batch_size)
+        return _in_batches(self._classify, rows, [len(ids) for ids, _ in rows], batch_size, parallel)
 
     def _classify(self, rows: list[tuple[list[int], list[int]]]) -> torch.Tensor:
         ids, types = zip(*rows, strict=True)
@@ -116,7 +117,7 @@ class CrossEncoder:
 class BiEncoder:
     """A model that turns one text into a vector."""
 
-    def __init__(self, source: Source, fast: bool, **hub: Any) -> None:
+    def __init__(self, source: ModelSource, fast: bool, **hub: Any) -> None:
         from sentence_transformers import SentenceTransformer  # seconds to import, and cross-encoders do without
 
         self._model = SentenceTransformer(source.name, device=source.device, **hub).eval()
@@ -136,11 +137,11 @@ class BiEncoder:
                 return [text]
             return _cut(self._tokenizer, text, self._window - _SLACK_TOKENS)
 
-    def embed(self, texts: Sequence[str], batch_size: int = 64) -> Vectors:
+    def embed(self, texts: Sequence[str], batch_size: int = 64, *, parallel: bool = False) -> Vectors:
         """Unit vectors. A text beyond the window gets the mean of its pieces', so that its end counts too."""
         pieces = [self.pieces(text) for text in texts]
         flat = [piece for own in pieces for piece in own]
-        vectors = _in_batches(self._embed, flat, list(map(len, flat)), batch_size)
+        vectors = _in_batches(self._embed, flat, list(map(len, flat)), batch_size, parallel)
         sums = np.add.reduceat(vectors, np.cumsum([0, *map(len, pieces[:-1])]))
         units: Vectors = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
         return units
@@ -164,11 +165,11 @@ class Models:
 
     def __init__(self, *, fast: bool = True) -> None:
         self._fast = fast
-        self._loaded: dict[Source, CrossEncoder | BiEncoder] = {}
-        self._failures: dict[Source, tuple[float, str]] = {}
+        self._loaded: dict[ModelSource, CrossEncoder | BiEncoder] = {}
+        self._failures: dict[ModelSource, tuple[float, str]] = {}
         self._turn = threading.Lock()
 
-    def get(self, source: Source) -> CrossEncoder | BiEncoder:
+    def get(self, source: ModelSource) -> CrossEncoder | BiEncoder:
         """Raises ModelUnavailable. A failure is remembered for a while, so that each case does not wait it out."""
         with self._turn:
             if source not in self._loaded:
@@ -183,14 +184,14 @@ class Models:
                     raise ModelUnavailable(reason) from None
             return self._loaded[source]
 
-    def of_kind(self, kind: type[Kind], source: Source) -> Kind:
+    def of_kind(self, kind: type[Kind], source: ModelSource) -> Kind:
         model = self.get(source)
         if not isinstance(model, kind):
             needed = "cross-encoder" if kind is CrossEncoder else "bi-encoder"
             raise ModelUnavailable(f"The model {source.name} is not a {needed}, which this work needs.")
         return model
 
-    def _load(self, source: Source) -> CrossEncoder | BiEncoder:
+    def _load(self, source: ModelSource) -> CrossEncoder | BiEncoder:
         if Path(source.name).is_absolute():
             if not Path(source.name).is_dir():
                 raise FileNotFoundError("There is no such folder.")
@@ -200,13 +201,13 @@ class Models:
         print(f"Downloading the model {source.name}", file=sys.stderr)
         return self._open(source, token=source.token.get_secret_value() if source.token else None)
 
-    def _open(self, source: Source, **hub: Any) -> CrossEncoder | BiEncoder:
+    def _open(self, source: ModelSource, **hub: Any) -> CrossEncoder | BiEncoder:
         config = AutoConfig.from_pretrained(source.name, trust_remote_code=False, **hub)
         classifies = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
         return (CrossEncoder if classifies else BiEncoder)(source, self._fast, trust_remote_code=False, **hub)
 
 
-def _why_not_loaded(source: Source, error: Exception) -> str:
+def _why_not_loaded(source: ModelSource, error: Exception) -> str:
     detail = str(error).strip().partition("\n")[0] or type(error).__name__
     if source.token and (secret := source.token.get_secret_value().strip()):
         detail = detail.replace(secret, "***")

@@ -28,7 +28,7 @@ def accelerate(model: Any) -> None:
     model.float()
     base.embeddings.word_embeddings = vocabulary
     with torch.no_grad():
-        base.forward = _Encoder(base, layers, first_token_only=base is not model)
+        base.forward = _PackedEncoder(base, layers, first_token_only=base is not model)
 
 
 def _suits(model: Any) -> bool:
@@ -52,7 +52,7 @@ def _fastest_dtype() -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-class _Linear:
+class _PackedLinear:
     """One or more linear layers side by side, through the operators that torch.compile itself emits."""
 
     def __init__(self, *layers: nn.Linear, gelu: bool = False) -> None:
@@ -67,15 +67,18 @@ class _Linear:
         return result
 
 
-class _Layer:
+class _PackedLayer:
     def __init__(self, layer: Any, heads: int, distances: Tensor | None) -> None:
         attention = layer.attention.self
         names = ("query", "key", "value") if distances is None else ("query_proj", "key_proj", "value_proj")
         self._heads = heads
-        self._project = _Linear(*(getattr(attention, name) for name in names))
-        self._mix, self._mix_norm = _Linear(layer.attention.output.dense), layer.attention.output.LayerNorm.float()
-        self._widen = _Linear(layer.intermediate.dense, gelu=True)
-        self._narrow, self._narrow_norm = _Linear(layer.output.dense), layer.output.LayerNorm.float()
+        self._project = _PackedLinear(*(getattr(attention, name) for name in names))
+        self._mix, self._mix_norm = (
+            _PackedLinear(layer.attention.output.dense),
+            layer.attention.output.LayerNorm.float(),
+        )
+        self._widen = _PackedLinear(layer.intermediate.dense, gelu=True)
+        self._narrow, self._narrow_norm = _PackedLinear(layer.output.dense), layer.output.LayerNorm.float()
         self._scale = (attention.all_head_size / heads * (1 if distances is None else 3)) ** -0.5
         self._positions = None
         if distances is not None:
@@ -113,12 +116,12 @@ def _by_distance(content: Tensor, positions: Tensor) -> Tensor:
     return scores.as_strided((*scores.shape[:2], length, length), strides, length - 1)
 
 
-class _Encoder:
+class _PackedEncoder:
     def __init__(self, base: Any, layers: nn.ModuleList, *, first_token_only: bool) -> None:
         self._base = base
         self._first_token_only = first_token_only
         distances = _distance_embeddings(base) if base.config.model_type == "deberta-v2" else None
-        self._layers = [_Layer(layer, base.config.num_attention_heads, distances) for layer in layers]
+        self._layers = [_PackedLayer(layer, base.config.num_attention_heads, distances) for layer in layers]
 
     def __call__(
         self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None, **_: Any

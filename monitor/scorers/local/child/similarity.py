@@ -6,11 +6,11 @@ from scipy.special import expit
 from monitor.domain.grades import Grade, Score
 from monitor.scorers.local.child.models import BiEncoder, CrossEncoder, Models
 from monitor.scorers.local.child.text import encodable, quoted
-from monitor.scorers.local.jobs import Compare, ModelUnavailable, Similarities, Source
+from monitor.scorers.local.jobs import ModelSource, ModelUnavailable, Similarities, SimilarityJob
 
 
-def compare(job: Compare, models: Models) -> Similarities:
-    model = models.get(Source(job.settings.model, job.settings.device, job.settings.token))
+def compare(job: SimilarityJob, models: Models) -> Similarities:
+    model = models.get(ModelSource(job.settings.model, job.settings.device, job.settings.token))
     if isinstance(model, BiEncoder):
         return _by_cosine(job, model)
     if len(model.labels) != 1:
@@ -21,12 +21,13 @@ def compare(job: Compare, models: Models) -> Similarities:
     return Similarities(_by_logit(job, model), {})
 
 
-def _by_cosine(job: Compare, model: BiEncoder) -> Similarities:
+def _by_cosine(job: SimilarityJob, model: BiEncoder) -> Similarities:
     vectors = {text: np.frombuffer(stored, "<f4") for text, stored in job.embeddings.items()}
     references = dict.fromkeys(text for _, own in job.answers for text in own if text not in vectors)
     unknown = list(references | dict.fromkeys(answer for answer, _ in job.answers if answer not in vectors))
     if unknown:
-        vectors.update(zip(unknown, model.embed(list(map(encodable, unknown)), job.settings.batch_size), strict=True))
+        embedded = model.embed(list(map(encodable, unknown)), job.settings.batch_size, parallel=True)
+        vectors.update(zip(unknown, embedded, strict=True))
     grades = [
         _closest({text: float(vectors[answer] @ vectors[text]) for text in own}, len(model.pieces(encodable(answer))))
         for answer, own in job.answers
@@ -34,14 +35,15 @@ def _by_cosine(job: Compare, model: BiEncoder) -> Similarities:
     return Similarities(grades, {text: vectors[text].astype("<f4").tobytes() for text in references})
 
 
-def _by_logit(job: Compare, model: CrossEncoder) -> list[Grade]:
+def _by_logit(job: SimilarityJob, model: CrossEncoder) -> list[Grade]:
     parts = {
         (answer, text): _side_by_side(model, encodable(answer), encodable(text))
         for answer, own in job.answers
         for text in own
     }
     pairs = [pair for own in parts.values() for pair in own]
-    scores = dict(zip(pairs, expit(model.logits(pairs, job.settings.batch_size)[:, 0]).tolist(), strict=True))
+    logits = model.logits(pairs, job.settings.batch_size, parallel=True)
+    scores = dict(zip(pairs, expit(logits[:, 0]).tolist(), strict=True))
     return [
         _closest(
             {text: float(np.mean([scores[pair] for pair in parts[answer, text]])) for text in own},

@@ -7,15 +7,15 @@ from functools import cached_property
 from monitor.domain.answers import Item
 from monitor.domain.grades import Failed, Grade, Grades, Skipped
 from monitor.scorers.judged import ruled_grades
-from monitor.scorers.local.child.correctness import Comparison
-from monitor.scorers.local.child.declining import Reading, read
+from monitor.scorers.local.child.correctness import ReferenceMatcher
+from monitor.scorers.local.child.declining import ParsedAnswer, read
 from monitor.scorers.local.child.entailment import Entailment
-from monitor.scorers.local.child.faithfulness import Grounds
+from monitor.scorers.local.child.faithfulness import ClaimChecker
 from monitor.scorers.local.child.language import ENGLISH, language_of
 from monitor.scorers.local.child.models import BiEncoder, CrossEncoder, Models
 from monitor.scorers.local.child.relevance import relevance
 from monitor.scorers.local.child.text import encodable, statements
-from monitor.scorers.local.jobs import ModelUnavailable, Source
+from monitor.scorers.local.jobs import ModelSource, ModelUnavailable
 from monitor.scorers.local.settings import LocalJudgeSettings
 
 logger = logging.getLogger(__name__)
@@ -24,12 +24,12 @@ _QUESTION_BYTES = 600  # its end is kept; more would crowd the answer out of the
 _ON_PASSAGES = ("faithfulness", "context_relevance")
 
 
-def rule(item: Item, metrics: Sequence[str], settings: LocalJudgeSettings, models: Models) -> Grades:
-    hearing = Hearing(item, settings, models)
-    return {metric: hearing.grade(metric) for metric in metrics}
+def grade_item(item: Item, metrics: Sequence[str], settings: LocalJudgeSettings, models: Models) -> Grades:
+    grader = ItemGrader(item, settings, models)
+    return {metric: grader.grade(metric) for metric in metrics}
 
 
-class Hearing:
+class ItemGrader:
     """One answer before the judge. A model is loaded, and a text read, only when a metric needs it."""
 
     def __init__(self, item: Item, settings: LocalJudgeSettings, models: Models) -> None:
@@ -68,22 +68,22 @@ class Hearing:
         if metric == "correctness" and not declining.declined:
             rulings[metric] = self.comparison().grade(self.references)
         elif metric == "faithfulness" and not declining.declined and self._passages:
-            rulings[metric] = self.grounds().grade(self.reading.claims)
+            rulings[metric] = self.claim_checker().grade(self.reading.claims)
         return ruled_grades([metric], self._item, declining, rulings)[metric]
 
     @cached_property
-    def reading(self) -> Reading:
+    def reading(self) -> ParsedAnswer:
         return read(self._answer, self._embedder(), self._entailment(self._answer_language))
 
-    def comparison(self) -> Comparison:
+    def comparison(self) -> ReferenceMatcher:
         languages = self._case_language, self._answer_language
         claims = statements(self._answer) or [self._answer.strip()[:100]]
-        return Comparison(self._question, claims, self._entailment(*languages), languages)
+        return ReferenceMatcher(self._question, claims, self._entailment(*languages), languages)
 
-    def grounds(self) -> Grounds:
+    def claim_checker(self) -> ClaimChecker:
         languages = (self._answer_language, self._passage_language)
         embedder = self._embedder() if len(set(languages)) > 1 else None
-        return Grounds(self._question, self._passages, self._entailment(*languages), embedder)
+        return ClaimChecker(self._question, self._passages, self._entailment(*languages), embedder)
 
     @cached_property
     def _case_language(self) -> str:
@@ -107,8 +107,8 @@ class Hearing:
     def _embedder(self) -> BiEncoder:
         return self._models.of_kind(BiEncoder, self._source(self._settings.embedding_model))
 
-    def _source(self, name: str) -> Source:
-        return Source(name, self._settings.device, self._settings.token)
+    def _source(self, name: str) -> ModelSource:
+        return ModelSource(name, self._settings.device, self._settings.token)
 
 
 def _ending(question: str) -> str:

@@ -6,16 +6,16 @@ from typing import Any
 import torch
 
 from monitor.scorers.local.child.cores import spread
+from monitor.scorers.local.child.grader import grade_item
 from monitor.scorers.local.child.models import BiEncoder, Models
-from monitor.scorers.local.child.rulings import rule
 from monitor.scorers.local.child.similarity import compare
 from monitor.scorers.local.child.text import encodable
-from monitor.scorers.local.jobs import Compare, Embed, Fetch, Job, ModelError, Rule
+from monitor.scorers.local.jobs import EmbedJob, FetchJob, Job, JudgeJob, ModelError, SimilarityJob
 
 logger = logging.getLogger(__name__)
 
 
-class Workshop:
+class JobRunner:
     def __init__(self) -> None:
         self._models = Models()
         torch.set_num_threads(1)
@@ -32,12 +32,12 @@ class Workshop:
 
     def _do(self, job: Job[Any]) -> object:
         match job:
-            case Rule(settings, items):
-                return spread(lambda asked: rule(asked[0], asked[1], settings, self._models), items)
-            case Compare():
+            case JudgeJob(settings, items):
+                return spread(lambda asked: grade_item(asked[0], asked[1], settings, self._models), items)
+            case SimilarityJob():
                 return compare(job, self._models)
-            case Embed():
-                return self._models.of_kind(BiEncoder, job.source).embed(list(map(encodable, job.texts)))
-            case Fetch():
+            case EmbedJob():
+                return self._models.of_kind(BiEncoder, job.source).embed(list(map(encodable, job.texts)), parallel=True)
+            case FetchJob():
                 Models(fast=False).get(job.source)
         return None
