@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from monitor.analysis.summaries import why_unanswered, why_ungraded
-from monitor.channels.opening import open_channels, trial_message
+from monitor.channels.opening import make_test_alert, open_channels
 from monitor.config import Config
 from monitor.domain.alerts import DeliveryError
 from monitor.domain.answers import Answer
@@ -145,7 +145,7 @@ async def _channels(config: Config, target: str, send_test_alert: bool) -> Async
     for name, channel in opened.channels.items():
         try:
             if send_test_alert:
-                await channel.send(trial_message(target, datetime.now(UTC)))
+                await channel.send(make_test_alert(target, datetime.now(UTC)))
                 yield Result(name, "ok", "It took a test alert.")
             elif await opened.probe(name):
                 yield Result(name, "ok", "It can be reached. --send-test-alert tries a whole message.")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from monitor.channels.plain import plain_text
 from monitor.channels.settings import AlertmanagerSettings
-from monitor.channels.transport import Json, Service
+from monitor.channels.transport import HttpDestination, Json
 from monitor.channels.wording import line, word
 from monitor.domain.alerts import Message
 
@@ -21,7 +21,7 @@ class Alertmanager:
 
     def __init__(self, settings: AlertmanagerSettings) -> None:
         self._settings = settings
-        self._service = Service("Alertmanager", settings.url, settings.ca_file, settings.headers)
+        self._destination = HttpDestination("Alertmanager", settings.url, settings.ca_file, settings.headers)
         self._kept: list[Message] = []
         self._closed: dict[str, datetime] = {}
         self._in_order = asyncio.Lock()
@@ -30,7 +30,7 @@ class Alertmanager:
         async with self._in_order:
             if message.event.closes and not message.rehearsal:
                 self._closed[message.incident_id] = message.at
-            await self._service.post([self._alert(message, ended=message.event.closes)], "/api/v2/alerts")
+            await self._destination.post([self._alert(message, ended=message.event.closes)], "/api/v2/alerts")
 
     async def keep_alive(self, open_messages: Sequence[Message]) -> None:
         """Post these again, and end those that were kept before and are open no longer."""
@@ -41,7 +41,7 @@ class Alertmanager:
             ended = [message for message in self._kept if self._labels(message) not in labels]
             self._kept = firing + ended
             if alerts := [self._alert(m, ended=False) for m in firing] + [self._alert(m, ended=True) for m in ended]:
-                await self._service.post(alerts, "/api/v2/alerts")
+                await self._destination.post(alerts, "/api/v2/alerts")
             self._kept = firing
 
     def _is_stale(self, message: Message) -> bool:
@@ -49,7 +49,7 @@ class Alertmanager:
         return message.incident_id in self._closed and message.at <= self._closed[message.incident_id]
 
     async def probe(self) -> None:
-        await self._service.get("/api/v2/status")
+        await self._destination.get("/api/v2/status")
 
     def _labels(self, message: Message) -> dict[str, str]:
         """The alert's identity, so nothing here changes during an incident."""

@@ -13,7 +13,7 @@ from monitor.channels.pagerduty import PagerDuty
 from monitor.channels.settings import AlertSettings
 from monitor.channels.slack import Slack
 from monitor.channels.teams import Teams
-from monitor.channels.transport import Service
+from monitor.channels.transport import HttpDestination
 from monitor.channels.webhook import Webhook
 from monitor.domain.alerts import Channel, DeliveryError, Event, Finding, Kind, Message, Severity, Status
 from monitor.domain.digest import digest
@@ -52,7 +52,7 @@ class Channels:
     async def heartbeat(self) -> None:
         """Fetch the heartbeat URL, if there is one. A failure is logged."""
         if self.settings.heartbeat_url:
-            await _logged("heartbeat_url", Service("The heartbeat service", self.settings.heartbeat_url).get())
+            await _logged("heartbeat_url", HttpDestination("The heartbeat service", self.settings.heartbeat_url).get())
 
     async def probe(self, name: str) -> bool:
         """Try a channel without sending a message. False if its protocol has no way to. Raises DeliveryError."""
@@ -70,7 +70,7 @@ def open_channels(settings: AlertSettings) -> Channels:
     return Channels(settings, channels)
 
 
-def trial_message(target: str, now: datetime) -> Message:
+def make_test_alert(target: str, now: datetime) -> Message:
     """A test alert, to be sent to each channel whatever its filters."""
     key = digest("trial", target, now.isoformat())[:12]
     summary = "A test alert from rag-monitor: if you can read it, this channel works."

@@ -4,7 +4,7 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait
 
 from monitor.channels.plain import plain_text
 from monitor.channels.settings import PagerDutySettings
-from monitor.channels.transport import Json, Service
+from monitor.channels.transport import HttpDestination, Json
 from monitor.channels.wording import line, word
 from monitor.domain.alerts import DeliveryError, Message
 
@@ -13,7 +13,7 @@ MAX_SUMMARY = 1024
 
 class PagerDuty:
     def __init__(self, settings: PagerDutySettings) -> None:
-        self._service = Service("PagerDuty", settings.url, settings.ca_file)
+        self._destination = HttpDestination("PagerDuty", settings.url, settings.ca_file)
         self._routing_key = settings.routing_key
 
     async def send(self, message: Message) -> None:
@@ -35,8 +35,8 @@ class PagerDuty:
         await self._withdraw(message)
 
     async def _withdraw(self, message: Message) -> None:
-        passing = retry_if_exception(lambda error: isinstance(error, DeliveryError) and error.retryable)
-        retrying = AsyncRetrying(retry=passing, stop=stop_after_attempt(4), wait=wait_exponential(0.2), reraise=True)
+        retryable = retry_if_exception(lambda error: isinstance(error, DeliveryError) and error.retryable)
+        retrying = AsyncRetrying(retry=retryable, stop=stop_after_attempt(4), wait=wait_exponential(0.2), reraise=True)
         try:
             await retrying(self._post, message, {"event_action": "resolve"})
         except DeliveryError as error:
@@ -46,7 +46,7 @@ class PagerDuty:
     async def _post(self, message: Message, event: Json) -> None:
         # A rehearsal has keys of its own, so that it can never close a real page.
         key = f"rag-monitor-{'rehearsal-' if message.rehearsal else ''}{line(message.incident_id, 200)}"
-        await self._service.post({"routing_key": self._routing_key.get_secret_value(), "dedup_key": key, **event})
+        await self._destination.post({"routing_key": self._routing_key.get_secret_value(), "dedup_key": key, **event})
 
 
 def trigger_event(message: Message) -> Json:

@@ -5,7 +5,7 @@ import re
 
 from monitor.channels.plain import table
 from monitor.channels.settings import ChatSettings
-from monitor.channels.transport import Json, Service, fit
+from monitor.channels.transport import HttpDestination, Json, fit
 from monitor.channels.wording import Notice, WorstCase, line
 from monitor.domain.alerts import Message
 
@@ -17,10 +17,10 @@ _SIGNS = {"critical": "🔴", "warning": "🟠", "info": "🔵", "good": "✅", 
 
 class Slack:
     def __init__(self, settings: ChatSettings) -> None:
-        self._service = Service("Slack", settings.webhook_url, settings.ca_file)
+        self._destination = HttpDestination("Slack", settings.webhook_url, settings.ca_file)
 
     async def send(self, message: Message) -> None:
-        await self._service.post(slack_payload(message))
+        await self._destination.post(slack_payload(message))
 
 
 def slack_payload(message: Message) -> Json:

@@ -1,7 +1,7 @@
 """Microsoft Teams, through a Workflows webhook, as an Adaptive Card."""
 
 from monitor.channels.settings import ChatSettings
-from monitor.channels.transport import Json, Service, fit
+from monitor.channels.transport import HttpDestination, Json, fit
 from monitor.channels.wording import Labelled, Notice, Row
 from monitor.domain.alerts import Message
 
@@ -12,10 +12,10 @@ _COLOURS = {"critical": "attention", "warning": "warning", "info": "accent", "go
 
 class Teams:
     def __init__(self, settings: ChatSettings) -> None:
-        self._service = Service("Teams", settings.webhook_url, settings.ca_file)
+        self._destination = HttpDestination("Teams", settings.webhook_url, settings.ca_file)
 
     async def send(self, message: Message) -> None:
-        await self._service.post(teams_payload(message))
+        await self._destination.post(teams_payload(message))
 
 
 def teams_payload(message: Message) -> Json:

@@ -21,7 +21,7 @@ MAX_RETRY_AFTER_SECONDS = 3600
 
 Json = dict[str, object]
 
-_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_RETRYABLE = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 _HINTS = {
     400: "it refused the request; check the URL or key",
     401: "check the credentials",
@@ -71,7 +71,7 @@ def unreachable(service: str, error: BaseException) -> DeliveryError:
 
 
 @dataclass(frozen=True)
-class Service:
+class HttpDestination:
     """Messages are rare, so each gets a new connection and the CA file as it is now. Redirects are not followed."""
 
     name: str
@@ -117,6 +117,6 @@ class Service:
         hint = "redirects are not followed; give the final URL" if response.is_redirect else _HINTS.get(status)
         return DeliveryError(
             f"{self.name} answered {status}" + (f": {hint}" if hint else ""),
-            retryable=response.is_server_error or status in _PASSING,
+            retryable=response.is_server_error or status in _RETRYABLE,
             retry_after_seconds=None if wait is None else min(wait, MAX_RETRY_AFTER_SECONDS),
         )

@@ -2,7 +2,7 @@
 
 from monitor.channels.plain import plain_text
 from monitor.channels.settings import WebhookSettings
-from monitor.channels.transport import Json, Service
+from monitor.channels.transport import HttpDestination, Json
 from monitor.channels.wording import line, word
 from monitor.domain.alerts import Message
 
@@ -11,10 +11,10 @@ MAX_ITEMS, MAX_NAME = 100, 255
 
 class Webhook:
     def __init__(self, settings: WebhookSettings) -> None:
-        self._service = Service("The webhook", settings.url, settings.ca_file, settings.headers)
+        self._destination = HttpDestination("The webhook", settings.url, settings.ca_file, settings.headers)
 
     async def send(self, message: Message) -> None:
-        await self._service.post(webhook_payload(message))
+        await self._destination.post(webhook_payload(message))
 
 
 def webhook_payload(message: Message) -> Json:

@@ -17,7 +17,7 @@ from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.datasets.load import Dataset
-    from monitor.endpoints.discovery.probe import Finding
+    from monitor.endpoints.discovery.probe import Discovery
     from monitor.endpoints.settings import EndpointSettings
 
 _ANY_QUESTION = "What topics can you answer questions about?"
@@ -54,7 +54,7 @@ def init(
     from monitor.datasets.load import load_eval_set
     from monitor.endpoints.discovery import draft
     from monitor.endpoints.discovery.probe import discover, with_query
-    from monitor.endpoints.discovery.secrets import Variables, literally
+    from monitor.endpoints.discovery.secrets import SecretVariables, literally
 
     if os.path.lexists(config) and not force:
         raise InputError(f"{config} exists. Name another file with --config, or replace it with --force.")
@@ -75,7 +75,7 @@ def init(
         discover(given | {"url": settings.url.get_secret_value()}, question, expected_ids=expected_ids)
     )
 
-    variables, keys = Variables(), literally(finding.keys)
+    variables, keys = SecretVariables(), literally(finding.keys)
     endpoint: dict[str, Any] = {"url": with_query(variables.in_url(url.strip()), keys.pop("query", {})), **keys}
     if headers:
         endpoint["headers"] = variables.in_headers(headers)
@@ -195,7 +195,7 @@ def _write(path: Path, text: str, *, replace: bool) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def _show(url: str, question: str, finding: "Finding") -> None:
+def _show(url: str, question: str, finding: "Discovery") -> None:
     answer = finding.answer
     passages = f"{len(answer.contexts)}: {answer.contexts[0]}" if answer.contexts else "none"
     rows = {

@@ -2,23 +2,24 @@
 
 import asyncio
 import json
-import random
 import time
+from base64 import b64encode
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Self, TypeVar
 
 import httpx
+from tenacity import AsyncRetrying, retry_if_exception
 
 from monitor.domain.answers import Reply, Unanswered
 from monitor.domain.cases import Case
 from monitor.domain.text import storable
-from monitor.endpoints import faults, replies
+from monitor.endpoints import errors, replies
 from monitor.endpoints.connections import Connections
-from monitor.endpoints.faults import Fault
-from monitor.endpoints.limits import Outage, Pace
+from monitor.endpoints.errors import EndpointError
+from monitor.endpoints.limits import CircuitBreaker, RateLimiter, RetryPolicy
 from monitor.endpoints.mapping import read_answer
-from monitor.endpoints.oauth import Tokens, basic
+from monitor.endpoints.oauth import OAuthTokens
 from monitor.endpoints.redaction import Redactor
 from monitor.endpoints.settings import EndpointSettings
 from monitor.endpoints.template import fill, fill_escaped, values_for
@@ -26,8 +27,6 @@ from monitor.endpoints.template import fill, fill_escaped, values_for
 PROBE_HEADER = "X-RAG-Monitor"
 _ACCEPT = {"none": "application/json, */*;q=0.1", "sse": "text/event-stream", "ndjson": "application/x-ndjson, */*"}
 _MAX_REDIRECTS = 5
-_FIRST_WAIT_SECONDS = 0.5
-_LONGEST_WAIT_SECONDS = 60
 
 T = TypeVar("T")
 Reader = Callable[[httpx.Response, float], Awaitable[T]]
@@ -41,10 +40,10 @@ class HttpEndpoint:
         self._settings = settings
         self.redactor = Redactor(settings)
         self._connections = Connections(settings)
-        self._tokens = Tokens(settings.oauth, self._connections, self.redactor) if settings.oauth else None
+        self._tokens = OAuthTokens(settings.oauth, self._connections, self.redactor) if settings.oauth else None
         self._slots = asyncio.Semaphore(settings.concurrency)
-        self._pace = Pace(settings.requests_per_second)
-        self._outage = Outage(settings.concurrency)
+        self._limiter = RateLimiter(settings.requests_per_second)
+        self._breaker = CircuitBreaker(settings.concurrency)
 
     async def __aenter__(self) -> Self:
         return self
@@ -54,52 +53,26 @@ class HttpEndpoint:
 
     async def ask(self, case: Case) -> Reply:
         async with self._slots:
-            if verdict := self._outage.verdict:
-                return verdict
+            if reply := self._breaker.last_failure_if_open:
+                return reply
             try:
                 answer = await self.call(case, partial(read_answer, self._settings, self.redactor.mask))
-            except Fault as fault:
+            except EndpointError as fault:
                 reply = Unanswered(self.redactor.reason(fault, case.question))
-                self._outage.failed(reply, silent=fault.silent)
+                self._breaker.failed(reply, no_reply=fault.no_reply)
                 return reply
-            self._outage.answered()
+            self._breaker.answered()
             return answer
 
     async def call(self, case: Case, read: Reader[T]) -> T:
-        """One question with its retries. Only time spent on the service counts towards the deadline."""
-        timeout = time_left = self._settings.timeout_seconds
-        attempt, may_renew_token = 0, self._tokens is not None
-        answers_seen = self._outage.answers
-        while True:
-            await self._pace.wait()
-            started = time.monotonic()
-            try:
-                async with asyncio.timeout(time_left):
-                    return await self._attempt(case, read)
-            except TimeoutError:
-                advice = "see why it is slow, or raise endpoint.timeout_seconds"
-                raise Fault(
-                    f"The endpoint timed out: no complete reply in {timeout:g} s", advice, silent=True
-                ) from None
-            except Fault as fault:
-                spent = time.monotonic() - started
-                time_left -= spent
-                if fault.status == httpx.codes.UNAUTHORIZED and may_renew_token and self._outage.worth_retrying:
-                    may_renew_token = False
-                    continue
-                # A gateway that gives up after a long wait is a hanging service by another name.
-                fault.silent |= fault.status == httpx.codes.GATEWAY_TIMEOUT and spent > timeout / 10
-                if fault.status == httpx.codes.TOO_MANY_REQUESTS and self._outage.answers > answers_seen:
-                    # Others are getting through a rate limit, so this question has only lost its turn.
-                    attempt, answers_seen = 0, self._outage.answers
-                retry = fault.passing and attempt < self._settings.retries and self._outage.worth_retrying
-                if not retry or time_left < spent or (fault.retry_after or 0) > _LONGEST_WAIT_SECONDS:
-                    raise
-                if fault.retry_after is None:
-                    await asyncio.sleep(min(_FIRST_WAIT_SECONDS * 2**attempt, 8) * random.uniform(0.75, 1.25))
-                else:
-                    self._pace.hold(fault.retry_after)
-                attempt += 1
+        """One question with its retries."""
+        policy = RetryPolicy(self._settings, self._breaker, self._limiter)
+
+        async def attempt() -> T:
+            async with policy.deadline():
+                return await self._attempt(case, read)
+
+        return await AsyncRetrying(retry=retry_if_exception(policy.should_retry), wait=policy.wait)(attempt)
 
     async def _attempt(self, case: Case, read: Reader[T]) -> T:
         try:
@@ -114,11 +87,13 @@ class HttpEndpoint:
                     if not response.has_redirect_location:
                         if self._tokens and response.status_code == httpx.codes.UNAUTHORIZED:
                             self._tokens.forget(request.headers.get("Authorization"))
-                        raise faults.from_status(response, await replies.complaint_in(response))
+                        raise errors.from_status(response, await replies.complaint_in(response))
                     request = _redirected(request, response)
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
-            raise faults.from_transport(error) from None
-        raise Fault("The endpoint redirects in a loop, perhaps to sign in", "check endpoint.url and endpoint.headers")
+            raise errors.from_transport(error) from None
+        raise EndpointError(
+            "The endpoint redirects in a loop, perhaps to sign in", "check endpoint.url and endpoint.headers"
+        )
 
     def _request(self, case: Case) -> httpx.Request:
         settings, values = self._settings, values_for(case)
@@ -127,7 +102,7 @@ class HttpEndpoint:
         headers = {"user-agent": "rag-monitor", PROBE_HEADER.lower(): "probe", "accept": _ACCEPT[settings.stream]}
         headers["accept-encoding"] = "identity"  # Compression holds back the frames of a stream.
         if url.userinfo:
-            headers["authorization"] = basic(url.username, url.password)
+            headers["authorization"] = "Basic " + b64encode(f"{url.username}:{url.password}".encode()).decode()
             self.redactor.add(headers["authorization"])
         if body is not None and settings.method == "GET":
             query = {
@@ -147,7 +122,9 @@ def _redirected(request: httpx.Request, response: httpx.Response) -> httpx.Reque
     upgraded = (here.scheme, there.scheme, here.port, there.port) == ("http", "https", None, None)
     if there.host != here.host or not (upgraded or (there.scheme, there.port) == (here.scheme, here.port)):
         advice = "credentials are not sent there; check them if that is a sign-in page, or else change endpoint.url"
-        raise Fault(f"The endpoint redirects to another server, {there.scheme}://{there.netloc.decode()}", advice)
+        raise EndpointError(
+            f"The endpoint redirects to another server, {there.scheme}://{there.netloc.decode()}", advice
+        )
     if response.status_code == httpx.codes.SEE_OTHER:
         headers = [(name, value) for name, value in request.headers.raw if not name.lower().startswith(b"content-")]
         return httpx.Request("GET", there, headers=headers)

@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 
 from monitor.domain.network import is_loopback
-from monitor.endpoints.faults import Fault
+from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.settings import EndpointSettings
 
 _CONNECT_SECONDS = 5
@@ -52,7 +52,7 @@ class Connections:
             advice = (
                 "endpoint.ca_file, client_cert and client_key must be PEM files, the key matching and not encrypted"
             )
-            raise Fault(what, advice, silent=True) from None
+            raise EndpointError(what, advice, no_reply=True) from None
         try:
             address = settings.proxy.get_secret_value() if settings.proxy else _proxy_in_environment(url)
             secure = address is not None and address.startswith("https:")
@@ -60,7 +60,7 @@ class Connections:
             self._opened.append(httpx.AsyncHTTPTransport(verify=context, proxy=proxy))
         except (ValueError, ImportError, httpx.InvalidURL):
             advice = "endpoint.proxy, HTTPS_PROXY and HTTP_PROXY must be http:// or https:// addresses"
-            raise Fault("The proxy cannot be used", advice, silent=True) from None
+            raise EndpointError("The proxy cannot be used", advice, no_reply=True) from None
         return self._opened[-1]
 
     async def close(self) -> None:

@@ -1,14 +1,23 @@
 """When the next request may start, and when it is no use sending one."""
 
 import asyncio
+import random
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+
+from tenacity import RetryCallState
 
 from monitor.domain.answers import Unanswered
+from monitor.endpoints.errors import EndpointError
+from monitor.endpoints.settings import EndpointSettings
 
 _REST_SECONDS = 30
+_LONGEST_WAIT_SECONDS = 60
 
 
-class Pace:
+class RateLimiter:
     def __init__(self, per_second: float | None) -> None:
         self._gap = 1 / per_second if per_second else 0
         self._next = 0.0
@@ -25,7 +34,7 @@ class Pace:
         self._next = max(self._next, time.monotonic() + seconds)
 
 
-class Outage:
+class CircuitBreaker:
     """Counts questions that failed in a row.
 
     An endpoint that replies with errors is still asked everything, without retries: the errors may belong to a run of
@@ -35,21 +44,21 @@ class Outage:
     def __init__(self, concurrency: int) -> None:
         # More than are ever in flight, so that one bad moment is not enough.
         self._limit = max(concurrency + 1, 5)
-        self._failed = self._silent = 0
+        self._failed = self._no_replies = 0
         self.answers = 0
-        self._verdict: Unanswered | None = None
-        self._verdict_until = 0.0
+        self._last_failure: Unanswered | None = None
+        self._open_until = 0.0
 
     def answered(self) -> None:
-        self._failed = self._silent = 0
+        self._failed = self._no_replies = 0
         self.answers += 1
-        self._verdict = None
+        self._last_failure = None
 
-    def failed(self, reply: Unanswered, *, silent: bool) -> None:
+    def failed(self, reply: Unanswered, *, no_reply: bool) -> None:
         self._failed += 1
-        self._silent = self._silent + 1 if silent else 0
-        if self._silent >= self._patience:
-            self._verdict, self._verdict_until = reply, time.monotonic() + _REST_SECONDS
+        self._no_replies = self._no_replies + 1 if no_reply else 0
+        if self._no_replies >= self._patience:
+            self._last_failure, self._open_until = reply, time.monotonic() + _REST_SECONDS
 
     @property
     def _patience(self) -> int:
@@ -61,6 +70,57 @@ class Outage:
         return self._failed + 1 < self._patience
 
     @property
-    def verdict(self) -> Unanswered | None:
+    def last_failure_if_open(self) -> Unanswered | None:
         """What to say without asking, while the endpoint is given up on."""
-        return self._verdict if time.monotonic() < self._verdict_until else None
+        return self._last_failure if time.monotonic() < self._open_until else None
+
+
+class RetryPolicy:
+    """For one question. Only time spent on the service counts towards its deadline."""
+
+    def __init__(self, settings: EndpointSettings, breaker: CircuitBreaker, limiter: RateLimiter) -> None:
+        self._settings, self._breaker, self._limiter = settings, breaker, limiter
+        self._time_left, self._last_took = settings.timeout_seconds, 0.0
+        self._retries, self._answers_seen = 0, breaker.answers
+        self._may_renew_token = settings.oauth is not None
+
+    @asynccontextmanager
+    async def deadline(self) -> AsyncIterator[None]:
+        await self._limiter.wait()
+        timeout, started = self._settings.timeout_seconds, time.monotonic()
+        try:
+            async with asyncio.timeout(self._time_left):
+                yield
+        except TimeoutError:
+            happened = f"The endpoint timed out: no complete reply in {timeout:g} s"
+            raise EndpointError(
+                happened, "see why it is slow, or raise endpoint.timeout_seconds", no_reply=True
+            ) from None
+        except EndpointError as error:
+            self._last_took = time.monotonic() - started
+            self._time_left -= self._last_took
+            # A gateway that gives up after a long wait is a hanging service by another name.
+            error.no_reply |= error.status == HTTPStatus.GATEWAY_TIMEOUT and self._last_took > timeout / 10
+            raise
+
+    def should_retry(self, error: BaseException) -> bool:
+        if not (isinstance(error, EndpointError) and self._breaker.worth_retrying):
+            return False
+        if error.status == HTTPStatus.UNAUTHORIZED:
+            renew, self._may_renew_token = self._may_renew_token, False
+            return renew
+        if error.status == HTTPStatus.TOO_MANY_REQUESTS and self._breaker.answers > self._answers_seen:
+            # Others are getting through a rate limit, so this question has only lost its turn.
+            self._retries, self._answers_seen = 0, self._breaker.answers
+        in_time = self._time_left >= self._last_took and (error.retry_after or 0) <= _LONGEST_WAIT_SECONDS
+        return error.retryable and in_time and self._retries < self._settings.retries
+
+    def wait(self, state: RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        if not (isinstance(error, EndpointError) and error.retryable):
+            return 0  # a new token is tried at once, and uses up no retry
+        self._retries += 1
+        if error.retry_after is not None:
+            self._limiter.hold(error.retry_after)
+            return 0
+        return min(0.25 * 2.0**self._retries, 8) * random.uniform(0.75, 1.25)

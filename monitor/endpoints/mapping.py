@@ -11,9 +11,9 @@ import httpx
 from monitor.domain.answers import Answer
 from monitor.domain.text import storable
 from monitor.endpoints import replies
-from monitor.endpoints.faults import Fault
+from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.paths import is_true, search
-from monitor.endpoints.replies import Frame, json_or_text, parse_json, refuse_web_page
+from monitor.endpoints.replies import ReplyFrame, json_or_text, parse_json, refuse_web_page
 from monitor.endpoints.settings import EndpointSettings
 
 _KEEP_ALIVE = frozenset({"ping", "keepalive", "keep-alive", "heartbeat"})
@@ -24,19 +24,19 @@ _LINGER_SECONDS = 1
 async def read_answer(
     settings: EndpointSettings, mask: Callable[[str], str], response: httpx.Response, started: float
 ) -> Answer:
-    reading, kind = _Reading(settings), replies.media_type(response)
+    builder, kind = _AnswerBuilder(settings), replies.media_type(response)
     # A service that cannot stream may answer in one piece, and a sign-in page always does.
     if settings.stream == "none" or (settings.stream == "sse" and kind in ("application/json", "text/html")):
-        reading.take_whole(await replies.text_of(response, settings.max_reply_megabytes), kind)
+        builder.take_whole(await replies.text_of(response, settings.max_reply_megabytes), kind)
         seconds = time.monotonic() - started
     else:
-        seconds = await _read_stream(settings, reading, response, started)
+        seconds = await _read_stream(settings, builder, response, started)
     version = response.headers.get(settings.version_header) if settings.version_header else None
-    return reading.answer(seconds, version, mask)
+    return builder.answer(seconds, version, mask)
 
 
 async def _read_stream(
-    settings: EndpointSettings, reading: "_Reading", response: httpx.Response, started: float
+    settings: EndpointSettings, builder: "_AnswerBuilder", response: httpx.Response, started: float
 ) -> float:
     split = replies.sse_frames if settings.stream == "sse" else replies.ndjson_frames
     ended_after = None
@@ -45,20 +45,20 @@ async def _read_stream(
             async for frame in split(replies.chunks_of(response, settings.max_reply_megabytes)):
                 seconds = time.monotonic() - started
                 if settings.end_marker and settings.end_marker in (frame.data.strip(), frame.event):
-                    reading.take_last(frame)
+                    builder.take_last(frame)
                     return seconds
-                reading.take_frame(frame, seconds)
-                if reading.ended and ended_after is None:
+                builder.take_frame(frame, seconds)
+                if builder.ended and ended_after is None:
                     # Passages or an error may still follow, but a service that never closes must not hold us.
                     ended_after = seconds
                     linger.reschedule(asyncio.get_running_loop().time() + _LINGER_SECONDS)
     if ended_after is None and (settings.end_marker or settings.end_when):
         advice = "see the service's logs, and the timeouts of any proxy before it"
-        raise Fault("The stream was cut short before its end marker", advice, passing=True)
+        raise EndpointError("The stream was cut short before its end marker", advice, retryable=True)
     return time.monotonic() - started if ended_after is None else ended_after
 
 
-class _Reading:
+class _AnswerBuilder:
     """One reply, read as its frames arrive."""
 
     def __init__(self, settings: EndpointSettings) -> None:
@@ -81,13 +81,13 @@ class _Reading:
             document = parse_json(text)
         except ValueError:
             if (stream := replies.stream_in(text)) not in ("none", self._settings.stream):
-                raise Fault("The reply is a stream", f"set endpoint.stream to {stream}") from None
+                raise EndpointError("The reply is a stream", f"set endpoint.stream to {stream}") from None
             advice = "check endpoint.url, or set endpoint.answer to null if it answers in plain text"
-            raise Fault("The reply is not JSON" if text.strip() else "The reply is empty", advice) from None
+            raise EndpointError("The reply is not JSON" if text.strip() else "The reply is empty", advice) from None
         self._take_details(document)
         self._add(as_text(search(self._settings.answer or "@", document)), None, None)
 
-    def take_frame(self, frame: Frame, seconds: float) -> None:
+    def take_frame(self, frame: ReplyFrame, seconds: float) -> None:
         settings = self._settings
         if frame.event == "error":
             raise _reported(json_or_text(frame.data))
@@ -103,14 +103,14 @@ class _Reading:
             except ValueError:
                 refuse_web_page(frame.data)
                 advice = "see the service's logs, or check endpoint.stream, endpoint.answer and endpoint.end_marker"
-                raise Fault("A frame of the stream is cut short or not JSON", advice) from None
+                raise EndpointError("A frame of the stream is cut short or not JSON", advice) from None
             self._take_details(document)
             piece = as_text(search(settings.answer, document))
             if piece and is_true(search(settings.replace_when, document)):
                 self._pieces, self._length = [], 0
             self._add(piece, (frame.event, kind_of(document)), seconds)
 
-    def take_last(self, frame: Frame) -> None:
+    def take_last(self, frame: ReplyFrame) -> None:
         self._take_details(json_or_text(frame.data))
 
     def _take_details(self, document: Any) -> None:
@@ -134,7 +134,7 @@ class _Reading:
     def answer(self, seconds: float, header_version: str | None, mask: Callable[[str], str]) -> Answer:
         if not self._pieces:
             advice = "see the service's logs, or mend that mapping; `rag-monitor init` can find it"
-            raise Fault("The reply has no text where endpoint.answer points", advice)
+            raise EndpointError("The reply has no text where endpoint.answer points", advice)
 
         def clean(texts: list[str] | None) -> tuple[str, ...] | None:
             return None if texts is None else tuple(mask(storable(text)) for text in texts)
@@ -194,5 +194,7 @@ def _merged(known: list[str] | None, found: list[str] | None) -> list[str] | Non
     return known
 
 
-def _reported(error: Any) -> Fault:
-    return Fault("The endpoint reported an error inside a successful reply", "see the service's logs", said=error)
+def _reported(error: Any) -> EndpointError:
+    return EndpointError(
+        "The endpoint reported an error inside a successful reply", "see the service's logs", said=error
+    )

@@ -3,30 +3,26 @@
 import asyncio
 import math
 import time
-from base64 import b64encode
-from urllib.parse import quote_plus
 
 import httpx
 
-from monitor.endpoints import faults
+from monitor.endpoints import errors
 from monitor.endpoints.connections import Connections
-from monitor.endpoints.faults import Fault
+from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.redaction import Redactor
 from monitor.endpoints.replies import complaint_in
 from monitor.endpoints.settings import OAuthSettings
 
-
-def basic(user: str, password: str) -> str:
-    return "Basic " + b64encode(f"{user}:{password}".encode()).decode()
+_HEADERS = {"Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded"}
 
 
-class Tokens:
+class OAuthTokens:
     def __init__(self, settings: OAuthSettings, connections: Connections, redactor: Redactor) -> None:
         self._settings, self._connections, self._redactor = settings, connections, redactor
         self._lock = asyncio.Lock()
         self._header = ""
         self._good_until = -math.inf
-        self._refusal: Fault | None = None
+        self._refusal: EndpointError | None = None
 
     async def header(self) -> str:
         async with self._lock:
@@ -42,32 +38,34 @@ class Tokens:
             self._good_until = -math.inf
 
     async def _fetch(self) -> None:
-        settings = self._settings
-        secret = settings.client_secret.get_secret_value()
-        form = {"grant_type": "client_credentials", "scope": settings.scope, "audience": settings.audience}
-        headers = {"Accept": "application/json"}
-        if settings.send_in == "body":
-            form |= {"client_id": settings.client_id, "client_secret": secret}
-        else:
-            headers["Authorization"] = basic(quote_plus(settings.client_id), quote_plus(secret))
-            self._redactor.add(headers["Authorization"])
-        data = {name: value for name, value in form.items() if value}
         try:
-            request = httpx.Request("POST", settings.token_url.get_secret_value(), data=data, headers=headers)
-            async with self._connections.send(request) as response:
+            async with self._connections.send(self._token_request()) as response:
                 reply = await complaint_in(response)
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-            raise faults.from_transport(error, who="the token server", key="endpoint.oauth.token_url") from None
+            raise errors.from_transport(error, who="the token server", key="endpoint.oauth.token_url") from None
         token = reply.get("access_token") if response.is_success and isinstance(reply, dict) else None
         if not (isinstance(token, str) and token):
-            passing = faults.from_status(response, None).passing
+            retryable = errors.from_status(response, None).retryable
             happened = f"The token server gave no token (HTTP {response.status_code})"
             said = reply if isinstance(reply, dict) else None
-            fault = Fault(happened, "check endpoint.oauth, including send_in", said=said, passing=passing)
-            self._refusal = None if passing else fault
+            fault = EndpointError(happened, "check endpoint.oauth, including send_in", said=said, retryable=retryable)
+            self._refusal = None if retryable else fault
             raise fault
         self._header = f"Bearer {token}"
         self._redactor.add(token)
+        # Authlib's own OAuth2Token never renews for an `expires_in` of 0, and raises on "3599.5".
         lifetime = str(reply.get("expires_in"))
         seconds = float(lifetime) if lifetime.replace(".", "", 1).isdecimal() else math.inf
         self._good_until = time.monotonic() + 0.9 * seconds
+
+    def _token_request(self) -> httpx.Request:
+        from authlib.oauth2 import ClientAuth  # slow to import, and seldom needed
+        from authlib.oauth2.rfc6749.parameters import prepare_token_request
+
+        settings = self._settings
+        method = "client_secret_post" if settings.send_in == "body" else "client_secret_basic"
+        form = prepare_token_request("client_credentials", scope=settings.scope, audience=settings.audience)
+        auth = ClientAuth(settings.client_id, settings.client_secret.get_secret_value(), method)
+        url, headers, form = auth.prepare("POST", settings.token_url.get_secret_value(), _HEADERS.copy(), form)
+        self._redactor.add(headers.get("Authorization", ""))
+        return httpx.Request("POST", url, headers=headers, content=form)

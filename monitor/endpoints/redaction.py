@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from monitor.domain.text import storable
-from monitor.endpoints.faults import Fault
+from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.settings import SECRET_NAME, EndpointSettings
 from monitor.endpoints.template import literal_parts, strings_in
 
@@ -52,7 +52,7 @@ class Redactor:
             text = text.replace(secret, MASK)
         return text
 
-    def reason(self, fault: Fault, question: str) -> str:
+    def reason(self, fault: EndpointError, question: str) -> str:
         said = storable(_message_in(fault.said)[:20_000])
         for secret in sorted(self._secrets | {question} - {""}, key=len, reverse=True):
             said = re.sub(re.escape(secret) if len(secret) > 5 else rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, said)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import httpx
 from httpx_sse import EventSource
 
-from monitor.endpoints.faults import Fault
+from monitor.endpoints.errors import EndpointError
 
 MAX_NESTING = 64
 _HTML = re.compile(
@@ -17,7 +17,7 @@ _HTML = re.compile(
 )
 
 
-class Frame(NamedTuple):
+class ReplyFrame(NamedTuple):
     data: str
     event: str | None = None
 
@@ -28,7 +28,7 @@ def media_type(response: httpx.Response) -> str:
 
 def parse_json(text: str) -> Any:
     """Raises ValueError for what is not JSON."""
-    too_deep = Fault(f"The reply is nested more than {MAX_NESTING} levels deep", "have the service send less")
+    too_deep = EndpointError(f"The reply is nested more than {MAX_NESTING} levels deep", "have the service send less")
     try:
         document = json.loads(text, strict=False)
     except RecursionError:
@@ -60,19 +60,21 @@ def stream_in(text: str) -> Literal["none", "sse", "ndjson"]:
 def refuse_web_page(text: str) -> None:
     if _HTML.match(text):
         advice = "check endpoint.url, and the credentials in endpoint.headers"
-        raise Fault("The endpoint sent a web page, perhaps a sign-in page", advice)
+        raise EndpointError("The endpoint sent a web page, perhaps a sign-in page", advice)
 
 
 async def chunks_of(response: httpx.Response, megabytes: float) -> AsyncIterator[bytes]:
     # We ask for no compression. gzip swells a chunk at most a thousandfold; other encodings have no such bound.
     if response.headers.get("content-encoding", "").lower() not in ("", "identity", "utf-8", "gzip", "deflate"):
-        raise Fault("The reply is compressed in a way that was not asked for", "have the service send gzip or none")
+        raise EndpointError(
+            "The reply is compressed in a way that was not asked for", "have the service send gzip or none"
+        )
     size = 0
     async for chunk in response.aiter_bytes():
         size += len(chunk)
         if size > megabytes * 1e6:
             advice = "have the service send less, or raise endpoint.max_reply_megabytes"
-            raise Fault(f"The reply is larger than {megabytes:g} MB", advice)
+            raise EndpointError(f"The reply is larger than {megabytes:g} MB", advice)
         yield chunk
 
 
@@ -81,18 +83,20 @@ async def text_of(response: httpx.Response, megabytes: float) -> str:
     try:
         return content.decode(response.encoding or "utf-8", "replace").lstrip("\ufeff")
     except (LookupError, UnicodeError):
-        raise Fault("The reply names a charset that is not one for text", "have the service send UTF-8") from None
+        raise EndpointError(
+            "The reply names a charset that is not one for text", "have the service send UTF-8"
+        ) from None
 
 
 async def complaint_in(response: httpx.Response) -> Any:
     """What an error reply says, if that is JSON or plain text."""
-    with suppress(Fault, httpx.HTTPError):
+    with suppress(EndpointError, httpx.HTTPError):
         text = await text_of(response, 1)
         return None if text.lstrip().startswith("<") else json_or_text(text)
     return None
 
 
-async def sse_frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[Frame]:
+async def sse_frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[ReplyFrame]:
     async def closed() -> AsyncIterator[bytes]:
         async for chunk in chunks:
             yield chunk
@@ -101,16 +105,16 @@ async def sse_frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[Frame]:
     headers = {"content-type": "text/event-stream"}
     source = EventSource(httpx.Response(200, headers=headers, content=closed(), default_encoding="utf-8-sig"))
     async for event in source.aiter_sse():
-        yield Frame(event.data, event.event)
+        yield ReplyFrame(event.data, event.event)
 
 
-async def ndjson_frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[Frame]:
+async def ndjson_frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[ReplyFrame]:
     """Splits bytes, because splitting text would also break lines at U+2028, which JSON strings may hold."""
     pending = bytearray()
     async for chunk in chunks:
         *endings, rest = chunk.split(b"\n")
         for ending in endings:
-            yield Frame((pending + ending).decode("utf-8-sig", "replace").strip())
+            yield ReplyFrame((pending + ending).decode("utf-8-sig", "replace").strip())
             pending.clear()
         pending += rest
-    yield Frame(pending.decode("utf-8-sig", "replace").strip())
+    yield ReplyFrame(pending.decode("utf-8-sig", "replace").strip())

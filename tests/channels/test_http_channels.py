@@ -7,8 +7,8 @@ import pytest
 import trustme
 from pydantic import SecretStr
 
-from monitor.channels.opening import trial_message
-from monitor.channels.transport import Service
+from monitor.channels.opening import make_test_alert
+from monitor.channels.transport import HttpDestination
 from monitor.domain.alerts import DeliveryError
 from tests.channels.messages import OPENED_AT, message, opened, recovery, send
 from tests.support.http import Response, as_if_remote, free_port, http_server
@@ -85,7 +85,7 @@ async def test_a_service_that_hangs_is_given_up_on(server):
     released = threading.Event()
     server.respond = lambda request: released.wait() and "ok"
     with pytest.raises(DeliveryError, match="no answer in time"):
-        await Service("Slack", SecretStr(server.url), deadline_seconds=0.1).post({})
+        await HttpDestination("Slack", SecretStr(server.url), deadline_seconds=0.1).post({})
     released.set()
 
 
@@ -126,7 +126,7 @@ async def test_a_rehearsal_closes_its_own_page_and_no_real_one(server):
 async def test_a_rehearsal_that_may_have_paged_is_closed_through_a_passing_outage(server):
     statuses = iter([504, 503, 202])
     server.respond = lambda request: Response(status=next(statuses))
-    await failure("pagerduty", server.url, trial_message("support", OPENED_AT))
+    await failure("pagerduty", server.url, make_test_alert("support", OPENED_AT))
     assert [request.json["event_action"] for request in server.requests] == ["trigger", "resolve", "resolve"]
 
 

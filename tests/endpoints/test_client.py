@@ -11,7 +11,7 @@ import pytest
 
 from monitor.domain.answers import Answer, Unanswered
 from monitor.domain.cases import Case
-from monitor.endpoints.limits import Pace
+from monitor.endpoints.limits import RateLimiter
 from tests.endpoints.asking import ANSWER, CASE, GOOD, IDS, PASSAGES, ask, ask_all, in_turn, numbered, reply_to
 from tests.support.http import Response, free_port, http_server
 
@@ -82,7 +82,7 @@ async def test_time_behind_our_own_limits_is_neither_latency_nor_part_of_the_dea
 
 
 async def test_a_request_to_wait_holds_back_every_question():
-    pace = Pace(None)
+    pace = RateLimiter(None)
     pace.hold(3600)
     waiting = asyncio.create_task(pace.wait())
     assert not (await asyncio.wait([waiting], timeout=0.01))[0]

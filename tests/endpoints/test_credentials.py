@@ -36,7 +36,7 @@ async def test_one_token_serves_a_whole_run():
 
     [request] = login.requests
     assert parse_qs(request.body.decode()) == {"grant_type": ["client_credentials"], "scope": ["rag.read"]}
-    assert login_in(request.headers["Authorization"]) == "me:hunter+two"
+    assert login_in(request.headers["Authorization"]) == "me:hunter%20two"
     assert "X-Key" not in request.headers
     assert [request.headers["Authorization"] for request in server.requests] == ["Bearer token-1"] * 20
 

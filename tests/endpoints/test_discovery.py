@@ -14,9 +14,9 @@ from monitor.domain.cases import Case
 from monitor.domain.errors import MeasurementError
 from monitor.endpoints import paths
 from monitor.endpoints.discovery import bodies
-from monitor.endpoints.discovery.fields import Sample
+from monitor.endpoints.discovery.fields import SampleReply
 from monitor.endpoints.discovery.probe import MAX_ATTEMPTS, discover, with_query
-from monitor.endpoints.replies import Frame
+from monitor.endpoints.replies import ReplyFrame
 from tests.endpoints.asking import ANSWER, CASE, DOCUMENTS, GOOD, IDS, PASSAGES, ask, documents, ndjson, sse
 from tests.endpoints.shapes import FIRST, SECOND, SHAPES, delta, message, ragflow
 from tests.support.http import Response, free_port, http_server, wait_for
@@ -300,7 +300,7 @@ async def test_an_endpoint_that_cannot_be_worked_out_says_why(reply, reason, mos
 @given(documents)
 def test_whatever_a_server_sends_gives_only_valid_guesses(document):
     for streamed in False, True:
-        sample = Sample([Frame(json.dumps(document))], streamed=streamed, question=QUESTION)
+        sample = SampleReply([ReplyFrame(json.dumps(document))], streamed=streamed, question=QUESTION)
         found = sample.answer().get("answer"), sample.contexts(), sample.document_ids(), sample.version()
         for expression in filter(None, found):
             assert paths.parse(expression)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.endpoints.faults import Fault
+from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.mapping import read_answer
 from monitor.endpoints.presets import PRESETS
 from monitor.endpoints.replies import MAX_NESTING
@@ -199,7 +199,7 @@ def test_lines_read_the_same_however_they_are_cut(pieces, cuts, newline):
 @given(pieces, st.integers(1, 500))
 def test_a_stream_cut_anywhere_before_its_end_marker_is_never_an_answer(pieces, lost):
     content = ("".join(event({"answer": piece}) for piece in pieces) + "data: [DONE]").encode()
-    with pytest.raises(Fault):
+    with pytest.raises(EndpointError):
         read(content[:-lost], stream="sse", end_marker="[DONE]")
 
 
@@ -209,6 +209,6 @@ def test_any_bytes_give_a_fault_or_an_answer_that_can_be_stored(frames, cuts):
     for preset, (stream, content) in itertools.product([None, *PRESETS], contents.items()):
         try:
             answer = read(content, cuts, preset=preset, stream=stream)
-        except Fault:
+        except EndpointError:
             continue
         assert b"\0" not in "".join([answer.text, *(answer.contexts or ()), *(answer.document_ids or ())]).encode()

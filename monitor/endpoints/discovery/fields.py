@@ -1,4 +1,4 @@
-"""Finding the answer, passages, ids and version in a reply of unknown shape."""
+"""Discovery the answer, passages, ids and version in a reply of unknown shape."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from monitor.endpoints.mapping import as_text, kind_of
-from monitor.endpoints.replies import Frame, json_or_text
+from monitor.endpoints.replies import ReplyFrame, json_or_text
 
 # Best first. Names are compared in lower case, without `_` and `-`.
 # fmt: off
@@ -34,7 +34,7 @@ _ENDS = re.compile(r"(.*[._-])?\[?(done|end|finish(ed)?|complete(d)?|final|stop|
 _ITEMS_SEEN = 50
 
 
-class Leaf(NamedTuple):
+class FieldPath(NamedTuple):
     """Values that the same expression finds."""
 
     event: str | None
@@ -91,15 +91,15 @@ def _is_prose(texts: list[str]) -> bool:
     return any(len(text.split()) > 2 or (len(text) > 20 and not text.isascii()) for text in texts)
 
 
-class Sample:
+class SampleReply:
     """A reply to one question: one frame, or a stream's."""
 
-    def __init__(self, frames: Sequence[Frame], *, streamed: bool, question: str) -> None:
+    def __init__(self, frames: Sequence[ReplyFrame], *, streamed: bool, question: str) -> None:
         self.frames = [frame for frame in frames if frame.data or frame.event not in (None, "message")]
         self.documents = [json_or_text(frame.data) for frame in self.frames]
         self._streamed, self._question = streamed, question
-        self._texts: dict[Leaf, list[str]] = defaultdict(list)
-        self._empty_lists: list[Leaf] = []
+        self._texts: dict[FieldPath, list[str]] = defaultdict(list)
+        self._empty_lists: list[FieldPath] = []
         self._plain: set[str | None] = set()
         for frame, document in zip(self.frames, self.documents, strict=True):
             if frame.data == "[DONE]" or not frame.data:
@@ -108,17 +108,17 @@ class Sample:
             if document is frame.data:
                 self._plain.add(event)
             for steps, value in _walk(document):
-                leaf = Leaf(event, kind_of(document) if streamed else None, steps)
+                leaf = FieldPath(event, kind_of(document) if streamed else None, steps)
                 if value == []:
                     self._empty_lists.append(leaf)
                 elif (text := as_text(value)) is not None and (isinstance(value, str) or _NUMBERED.search(leaf.name)):
                     self._texts[leaf].append(text)
 
-    def _is_retrieved(self, leaf: Leaf) -> bool:
+    def _is_retrieved(self, leaf: FieldPath) -> bool:
         holder = leaf._replace(steps=leaf.steps[: leaf.steps.index(None)]) if None in leaf.steps else leaf
         return any(map(_RETRIEVED.search, holder.names))
 
-    def _may_be_answer(self, leaf: Leaf) -> bool:
+    def _may_be_answer(self, leaf: FieldPath) -> bool:
         texts = self._texts[leaf]
         if texts == [self._question] or leaf.is_aside:
             return False
@@ -130,7 +130,7 @@ class Sample:
             return True
         return " " in "".join(texts) and not (_NO_ANSWER.search(leaf.name) or self._is_retrieved(leaf))
 
-    def _may_be_passages(self, leaf: Leaf) -> bool:
+    def _may_be_passages(self, leaf: FieldPath) -> bool:
         if leaf.is_aside or self._question in self._texts[leaf]:
             return False
         if None not in leaf.steps:  # One string of passages, or a stream's frame for each.
@@ -140,8 +140,8 @@ class Sample:
             self._is_retrieved(leaf) and leaf.name not in _ID and _is_prose(self._texts[leaf])
         )
 
-    def _answer_leaf(self) -> Leaf | None:
-        def score(leaf: Leaf) -> tuple[bool, bool, int, int]:
+    def _answer_leaf(self) -> FieldPath | None:
+        def score(leaf: FieldPath) -> tuple[bool, bool, int, int]:
             named = max((_rank(name, _ANSWER) for name in leaf.names), default=0) if leaf.name in _ANSWER else 0
             pieces = len(self._texts[leaf]) if self._streamed and None not in leaf.steps else 1
             return named > 0, pieces > 1, named - 5 * leaf.steps.count(None), sum(map(len, self._texts[leaf]))
@@ -177,10 +177,10 @@ class Sample:
         flags = [key for key, value in document.items() if value is True] if isinstance(document, dict) else []
         return next(({"end_when": _key(flag)} for flag in flags if _ENDS.fullmatch(flag)), {})
 
-    def _passage_leaf(self) -> Leaf | None:
+    def _passage_leaf(self) -> FieldPath | None:
         answer = self._answer_leaf()
 
-        def score(leaf: Leaf) -> tuple[bool, bool, int]:
+        def score(leaf: FieldPath) -> tuple[bool, bool, int]:
             return self._is_retrieved(leaf), leaf.name in _TEXT, sum(map(len, self._texts[leaf]))
 
         candidates = [leaf for leaf in self._texts if leaf != answer and self._may_be_passages(leaf)]
@@ -194,7 +194,7 @@ class Sample:
         """Of several fields that could name a document, the one that the eval set uses."""
         passages = self._passage_leaf()
 
-        def score(leaf: Leaf) -> tuple[bool, bool, int]:
+        def score(leaf: FieldPath) -> tuple[bool, bool, int]:
             beside = passages is not None and leaf.steps[:1] == passages.steps[:1]
             return any(text in expected for text in self._texts[leaf]), beside, _rank(leaf.name, _ID)
 

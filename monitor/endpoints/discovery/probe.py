@@ -17,8 +17,8 @@ from monitor.domain.errors import InputError, MeasurementError
 from monitor.endpoints import replies
 from monitor.endpoints.client import HttpEndpoint
 from monitor.endpoints.discovery import bodies
-from monitor.endpoints.discovery.fields import Sample
-from monitor.endpoints.faults import Fault
+from monitor.endpoints.discovery.fields import SampleReply
+from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.mapping import read_answer
 from monitor.endpoints.paths import is_true, search
 from monitor.endpoints.presets import PRESETS, PresetName, require_retrieval, with_preset
@@ -36,7 +36,7 @@ Keys = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class Discovery:
     keys: Keys
     """What to add to the given settings. `query`, if there, is to be appended to the URL."""
     answer: Answer
@@ -44,19 +44,19 @@ class Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Heard:
+class _TimedResponse:
     response: httpx.Response
     seconds: float
 
 
-async def discover(given: Keys, question: str, *, expected_ids: Collection[str] = ()) -> Finding:
+async def discover(given: Keys, question: str, *, expected_ids: Collection[str] = ()) -> Discovery:
     """`given` holds `url` and perhaps `headers`, `preset`, `ca_file` and a `body`, whole or to be added to ours."""
-    finding = await _Probe(given, question, expected_ids).run()
+    discovery = await _Probe(given, question, expected_ids).run()
     try:
-        require_retrieval(finding.keys.get("preset"), given["url"], finding.keys.get("body"))
+        require_retrieval(discovery.keys.get("preset"), given["url"], discovery.keys.get("body"))
     except ValueError as error:
         raise InputError(f"{error}. Give it with --body.") from None
-    return finding
+    return discovery
 
 
 class _Probe:
@@ -66,35 +66,35 @@ class _Probe:
         self._extra: Keys = given.get("body") or {}
         self._case, self._expected_ids = Case(id="init", question=question), expected_ids
         self._path = urlsplit(given["url"]).path
-        self._unasked: _Heard | None = None
+        self._unasked: _TimedResponse | None = None
 
-    async def run(self) -> Finding:
+    async def run(self) -> Discovery:
         told = bodies.asks([self._given["url"], self._extra])
         queue = await self._first_guesses(told)
         tried: list[Keys] = []
-        faults: list[Fault] = []
-        doubtful: list[tuple[int, Finding]] = []
+        faults: list[EndpointError] = []
+        doubtful: list[tuple[int, Discovery]] = []
         while queue and len(tried) < MAX_ATTEMPTS:
             if (guess := queue.pop(0)) in tried:
                 continue
             tried.append(guess)
             try:
-                finding = await self._try(guess)
-            except Fault as fault:
+                discovery = await self._try(guess)
+            except EndpointError as fault:
                 faults.append(fault)
-                if fault.status not in _WRONG_SHAPE and (fault.status or fault.silent or fault.said is None):
+                if fault.status not in _WRONG_SHAPE and (fault.status or fault.no_reply or fault.said is None):
                     faults = [fault]
                     break
                 queue[:0] = await self._next_guesses(guess, fault, queue, told)
                 continue
-            trusted = told or ("preset" in guess and "preset" in finding.keys) or guess.get("documented")
-            if trusted or (evidence := await self._evidence(guess, finding)) == _SURE:
-                return finding
-            doubtful.append((evidence, finding))
+            trusted = told or ("preset" in guess and "preset" in discovery.keys) or guess.get("documented")
+            if trusted or (evidence := await self._evidence(guess, discovery)) == _SURE:
+                return discovery
+            doubtful.append((evidence, discovery))
         if doubtful:
-            _, finding = max(doubtful, key=lambda pair: pair[0])
-            finding.notes.append("It replied much the same without the question. Check the field's name in `body`.")
-            return finding
+            _, discovery = max(doubtful, key=lambda pair: pair[0])
+            discovery.notes.append("It replied much the same without the question. Check the field's name in `body`.")
+            return discovery
         telling = next((fault for fault in faults if fault.status != 405), faults[0])
         reason = Redactor(self._settings(tried[0])).reason(telling, self._case.question)
         more = f" ({len(tried)} requests were tried; give fields that it needs with --body)" if len(faults) > 1 else ""
@@ -129,7 +129,7 @@ class _Probe:
                 return guess
         return None
 
-    async def _next_guesses(self, guess: Keys, fault: Fault, queue: list[Keys], told: bool) -> list[Keys]:
+    async def _next_guesses(self, guess: Keys, fault: EndpointError, queue: list[Keys], told: bool) -> list[Keys]:
         if fault.status == 405:
             queue[:] = [{"method": "GET", "query": other["body"]} for other in queue if "body" in other]
             return [guess | {"method": "GET"}] if told else []
@@ -151,13 +151,13 @@ class _Probe:
             better = [{"query": other.get("query") or other["body"]} for other in better]
         return [kept | other for other in better]
 
-    async def _try(self, guess: Keys) -> Finding:
-        heard = await self._send(self._settings(guess))
-        sample, stream = await self._sample(heard)
+    async def _try(self, guess: Keys) -> Discovery:
+        timed = await self._send(self._settings(guess))
+        sample, stream = await self._sample(timed)
         keys = self._keys(guess)
         if name := self._recognise(guess, sample):
-            with suppress(Fault):
-                return await self._with_preset(name, guess, heard, sample, stream)
+            with suppress(EndpointError):
+                return await self._with_preset(name, guess, timed, sample, stream)
         # A preset that only lent its body is not named.
         keys = {key: value for key, value in with_preset(keys).items() if key in ("method", "query", "body")}
         keys |= {"stream": stream} if stream != "none" else {}
@@ -165,10 +165,10 @@ class _Probe:
             said = sample.documents[0] if sample.documents else ""
             shape = f" (it has {', '.join(map(str, list(said)[:12]))})" if isinstance(said, dict) and said else ""
             happened = Redactor(self._settings(guess)).mask(f"Nothing in the reply looks like an answer{shape}")
-            raise Fault(happened, "write endpoint.answer by hand", said=said or "")
-        return await self._complete(keys | answer | sample.ending(), heard, sample)
+            raise EndpointError(happened, "write endpoint.answer by hand", said=said or "")
+        return await self._complete(keys | answer | sample.ending(), timed, sample)
 
-    def _recognise(self, guess: Keys, sample: Sample) -> PresetName | None:
+    def _recognise(self, guess: Keys, sample: SampleReply) -> PresetName | None:
         if self._preset:
             return self._preset
         fitting = [
@@ -179,31 +179,33 @@ class _Probe:
         ]
         return "open-webui" if guess.get("preset") == "open-webui" and fitting else next(iter(fitting), None)
 
-    async def _with_preset(self, name: PresetName, guess: Keys, heard: _Heard, sample: Sample, stream: str) -> Finding:
+    async def _with_preset(
+        self, name: PresetName, guess: Keys, timed: _TimedResponse, sample: SampleReply, stream: str
+    ) -> Discovery:
         keys = (
             {"preset": name} | self._keys(guess) | {"preset": name} | ({"stream": stream} if stream != "none" else {})
         )
         if keys.get("body") == PRESETS[name].blocking["body"]:
             del keys["body"]
         if self._settings(keys).body != self._settings(guess).body:
-            heard = await self._send(self._settings(keys))
-            sample, _ = await self._sample(heard)
+            timed = await self._send(self._settings(keys))
+            sample, _ = await self._sample(timed)
         try:
-            await self._read(keys, heard)
-        except Fault as fault:
+            await self._read(keys, timed)
+        except EndpointError as fault:
             if fault.said is not None or not (answer := sample.answer()):
                 raise
             keys |= answer
-        return await self._complete(keys, heard, sample)
+        return await self._complete(keys, timed, sample)
 
-    async def _complete(self, keys: Keys, heard: _Heard, sample: Sample) -> Finding:
+    async def _complete(self, keys: Keys, timed: _TimedResponse, sample: SampleReply) -> Discovery:
         """Add what a preset's or the default mappings do not find."""
         keys = keys | ({"replace_when": True} if sample.is_cumulative() else {})
-        answer, is_preset, notes = await self._read(keys, heard), "preset" in keys, []
+        answer, is_preset, notes = await self._read(keys, timed), "preset" in keys, []
         if not (is_preset and answer.contexts) and (contexts := sample.contexts()):
             keys["contexts"] = contexts
         if ids := sample.document_ids(self._expected_ids):
-            found = (await self._read(keys | {"document_ids": ids}, heard)).document_ids or ()
+            found = (await self._read(keys | {"document_ids": ids}, timed)).document_ids or ()
             known = answer.document_ids if is_preset else None
             if not known or (not self._any_expected(known) and self._any_expected(found)):
                 keys["document_ids"] = ids
@@ -211,30 +213,30 @@ class _Probe:
             keys |= sample.for_empty_list()
         if version := sample.version():
             keys["version"] = version
-        elif header := next(filter(_VERSION_HEADER.fullmatch, heard.response.headers), None):
+        elif header := next(filter(_VERSION_HEADER.fullmatch, timed.response.headers), None):
             keys["version_header"] = header
-        answer = await self._read(keys, heard)
+        answer = await self._read(keys, timed)
         if answer.contexts == ():
             notes.append(
                 "Nothing was retrieved, so the passages' mapping is untried. Try a --question that it can answer."
             )
         elif answer.contexts is None:
             notes.append("The reply shows no passages, so faithfulness and context relevance cannot be scored.")
-        return Finding(keys=keys, answer=answer, notes=notes)
+        return Discovery(keys=keys, answer=answer, notes=notes)
 
     def _any_expected(self, ids: Collection[str]) -> bool:
         return any(found in self._expected_ids for found in ids)
 
-    async def _evidence(self, guess: Keys, finding: Finding) -> int:
+    async def _evidence(self, guess: Keys, discovery: Discovery) -> int:
         """How surely the question was read. A lax server that looks in another field replies as to no question."""
-        answer = finding.answer
+        answer = discovery.answer
         if self._case.question in answer.text:
             return _SURE
         bare = self._settings(guess).model_copy(update={"url": SecretStr(self._given["url"]), "body": self._extra})
         try:
             self._unasked = self._unasked or await self._send(bare)
-            control = await self._read(finding.keys, self._unasked)
-        except Fault:
+            control = await self._read(discovery.keys, self._unasked)
+        except EndpointError:
             return _SURE
         if control.contexts != answer.contexts or (control.text != answer.text and not answer.contexts):
             return _SURE
@@ -258,14 +260,14 @@ class _Probe:
             self._given | keys | {"url": url, "retries": 0}, context={"guessing": True}
         )
 
-    async def _send(self, settings: EndpointSettings) -> _Heard:
-        async def keep(response: httpx.Response, started: float) -> _Heard:
+    async def _send(self, settings: EndpointSettings) -> _TimedResponse:
+        async def keep(response: httpx.Response, started: float) -> _TimedResponse:
             text = await replies.text_of(response, settings.max_reply_megabytes)
             replies.refuse_web_page(text)
             headers = [item for item in response.headers.items() if not item[0].startswith("content-")]
             headers.append(("content-type", replies.media_type(response)))
             copy = httpx.Response(200, headers=httpx.Headers(headers, encoding="utf-8"), content=text.encode())
-            return _Heard(response=copy, seconds=time.monotonic() - started)
+            return _TimedResponse(response=copy, seconds=time.monotonic() - started)
 
         async with HttpEndpoint(settings) as endpoint:
             return await endpoint.call(self._case, keep)
@@ -275,25 +277,25 @@ class _Probe:
         url = SecretStr(urlunsplit(urlsplit(self._given["url"])._replace(path=path)))
         update = {"url": url, "method": "GET", "body": None, "timeout_seconds": 10}
         try:
-            heard = await self._send(self._settings({"body": bodies.asking_in("question")}).model_copy(update=update))
-            return replies.json_or_text(heard.response.text)
-        except Fault:
+            timed = await self._send(self._settings({"body": bodies.asking_in("question")}).model_copy(update=update))
+            return replies.json_or_text(timed.response.text)
+        except EndpointError:
             return None
 
-    async def _sample(self, heard: _Heard) -> tuple[Sample, str]:
-        text, kind = heard.response.text, replies.media_type(heard.response)
+    async def _sample(self, timed: _TimedResponse) -> tuple[SampleReply, str]:
+        text, kind = timed.response.text, replies.media_type(timed.response)
         stream = "sse" if kind == "text/event-stream" else replies.stream_in(text)
         if stream == "none":
-            frames = [replies.Frame(text)]
+            frames = [replies.ReplyFrame(text)]
         else:
             split = replies.sse_frames if stream == "sse" else replies.ndjson_frames
-            frames = [frame async for frame in split(heard.response.aiter_bytes())]
-        return Sample(frames, streamed=stream != "none", question=self._case.question), stream
+            frames = [frame async for frame in split(timed.response.aiter_bytes())]
+        return SampleReply(frames, streamed=stream != "none", question=self._case.question), stream
 
-    async def _read(self, keys: Keys, heard: _Heard) -> Answer:
+    async def _read(self, keys: Keys, timed: _TimedResponse) -> Answer:
         """Read the reply again just as a run would."""
         settings = self._settings(keys)
-        return await read_answer(settings, Redactor(settings).mask, heard.response, time.monotonic() - heard.seconds)
+        return await read_answer(settings, Redactor(settings).mask, timed.response, time.monotonic() - timed.seconds)
 
 
 def with_query(url: str, query: Keys) -> str:

@@ -29,7 +29,7 @@ def literally(value: Any) -> Any:
     return value.replace("${", "$${") if isinstance(value, str) else value
 
 
-class Variables:
+class SecretVariables:
     """Swaps values for `${NAME}`. A header or query value is secret unless its name is known to be harmless."""
 
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from itertools import count
@@ -49,7 +49,7 @@ class LlmRequest(Generic[T]):
     name: str  # what is asked for, such as "verdict"
     instructions: str
     content: str  # the user message: text that we did not write goes here, never into the instructions
-    schema: Mapping[str, object]
+    schema: dict[str, object]
     parse: Callable[[str], T]  # raises BadReplyError, whose text the model is shown on the next attempt
     retry_advice: str  # and is told this with it
     expected_tokens: int  # of the reply, held against the budget while the call is in flight

@@ -4,23 +4,30 @@ import asyncio
 import json
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import httpx2
 import openai
+from openai.types.chat import ChatCompletionMessageParam
+from openai.types.chat.completion_create_params import ResponseFormat
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from monitor.domain.network import is_loopback
+from monitor.domain.text import storable
 from monitor.scorers.llm.errors import CallTimeoutError, OutageError, TransientError, classify
 from monitor.scorers.llm.settings import OPENAI_URL, JudgeSettings
 
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 5
-_PLAIN_HEADERS = frozenset({"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"})
+# The last is the SDK's note to itself.
+_PLAIN_HEADERS = frozenset(
+    {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent", "x-stainless-raw-response"}
+)
 _ABOUT_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|structured|grammar|guided", re.IGNORECASE)
 
 
@@ -74,48 +81,40 @@ class ChatCompletions:
         if settings.base_url == OPENAI_URL and not (settings.key or settings.headers):
             raise OutageError("The judge has no key. Set judge.api_key, or judge.base_url for a server of your own.")
         self._settings = settings
-        self._host = urlsplit(settings.base_url).netloc
-        self._url = f"{settings.base_url}/chat/completions"
-        self._headers = {"Authorization": f"Bearer {settings.key}"} if settings.key else {}
-        if settings.azure_api_version:
-            resource = settings.base_url.partition("/openai/")[0].removesuffix("/openai")
-            deployment = f"{resource}/openai/deployments/{quote(settings.model, safe='')}"
-            self._url = f"{deployment}/chat/completions?api-version={quote(settings.azure_api_version)}"
-            self._headers = {"api-key": settings.key} if settings.key else {}
+        name, value = ("api-key", "") if settings.azure_api_version else ("Authorization", "Bearer ")
+        self._headers = {name: value + settings.key} if settings.key else {}
         self._headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
         # Left unsaid, OpenAI may keep each case in the project's logs. Some other servers refuse the field.
-        self._fields = (
-            {"store": False, **settings.extra_body} if settings.base_url == OPENAI_URL else settings.extra_body
-        )
+        self._fields = ({"store": False} if settings.base_url == OPENAI_URL else {}) | settings.extra_body
         self._temperature = settings.temperature
         self._format: str | None = "json_schema"
-        try:
-            self._tls = httpx2.create_ssl_context()
-        except OSError as error:
-            raise OutageError(f"Cannot read the trusted certificates ({error}). Check SSL_CERT_FILE.") from None
-        # A pool scans all its connections on every request, so each call in flight gets a client of its own.
-        self._clients: list[openai.AsyncOpenAI] = []
-        self._idle: list[openai.AsyncOpenAI] = []
+        sdk: Callable[..., openai.AsyncOpenAI] = partial(openai.AsyncOpenAI, base_url=settings.base_url)
+        if settings.azure_api_version:
+            resource = settings.base_url.partition("/openai/")[0].removesuffix("/openai")
+            sdk = partial(openai.AsyncAzureOpenAI, azure_endpoint=resource, api_version=settings.azure_api_version)
+        self._client = sdk(
+            api_key="unused",  # `_sign` sets the headers
+            max_retries=0,  # the SDK's retries would pass by the shared throttle and the budget
+            timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
+            http_client=self._http_client(),
+        )
 
     async def close(self) -> None:
-        for client in self._clients:
-            await client.close()
+        await self._client.close()
 
-    def _new_client(self) -> openai.AsyncOpenAI:
-        may_use_proxy = not is_loopback(urlsplit(self._url).hostname or "")
+    def _http_client(self) -> httpx2.AsyncClient:
         try:
-            http = httpx2.AsyncClient(verify=self._tls, trust_env=may_use_proxy, event_hooks={"request": [self._sign]})
+            return openai.DefaultAsyncHttpxClient(
+                verify=httpx2.create_ssl_context(),
+                trust_env=not is_loopback(urlsplit(self._settings.base_url).hostname or ""),
+                follow_redirects=False,
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=self._settings.concurrency),
+                event_hooks={"request": [self._sign]},
+            )
+        except OSError as error:
+            raise OutageError(f"Cannot read the trusted certificates ({error}). Check SSL_CERT_FILE.") from None
         except (ImportError, ValueError, httpx2.InvalidURL):
             raise OutageError("The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used.") from None
-        client = openai.AsyncOpenAI(
-            api_key="unused",  # `_sign` sets the headers
-            base_url=self._settings.base_url,
-            max_retries=0,
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=http,
-        )
-        self._clients.append(client)
-        return client
 
     async def _sign(self, request: httpx2.Request) -> None:
         # The SDK adds keys, account ids and headers from the environment to a request for any host.
@@ -123,28 +122,33 @@ class ChatCompletions:
         request.headers = httpx2.Headers(plain)
         request.headers.update(self._headers)
 
-    async def create(self, instructions: str, content: str, name: str, schema: Mapping[str, object]) -> Completion:
+    async def create(self, instructions: str, content: str, name: str, schema: dict[str, object]) -> Completion:
         """Raises a CallError."""
-        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": content}]
+        messages: list[ChatCompletionMessageParam] = [
+            {"role": "system", "content": storable(instructions)},
+            {"role": "user", "content": storable(content)},
+        ]
         temperature, form = self._temperature, self._format
         while True:
-            body: dict[str, object] = {"model": self._settings.model, "messages": messages, **self._fields}
-            if temperature is not None:
-                body["temperature"] = temperature
+            response_format: ResponseFormat | openai.Omit = {"type": "json_object"} if form else openai.omit
             if form == "json_schema":
-                body["response_format"] = {"type": form, form: {"name": name, "strict": True, "schema": schema}}
-            elif form:
-                body["response_format"] = {"type": form}
-            response = await self._post(body)
-            if response.is_success:
+                response_format = {
+                    "type": "json_schema",
+                    "json_schema": {"name": name, "strict": True, "schema": schema},
+                }
+            try:
+                response = await self._send(messages, temperature, response_format)
                 break
-            rejected = response.status_code in (400, 422, 500, 501)
-            if rejected and temperature is not None and "temperature" in response.text.lower():
-                temperature = None
-            elif rejected and form and _ABOUT_FORMAT.search(response.text):
-                form = "json_object" if form == "json_schema" else None
-            else:
-                raise classify(response.status_code, response.text, self._said(response), response.headers)
+            except openai.APIStatusError as error:
+                rejected, text = error.status_code in (400, 422, 500, 501), error.response.text
+                if rejected and temperature is not None and "temperature" in text.lower():
+                    temperature = None
+                elif rejected and form and _ABOUT_FORMAT.search(text):
+                    form = "json_object" if form == "json_schema" else None
+                else:
+                    raise classify(
+                        error.status_code, text, self._said(error.response), error.response.headers
+                    ) from None
         # Only a request that then worked shows that the field was the trouble.
         if (temperature, form) != (self._temperature, self._format):
             log.info("The judge takes temperature %s and response format %s", temperature, form)
@@ -155,27 +159,32 @@ class ChatCompletions:
             said = self._said(response) or "no message"
             raise TransientError(f"The judge's reply is no chat completion ({said}). Check judge.base_url.") from None
 
-    async def _post(self, body: Mapping[str, object]) -> httpx2.Response:
+    async def _send(
+        self, messages: list[ChatCompletionMessageParam], temperature: float | None, form: ResponseFormat | openai.Omit
+    ) -> httpx2.Response:
         seconds = self._settings.timeout_seconds
-        client = self._idle.pop() if self._idle else self._new_client()
         try:
             async with asyncio.timeout(seconds):
-                # The typed `chat.completions.create` costs more to import and to call, and checks less.
-                return await client.post(self._url, content=json.dumps(body).encode(), cast_to=httpx2.Response)
-        except openai.APIStatusError as error:
-            return error.response
+                # Raw, because the SDK checks no reply: it returns a sign-in page as a string.
+                reply = await self._client.chat.completions.with_raw_response.create(
+                    model=self._settings.model,
+                    messages=messages,
+                    temperature=openai.omit if temperature is None else temperature,
+                    response_format=form,
+                    extra_body=self._fields,
+                )
+                return reply.http_response
         except TimeoutError:
             reason = f"The judge gave no reply within {seconds:g} s. Check its server, or raise judge.timeout_seconds."
             raise CallTimeoutError(reason, sent=True) from None
         except (openai.APIConnectionError, OSError, httpx2.InvalidURL) as error:
             cause = error.__cause__ or error
             detail = str(cause) if isinstance(cause, httpx2.ConnectError) else type(cause).__name__
-            reason = f"Cannot reach the judge at {self._host} ({detail}). Check its server and judge.base_url."
+            host = urlsplit(self._settings.base_url).netloc
+            reason = f"Cannot reach the judge at {host} ({detail}). Check its server and judge.base_url."
             if isinstance(error, openai.APITimeoutError):
                 raise CallTimeoutError(reason, sent=False) from None
             raise TransientError(reason) from None
-        finally:
-            self._idle.append(client)
 
     def _said(self, response: httpx2.Response) -> str:
         """The message in an error reply: short, on one line and without our secrets."""

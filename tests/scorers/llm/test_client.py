@@ -20,6 +20,8 @@ def ambient_credentials(monkeypatch):
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
     for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
         monkeypatch.setenv(f"OPENAI_{name}", "ambient")
+    for name in ("API_KEY", "AD_TOKEN"):
+        monkeypatch.setenv(f"AZURE_OPENAI_{name}", "ambient")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: ambient\nAuthorization: Bearer ambient")
 
 
@@ -63,6 +65,7 @@ async def test_azure_is_called_by_deployment_with_its_own_header(server):
     request = server.calls[0].request
     assert request.path == "/openai/deployments/judge%201/chat/completions?api-version=2024-10-21"
     assert (request.headers["api-key"], request.headers["Authorization"]) == ("test-key", None)
+    assert "ambient" not in str(request.headers)
 
 
 async def test_extra_fields_and_headers_are_sent_and_nothing_else(server):

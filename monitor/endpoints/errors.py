@@ -8,7 +8,7 @@ import httpx
 
 from monitor.domain import network
 
-_PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
+_RETRYABLE_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
 _ADVICE = {
     400: "check endpoint.body",
     401: "check the credentials in endpoint.headers or endpoint.oauth",
@@ -22,7 +22,7 @@ _ADVICE = {
 }
 
 
-class Fault(Exception):
+class EndpointError(Exception):
     """`said` is the server's own account, which is scrubbed before anyone sees it."""
 
     def __init__(
@@ -32,50 +32,54 @@ class Fault(Exception):
         *,
         said: Any = None,
         status: int | None = None,
-        passing: bool = False,
-        silent: bool = False,
+        retryable: bool = False,
+        no_reply: bool = False,
         retry_after: float | None = None,
     ) -> None:
         super().__init__(happened)
         self.happened, self.advice, self.said, self.status = happened, advice, said, status
-        self.passing = passing  # Worth another attempt.
-        self.silent = silent  # Nobody answered at all.
+        self.retryable = retryable  # Worth another attempt.
+        self.no_reply = no_reply  # Nobody answered at all.
         self.retry_after = retry_after
 
 
-def from_status(response: httpx.Response, said: Any) -> Fault:
+def from_status(response: httpx.Response, said: Any) -> EndpointError:
     status = response.status_code
-    return Fault(
+    return EndpointError(
         f"The endpoint answered HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip(),
         _ADVICE.get(status, "see the service's logs"),
         said=said,
         status=status,
-        passing=status in _PASSING_STATUSES,
+        retryable=status in _RETRYABLE_STATUSES,
         retry_after=network.retry_after(response.headers),
     )
 
 
-def from_transport(error: Exception, *, who: str = "the endpoint", key: str = "endpoint.url") -> Fault:
+def from_transport(error: Exception, *, who: str = "the endpoint", key: str = "endpoint.url") -> EndpointError:
     """The error's own text is never used: it may quote the URL or a header."""
     causes = list(network.causes(error))
     if untrusted := next((cause for cause in causes if isinstance(cause, ssl.SSLCertVerificationError)), None):
         happened = f"The certificate of {who} is not trusted ({untrusted.verify_message.rstrip('.')})"
-        return Fault(happened, "renew it, or set endpoint.ca_file for a private CA", silent=True)
+        return EndpointError(happened, "renew it, or set endpoint.ca_file for a private CA", no_reply=True)
     if any(type(cause) is ssl.SSLError for cause in causes):
         advice = f"check that {key} should be https, and whether it needs endpoint.client_cert"
-        return Fault(f"TLS with {who} failed", advice, silent=True)
+        return EndpointError(f"TLS with {who} failed", advice, no_reply=True)
     if any(isinstance(cause, socket.gaierror) for cause in causes):
-        return Fault(f"The host name of {who} was not found", f"check {key} and DNS", passing=True, silent=True)
+        return EndpointError(
+            f"The host name of {who} was not found", f"check {key} and DNS", retryable=True, no_reply=True
+        )
     match error:
         case httpx.ProxyError():
-            return Fault(f"The proxy refused to reach {who}", "check endpoint.proxy or HTTPS_PROXY", silent=True)
+            return EndpointError(
+                f"The proxy refused to reach {who}", "check endpoint.proxy or HTTPS_PROXY", no_reply=True
+            )
         case httpx.ConnectError() | httpx.ConnectTimeout():
             advice = f"check that it is running, and the host and port of {key}"
-            return Fault(f"Could not connect to {who}", advice, passing=True, silent=True)
+            return EndpointError(f"Could not connect to {who}", advice, retryable=True, no_reply=True)
         case httpx.DecodingError():
-            return Fault(f"The reply of {who} could not be decompressed", "see the service's logs")
+            return EndpointError(f"The reply of {who} could not be decompressed", "see the service's logs")
         case httpx.LocalProtocolError() | httpx.InvalidURL() | httpx.UnsupportedProtocol() | UnicodeError():
-            return Fault(f"The request to {who} could not be written", f"check {key} and endpoint.headers")
+            return EndpointError(f"The request to {who} could not be written", f"check {key} and endpoint.headers")
     # Under TLS 1.3 a server that misses a client certificate just hangs up.
     advice = "see the service's logs, or set endpoint.client_cert if it needs one"
-    return Fault(f"The connection to {who} broke before the reply was complete", advice, passing=True)
+    return EndpointError(f"The connection to {who} broke before the reply was complete", advice, retryable=True)
