@@ -103,7 +103,7 @@ def run_until_stopped(work: Coroutine[Any, Any, T]) -> T:
 @contextmanager
 def output_file(path: Path | None, option: str, *, not_over: Iterable[Path]) -> Iterator[TextIO | None]:
     """A file that replaces `path` once it is whole. Open it before the work, to learn early of a bad path."""
-    from monitor.datasets.write import replacing
+    from monitor.datasets.write import atomic_write
 
     if path is None:
         yield None
@@ -112,7 +112,7 @@ def output_file(path: Path | None, option: str, *, not_over: Iterable[Path]) -> 
         raise InputError(f"{option} {path} would overwrite another file that rag-monitor reads or writes.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             yield file
     except OSError as error:
         raise InputError(f"{option} {path} cannot be written: {error.strerror}.") from None

@@ -47,17 +47,17 @@ _NAMES: dict[FieldName | Literal["answer", "document_ids"], str] = {
 _PREFIX = re.compile(r"_*(inputs?|vars|(?:additional_?)?metadata|(?:reference_?|expected_?)?outputs?)[._: ]+(.+)", re.I)
 _LABEL = re.compile(r"labels?[._: ]+(.+)", re.I)
 _ASSERTION = re.compile(r"assert|__expected\d*", re.I)
-_INDIRECT = 100  # added to the rank of a name found under a prefix, so that a plain column wins
+_PREFIXED_RANK = 100  # added to the rank of a name found under a prefix, so that a plain column wins
 
 
 @lru_cache(maxsize=4096)
-def simple_name(name: str) -> str:
+def normalized_name(name: str) -> str:
     """Without case, spacing or punctuation: `Expected Output`, `expected_output` and `expectedOutput` are one name."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name[:500]).casefold())
 
 
 _MEANINGS = {
-    simple_name(name): (str(meaning), rank)
+    normalized_name(name): (str(meaning), rank)
     for meaning, names in _NAMES.items()
     for rank, name in enumerate(names.split())
 }
@@ -68,13 +68,13 @@ def _meaning(name: str) -> tuple[str, int]:
     """What a name stands for, or "", and its rank among the names of that field."""
     if _ASSERTION.fullmatch(name):
         return "assertion", 0
-    if known := _MEANINGS.get(simple_name(name)):
+    if known := _MEANINGS.get(normalized_name(name)):
         return known
     if _LABEL.fullmatch(name):
         return "label", 0
     if not (match := _PREFIX.fullmatch(name)):
         return "", 0
-    prefix, rest = simple_name(match[1]), simple_name(match[2])
+    prefix, rest = normalized_name(match[1]), normalized_name(match[2])
     meaning, rank = _MEANINGS.get(rest, ("", 0))
     if "output" in prefix:
         truth = not prefix.startswith("output")
@@ -85,8 +85,8 @@ def _meaning(name: str) -> tuple[str, int]:
     elif "metadata" in prefix:
         meaning = "" if meaning == "question" else meaning
     elif rest in ("text", "message", "content"):
-        meaning, rank = "question", _INDIRECT
-    return meaning, rank + _INDIRECT
+        meaning, rank = "question", _PREFIXED_RANK
+    return meaning, rank + _PREFIXED_RANK
 
 
 def is_question(name: str) -> bool:
@@ -98,7 +98,7 @@ def find_column(wanted: str, names: Collection[str]) -> tuple[str, tuple[str, ..
     steps = wanted.split(".")
     for cut in range(len(steps), 0, -1):
         head = ".".join(steps[:cut]).removesuffix("[]")
-        alike = (name for name in names if simple_name(name) == (simple_name(head) or None))
+        alike = (name for name in names if normalized_name(name) == (normalized_name(head) or None))
         if (name := head if head in names else next(alike, None)) is not None:
             return name, tuple(step.removesuffix("[]") for step in steps[cut:])
     return None
@@ -113,7 +113,7 @@ def header_score(names: Collection[str], columns: Columns) -> int:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Layout:
+class ColumnMap:
     """Where each field is in rows that have one set of names."""
 
     fields: dict[str, tuple[str, tuple[str, ...]]]  # field -> column, and a path inside it
@@ -122,22 +122,22 @@ class Layout:
     notes: tuple[str, ...]
 
 
-def understand(names: Collection[str], purpose: Purpose, columns: Columns, in_file: Collection[str] = ()) -> Layout:
+def map_columns(names: Collection[str], purpose: Purpose, columns: Columns, in_file: Collection[str] = ()) -> ColumnMap:
     """Map a row's names to fields. `in_file` holds those of the other rows, which can settle what `answer` means."""
     fields: dict[str, tuple[str, tuple[str, ...]]] = {
         field: found for field, wanted in columns.items() if wanted and (found := find_column(wanted, names))
     }
     everywhere = {*names, *in_file}
     taken = {found[0] for wanted in columns.values() if wanted and (found := find_column(wanted, everywhere))}
-    spelled = {simple_name(name) for name in everywhere}
+    spelled = {normalized_name(name) for name in everywhere}
     deepeval = "input" in spelled and bool(spelled & {"expectedoutput", "actualoutput", "retrievalcontext"})
-    present = {_meaning(name)[0] for name in everywhere - taken if simple_name(name) != "context"}
+    present = {_meaning(name)[0] for name in everywhere - taken if normalized_name(name) != "context"}
     present |= {field for field, wanted in columns.items() if wanted or field.endswith("_answer")}
 
     notes, assertions, labels = [], [], {}
     for name in sorted((name for name in names if name not in taken), key=lambda name: _meaning(name)[1]):
         meaning = _meaning(name)[0] or _meaning_of_only_child(name, names)
-        if simple_name(name) == "a" and "q" not in spelled:
+        if normalized_name(name) == "a" and "q" not in spelled:
             continue  # a choice of a multiple-choice question
         if meaning == "answer":
             meaning, why = _role_of_answer(name, purpose, present)
@@ -156,15 +156,15 @@ def understand(names: Collection[str], purpose: Purpose, columns: Columns, in_fi
             assertions += [] if "reference_answer" in columns else [name]
         elif meaning == "label":
             labels[re.sub(r"\s+", "_", _LABEL.sub(r"\1", name).lower())] = name
-        elif deepeval and simple_name(name) == "context":
+        elif deepeval and normalized_name(name) == "context":
             notes.append(f"{quoted(name)} is ignored: in DeepEval it holds the ideal passages, not the retrieved ones.")
         elif meaning not in fields:
             fields[meaning] = (name, ())
-        elif simple_name(rival := fields[meaning][0]) == simple_name(name):
+        elif normalized_name(rival := fields[meaning][0]) == normalized_name(name):
             raise Unreadable(f"both {quoted(rival)} and {quoted(name)} could be {meaning}. {how_to_map(meaning)}")
         else:
             notes.append(f"{quoted(name)} is ignored: {meaning} is read from {quoted(rival)}.")
-    return Layout(fields=fields, assertions=tuple(assertions), labels=labels, notes=tuple(notes))
+    return ColumnMap(fields=fields, assertions=tuple(assertions), labels=labels, notes=tuple(notes))
 
 
 def _meaning_of_only_child(name: str, names: Iterable[str]) -> str:
@@ -172,9 +172,9 @@ def _meaning_of_only_child(name: str, names: Iterable[str]) -> str:
     parent, dot, _ = name.partition(".")
     if not dot or sum(other.startswith(parent + dot) for other in names) > 1:
         return ""
-    if simple_name(parent) in ("input", "inputs", "vars"):
+    if normalized_name(parent) in ("input", "inputs", "vars"):
         return "" if any(map(is_question, names)) else "question"
-    return {"outputs": "answer", "expectedoutput": "reference_answer"}.get(simple_name(parent), "")
+    return {"outputs": "answer", "expectedoutput": "reference_answer"}.get(normalized_name(parent), "")
 
 
 def _role_of_answer(name: str, purpose: Purpose, present: set[str]) -> tuple[str, str]:

@@ -1,16 +1,21 @@
-"""Dates in their usual spellings. Whether 01/02/2024 is in January is never guessed."""
+"""Dates and times in their usual spellings. Whether 01/02/2024 is in January is never guessed."""
 
 import re
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
+
+from dateutil import parser
 
 from monitor.datasets.rows import Unreadable, quoted
 
-_YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?:[ ,T].*)?")
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d{1,2})[-/.月] ?(\d{1,2})(?:[ ,T日].*)?")
+# These say which spellings dateutil may read. Left to itself it takes 32/01/24 for a day in 2032, and, once told that
+# the day comes first, 2024-02-01 for 2 January.
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)(?:[ ,T日].*)?")
+_YEAR_LAST = re.compile(r"(?!00|3[2-9]|[4-9]\d)((\d\d?)([-/.]) ?(\d\d?)\3 ?(?:\d{4}|\d\d))(?:[ ,T].*)?")
+_UNIX_TIME = re.compile(r"([0-9]{10})(?:[0-9]{3}){0,3}(?:\.[0-9]+)?")  # in seconds, down to nanoseconds
 _NO_DATE = frozenset(("", "-", "\u2013", "\u2014", "na", "n/a", "nan", "nat", "none", "null", "never", "tbd"))
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 
@@ -18,7 +23,7 @@ _SPREADSHEET_EPOCH = date(1899, 12, 30)
 def day_comes_first(values: Iterable[object]) -> bool | None:
     """What a file's own dates prove: one 25/03/2024 settles the rest. None if they prove nothing, or disagree."""
     texts = {value.strip() for value in values if isinstance(value, str)}
-    pairs = [(int(match[1]), int(match[3])) for match in map(_YEAR_LAST.fullmatch, texts) if match]
+    pairs = [(int(match[2]), int(match[4])) for match in map(_YEAR_LAST.fullmatch, texts) if match]
     proofs = {first > 12 for first, second in pairs if (first > 12) != (second > 12)}
     return proofs.pop() if len(proofs) == 1 else None
 
@@ -33,42 +38,40 @@ def read_date(text: str, day_first: bool | None) -> date | None:
     raise Unreadable(f"holds {quoted(text)}, which is not a whole date. Write it like 2024-01-31")
 
 
-@lru_cache(maxsize=4096)
+def read_time(text: str) -> datetime | None:
+    """ISO 8601 and Unix times are read whole, and any other spelling for its day."""
+    if match := _UNIX_TIME.fullmatch(text):
+        return datetime.fromtimestamp(int(match[1]), UTC)
+    with suppress(ValueError, OverflowError):
+        written = datetime.fromisoformat(text)
+        return written.astimezone(UTC) if written.tzinfo else written.replace(tzinfo=UTC)
+    day = read_date(text, None)
+    return datetime.combine(day, time(), UTC) if day else None
+
+
 def _parse(text: str, day_first: bool | None) -> date:
-    if match := _YEAR_FIRST.fullmatch(text):
+    if match := _YEAR_FIRST.fullmatch(text) or re.fullmatch(r"(\d{4})(\d\d)(\d\d)(?:T.*)?", text):
         return date(*map(int, match.groups()))
-    if match := _YEAR_LAST.fullmatch(text):
-        first, second, year = int(match[1]), int(match[3]), int(match[4])
-        if first > 12 or second > 12 or first == second:
-            day_first = first > 12
-        elif day_first is None and match[2] == ".":
-            day_first = True  # wherever dates are written with dots
-        elif day_first is None:
-            raise Unreadable(
-                f"holds {quoted(text)}, whose day and month could be either way round. Write it like 2024-01-31"
-            )
-        day, month = (first, second) if day_first else (second, first)
-        return date(year + 2000 if year < 100 else year, month, day)
     if match := re.fullmatch(r"(\d{5})(?:[.,]\d+)?", text):
         return _SPREADSHEET_EPOCH + timedelta(days=int(match[1]))
-    if match := re.fullmatch(r"(\d{10})(?:\d{3})?(?:\.\d+)?", text):  # Unix seconds, or pandas' milliseconds
+    if match := _UNIX_TIME.fullmatch(text):
         return datetime.fromtimestamp(int(match[1]), UTC).date()
-    if re.fullmatch(r"\d{8}(T.*)?", text):
-        return date.fromisoformat(text[:8])
-    return _with_month_name(text)
-
-
-def _with_month_name(text: str) -> date:
-    from dateutil import parser
-
-    if not any(parser.parserinfo().month(word) for word in re.findall("[A-Za-z]+", text)):
-        raise ValueError(text)
-    # The parser fills gaps from its default, so only a whole date reads the same under two of them.
-    with warnings.catch_warnings(action="ignore"):
-        one, other = (
-            parser.parse(text, default=default, ignoretz=True, dayfirst=True).date()
-            for default in (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
+    if match := _YEAR_LAST.fullmatch(text):
+        # Wherever dates are written with dots, the day comes first.
+        if day := _only_reading(match[1], True if day_first is None and match[3] == "." else day_first):
+            return day
+        raise Unreadable(
+            f"holds {quoted(text)}, whose day and month could be either way round. Write it like 2024-01-31"
         )
-    if one != other:
-        raise ValueError(text)
-    return one
+    if any(map(parser.parserinfo().month, re.findall("[A-Za-z]+", text))) and (day := _only_reading(text, True)):
+        return day
+    raise ValueError(text)
+
+
+@lru_cache(maxsize=4096)
+def _only_reading(text: str, day_first: bool | None) -> date | None:
+    """dateutil guesses the order and fills in what is missing, so it is asked twice, with opposite guesses."""
+    guesses = {datetime(2000, 1, 1, tzinfo=UTC): day_first is not False, datetime(2004, 3, 3, tzinfo=UTC): day_first}
+    with warnings.catch_warnings(action="ignore"):
+        one, other = (parser.parse(text, default=day, dayfirst=order, ignoretz=True) for day, order in guesses.items())
+    return one.date() if one.date() == other.date() else None

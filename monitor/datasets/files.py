@@ -11,14 +11,11 @@ from monitor.datasets.json_files import DECODER, document_rows, json_documents, 
 from monitor.datasets.rows import MAX_FILE_BYTES, TOO_LARGE, BadRow, Row, Unreadable, bounded_lines
 from monitor.datasets.settings import Columns
 from monitor.datasets.tables import csv_rows
+from monitor.datasets.workbooks import workbook_rows
+from monitor.datasets.yaml_files import yaml_documents
 from monitor.domain.errors import InputError
 
-_JSON_LINES, _TABLES, _YAML, _WORKBOOKS = (
-    (".jsonl", ".ndjson"),
-    (".csv", ".tsv", ".tab", ".txt"),
-    (".yaml", ".yml"),
-    (".xlsx", ".xlsm"),
-)
+_JSON_LINES = (".jsonl", ".ndjson")
 
 
 def read_rows(
@@ -46,31 +43,25 @@ def check_size(path: Path) -> None:
 
 def _rows(path: Path, columns: Columns, note: Callable[[str], None]) -> Iterator[Row | BadRow]:
     suffix = path.suffix.lower()
-    if suffix in _WORKBOOKS:
-        from monitor.datasets.workbooks import workbook_rows
-
-        check_size(path)
-        yield from workbook_rows(path, columns, note)
-        return
     with path.open(encoding="utf-8-sig") as file:
-        if suffix in _TABLES:
-            yield from csv_rows(file, columns)
-        elif suffix in _YAML:
-            from monitor.datasets.yaml_files import yaml_documents
-
+        if suffix in (".xlsx", ".xlsm"):
             check_size(path)
-            yield from document_rows(yaml_documents(_whole(file)), columns)
+            yield from workbook_rows(path, columns, note)
+        elif suffix in (".csv", ".tsv", ".tab", ".txt"):
+            yield from csv_rows(file, columns)
+        elif suffix in (".yaml", ".yml"):
+            yield from document_rows(yaml_documents(_whole_text(path, file)), columns)
         elif suffix not in (".json", *_JSON_LINES):
             raise Unreadable("its name must end in .jsonl, .json, .yaml, .csv, .tsv or .xlsx")
         elif _is_line_by_line(file, by_name=suffix in _JSON_LINES):
             yield from json_lines(file)
         else:
-            check_size(path)
-            yield from document_rows(json_documents(_whole(file)), columns)
+            yield from document_rows(json_documents(_whole_text(path, file)), columns)
 
 
-def _whole(file: TextIO) -> str:
+def _whole_text(path: Path, file: TextIO) -> str:
     """Without the code fence of text copied from a chat, but with its line numbers."""
+    check_size(path)
     text = file.read()
     return re.sub(r"\A```\w*", "", text).rstrip().removesuffix("```") if text.startswith("```") else text
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from monitor.datasets.columns import find_column, is_question, listed, simple_name
+from monitor.datasets.columns import find_column, is_question, listed, normalized_name
 from monitor.datasets.rows import TOO_DEEP, TOO_LONG, BadRow, Row, Unreadable, bounded_lines, quoted, too_deep
 from monitor.datasets.settings import Columns
 
@@ -13,7 +13,7 @@ _WRAPPERS = ("cases", "testcases", "tests", "examples", "goldens", "questions", 
 _GAP = re.compile(r"\s*")
 
 
-def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+def _unique_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     members = dict(pairs)
     if len(members) < len(pairs):
         seen: dict[str, object] = {}
@@ -25,7 +25,11 @@ def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 # Numbers stay as typed, since 1.10 is not the version 1.1. NaN is how pandas writes a missing value.
 DECODER = json.JSONDecoder(
-    parse_float=str, parse_int=str, parse_constant=lambda _: None, object_pairs_hook=_object, strict=False
+    parse_float=str,
+    parse_int=str,
+    parse_constant=lambda _: None,
+    object_pairs_hook=_unique_keys,
+    strict=False,
 )
 
 
@@ -96,14 +100,14 @@ def _items(document: Any, columns: Columns, depth: int = 0) -> list[Any]:
         return [
             {"id": key, "query": text, "relevant_docs": relevant.get(key)} for key, text in document["queries"].items()
         ]
-    if isinstance(names := document.get("columns"), list) and _all(document.get("data"), list):
+    if isinstance(names := document.get("columns"), list) and _is_list_of(document.get("data"), list):
         return [dict(zip(map(str, names), cells, strict=False)) for cells in document["data"]]  # pandas, split
 
     wanted = columns.get("question")
     mapped = find_column(wanted, document) if wanted else None
     key = mapped[0] if mapped else next(filter(is_question, document), None)
-    lists = [name for name, value in document.items() if _all(value, dict)]
-    known = [name for name in lists if simple_name(name) in _WRAPPERS]
+    lists = [name for name, value in document.items() if _is_list_of(value, dict)]
+    known = [name for name in lists if normalized_name(name) in _WRAPPERS]
     if not known and (key is not None or "vars" in document):
         return _transposed(document, key) or [document]
     if len(holders := known or lists) == 1:
@@ -111,7 +115,7 @@ def _items(document: Any, columns: Columns, depth: int = 0) -> list[Any]:
     if holders:
         raise Unreadable(f"it holds several lists ({listed(holders)}). Keep the cases in one")
     nested = {name: value for name, value in document.items() if isinstance(value, dict)}
-    wrappers = [value for value in nested.values() if any(simple_name(name) in _WRAPPERS for name in value)]
+    wrappers = [value for value in nested.values() if any(normalized_name(name) in _WRAPPERS for name in value)]
     if len(wrappers) == 1 and depth < 3:
         return _items(wrappers[0], columns, depth + 1)
     if any(any(map(is_question, value)) or (wanted and find_column(wanted, value)) for value in nested.values()):
@@ -125,7 +129,7 @@ def _transposed(document: dict[str, Any], key: str | None) -> list[dict[str, obj
     if isinstance(questions, dict) and questions and all(index.isdigit() for index in questions):
         table = {name: cells for name, cells in document.items() if isinstance(cells, dict)}
         return [{name: cells.get(index) for name, cells in table.items()} for index in questions]
-    if not _all(questions, str):
+    if not _is_list_of(questions, str):
         return None
     lists = {name: cells for name, cells in document.items() if isinstance(cells, list)}
     if len({len(cells) for cells in lists.values()}) > 1:
@@ -133,6 +137,6 @@ def _transposed(document: dict[str, Any], key: str | None) -> list[dict[str, obj
     return [dict(zip(lists, cells, strict=True)) for cells in zip(*lists.values(), strict=True)]
 
 
-def _all(value: object, kind: type) -> bool:
+def _is_list_of(value: object, kind: type) -> bool:
     """Whether this is a list of that kind. Only the first item decides, so a bad one later is reported by itself."""
     return isinstance(value, list) and bool(value) and isinstance(value[0], kind)

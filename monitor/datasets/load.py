@@ -11,10 +11,10 @@ from monitor.datasets.columns import find_column, how_to_map, listed
 from monitor.datasets.dates import day_comes_first
 from monitor.datasets.files import check_size, read_rows
 from monitor.datasets.records import RecordReader, case_id
-from monitor.datasets.rows import MAX_COLUMNS, MAX_RECORDS, BadRow, Row, Unreadable, quoted
+from monitor.datasets.rows import MAX_RECORDS, BadRow, Row, Unreadable, check_width, quoted
 from monitor.datasets.settings import FIELDS, Columns
 from monitor.datasets.tables import UNNAMED
-from monitor.datasets.values import follow
+from monitor.datasets.values import value_at
 from monitor.datasets.write import CASE_COLUMNS, case_document
 from monitor.domain.answers import Record
 from monitor.domain.cases import Case
@@ -56,16 +56,16 @@ def _load(path: Path, reader: RecordReader) -> Dataset:
         raise InputError(f"{path}: it has more than {MAX_RECORDS:,} rows. Split it into several files.")
     parsed = [row for row in rows if isinstance(row, Row)]
     try:
-        names = _survey(parsed, reader) if parsed else ()
+        names = _inspect_columns(parsed, reader) if parsed else ()
     except Unreadable as error:
         raise InputError(f"{path}: {error}.") from None
 
     read = [(row.place, result) for row in rows if (result := reader.read(row)) is not None]
     faults = [result for _, result in read if isinstance(result, BadRow)]
     placed = [(place, result) for place, result in read if isinstance(result, Record)]
-    records = _distinct(_one_spelling(placed, reader), reader, faults)
+    records = _deduplicate(_unify_spellings(placed, reader), reader, faults)
     if faults:
-        raise InputError(_report(path, faults))
+        raise InputError(_fault_message(path, faults))
     if not records:
         raise InputError(f"{path}: it holds no cases.")
     if repeats := len(placed) - len(records):
@@ -84,7 +84,7 @@ def _load(path: Path, reader: RecordReader) -> Dataset:
     )
 
 
-def _survey(rows: Sequence[Row], reader: RecordReader) -> tuple[str, ...]:
+def _inspect_columns(rows: Sequence[Row], reader: RecordReader) -> tuple[str, ...]:
     """Settle what only the whole file can: what `answer` means and which way round its dates are."""
     table = []
     for row in rows:
@@ -94,14 +94,13 @@ def _survey(rows: Sequence[Row], reader: RecordReader) -> tuple[str, ...]:
             raise Unreadable(f"{row.place}: {error}") from None
     shapes = dict.fromkeys(map(tuple, table))
     names = tuple(dict.fromkeys(name for shape in shapes for name in shape))
-    if len(names) > MAX_COLUMNS:
-        raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns")
+    check_width(names)
     reader.names_in_file = names
-    layouts = {shape: reader.layout(shape) for shape in shapes}
+    column_maps = {shape: reader.column_map(shape) for shape in shapes}
 
     def column(name: str) -> list[object]:
-        sources = ((cells, layouts[tuple(cells)].fields.get(name)) for cells in table if name in reader.used)
-        return [follow(cells[source[0]], source[1]) for cells, source in sources if source]
+        sources = ((cells, column_maps[tuple(cells)].fields.get(name)) for cells in table if name in reader.used)
+        return [value_at(cells[source[0]], source[1]) for cells, source in sources if source]
 
     for name, wanted in reader.columns.items():
         source = find_column(wanted, names) if wanted else None
@@ -113,7 +112,7 @@ def _survey(rows: Sequence[Row], reader: RecordReader) -> tuple[str, ...]:
     return names
 
 
-def _one_spelling(placed: list[tuple[str, Record]], reader: RecordReader) -> list[tuple[str, Record]]:
+def _unify_spellings(placed: list[tuple[str, Record]], reader: RecordReader) -> list[tuple[str, Record]]:
     """`Billing` among many `billing` would otherwise be a slice of its own."""
     counts = Counter(
         name
@@ -139,7 +138,7 @@ def _one_spelling(placed: list[tuple[str, Record]], reader: RecordReader) -> lis
     return [(place, replace(record, case=respell(record.case))) for place, record in placed] if respelled else placed
 
 
-def _distinct(placed: list[tuple[str, Record]], reader: RecordReader, faults: list[BadRow]) -> list[Record]:
+def _deduplicate(placed: list[tuple[str, Record]], reader: RecordReader, faults: list[BadRow]) -> list[Record]:
     """Make each id stand for one case. An eval set keeps only the first row of each."""
     sharing: dict[str, list[int]] = {}
     for index, (_, record) in enumerate(placed):
@@ -192,7 +191,7 @@ def _without_unfilled_answers(records: list[Record], reader: RecordReader) -> li
     return records
 
 
-def _report(path: Path, faults: list[BadRow]) -> str:
+def _fault_message(path: Path, faults: list[BadRow]) -> str:
     places: dict[str, list[str]] = {}
     for fault in faults:
         places.setdefault(fault.cause, []).append(fault.place)

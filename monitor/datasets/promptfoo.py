@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from monitor.datasets.rows import quoted
-from monitor.datasets.values import spelled_out, text
+from monitor.datasets.values import parse_literal, text
 
 _WHOLE_ANSWER = ("equals", "similar", "factuality", "model-graded-factuality")
 _TYPED = re.compile(
@@ -16,13 +16,13 @@ _TYPED = re.compile(
 )
 
 
-class Expected(NamedTuple):
+class Expectations(NamedTuple):
     references: list[str]
     failure_indicators: list[str]
     should_decline: bool
 
 
-def expectations(cells: Iterable[object], note: Callable[[str], None]) -> Expected:
+def expectations(cells: Iterable[object], note: Callable[[str], None]) -> Expectations:
     whole: list[str] = []
     required: list[str] = []
     options: list[str] = []
@@ -45,7 +45,7 @@ def expectations(cells: Iterable[object], note: Callable[[str], None]) -> Expect
                 should_decline = True
             else:
                 note(f"promptfoo assertions of type {quoted(kind)} are ignored: they hold no reference answer.")
-    return Expected(whole or ([", ".join(required)] if required else options), forbidden, should_decline)
+    return Expectations(whole or ([", ".join(required)] if required else options), forbidden, should_decline)
 
 
 def _assertion(assertion: object) -> tuple[str, list[str]]:
@@ -54,7 +54,7 @@ def _assertion(assertion: object) -> tuple[str, list[str]]:
     elif match := _TYPED.fullmatch(text(assertion)):
         kind, value = match[1], match[2]
         if value and kind.endswith(("-any", "-all")):
-            value = listed if isinstance(listed := spelled_out(value), list) else value.split(",")
+            value = listed if isinstance(listed := parse_literal(value), list) else value.split(",")
     else:
         kind, value = "equals", assertion
     items = value if isinstance(value, list) else [value]

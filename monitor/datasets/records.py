@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from datetime import date
 from functools import lru_cache
 from typing import Any
 
 from monitor.datasets import values
-from monitor.datasets.columns import Layout, Purpose, find_column, how_to_map, simple_name, understand
+from monitor.datasets.columns import ColumnMap, Purpose, find_column, how_to_map, map_columns, normalized_name
 from monitor.datasets.dates import read_date
 from monitor.datasets.promptfoo import expectations
-from monitor.datasets.rows import MAX_COLUMNS, BadRow, Row, Unreadable, quoted
+from monitor.datasets.rows import BadRow, Row, Unreadable, check_width, quoted
 from monitor.datasets.settings import Columns
-from monitor.datasets.values import ID_KEYS, TEXT_KEYS, as_list, exact_text, member, spelled_out, split, text
+from monitor.datasets.values import ID_KEYS, TEXT_KEYS, as_list, exact_text, first_value, parse_literal, split, text
 from monitor.domain.answers import Answer, Record
 from monitor.domain.cases import Case, Turn
 from monitor.domain.digest import digest
@@ -20,9 +19,9 @@ from monitor.domain.digest import digest
 _CONTAINERS = frozenset(
     ("inputs", "input", "vars", "outputs", "referenceoutputs", "expectedoutput", "metadata", "additionalmetadata")
 )
-_RECORDED = frozenset(("generated_answer", "contexts", "retrieved_document_ids", "labels"))
+_ANSWER_FIELDS = frozenset(("generated_answer", "contexts", "retrieved_document_ids", "labels"))
 _KEYWORDS = {
-    simple_name(word): word
+    normalized_name(word): word
     for word in ("factual_lookup", "policy_procedural", "synthesis", "edge_case", "easy", "medium", "hard")
 }
 _DEEPEVAL_WRAPPER = re.compile(r"deepeval_source=.*?,deepeval_context=", re.S)
@@ -47,7 +46,7 @@ class RecordReader:
         self.day_first: bool | None = None
         self.used: dict[str, dict[str, None]] = {}  # field -> the columns it came from
         self.notes: dict[str, None] = {}
-        self.layout: Callable[[tuple[str, ...]], Layout] = lru_cache(maxsize=1024)(self._layout)
+        self.column_map: Callable[[tuple[str, ...]], ColumnMap] = lru_cache(maxsize=1024)(self._map_columns)
         self._containers = lru_cache(maxsize=1024)(self._find_containers)
 
     def note(self, message: str) -> None:
@@ -74,55 +73,54 @@ class RecordReader:
         for name in containers:
             value = cells[name]
             # A plain question's expected output may itself be JSON, and is then to stay as typed.
-            if row.from_table and (opened or simple_name(name) != "expectedoutput"):
-                value = spelled_out(value) if isinstance(value, str) and value.startswith("{") else value
+            if row.from_table and (opened or normalized_name(name) != "expectedoutput"):
+                value = parse_literal(value) if isinstance(value, str) and value.startswith("{") else value
             if isinstance(value, dict):
-                opened = opened or simple_name(name) == "input"
+                opened = opened or normalized_name(name) == "input"
                 del cells[name]
                 cells |= {f"{name}.{key}": inner for key, inner in value.items()}
         return cells
 
     def _find_containers(self, names: tuple[str, ...]) -> list[str]:
         mapped = [find_column(wanted, names) for wanted in self.columns.values() if wanted]
-        found = (name for name in names if simple_name(name) in _CONTAINERS and (name, ()) not in mapped)
-        return sorted(found, key=lambda name: simple_name(name) != "input")
+        found = (name for name in names if normalized_name(name) in _CONTAINERS and (name, ()) not in mapped)
+        return sorted(found, key=lambda name: normalized_name(name) != "input")
 
-    def _layout(self, names: tuple[str, ...]) -> Layout:
-        if len(names) > MAX_COLUMNS:
-            raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns")
-        layout = understand(names, self.purpose, self.columns, self.names_in_file)
-        sources = [(field, column) for field, (column, _) in layout.fields.items()]
-        sources += [("reference_answer", column) for column in layout.assertions]
-        for field, column in (*sources, *(("labels", column) for column in layout.labels.values())):
+    def _map_columns(self, names: tuple[str, ...]) -> ColumnMap:
+        check_width(names)
+        column_map = map_columns(names, self.purpose, self.columns, self.names_in_file)
+        sources = [(field, column) for field, (column, _) in column_map.fields.items()]
+        sources += [("reference_answer", column) for column in column_map.assertions]
+        for field, column in (*sources, *(("labels", column) for column in column_map.labels.values())):
             if len(known := self.used.setdefault(field, {})) < 100:
                 known[column] = None
-        for message in layout.notes:
+        for message in column_map.notes:
             self.note(message)
-        return layout
+        return column_map
 
     def _record(self, cells: Mapping[str, object], from_table: bool) -> Record:
-        layout = self.layout(tuple(cells))
+        column_map = self.column_map(tuple(cells))
         found: dict[str, Any] = {}
-        for field, (column, path) in layout.fields.items():
+        for field, (column, path) in column_map.fields.items():
             try:
-                value = values.follow(cells[column], path) if path else cells[column]
+                value = values.value_at(cells[column], path) if path else cells[column]
                 if value is not None and (value != "" or field == "generated_answer"):
                     found[field] = self._convert(field, value, column, from_table)
             except Unreadable as error:
                 # An eval set is not refused over a recorded answer, which it does not need.
-                if self.purpose != "eval_set" or field not in _RECORDED:
+                if self.purpose != "eval_set" or field not in _ANSWER_FIELDS:
                     raise Unreadable(f"{quoted(column)} {error}") from None
 
         question, earlier = found.pop("question", ("", ()))
         labelled = self.purpose == "answers" and found.get("labels") and found.get("generated_answer")
-        if not question and labelled and "question" in layout.fields:
+        if not question and labelled and "question" in column_map.fields:
             self.note("Some labelled answers have an empty question, as the opening turn of a dialogue does.")
         elif not question:
-            hint = "" if "question" in layout.fields else f". {how_to_map('question')}"
+            hint = "" if "question" in column_map.fields else f". {how_to_map('question')}"
             raise Unreadable(f"the question is missing{hint}")
         references = found.pop("reference_answer", ())
-        if layout.assertions:
-            expected = expectations((cells[column] for column in layout.assertions), self.note)
+        if column_map.assertions:
+            expected = expectations((cells[column] for column in column_map.assertions), self.note)
             references = references or expected.references
             found["failure_indicators"] = (*found.get("failure_indicators", ()), *expected.failure_indicators)
             found.setdefault("should_decline", expected.should_decline)
@@ -130,9 +128,9 @@ class RecordReader:
             found["acceptable_answer_variants"] = (*references[1:], *found.get("acceptable_answer_variants", ()))
 
         labels = found.pop("labels", {})
-        if layout.labels and self.purpose != "eval_set":
+        if column_map.labels and self.purpose != "eval_set":
             try:
-                labels |= values.labels({metric: cells[column] for metric, column in layout.labels.items()})
+                labels |= values.labels({metric: cells[column] for metric, column in column_map.labels.items()})
             except Unreadable as error:
                 raise Unreadable(f"a label column {error}") from None
         contexts, their_ids = found.pop("contexts", (None, None))
@@ -159,7 +157,7 @@ class RecordReader:
                 return text(value) or None
             case "query_type" | "difficulty":
                 word = text(value)
-                return _KEYWORDS.get(simple_name(word[:100]), word) or None
+                return _KEYWORDS.get(normalized_name(word[:100]), word) or None
             case "relevant_document_ids" | "retrieved_document_ids":
                 return _document_ids(self._items(value, column, ("\n", "|", ";", ",")), field)
             case "tags":
@@ -171,7 +169,7 @@ class RecordReader:
             case "should_decline":
                 return values.flag(value)
             case "created_at" | "last_verified":
-                return self._date(value)
+                return read_date(text(value), self.day_first)
             case "history":
                 return values.turns(value)
             case "generated_answer":
@@ -181,9 +179,6 @@ class RecordReader:
             case "contexts":
                 return _passages(value, column)
         return values.labels(value)
-
-    def _date(self, value: object) -> date | None:
-        return read_date(text(value), self.day_first)
 
     def _items(self, value: object, column: str, separators: tuple[str, ...]) -> list[Any]:
         plain = as_list(value)
@@ -207,7 +202,7 @@ def _is_one_name(parts: list[str]) -> bool:
 def _question(value: object, from_table: bool) -> tuple[str, tuple[Turn, ...]]:
     """Of a conversation, the user's last turn is the question and what came before it is the history."""
     if from_table and isinstance(value, str) and value.startswith("[{") and "content" in value:
-        value = spelled_out(value)
+        value = parse_literal(value)
     if not isinstance(value, list):
         return text(value), ()
     if not all(isinstance(item, dict | list) for item in value):
@@ -219,13 +214,13 @@ def _question(value: object, from_table: bool) -> tuple[str, tuple[Turn, ...]]:
 
 def _references(value: object, column: str) -> tuple[str, ...]:
     # Only a column with a plural name spells out a list. Elsewhere, ["a", "b"] may be the very answer expected.
-    if isinstance(value, str) and simple_name(column).endswith("s"):
-        value = spelled_out(value)
-    if isinstance(value, dict):
-        value = member(value, TEXT_KEYS) if member(value, TEXT_KEYS) is not None else value
+    if isinstance(value, str) and normalized_name(column).endswith("s"):
+        value = parse_literal(value)
+    if isinstance(value, dict) and (inner := first_value(value, TEXT_KEYS)) is not None:
+        value = inner
     if not isinstance(value, list):
         return (reference,) if (reference := text(value)) else ()
-    texts = (text((member(item, TEXT_KEYS) or item) if isinstance(item, dict) else item) for item in value)
+    texts = (text((first_value(item, TEXT_KEYS) or item) if isinstance(item, dict) else item) for item in value)
     return tuple(filter(None, texts))
 
 
@@ -237,7 +232,7 @@ def _document_ids(items: list[Any], field: str) -> tuple[str, ...] | None:
         if isinstance(item, dict):
             if exact_text(item.get("query_relevance_label")) in ("0", "0.0"):  # Azure lists irrelevant ones too
                 continue
-            if (item := member(item, ID_KEYS)) is None:
+            if (item := first_value(item, ID_KEYS)) is None:
                 raise Unreadable("holds an object without `document_id` or `id`")
         ids.append(exact_text(item))
     return tuple(filter(None, ids))
@@ -261,10 +256,10 @@ def _passages(value: object, column: str) -> tuple[tuple[str, ...] | None, tuple
     if isinstance(items, str):
         if not items:
             return None, None
-        items = split(items, "|") if simple_name(column) == "retrievalcontext" else [items]  # DeepEval joins with |
+        items = split(items, "|") if normalized_name(column) == "retrievalcontext" else [items]  # DeepEval joins with |
     items = _ranked(items)
-    ids = [member(item, ID_KEYS) if isinstance(item, dict) else None for item in items]
-    texts = [member(item, TEXT_KEYS) if isinstance(item, dict) else item for item in items]
+    ids = [first_value(item, ID_KEYS) if isinstance(item, dict) else None for item in items]
+    texts = [first_value(item, TEXT_KEYS) if isinstance(item, dict) else item for item in items]
     known_ids = tuple(map(exact_text, ids)) if ids and None not in ids else None
     if any(isinstance(item, dict) for item in items) and all(passage is None for passage in texts):
         if known_ids is None:
@@ -280,6 +275,6 @@ def _are_passages(items: list[Any], source: str) -> bool:
     if items and "'" not in source and '"' not in source:
         return False
     objects = source.lstrip().startswith("[") and all(
-        isinstance(item, dict) and member(item, (*TEXT_KEYS, "document_id")) is not None for item in items
+        isinstance(item, dict) and first_value(item, (*TEXT_KEYS, "document_id")) is not None for item in items
     )
     return objects or all(isinstance(item, str) or item is None for item in items)

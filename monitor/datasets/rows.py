@@ -1,6 +1,6 @@
 """What every file format is reduced to, and the limits that they share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import dataclass
 from functools import partial
 from typing import TextIO
@@ -47,6 +47,11 @@ def bounded_lines(file: TextIO) -> Iterator[str | None]:
         while line and line[-1] not in "\r\n":
             line = read()
         yield None
+
+
+def check_width(names: Sized) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns")
 
 
 def too_deep(value: object) -> bool:

@@ -2,16 +2,24 @@
 
 import csv
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import TextIO
 
 from monitor.datasets.columns import header_score, how_to_map, listed
-from monitor.datasets.rows import MAX_COLUMNS, MAX_ROW_CHARACTERS, TOO_LONG, BadRow, Row, Unreadable, bounded_lines
+from monitor.datasets.rows import (
+    MAX_COLUMNS,
+    MAX_ROW_CHARACTERS,
+    TOO_LONG,
+    BadRow,
+    Row,
+    Unreadable,
+    bounded_lines,
+    check_width,
+)
 from monitor.datasets.settings import Columns
-from monitor.datasets.write import CASE_COLUMNS, without_guard
+from monitor.datasets.write import CASE_COLUMNS, unescape_formula
 
 HEADER_ROWS = 50  # how far down a header is looked for
 UNNAMED = "(unnamed column"
@@ -43,13 +51,12 @@ def no_header(cells: Iterable[object]) -> Unreadable:
 
 
 def column_names(header: Sequence[object]) -> list[str]:
-    if len(header) > MAX_COLUMNS:
-        raise Unreadable(f"it has more than {MAX_COLUMNS:,} columns")
+    check_width(header)
     names: dict[str, None] = {}
     for number, cell in enumerate(header, 1):
         name = str(cell or "").strip() or f"{UNNAMED} {number})"
         while name in names:
-            name += "'"  # still the same name to `simple_name`, so a field given twice is noticed
+            name += "'"  # still the same name to `normalized_name`, so a field given twice is noticed
         names[name] = None
     return list(names)
 
@@ -67,7 +74,7 @@ def csv_rows(file: TextIO, columns: Columns) -> Iterator[Row | BadRow]:
     if isinstance(header, str):
         raise Unreadable(f"line {start + 1}: {header}")
     names = column_names(header)
-    guarded = set(CASE_COLUMNS) <= set(names)  # we wrote it, so a leading apostrophe is ours
+    escaped = set(CASE_COLUMNS) <= set(names)  # we wrote it, so a leading apostrophe is ours
 
     for number, (line, cells) in enumerate(records, start + 2):
         line += start
@@ -84,18 +91,18 @@ def csv_rows(file: TextIO, columns: Columns) -> Iterator[Row | BadRow]:
         elif len(cells) == 1 < len(header) and cells[0].startswith("#"):
             yield BadRow(place, "it looks like a comment, and a table has none. Remove it, or give it all its cells")
         else:
-            yield Row(place, dict(zip(names, map(without_guard, cells) if guarded else cells, strict=False)), True)
+            yield Row(place, dict(zip(names, map(unescape_formula, cells) if escaped else cells, strict=False)), True)
 
 
 def _find_header(head: list[str], columns: Columns) -> tuple[str, int]:
     tables = {separator: [_cells(line[:100_000], separator) for line in head] for separator in _SEPARATORS}
     found = {separator: best_header(rows, columns) for separator, rows in tables.items()}
 
-    def merit(separator: str) -> tuple[int, int]:
+    def rank(separator: str) -> tuple[int, int]:
         score, index = found[separator]
         return score, len(tables[separator][index])
 
-    separator = max(_SEPARATORS, key=merit)
+    separator = max(_SEPARATORS, key=rank)
     score, index = found[separator]
     if not score:
         raise no_header(tables[separator][index])
@@ -111,39 +118,37 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _records(lines: Iterator[str | None], separator: str) -> Iterator[tuple[int, list[str] | str]]:
-    """Each record's first line, and its cells or what is wrong with it. A stray quote costs one line, not the rest."""
-    again: deque[str | None] = deque()
-    held: list[str | None] = []
+    """Each record's first line, and its cells or what is wrong with it. A stray quote costs one line, not the rest.
 
-    def feed() -> Iterator[str]:
-        size = 0
-        while (line := again.popleft() if again else next(lines, "")) != "":
-            size = (size if held else 0) + len(line or "")
-            held.append(line)
-            if line is None or size > MAX_ROW_CHARACTERS:
-                raise csv.Error
-            yield line
-
+    After an unclosed quote, lenient `csv` and CleverCSV 0.8 both take the following rows into one cell, with no error.
+    """
     number, width, restarts = 1, 0, 0
     while True:
+        lines, from_start = tee(lines)
+        reader = csv.reader(_within_row_limit(lines), delimiter=separator, skipinitialspace=True, strict=True)
         try:
-            for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True):
-                yield number, cells
-                number, width = number + len(held), width or len(cells)
-                held.clear()
-            return
+            if (cells := next(reader, None)) is None:
+                return
+            yield number, cells
+            number, width = number + reader.line_num, width or len(cells)
         except csv.Error:
-            first, *rest = held
-            restarts += bool(rest)
+            restarts += reader.line_num > 1
             if restarts > _MAX_RESTARTS:
                 raise Unreadable(f"in more than {_MAX_RESTARTS} rows {_BAD_QUOTE}") from None
-            yield number, TOO_LONG if first is None else _as_typed(first, separator, width) or _BAD_QUOTE
+            first, lines = next(from_start), from_start
+            yield number, TOO_LONG if first is None else _split_unquoted(first, separator, width) or _BAD_QUOTE
             number += 1
-            again.extendleft(reversed(rest))
-            held.clear()
 
 
-def _as_typed(line: str, separator: str, width: int) -> list[str] | None:
+def _within_row_limit(lines: Iterator[str | None]) -> Iterator[str]:
+    size = 0
+    for line in lines:
+        if line is None or (size := size + len(line)) > MAX_ROW_CHARACTERS:
+            raise csv.Error
+        yield line
+
+
+def _split_unquoted(line: str, separator: str, width: int) -> list[str] | None:
     """A line such as `"Gold" means what?,A plan`, whose quotes are part of its text."""
     cells = [cell.strip() for cell in line.split(separator)]
     if len(cells) != width or any(cell.count('"') % 2 for cell in cells):

@@ -1,18 +1,17 @@
 """Rows of a query log -> masked queries."""
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta
+from datetime import datetime, time, timedelta
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from monitor.datasets import values
-from monitor.datasets.columns import find_column, simple_name
-from monitor.datasets.dates import read_date
+from monitor.datasets.columns import find_column, normalized_name
+from monitor.datasets.dates import read_time
 from monitor.datasets.files import read_rows
 from monitor.datasets.masking import masked, masked_message
 from monitor.datasets.records import RecordReader, case_id
@@ -27,7 +26,8 @@ from monitor.domain.traffic import Query
 
 MAX_QUESTION_CHARACTERS, MAX_GROUP_CHARACTERS = 100_000, 60
 
-_NAMES = {
+# What a log records beside the question and its answer, and the usual names of each.
+_EVENT_COLUMNS = {
     "time": "time timestamp asked_at created_at start_time datetime ts date",
     "user_group": "user_group group user_segment segment cohort",
     "feedback": "feedback user_feedback thumbs thumb vote thumbs_up thumbs_down",
@@ -38,7 +38,7 @@ _DOWN = frozenset(
     ("down", "thumbsdown", "thumbdown", "downvote", "dislike", "disliked", "negative", "bad", "unhelpful", "nothelpful")
 )
 # A clock that is local but does not say so runs this far ahead of UTC.
-_AHEAD = timedelta(hours=14)
+_MAX_UTC_OFFSET = timedelta(hours=14)
 _CACHED_CHARACTERS = 4000
 _OPENING_ROWS = 2  # two logs may well begin with the same favourite question
 
@@ -56,7 +56,7 @@ class QueryReader:
         self._now = now
         self._mask: Callable[[str], str] = masked if mask else str
         self._mask_passage = lru_cache(maxsize=2048)(self._mask)  # the same few are retrieved again and again
-        self._extras = lru_cache(maxsize=1024)(self._find_extras)
+        self._event_columns = lru_cache(maxsize=1024)(self._find_event_columns)
         self._seen: dict[str, None] = {}
         self._used: dict[str, str] = {}
         self._copies: Counter[str] = Counter()
@@ -105,21 +105,17 @@ class QueryReader:
         had_id = not case.id.startswith("q-") or case.id != case_id(case.question, case.history)
         if answer and row.from_table and not answer.text:
             answer = None  # a table has no null, and an answer that was not logged must not score 0
-        extra = self._extra_values(row)
-        # Its name is given when it is read back, as most records never are.
-        masked_case = Case(
-            id="",
-            question=mask(case.question),
-            history=tuple(Turn(mask(role), mask(content)) for role, content in case.history),
-        )
+        event = self._event_values(row)
+        history = tuple(Turn(mask(role), mask(content)) for role, content in case.history)
         return Query(
-            key=digest("id", case.id) if had_id else self._key(row, extra.at, origin),
-            at=min(extra.at or self._now, self._now),
-            case=masked_case,
+            key=digest("id", case.id) if had_id else self._key(row, event.get("time"), origin),
+            at=min(event.get("time") or self._now, self._now),
+            # The case's id is generated when it is read back, as most records never are.
+            case=Case(id="", question=mask(case.question), history=history),
             answer=answer and self._masked_answer(answer),
-            user_group=" ".join(mask(extra.user_group).split())[:MAX_GROUP_CHARACTERS] or None,
-            thumbs_down=extra.thumbs_down,
-            asked_again=extra.asked_again,
+            user_group=" ".join(mask(event.get("user_group", "")).split())[:MAX_GROUP_CHARACTERS] or None,
+            thumbs_down=event.get("feedback"),
+            asked_again=event.get("asked_again"),
         )
 
     def _key(self, row: Row, at: datetime | None, origin: str) -> str:
@@ -140,38 +136,38 @@ class QueryReader:
             text=self._mask(answer.text), contexts=each(answer.contexts), document_ids=each(answer.document_ids)
         )
 
-    def _extra_values(self, row: Row) -> "_Extra":
-        cells, extra = self._records.cells(row), _Extra()
-        for field, (column, path) in self._extras(tuple(cells)).items():
+    def _event_values(self, row: Row) -> dict[str, Any]:
+        cells, found = self._records.cells(row), dict[str, Any]()
+        for field, (column, path) in self._event_columns(tuple(cells)).items():
             try:
-                word = values.text(values.follow(cells[column], path))
-                if word.lower() in values.UNSET and (field != "user_group" or not word.isupper()):  # NA is a region
-                    continue
-                if field == "time":
-                    extra.at = _moment(word)
-                    if extra.at and extra.at > self._now + _AHEAD:
-                        raise Unreadable("holds a time in the future")
-                elif field == "user_group":
-                    extra.user_group = word
-                elif field == "feedback":
-                    extra.thumbs_down = _is_thumbs_down(word, (column, *path)[-1])
-                else:
-                    extra.asked_again = values.flag(word)
+                word = values.text(values.value_at(cells[column], path))
+                if word.lower() not in values.UNSET or (field == "user_group" and word.isupper()):  # NA is a region
+                    found[field] = self._convert(field, word, (column, *path)[-1])
             except Unreadable as error:
                 raise Unreadable(f"{quoted(column)} {error}. To ignore it, map {field} to nothing") from None
-        return extra
+        return found
 
-    def _find_extras(self, names: tuple[str, ...]) -> dict[str, tuple[str, tuple[str, ...]]]:
+    def _convert(self, field: str, word: str, column: str) -> object:
+        match field:
+            case "time":
+                if (at := read_time(word)) and at > self._now + _MAX_UTC_OFFSET:
+                    raise Unreadable("holds a time in the future")
+                return at
+            case "feedback":
+                return _is_thumbs_down(word, column)
+        return values.flag(word) if field == "asked_again" else word
+
+    def _find_event_columns(self, names: tuple[str, ...]) -> dict[str, tuple[str, tuple[str, ...]]]:
         if len(self._seen) < MAX_COLUMNS:
             self._seen |= dict.fromkeys(names)
         # Tracing tools keep such columns under `metadata`.
-        by_last_step = {simple_name(name.rpartition(".")[2]): name for name in sorted(names, key=len, reverse=True)}
+        by_last_step = {normalized_name(name.rpartition(".")[2]): name for name in sorted(names, key=len, reverse=True)}
         found = {}
-        for field, usual in _NAMES.items():
+        for field, usual in _EVENT_COLUMNS.items():
             if field in self._mapping:
                 source = find_column(wanted, names) if (wanted := self._mapping[field]) else None
             else:
-                known = (by_last_step.get(simple_name(name)) for name in usual.split())
+                known = (by_last_step.get(normalized_name(name)) for name in usual.split())
                 source = next(((name, ()) for name in known if name), None)
             if source:
                 found[field] = source
@@ -179,26 +175,8 @@ class QueryReader:
         return found
 
 
-class _Extra:
-    at: datetime | None = None
-    user_group = ""
-    thumbs_down: bool | None = None
-    asked_again: bool | None = None
-
-
 def _fingerprint(row: Row) -> str:
     return hashlib.sha256(repr(row.values).encode()).hexdigest()[:32]
-
-
-def _moment(word: str) -> datetime | None:
-    """ISO 8601 and Unix times are read whole, and any other spelling for its day."""
-    if unix := re.fullmatch(r"([0-9]{10})(?:[0-9]{3}){0,3}(?:\.[0-9]+)?", word):
-        return datetime.fromtimestamp(int(unix[1]), UTC)
-    with suppress(ValueError, OverflowError):
-        written = datetime.fromisoformat(word)
-        return written.astimezone(UTC) if written.tzinfo else written.replace(tzinfo=UTC)
-    day = read_date(word, None)
-    return datetime.combine(day, time(), UTC) if day else None
 
 
 def _is_thumbs_down(word: str, column: str) -> bool:
@@ -206,9 +184,9 @@ def _is_thumbs_down(word: str, column: str) -> bool:
         return word[0] == "👎"
     if word in ("-1", "-1.0", "+1"):
         return word[0] == "-"
-    if (name := simple_name(word[:30])) in _UP or name in _DOWN:
+    if (name := normalized_name(word[:30])) in _UP or name in _DOWN:
         return name in _DOWN
     try:
-        return values.flag(word) == simple_name(column).endswith("down")
+        return values.flag(word) == normalized_name(column).endswith("down")
     except Unreadable:
         raise Unreadable(f"holds {quoted(word)}, which is neither up nor down") from None

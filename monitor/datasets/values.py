@@ -7,10 +7,9 @@ import unicodedata
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
-from monitor.datasets.columns import simple_name
+from monitor.datasets.columns import normalized_name
 from monitor.datasets.json_files import DECODER
 from monitor.datasets.rows import Unreadable, quoted, too_deep
 from monitor.domain.cases import Turn
@@ -19,6 +18,7 @@ from monitor.domain.text import storable
 TEXT_KEYS = ("text", "content", "page_content", "context", "chunk", "passage", "answer")
 ID_KEYS = ("document_id", "doc_id", "id")
 
+_CONTENT_KEYS = ("content", "text", "message", "value")
 _PIECE = re.compile(r".{1,500}[^ \n。]{0,500}", re.S)
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _NUMPY_LIST = re.compile(rf"\[\s*{_STRING}(?:\s+{_STRING})++\s*\]", re.S)
@@ -30,13 +30,6 @@ _ROLES = {"user": "user", "human": "user", "system": "system", "tool": "tool"}
 _ROLES |= dict.fromkeys(("assistant", "ai", "bot", "agent", "gpt", "model"), "assistant")
 
 
-@dataclass(frozen=True, slots=True)
-class Broken:
-    """A cell that is a fault only if its column is read."""
-
-    cause: str
-
-
 def exact_text(value: object) -> str:
     """For document ids, which must stay equal to the endpoint's, accents included."""
     if isinstance(value, str):
@@ -45,8 +38,8 @@ def exact_text(value: object) -> str:
         return ""
     if isinstance(value, int | float):
         return str(value).lower()
-    if isinstance(value, Broken):
-        raise Unreadable(value.cause)
+    if isinstance(value, Unreadable):  # a spreadsheet's #REF!
+        raise value
     kind = "a list" if isinstance(value, list | tuple) else "an object"
     raise Unreadable(f"holds {kind} where text belongs. Quote the text, or map the field to a path inside it")
 
@@ -69,7 +62,7 @@ def flag(value: object) -> bool:
     return word in _YES
 
 
-def spelled_out(value: object) -> Any:
+def parse_literal(value: object) -> Any:
     """The list or object that a text spells in JSON or Python. Anything else comes back as it is."""
     if not isinstance(value, str) or (source := value.strip())[:1] + source[-1:] not in ("[]", "{}", "()"):
         return value
@@ -91,7 +84,7 @@ def spelled_out(value: object) -> Any:
 
 def as_list(value: object) -> list[Any] | str:
     """A list however it is spelled, or the plain text that the value is."""
-    value = spelled_out(value)
+    value = parse_literal(value)
     if isinstance(value, list):
         return value
     if isinstance(value, dict):
@@ -112,23 +105,23 @@ def split(plain: str, separators: Sequence[str]) -> list[str]:
     return plain.split(separator) if separator else [plain]
 
 
-def member(item: Mapping[Any, Any], keys: Sequence[str]) -> Any:
-    members = {simple_name(key): value for key, value in item.items() if isinstance(key, str) and value is not None}
-    return next((members[name] for key in keys if (name := simple_name(key)) in members), None)
+def first_value(item: Mapping[Any, Any], keys: Sequence[str]) -> Any:
+    members = {normalized_name(key): value for key, value in item.items() if isinstance(key, str) and value is not None}
+    return next((members[name] for key in keys if (name := normalized_name(key)) in members), None)
 
 
-def follow(value: object, path: Sequence[str]) -> object:
+def value_at(value: object, path: Sequence[str]) -> object:
     """Take the steps of a dotted path. In a list, a number picks an item and a name is taken from every item."""
     for index, step in enumerate(path):
-        value = spelled_out(value)
+        value = parse_literal(value)
         if isinstance(value, dict):
-            value = value[step] if step in value else member(value, [step])
+            value = value[step] if step in value else first_value(value, [step])
         elif not isinstance(value, list):
             return None
         elif re.fullmatch(r"-?[0-9]{1,9}", step):
             value = value[int(step)] if -len(value) <= int(step) < len(value) else None
         else:
-            found = [follow(item, path[index:]) for item in value if isinstance(item, dict)]
+            found = [value_at(item, path[index:]) for item in value if isinstance(item, dict)]
             return found if not value or any(item is not None for item in found) else None
     return value
 
@@ -143,15 +136,15 @@ def turns(value: object) -> tuple[Turn, ...]:
         items = [*([before] if before.strip() else []), *zip(parts[::2], parts[1::2], strict=True)]
     found: list[Turn] = []
     for item in items:
-        if isinstance(item, dict) and (content := member(item, ("content", "text", "message", "value"))) is not None:
-            role = text(member(item, ("role", "type", "speaker", "from"))).lower() or _next_role(found)
+        if isinstance(item, dict) and (content := first_value(item, _CONTENT_KEYS)) is not None:
+            role = text(first_value(item, ("role", "type", "speaker", "from"))).lower() or _next_role(found)
             pieces = content if isinstance(content, list) else [content]
             said = (text(piece.get("text") if isinstance(piece, dict) else piece) for piece in pieces)
             found.append(Turn(_ROLES.get(role, role), "\n".join(filter(None, said))))
-        elif isinstance(item, dict) and (asked := member(item, ("user", "human", "question"))) is not None:
-            reply = text(member(item, ("assistant", "ai", "bot", "answer")))
+        elif isinstance(item, dict) and (asked := first_value(item, ("user", "human", "question"))) is not None:
+            reply = text(first_value(item, ("assistant", "ai", "bot", "answer")))
             found += [Turn("user", text(asked)), *([Turn("assistant", reply)] if reply else [])]
-        elif isinstance(item, dict) and (reply := text(member(item, ("assistant", "ai", "bot")))):
+        elif isinstance(item, dict) and (reply := text(first_value(item, ("assistant", "ai", "bot")))):
             found.append(Turn("assistant", reply))
         elif isinstance(item, list | tuple) and len(item) == 2:
             first, second = map(text, item)
@@ -182,7 +175,7 @@ def verdict(value: object) -> float | None:
 
 
 def labels(value: object) -> dict[str, float]:
-    value = spelled_out(value)
+    value = parse_literal(value)
     if not isinstance(value, dict):
         if value and (not isinstance(value, str) or value.strip()):
             raise Unreadable(

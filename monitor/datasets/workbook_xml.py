@@ -1,88 +1,83 @@
-"""What the workbook library does not tell: how large a workbook is before it is opened, and its number formats."""
+"""What calamine does not tell: how large a workbook is before it is read, and its cells' number formats.
 
-import re
-from collections.abc import Iterator, Mapping
-from xml.etree import ElementTree
-from zipfile import ZipFile, ZipInfo
+openpyxl tells both, but took 1.6 s of CPU for 10,000 rows where this and calamine together take 0.5 s.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from string import digits
+from xml.etree.ElementTree import Element, iterparse
+from zipfile import ZipFile
 
 from monitor.datasets.rows import MAX_CELLS, MAX_FILE_BYTES, Unreadable
 
-# A cell that holds something: its column, its row, and the number of its shared text.
-_CELL = re.compile(
-    rb"""<(?:\w+:)?c\s(?=(?:[^<>]*?\br=["']([A-Za-z]+)(\d{1,12}))?+)(?=([^<>]*?\bt=["']s["'])?+)[^<>]*+(?<!/)>"""
-    rb"""(?(3)\s*<(?:\w+:)?v>(\d{1,12}))"""
-)
-_STYLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?=[^<>]*?\bs=["'](\d{1,9}))[^<>]*?\br=["']([A-Za-z]+)(\d{1,12})""")
+CellFormats = dict[tuple[int, int], str]  # row and column, both from 0 -> format code
+
 _BUILT_IN_FORMATS = dict.fromkeys(("9", "10"), "0%") | dict.fromkeys(("5", "6", "7", "8", "42", "44"), "$0")
 _TOO_LARGE = f"it unpacks to more than {MAX_FILE_BYTES // 1_000_000} MB"
+_TOO_MANY_CELLS = f"its sheets span more than {MAX_CELLS:,} cells. Delete stray cells far from the table"
 
 
-def check_workbook_size(archive: ZipFile) -> None:
-    """The library holds a sheet's whole rectangle, with shared text copied into each cell."""
-    parts = archive.infolist()
-    size = sum(part.file_size for part in parts)
+def scan_workbook(archive: ZipFile, wanted: Callable[[str], object]) -> dict[str, CellFormats]:
+    """Each sheet's cells that have a wanted format. A workbook that is too large for calamine is refused.
+
+    calamine holds a sheet's whole rectangle, with shared text copied into each cell.
+    """
+    size, area = sum(part.file_size for part in archive.infolist()), 0
     if size > MAX_FILE_BYTES:
         raise Unreadable(_TOO_LARGE)
-    shared = b"".join(
-        chunk
-        for part in parts
-        if part.filename.lower().endswith("sharedstrings.xml")
-        for chunk in _chunks(archive, part)
-    )
-    lengths = [len(text) for text in re.split(rb"<(?:\w+:)?si\b", shared)[1:]]
-    size -= len(shared)  # counted below, once for each use
-    cells = 0
-    for part in parts:
-        height = width = 0
-        for chunk in _chunks(archive, part):
-            if found := _CELL.findall(chunk):
-                letters, rows, _, texts = zip(*found, strict=True)
-                height = max(height, *(int(row or 0) for row in set(rows)))
-                width = max(width, *map(_column_number, set(letters)))
-                size += sum(lengths[index] for index in map(int, filter(None, texts)) if index < len(lengths))
-        cells += height * width
-    if size > MAX_FILE_BYTES:
-        raise Unreadable(_TOO_LARGE)
-    if cells > MAX_CELLS:
-        raise Unreadable(f"its sheets span more than {MAX_CELLS:,} cells. Delete stray cells far from the table")
+    lengths = [len("".join(text.itertext()).encode()) for text in _elements(archive, "sharedStrings.xml", "si")]
+    size -= sum(lengths)  # counted below, once for each use
+    codes = {str(style): code for style, code in enumerate(_format_codes(archive)) if wanted(code)}
+    formats: dict[str, CellFormats] = {}
+    for name, part in _sheet_parts(archive).items():
+        formats[name], height, width = {}, 0, 0
+        for cell in (cell for row in _elements(archive, part, "row") for cell in row if len(cell)):
+            letters = (place := cell.get("r", "")).rstrip(digits)
+            row, column = int(place[len(letters) :] or 0), _column_number(letters)
+            height, width = max(height, row), max(width, column)
+            if cell.get("t") == "s" and (index := cell.findtext("{*}v")):
+                size += lengths[int(index)]
+            elif code := codes.get(cell.get("s", "")):
+                formats[name][row - 1, column - 1] = code
+            if size > MAX_FILE_BYTES:
+                raise Unreadable(_TOO_LARGE)
+            if area + height * width > MAX_CELLS:
+                raise Unreadable(_TOO_MANY_CELLS)
+        area += height * width
+    return formats
 
 
-def number_formats(archive: ZipFile) -> dict[int, str]:
-    """Each cell style's format code."""
-    if "xl/styles.xml" not in archive.namelist():
-        return {}
-    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
-    codes = _BUILT_IN_FORMATS | {
-        code.get("numFmtId", ""): code.get("formatCode", "") for code in styles.iterfind("{*}numFmts/{*}numFmt")
+def _format_codes(archive: ZipFile) -> Iterator[str]:
+    """The format code of each cell style, in order."""
+    for styles in _elements(archive, "styles.xml", "styleSheet"):
+        own = {code.get("numFmtId"): code.get("formatCode", "") for code in styles.iterfind("{*}numFmts/{*}numFmt")}
+        codes = _BUILT_IN_FORMATS | own
+        yield from (codes.get(style.get("numFmtId"), "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
+
+
+def _sheet_parts(archive: ZipFile) -> dict[str, str]:
+    links = _elements(archive, "_rels/workbook.xml.rels", "Relationship")
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    return {
+        sheet.get("name", ""): targets.get(link, "").removeprefix("/").removeprefix("xl/")
+        for sheet in _elements(archive, "workbook.xml", "sheet")
+        for attribute, link in sheet.items()
+        if attribute.endswith("}id")
     }
-    return dict(enumerate(codes.get(style.get("numFmtId", ""), "") for style in styles.iterfind("{*}cellXfs/{*}xf")))
 
 
-def formatted_cells(archive: ZipFile, sheet: str, codes: Mapping[int, str]) -> Iterator[tuple[int, int, str]]:
-    """The row, column (both from 0) and format code of a sheet's cells that have one of these styles."""
-    book, links = (
-        ElementTree.fromstring(archive.read(f"xl/{name}")) for name in ("workbook.xml", "_rels/workbook.xml.rels")
-    )
-    entry = {entry.get("name"): entry for entry in book.iterfind("{*}sheets/{*}sheet")}[sheet]
-    link = [value for key, value in entry.items() if key.endswith("}id")].pop()
-    target = {link.get("Id"): link.get("Target", "") for link in links}[link]
-    for chunk in _chunks(archive, archive.getinfo(target[1:] if target.startswith("/") else f"xl/{target}")):
-        for style, letters, row in _STYLED_CELL.findall(chunk):
-            if code := codes.get(int(style)):
-                yield int(row) - 1, _column_number(letters) - 1, code
+def _elements(archive: ZipFile, name: str, tag: str) -> Iterator[Element]:
+    """Stream a part's elements of one kind. Reading to the end also checks the part's declared size, by checksum."""
+    for part in archive.infolist():
+        if part.filename.lower() == f"xl/{name}".lower():
+            with archive.open(part) as stream:
+                for _, element in iterparse(stream):
+                    if element.tag.rpartition("}")[2] == tag:
+                        yield element
+                        element.clear()
 
 
-def _chunks(archive: ZipFile, part: ZipInfo) -> Iterator[bytes]:
-    """A part in pieces that end where a cell does. Reading to the end also checks its declared size, by checksum."""
-    with archive.open(part) as stream:
-        rest = b""
-        while chunk := stream.read(1 << 20):
-            whole, end, rest = (rest + chunk).rpartition(b"c>")
-            if not end:
-                whole, rest = rest, b""
-            yield whole + end
-        yield rest
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**power for power, letter in enumerate(letters.upper()[:-8:-1]))
+@lru_cache(maxsize=1024)
+def _column_number(letters: str) -> int:
+    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(letters.upper()[:-8:-1]))

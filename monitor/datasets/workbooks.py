@@ -1,51 +1,38 @@
 """xlsx -> rows."""
 
 import re
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from monitor.datasets.rows import BadRow, Row, Unreadable, quoted
 from monitor.datasets.settings import Columns
 from monitor.datasets.tables import HEADER_ROWS, best_header, column_names, no_header
-from monitor.datasets.values import Broken
-from monitor.datasets.workbook_xml import check_workbook_size, formatted_cells, number_formats
+from monitor.datasets.workbook_xml import CellFormats, scan_workbook
 
 _CURRENCY = re.compile(r"\[\$([^\]-]+)|(?<!\[)([$€£¥₹])")
 
 
 def workbook_rows(path: Path, columns: Columns, note: Callable[[str], None]) -> Iterator[Row | BadRow]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            check_workbook_size(archive)
-            with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-                sheets = {
-                    sheet.name: _grid(book, sheet.name)
-                    for sheet in book.sheets_metadata
-                    if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
-                }
-            codes = {style: code for style, code in number_formats(archive).items() if _formatted(1, code)}
-            for name, grid in sheets.items() if codes else ():
-                _apply_formats(grid, formatted_cells(archive, name, codes))
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        CalamineError,
-        ElementTree.ParseError,
-        EOFError,
-        RuntimeError,
-        LookupError,
-        ValueError,
-    ):
+        with ZipFile(path) as archive:
+            formats = scan_workbook(archive, wanted=lambda code: _formatted(1, code))
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            sheets = {
+                sheet.name: grid
+                for sheet in book.sheets_metadata
+                if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+                if (grid := _grid(book, sheet.name, formats[sheet.name]))
+            }
+    except (BadZipFile, zlib.error, CalamineError, ParseError, EOFError, RuntimeError, LookupError, ValueError):
         raise Unreadable("it is damaged, has a password, or is not a workbook. Save it again as .xlsx") from None
 
-    sheets = {name: grid for name, grid in sheets.items() if grid}
     headers = {name: best_header(grid[:HEADER_ROWS], columns) for name, grid in sheets.items()}
     best = max((score for score, _ in headers.values()), default=1)
     for name, grid in sheets.items():
@@ -56,18 +43,17 @@ def workbook_rows(path: Path, columns: Columns, note: Callable[[str], None]) -> 
         if score < min(best, 2):
             note(f"Sheet {quoted(name)} is ignored: it has no header like that of the cases.")
             continue
-        where = ""
-        if len(sheets) > 1:
-            where = f" of sheet {quoted(name)}"
+        where = f" of sheet {quoted(name)}" if len(sheets) > 1 else ""
+        if where:
             note(f"Sheet {quoted(name)} is read.")
         names = column_names(grid[start])
         for number, cells in enumerate(grid[start + 1 :], start + 2):
-            shown = [cell if type(cell) is str else _shown(cell) for cell in cells]
+            shown = [cell if type(cell) is str else _cell_text(cell) for cell in cells]
             if cells != grid[start] and any(not isinstance(cell, str) or cell.strip() for cell in shown):
                 yield Row(f"row {number}{where}", dict(zip(names, shown, strict=True)), True)
 
 
-def _grid(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+def _grid(book: CalamineWorkbook, name: str, formats: CellFormats) -> list[list[Any]]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     budget = len(grid) * len(grid[0]) if grid else 0  # ranges cannot overlap, except in a damaged file
@@ -77,27 +63,24 @@ def _grid(book: CalamineWorkbook, name: str) -> list[list[Any]]:
             budget -= 1
             if left < len(cells):
                 cells[left] = grid[top][left]
+    # Typing 15% or $25 stores 0.15 or 25, and only the cell's format gives back what was typed.
+    for (row, column), code in formats.items():
+        if 0 <= row < len(grid) and column < len(grid[row]) and isinstance(number := grid[row][column], float):
+            grid[row][column] = _formatted(number, code) or number
     return grid
 
 
-def _shown(cell: object) -> object:
+def _cell_text(cell: object) -> str | Unreadable:
     match cell:
         case bool():
             return str(cell).upper()
         case float():
             return f"{cell:.0f}" if cell.is_integer() and abs(cell) < 1e18 else f"{cell:.15g}"
         case CellError():
-            return Broken(f"holds the spreadsheet error {cell.value}")
+            return Unreadable(f"holds the spreadsheet error {cell.value}")  # raised only if its column is read
         case datetime():
             return cell.isoformat(" ").removesuffix(" 00:00:00")
     return str(cell)
-
-
-def _apply_formats(grid: list[list[Any]], formats: Iterator[tuple[int, int, str]]) -> None:
-    """Typing 15% or $25 stores 0.15 or 25, and only the cell's format gives back what was typed."""
-    for row, column, code in formats:
-        if 0 <= row < len(grid) and column < len(grid[row]) and isinstance(number := grid[row][column], float):
-            grid[row][column] = _formatted(number, code) or number
 
 
 def _formatted(number: float, code: str) -> str | None:

@@ -17,7 +17,7 @@ from monitor.domain.errors import InputError
 
 CASE_COLUMNS = tuple(part.name for part in fields(Case))
 
-# Text that already starts with an apostrophe gets another, so that taking one off always undoes the guard.
+# Text that already starts with an apostrophe gets another, so that taking one off always undoes the escape.
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
@@ -48,7 +48,7 @@ def _cell(value: object) -> object:
     return f"'{value}" if _FORMULA.match(str(value)) else str(value)
 
 
-def without_guard(cell: str) -> str:
+def unescape_formula(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
@@ -71,7 +71,7 @@ def write_cases(path: Path, cases: Iterable[Case], extra: Mapping[str, Sequence[
     )
     try:
         # Excel reads CSV as UTF-8 only after a byte-order mark.
-        with replacing(path, encoding="utf-8-sig" if suffix == ".csv" else "utf-8") as file:
+        with atomic_write(path, encoding="utf-8-sig" if suffix == ".csv" else "utf-8") as file:
             if suffix == ".csv":
                 write_csv_rows(file, chain([columns], (document.values() for document in documents)))
             else:
@@ -85,7 +85,7 @@ def as_json_lines(documents: Iterable[object]) -> Iterator[str]:
 
 
 @contextmanager
-def replacing(path: Path, *, encoding: str = "utf-8") -> Iterator[TextIO]:
+def atomic_write(path: Path, *, encoding: str = "utf-8") -> Iterator[TextIO]:
     """A file that takes the place of `path` once it is whole. A link stays a link, and a private file private."""
     if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
         with path.open("w", encoding=encoding, errors="replace", newline="") as file:

@@ -160,6 +160,18 @@ def test_reordering_or_repeating_rows_changes_no_case(saved):
     assert load_eval_set(saved("a.jsonl", rows[::-1] + rows)).cases == cases[::-1]
 
 
+def test_generated_ids_are_those_that_stored_histories_are_keyed_by(saved):
+    rows = {
+        "q-61e48d5972ef": {"question": "Où  est José?"},
+        "q-a13306c29161": {"question": "And then?", "history": [{"role": "user", "content": "Hi"}]},
+        "q-15acd0ddee96-f8933bdd": {"question": "a", "reference": "1"},
+        "q-15acd0ddee96-b79050e7": {"question": "a", "reference": "2"},
+        "q-de4b4753d91a-3443947d": {"question": "b", "tags": ["x"], "created_at": "2024-03-25"},
+        "q-de4b4753d91a-ea79cd9b": {"question": "b", "tags": ["y"]},
+    }
+    assert [case.id for case in load_eval_set(saved("a.jsonl", list(rows.values()))).cases] == list(rows)
+
+
 def test_editing_a_reference_keeps_the_name_of_the_case(saved):
     (before,) = load_eval_set(saved("a.csv", "question,answer\nWhy so?,a")).cases
     (after,) = load_eval_set(saved("a.csv", "question,answer\nWhy\u00a0 so? ,b")).cases

@@ -215,6 +215,7 @@ def test_dates_are_read_in_their_usual_spellings(saved, spelling):
     [
         ("a.csv", "question,created_at\na,01/02/2024", "row 2: 'created_at' holds '01/02/2024', whose day and month"),
         ("a.csv", "question,created_at\na,25/03/2024\nb,03/25/2024\nc,01/02/2024", "row 4: .* either way round"),
+        ("a.csv", "question,created_at\na,32/01/24", "not a whole date"),
         ("a.csv", "question,created_at\na,March 2024", "not a whole date"),
         ("a.csv", "question,should_decline\na,maybe", "row 2: .*'maybe', which is neither true nor false"),
         ("a.csv", "question,answer\n,a\nb,c\n ,d", "row 2, row 4: the question is missing"),

@@ -72,9 +72,14 @@ def test_a_workbook_that_unpacks_too_far_is_refused(saved):
 
 
 def test_shared_text_counts_for_every_cell_that_uses_it(tmp_path):
+    rows = "".join(f'<row r="{n}"><c r="A{n}" t="s"><v>0</v></c></row>' for n in range(1, 600))
+    with zipfile.ZipFile(io.BytesIO(workbook_bytes())) as source:
+        parts = {name: source.read(name) for name in source.namelist()}
+    parts["xl/sharedStrings.xml"] = f"<sst><si><t>{'a' * 1_000_000}</t></si></sst>"
+    parts["xl/worksheets/sheet1.xml"] = f"<worksheet><sheetData>{rows}</sheetData></worksheet>"
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as archive:
-        archive.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'a' * 1_000_000}</t></si></sst>")
-        archive.writestr("xl/worksheets/sheet1.xml", "".join(f'<c r="A{n}" t="s"><v>0</v></c>' for n in range(1, 600)))
+        for name, content in parts.items():
+            archive.writestr(name, content)
     with pytest.raises(InputError, match="unpacks to more than 500 MB"):
         load_eval_set(tmp_path / "a.xlsx")
 
