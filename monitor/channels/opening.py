@@ -11,10 +11,10 @@ from monitor.channels.alertmanager import Alertmanager
 from monitor.channels.mail import Email
 from monitor.channels.pagerduty import PagerDuty
 from monitor.channels.settings import AlertSettings
-from monitor.channels.slack import Slack
-from monitor.channels.teams import Teams
-from monitor.channels.transport import HttpDestination
-from monitor.channels.webhook import Webhook
+from monitor.channels.slack import slack_payload
+from monitor.channels.teams import teams_payload
+from monitor.channels.transport import HttpDestination, JsonChannel
+from monitor.channels.webhook import webhook_payload
 from monitor.domain.alerts import Channel, DeliveryError, Event, Finding, Kind, Message, Severity, Status
 from monitor.domain.digest import digest
 
@@ -22,12 +22,12 @@ log = logging.getLogger(__name__)
 
 # By their keys in AlertSettings.
 _CHANNELS: dict[str, Callable[[Any], Channel]] = {
-    "slack": Slack,
+    "slack": lambda to: JsonChannel(HttpDestination("Slack", to.webhook_url, to.ca_file), slack_payload),
     "email": Email,
-    "teams": Teams,
+    "teams": lambda to: JsonChannel(HttpDestination("Teams", to.webhook_url, to.ca_file), teams_payload),
     "pagerduty": PagerDuty,
     "alertmanager": Alertmanager,
-    "webhook": Webhook,
+    "webhook": lambda to: JsonChannel(HttpDestination("The webhook", to.url, to.ca_file, to.headers), webhook_payload),
 }
 
 

@@ -4,8 +4,7 @@ import html
 import re
 
 from monitor.channels.plain import table
-from monitor.channels.settings import ChatSettings
-from monitor.channels.transport import HttpDestination, Json, fit
+from monitor.channels.transport import Json, fit
 from monitor.channels.wording import Notice, WorstCase, line
 from monitor.domain.alerts import Message
 
@@ -13,14 +12,6 @@ MAX_HEADER, MAX_FIELD, MAX_SECTION = 150, 2000, 3000
 MAX_BYTES = 12_000  # undocumented: messages are refused from about 13,000 characters
 
 _SIGNS = {"critical": "🔴", "warning": "🟠", "info": "🔵", "good": "✅", "rehearsal": "🧪"}
-
-
-class Slack:
-    def __init__(self, settings: ChatSettings) -> None:
-        self._destination = HttpDestination("Slack", settings.webhook_url, settings.ca_file)
-
-    async def send(self, message: Message) -> None:
-        await self._destination.post(slack_payload(message))
 
 
 def slack_payload(message: Message) -> Json:

@@ -1,21 +1,12 @@
 """Microsoft Teams, through a Workflows webhook, as an Adaptive Card."""
 
-from monitor.channels.settings import ChatSettings
-from monitor.channels.transport import HttpDestination, Json, fit
+from monitor.channels.transport import Json, fit
 from monitor.channels.wording import Labelled, Notice, Row
 from monitor.domain.alerts import Message
 
 MAX_BYTES = 20_000  # Teams takes 28 KB, which includes what it adds to the card
 
 _COLOURS = {"critical": "attention", "warning": "warning", "info": "accent", "good": "good", "rehearsal": "accent"}
-
-
-class Teams:
-    def __init__(self, settings: ChatSettings) -> None:
-        self._destination = HttpDestination("Teams", settings.webhook_url, settings.ca_file)
-
-    async def send(self, message: Message) -> None:
-        await self._destination.post(teams_payload(message))
 
 
 def teams_payload(message: Message) -> Json:

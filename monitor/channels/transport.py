@@ -120,3 +120,14 @@ class HttpDestination:
             retryable=response.is_server_error or status in _RETRYABLE,
             retry_after_seconds=None if wait is None else min(wait, MAX_RETRY_AFTER_SECONDS),
         )
+
+
+@dataclass(frozen=True)
+class JsonChannel:
+    """A channel that keeps no state: each message is one POST."""
+
+    destination: HttpDestination
+    payload: Callable[[Message], Json]
+
+    async def send(self, message: Message) -> None:
+        await self.destination.post(self.payload(message))

@@ -1,20 +1,11 @@
 """Any service that takes JSON: the alert as data, with its wording beside it."""
 
 from monitor.channels.plain import plain_text
-from monitor.channels.settings import WebhookSettings
-from monitor.channels.transport import HttpDestination, Json
+from monitor.channels.transport import Json
 from monitor.channels.wording import line, word
 from monitor.domain.alerts import Message
 
 MAX_ITEMS, MAX_NAME = 100, 255
-
-
-class Webhook:
-    def __init__(self, settings: WebhookSettings) -> None:
-        self._destination = HttpDestination("The webhook", settings.url, settings.ca_file, settings.headers)
-
-    async def send(self, message: Message) -> None:
-        await self._destination.post(webhook_payload(message))
 
 
 def webhook_payload(message: Message) -> Json:

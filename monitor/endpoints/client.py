@@ -9,7 +9,6 @@ from functools import partial
 from typing import Self, TypeVar
 
 import httpx
-from tenacity import AsyncRetrying, retry_if_exception
 
 from monitor.domain.answers import Reply, Unanswered
 from monitor.domain.cases import Case
@@ -66,13 +65,7 @@ class HttpEndpoint:
 
     async def call(self, case: Case, read: Reader[T]) -> T:
         """One question with its retries."""
-        policy = RetryPolicy(self._settings, self._breaker, self._limiter)
-
-        async def attempt() -> T:
-            async with policy.deadline():
-                return await self._attempt(case, read)
-
-        return await AsyncRetrying(retry=retry_if_exception(policy.should_retry), wait=policy.wait)(attempt)
+        return await RetryPolicy(self._settings, self._breaker, self._limiter).run(partial(self._attempt, case, read))
 
     async def _attempt(self, case: Case, read: Reader[T]) -> T:
         try:

@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from dataclasses import dataclass
 from typing import Any
 
 import httpx
@@ -22,25 +23,15 @@ _ADVICE = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class EndpointError(Exception):
-    """`said` is the server's own account, which is scrubbed before anyone sees it."""
-
-    def __init__(
-        self,
-        happened: str,
-        advice: str,
-        *,
-        said: Any = None,
-        status: int | None = None,
-        retryable: bool = False,
-        no_reply: bool = False,
-        retry_after: float | None = None,
-    ) -> None:
-        super().__init__(happened)
-        self.happened, self.advice, self.said, self.status = happened, advice, said, status
-        self.retryable = retryable  # Worth another attempt.
-        self.no_reply = no_reply  # Nobody answered at all.
-        self.retry_after = retry_after
+    happened: str
+    advice: str
+    said: Any = None  # the server's own account, which is scrubbed before anyone sees it
+    status: int | None = None
+    retryable: bool = False
+    no_reply: bool = False  # nobody answered at all
+    retry_after: float | None = None
 
 
 def from_status(response: httpx.Response, said: Any) -> EndpointError:

@@ -3,11 +3,11 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
+from typing import TypeVar
 
-from tenacity import RetryCallState
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 
 from monitor.domain.answers import Unanswered
 from monitor.endpoints.errors import EndpointError
@@ -15,6 +15,8 @@ from monitor.endpoints.settings import EndpointSettings
 
 _REST_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 60
+
+T = TypeVar("T")
 
 
 class RateLimiter:
@@ -84,18 +86,19 @@ class RetryPolicy:
         self._retries, self._answers_seen = 0, breaker.answers
         self._may_renew_token = settings.oauth is not None
 
-    @asynccontextmanager
-    async def deadline(self) -> AsyncIterator[None]:
+    async def run(self, send: Callable[[], Awaitable[T]]) -> T:
+        return await AsyncRetrying(retry=retry_if_exception(self._should_retry), wait=self._wait)(self._attempt, send)
+
+    async def _attempt(self, send: Callable[[], Awaitable[T]]) -> T:
         await self._limiter.wait()
         timeout, started = self._settings.timeout_seconds, time.monotonic()
         try:
             async with asyncio.timeout(self._time_left):
-                yield
+                return await send()
         except TimeoutError:
             happened = f"The endpoint timed out: no complete reply in {timeout:g} s"
-            raise EndpointError(
-                happened, "see why it is slow, or raise endpoint.timeout_seconds", no_reply=True
-            ) from None
+            advice = "see why it is slow, or raise endpoint.timeout_seconds"
+            raise EndpointError(happened, advice, no_reply=True) from None
         except EndpointError as error:
             self._last_took = time.monotonic() - started
             self._time_left -= self._last_took
@@ -103,7 +106,7 @@ class RetryPolicy:
             error.no_reply |= error.status == HTTPStatus.GATEWAY_TIMEOUT and self._last_took > timeout / 10
             raise
 
-    def should_retry(self, error: BaseException) -> bool:
+    def _should_retry(self, error: BaseException) -> bool:
         if not (isinstance(error, EndpointError) and self._breaker.worth_retrying):
             return False
         if error.status == HTTPStatus.UNAUTHORIZED:
@@ -115,7 +118,7 @@ class RetryPolicy:
         in_time = self._time_left >= self._last_took and (error.retry_after or 0) <= _LONGEST_WAIT_SECONDS
         return error.retryable and in_time and self._retries < self._settings.retries
 
-    def wait(self, state: RetryCallState) -> float:
+    def _wait(self, state: RetryCallState) -> float:
         error = state.outcome and state.outcome.exception()
         if not (isinstance(error, EndpointError) and error.retryable):
             return 0  # a new token is tried at once, and uses up no retry

@@ -1,4 +1,4 @@
-"""Discovery the answer, passages, ids and version in a reply of unknown shape."""
+"""Finding the answer, passages, ids and version in a reply of unknown shape."""
 
 import json
 import re

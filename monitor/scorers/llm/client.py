@@ -197,17 +197,17 @@ class LlmClient:
                 raise
             finally:
                 self._spending.reserved.remove(estimate)
-            read, written = completion.tokens
-            charge(
-                self._spending.priced(read or prompt_estimate, written or len(completion.text) // _CHARACTERS_PER_TOKEN)
-            )
+            read, written = completion.prompt_tokens or 0, len(completion.text) // _CHARACTERS_PER_TOKEN
+            charge(self._spending.priced(read or prompt_estimate, completion.completion_tokens or written))
             self._forget_troubles()
             self._throttle.speed_up()
         # Ollama cuts a prompt to its window and does not say so. No tokenizer needs less than a token a word.
         if 1000 <= read < 0.9 * len(request.content.split()):
             raise CallError(f"The judge read only {read:,} tokens of the case. Give it a larger context window.")
-        if completion.flaw:
-            raise BadReplyError(completion.flaw)
+        if completion.refusal or completion.finish_reason == "content_filter":
+            raise BadReplyError("the model or its content filter refused")
+        if completion.finish_reason == "length":
+            raise BadReplyError("it was cut off at the token limit")
         return completion.text
 
     def _connected(self) -> "ChatCompletions":

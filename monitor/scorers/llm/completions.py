@@ -14,7 +14,7 @@ import httpx2
 import openai
 from openai.types.chat import ChatCompletionMessageParam
 from openai.types.chat.completion_create_params import ResponseFormat
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from pydantic import AliasPath, BaseModel, Field, NonNegativeInt, ValidationError
 
 from monitor.domain.network import is_loopback
 from monitor.domain.text import storable
@@ -31,45 +31,24 @@ _PLAIN_HEADERS = frozenset(
 _ABOUT_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|structured|grammar|guided", re.IGNORECASE)
 
 
-class _Message(BaseModel):
-    content: str | list[dict[str, Any]] | None = None
-    refusal: str | None = None
-
-
-class _Choice(BaseModel):
-    message: _Message = _Message()
-    finish_reason: str | None = None
-
-
-class _Counts(BaseModel):
-    prompt_tokens: NonNegativeInt | None = None
-    completion_tokens: NonNegativeInt | None = None
+def _at(first: str, *path: str | int) -> Any:
+    return Field(None, validation_alias=AliasPath(first, *path))
 
 
 class Completion(BaseModel):
-    """The little we read of a reply."""
+    """The little we read of a reply. A server that does not count tokens leaves the counts out."""
 
-    choices: list[_Choice] = Field(min_length=1)
-    usage: _Counts | None = None
+    choices: list[dict[str, Any]] = Field(min_length=1)
+    content: str | list[dict[str, Any]] | None = _at("choices", 0, "message", "content")
+    refusal: str | None = _at("choices", 0, "message", "refusal")
+    finish_reason: str | None = _at("choices", 0, "finish_reason")
+    prompt_tokens: NonNegativeInt | None = _at("usage", "prompt_tokens")
+    completion_tokens: NonNegativeInt | None = _at("usage", "completion_tokens")
 
     @property
     def text(self) -> str:
-        content = self.choices[0].message.content or ""
+        content = self.content or ""
         return content if isinstance(content, str) else "".join(str(part.get("text", "")) for part in content)
-
-    @property
-    def tokens(self) -> tuple[int, int]:
-        """Read and written; 0 where the server does not count."""
-        counts = self.usage or _Counts()
-        return counts.prompt_tokens or 0, counts.completion_tokens or 0
-
-    @property
-    def flaw(self) -> str | None:
-        """Why the text is unusable, whatever it says."""
-        choice = self.choices[0]
-        if choice.message.refusal or choice.finish_reason == "content_filter":
-            return "the model or its content filter refused"
-        return "it was cut off at the token limit" if choice.finish_reason == "length" else None
 
 
 class ChatCompletions:
@@ -81,13 +60,13 @@ class ChatCompletions:
         if settings.base_url == OPENAI_URL and not (settings.key or settings.headers):
             raise OutageError("The judge has no key. Set judge.api_key, or judge.base_url for a server of your own.")
         self._settings = settings
-        name, value = ("api-key", "") if settings.azure_api_version else ("Authorization", "Bearer ")
-        self._headers = {name: value + settings.key} if settings.key else {}
+        header, scheme = ("api-key", "") if settings.azure_api_version else ("Authorization", "Bearer ")
+        self._headers = {header: scheme + settings.key} if settings.key else {}
         self._headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
         # Left unsaid, OpenAI may keep each case in the project's logs. Some other servers refuse the field.
         self._fields = ({"store": False} if settings.base_url == OPENAI_URL else {}) | settings.extra_body
         self._temperature = settings.temperature
-        self._format: str | None = "json_schema"
+        self._formats_rejected = 0
         sdk: Callable[..., openai.AsyncOpenAI] = partial(openai.AsyncOpenAI, base_url=settings.base_url)
         if settings.azure_api_version:
             resource = settings.base_url.partition("/openai/")[0].removesuffix("/openai")
@@ -128,31 +107,29 @@ class ChatCompletions:
             {"role": "system", "content": storable(instructions)},
             {"role": "user", "content": storable(content)},
         ]
-        temperature, form = self._temperature, self._format
+        formats: list[ResponseFormat | openai.Omit] = [
+            {"type": "json_schema", "json_schema": {"name": name, "strict": True, "schema": schema}},
+            {"type": "json_object"},
+            openai.omit,
+        ]
+        temperature, rejected = self._temperature, self._formats_rejected
         while True:
-            response_format: ResponseFormat | openai.Omit = {"type": "json_object"} if form else openai.omit
-            if form == "json_schema":
-                response_format = {
-                    "type": "json_schema",
-                    "json_schema": {"name": name, "strict": True, "schema": schema},
-                }
             try:
-                response = await self._send(messages, temperature, response_format)
+                response = await self._send(messages, temperature, formats[rejected])
                 break
             except openai.APIStatusError as error:
-                rejected, text = error.status_code in (400, 422, 500, 501), error.response.text
-                if rejected and temperature is not None and "temperature" in text.lower():
+                response, about_a_field = error.response, error.status_code in (400, 422, 500, 501)
+                if about_a_field and temperature is not None and "temperature" in response.text.lower():
                     temperature = None
-                elif rejected and form and _ABOUT_FORMAT.search(text):
-                    form = "json_object" if form == "json_schema" else None
+                elif about_a_field and formats[rejected] and _ABOUT_FORMAT.search(response.text):
+                    rejected += 1
                 else:
-                    raise classify(
-                        error.status_code, text, self._said(error.response), error.response.headers
-                    ) from None
+                    raise classify(error.status_code, response.text, self._said(response), response.headers) from None
         # Only a request that then worked shows that the field was the trouble.
-        if (temperature, form) != (self._temperature, self._format):
+        if (temperature, rejected) != (self._temperature, self._formats_rejected):
+            form = ("json_schema", "json_object", None)[rejected]
             log.info("The judge takes temperature %s and response format %s", temperature, form)
-            self._temperature, self._format = temperature, form
+            self._temperature, self._formats_rejected = temperature, rejected
         try:
             return Completion.model_validate_json(response.content)
         except ValidationError:

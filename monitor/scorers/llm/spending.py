@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import date
 
@@ -21,9 +22,8 @@ class Spending:
     def __init__(self, settings: JudgeSettings, ledger: SpendLedger | None, today: Callable[[], date]) -> None:
         self._prices, self._budget = settings.prices, settings.daily_budget
         self._ledger, self._today = ledger, today
-        self._saved: dict[date, Usage] = {}
-        self._saving: dict[date, Usage] = {}
-        self._unsaved: dict[date, Usage] = {}
+        self._spent: defaultdict[date, Usage] = defaultdict(Usage)  # by everyone, as far as we know
+        self._unsaved: defaultdict[date, Usage] = defaultdict(Usage)
         self._ledger_fault: str | None = None
         self._synced_at = 0.0
         self._lock = asyncio.Lock()
@@ -37,7 +37,8 @@ class Spending:
 
     def add(self, usage: Usage) -> None:
         day = self._today()
-        self._unsaved[day] = self._unsaved.get(day, Usage()) + usage
+        self._spent[day] += usage
+        self._unsaved[day] += usage
 
     def has_room(self, own_budget: DailyBudget | None) -> bool:
         """Whether budget would be left if the calls in flight cost what we expect. Raises if none is left now."""
@@ -46,8 +47,7 @@ class Spending:
             return True
         if self._ledger_fault:
             raise OutageError(f"The judge's budget cannot be checked ({self._ledger_fault}). Check the database.")
-        day = self._today()
-        spent = sum((part[day] for part in (self._saved, self._saving, self._unsaved) if day in part), Usage())
+        spent = self._spent[self._today()]
         if limit := _limit_reached(spent, budgets):
             raise OverBudgetError(
                 f"The judge's daily budget of {limit} is spent. It renews at 00:00 UTC; or raise judge.daily_budget."
@@ -66,21 +66,20 @@ class Spending:
 
     async def _trade(self, ledger: SpendLedger) -> None:
         async with self._lock:
-            self._saving, self._unsaved = self._unsaved, {}
+            saving, self._unsaved = self._unsaved, defaultdict(Usage)
             try:
-                for day, usage in list(self._saving.items()):
+                for day, usage in list(saving.items()):
                     await asyncio.to_thread(ledger.add, day, usage)
-                    self._saved[day] = self._saved.get(day, Usage()) + self._saving.pop(day)
+                    del saving[day]
                 day = self._today()
-                self._saved = {day: await asyncio.to_thread(ledger.spent_on, day)}
+                self._spent[day] = await asyncio.to_thread(ledger.spent_on, day) + self._unsaved.get(day, Usage())
                 self._ledger_fault = None
             except Exception as error:  # the ledger's errors are its store's, and a scorer must not raise
                 self._ledger_fault = type(error).__name__
                 log.warning("Could not record the judge's spending (%s); it is kept for later", self._ledger_fault)
             finally:
-                for day, usage in self._saving.items():
-                    self._unsaved[day] = self._unsaved.get(day, Usage()) + usage
-                self._saving = {}
+                for day, usage in saving.items():
+                    self._unsaved[day] += usage
 
 
 def _limit_reached(usage: Usage, budgets: list[DailyBudget]) -> str | None:
