@@ -16,15 +16,16 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from monitor.config import Config
+from monitor.config.load import load_target
+from monitor.config.settings import Config
 from monitor.demo.rag import FaultKind
 from monitor.demo.service import SampleService, sample_service
 from monitor.demo.story import TARGET, build_history, rehearse
 from monitor.domain.alerts import Cause, Kind
 from monitor.domain.cases import Case
-from monitor.judges import Judges
+from monitor.grading.judges import Judges
+from monitor.run.monitor import Monitor
 from monitor.store.database import Database
-from monitor.wiring import Monitor, load_target
 
 RIGHT_CAUSE: dict[FaultKind, Cause] = {
     "index": Cause.RETRIEVAL,

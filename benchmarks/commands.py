@@ -11,9 +11,9 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
-from monitor.analysis.review import Label
 from monitor.domain.metrics import DEFAULT_METRICS, JUDGED_METRICS
-from monitor.pipeline import review
+from monitor.domain.review import Label
+from monitor.review import sample
 from monitor.store import reviews
 from tests.support.rig import Rig, case, open_rig, right
 from tests.support.traffic import record, write_log
@@ -51,7 +51,7 @@ async def with_history_and_labels(rig: Rig, scale: int) -> None:
     await rig.run(days=30)
     async with rig.monitor() as monitor:
         with monitor.database.write() as connection:
-            review.draw(connection, "support", rig.day, size=300 * scale, suspicious=0)
+            sample.draw(connection, "support", rig.day, size=300 * scale, suspicious=0)
             for number, item in enumerate(reviews.waiting(connection, "support")):
                 reviews.set_label(connection, item, Label(correct="yes" if number % 9 else "no"), rig.day)
 

@@ -14,8 +14,8 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from benchmarks.worlds import MAIN, OTHERS, QUERY_TYPES, Fault, System, World
-from monitor.analysis.rehearsal import Rehearsal
-from monitor.analysis.settings import DetectionSettings
+from monitor.detection.settings import DetectionSettings
+from monitor.detection.simulation import Simulation
 from monitor.domain.alerts import Event, Finding
 from monitor.domain.cases import Slice
 
@@ -38,7 +38,7 @@ class Monitor:
     """The product."""
 
     def __init__(self, system: System) -> None:
-        self.rehearsal = Rehearsal(
+        self.simulation = Simulation(
             settings=DetectionSettings(),
             cases=system.cases,
             metrics=system.metrics,
@@ -48,29 +48,29 @@ class Monitor:
 
     def fork(self) -> "Monitor":
         forked = copy.copy(self)
-        forked.rehearsal = replace(self.rehearsal)
+        forked.simulation = replace(self.simulation)
         return forked
 
     @property
     def alerting(self) -> bool:
-        return bool(self.rehearsal.open_incidents)
+        return bool(self.simulation.open_incidents)
 
     def run(self, system: System, now: datetime) -> bool:
         """Whether an incident opened."""
-        rehearsal = self.rehearsal
+        simulation = self.simulation
         if len(system.replaced):
-            rehearsal.history = [
+            simulation.history = [
                 replace(sheet, values=np.where(np.isin(sheet.cases, system.replaced)[:, None], np.nan, sheet.values))
-                for sheet in rehearsal.history
+                for sheet in simulation.history
             ]
-        if self.alerting and now - rehearsal.open_incidents[0].opened_at > ACCEPT_AFTER:
-            rehearsal.accept()
-        events = rehearsal.run(now, system.answer)
-        self.asks += len(rehearsal.history[-1].cases)
+        if self.alerting and now - simulation.open_incidents[0].opened_at > ACCEPT_AFTER:
+            simulation.accept()
+        events = simulation.run(now, system.answer)
+        self.asks += len(simulation.history[-1].cases)
         return any(event is Event.OPENED for event, _ in events)
 
     def caught(self, fault: Fault) -> bool:
-        findings: list[Finding] = [incident.finding for incident in self.rehearsal.open_incidents]
+        findings: list[Finding] = [incident.finding for incident in self.simulation.open_incidents]
         if fault.kind == "slice":
             return any(finding.drops[0].slice == Slice("query_type", QUERY_TYPES[0]) for finding in findings)
         return any(drop.metric == "correctness" for finding in findings for drop in finding.drops)
@@ -223,7 +223,7 @@ def _second_run_catches(system: System, watch: Monitor) -> bool:
 
 
 def _told(system: System, watch: Monitor, days: int) -> list[Event]:
-    return [event for now in system.days(days) for event, _ in watch.rehearsal.run(now, system.answer)]
+    return [event for now in system.days(days) for event, _ in watch.simulation.run(now, system.answer)]
 
 
 def _fork(system: System) -> System:
@@ -234,14 +234,14 @@ def speed(seed: int) -> None:
     heading("Cases", "Asked a run", "Metrics", "Runs of history", "Healthy run", "Run with a break of 10")
     for sample_size, runs_per_day, days in ((100, 1, 30), (2000, 1, 30), (2000, 1, 60), (100, 24, 30)):
         system = System(World(cases=2000, correlated=True, runs_per_day=runs_per_day), seed)
-        watch = Monitor(system).rehearsal
+        watch = Monitor(system).simulation
         watch.settings, watch.cases = DetectionSettings(sample_size=sample_size), list(system.cases)
         for now in system.days(days):
             watch.run(now, system.answer)
         seconds = []
         for _ in range(2):
             began = time.process_time()
-            watch.inquire(now + timedelta(days=1), system.answer)[0].conclude()
+            watch.ask_all(now + timedelta(days=1), system.answer)[0].conclude()
             seconds.append(f"{time.process_time() - began:.3f} s")
             system.inject(BREAK_10)
         row(2000, sample_size, len(system.metrics), len(watch.history), *seconds)

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import yaml
 from openpyxl import Workbook
 
-from monitor.analysis.upkeep import near_duplicates
+from monitor.datasets.lint import near_duplicates
 from monitor.datasets.load import load_eval_set
 
 T = TypeVar("T")

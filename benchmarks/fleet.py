@@ -23,7 +23,7 @@ import psutil
 from sqlalchemy import insert, select
 
 from benchmarks.standin_judge import standin_judge
-from monitor.config import load_config
+from monitor.config.load import load_config
 from monitor.domain.metrics import DEFAULT_METRICS
 from monitor.store import runs, tables
 from tests.support.command import COMMAND, rag_monitor

@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.worlds import MAIN, OTHERS, Fault, System, World
-from monitor.analysis.regression import Reference, Trial
-from monitor.analysis.sampling import Indexes, rotation
-from monitor.analysis.settings import DetectionSettings
+from monitor.detection.sampling import Indexes, rotation
+from monitor.detection.settings import DetectionSettings
 from monitor.domain.sheets import ScoreSheet
+from monitor.gate.regression import Reference, RegressionTest
 
 SETTINGS = DetectionSettings()
 HEALTHY_DAYS = 45
@@ -29,8 +29,8 @@ CANDIDATES = {"Unchanged": None, "Break of 5": Fault("break", 5), "Break of 10":
 
 
 def ask(system: System, cases: Indexes, now: datetime) -> ScoreSheet:
-    values, prints = system.answer(cases)
-    return ScoreSheet(at=now, cases=cases, rounds=np.zeros_like(cases), values=values, answer_prints=prints)
+    values, hashes = system.answer(cases)
+    return ScoreSheet(at=now, cases=cases, rounds=np.zeros_like(cases), values=values, answer_hashes=hashes)
 
 
 def references(system: System) -> tuple[dict[str, Reference], datetime]:
@@ -57,7 +57,7 @@ def without(sheet: ScoreSheet, cases: Indexes) -> ScoreSheet:
 
 def gate(system: System, reference: Reference, now: datetime) -> tuple[bool, int]:
     """Whether the candidate fails, and how many asks that took."""
-    trial, cases, asks = Trial(reference, system.metrics, SETTINGS), list(range(len(system.cases))), 0
+    trial, cases, asks = RegressionTest(reference, system.metrics, SETTINGS), list(range(len(system.cases))), 0
     while cases:
         trial.record(ask(system, np.array(cases), now))
         asks += len(cases)

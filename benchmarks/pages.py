@@ -30,19 +30,19 @@ import psutil
 import yaml
 from sqlalchemy import Connection
 
-from monitor.analysis.review import Label, Ruling
-from monitor.analysis.summaries import summarised
-from monitor.config import Config, load_config
+from monitor.config.load import load_config
+from monitor.config.settings import Config
 from monitor.datasets.write import write_cases
 from monitor.domain.alerts import Cause, Drop, Finding, Kind, Status
 from monitor.domain.answers import Answer
 from monitor.domain.cases import Case
 from monitor.domain.grades import Score
 from monitor.domain.metrics import DEFAULT_METRICS
+from monitor.domain.review import Label, Ruling
 from monitor.domain.runs import Ask, Band, Run, Trigger
+from monitor.domain.summaries import summarised
 from monitor.domain.traffic import DraftCase, Drawn, Query
-from monitor.pipeline import review
-from monitor.pipeline.announce import Announcer
+from monitor.incidents.announce import Announcer
 from monitor.store import asks, reviews, runs, targets, traffic, traffic_copies
 
 TARGET, TOKEN = "support", "benchmark"
@@ -86,7 +86,7 @@ def save_run(
     connection: Connection, announcer: Announcer, at: datetime, made: Sequence[Ask], size: int, findings: list[Finding]
 ) -> Run:
     targets.hold(connection, TARGET)
-    run = runs.begin(connection, TARGET, Trigger.REHEARSAL, at)
+    run = runs.begin(connection, TARGET, Trigger.BACKDATED, at)
     run = summarised(run, made, DEFAULT_METRICS, pass_marks={}, min_coverage=0.9)
     steps = announcer.report(connection, TARGET, findings, now=at, run_id=run.id)
     run = replace(
@@ -136,7 +136,7 @@ def build(config: Config, days: int, size: int, sample: int) -> None:
             if days_ago % 30 == 0:
                 findings = [drop(Kind.QUALITY_DROP, made, at), *[drop(Kind.JUDGE_DRIFT, made, at)] * (days_ago == 0)]
             with database.write() as connection:
-                review.draw_if_due(connection, save_run(connection, announcer, at, made, size, findings), announcer, 30)
+                sample.draw_if_due(connection, save_run(connection, announcer, at, made, size, findings), announcer, 30)
                 for item in reviews.waiting(connection, TARGET) if days_ago > 30 else ():
                     reviews.set_label(connection, item, Label(correct="yes", supported="yes", reference="current"), at)
                 if days_ago % 7 == 0:

@@ -15,8 +15,8 @@ import numpy as np
 
 from benchmarks.detection import heading, row
 from benchmarks.worlds import START
-from monitor.analysis.rehearsal import Rehearsal
-from monitor.analysis.settings import DetectionSettings
+from monitor.detection.settings import DetectionSettings
+from monitor.detection.simulation import Simulation
 from monitor.domain.alerts import Event, Finding
 from monitor.domain.cases import Case
 
@@ -27,7 +27,7 @@ def replay(runs: Sequence[Scores], sample_size: int) -> list[Finding | None]:
     """What each run opened. A recorded run holds one answer to a question, so none can be asked again."""
     questions = sorted({question for run in runs for question in run})
     metrics = sorted({metric for run in runs for scores in run.values() for metric in scores})
-    rehearsal = Rehearsal(
+    simulation = Simulation(
         settings=DetectionSettings(sample_size=sample_size),
         cases=[Case(id=question, question=question) for question in questions],
         metrics=metrics,
@@ -40,7 +40,7 @@ def replay(runs: Sequence[Scores], sample_size: int) -> list[Finding | None]:
             values, unused[cases] = unused[cases], np.nan
             return values, np.where(np.isnan(values).all(1), 0, day + 1)
 
-        events = rehearsal.run(START + timedelta(days=day), answer)
+        events = simulation.run(START + timedelta(days=day), answer)
         opened.append(next((finding for event, finding in events if event is Event.OPENED), None))
     return opened
 

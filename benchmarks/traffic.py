@@ -17,18 +17,18 @@ from pathlib import Path
 
 import numpy as np
 
-from monitor.analysis import coverage
-from monitor.analysis.topics import nearest
+from monitor.config.traffic import TrafficSettings
 from monitor.domain.alerts import Status
 from monitor.domain.cases import Case
 from monitor.domain.traffic import Day, Query, TrafficReport
-from monitor.pipeline.traffic.coverage import watch
-from monitor.pipeline.traffic.draft import draw
-from monitor.pipeline.traffic.embeddings import Embeddings, shortened
-from monitor.pipeline.traffic.settings import TrafficSettings
 from monitor.scorers.local.worker import ModelWorker
 from monitor.store import traffic
 from monitor.store.database import Database
+from monitor.traffic import coverage_rise
+from monitor.traffic.coverage import watch
+from monitor.traffic.draft import draw
+from monitor.traffic.embeddings import Embeddings, shortened
+from monitor.traffic.topics import nearest
 
 SETTINGS = TrafficSettings()
 NOW = datetime(2026, 3, 31, 23, tzinfo=UTC)
@@ -123,8 +123,8 @@ def notices(share: float, a_day: int, chance) -> int:
     days, opened, since = {}, 0, None
     for today in (NOW.date() + timedelta(days=day) for day in range(100)):
         days[today] = Day(a_day, a_day, int(chance.binomial(a_day, share)))
-        rise = coverage.clearest_rise(days, today, open_since=since)
-        status = coverage.status(rise, SETTINGS.min_rise, is_open=since is not None)
+        rise = coverage_rise.clearest_rise(days, today, open_since=since)
+        status = coverage_rise.status(rise, SETTINGS.min_rise, is_open=since is not None)
         opened += status is Status.FIRING and since is None
         since = (since or rise.since) if status is Status.FIRING else since if status is Status.UNKNOWN else None
     return opened

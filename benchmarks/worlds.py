@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from monitor.analysis.grid import Floats
-from monitor.analysis.sampling import Indexes, Roster
+from monitor.detection.sampling import CaseIndex, Indexes
+from monitor.detection.score_matrix import Floats
 from monitor.domain.cases import Case
 
 START = datetime(2026, 1, 1, 6, tzinfo=UTC)
@@ -48,7 +48,7 @@ class System:
 
     def __init__(self, world: World, seed: int | tuple[int, ...]) -> None:
         self.world, self.random = world, np.random.default_rng(seed)
-        self.cases = Roster(
+        self.cases = CaseIndex(
             [Case(id=f"q{n}", question=f"Question {n}?", query_type=QUERY_TYPES[n % 4]) for n in range(world.cases)]
         )
         self.metrics = ["correctness", "faithfulness", "context_relevance"]
@@ -97,10 +97,10 @@ class System:
         self.harm[:], self._creep = 1, None
 
     def answer(self, cases: Indexes) -> tuple[Floats, NDArray[np.int64]]:
-        values, prints = (column[cases] for column in self._cache) if self._cache else self._draw_answers(cases)
+        values, hashes = (column[cases] for column in self._cache) if self._cache else self._draw_answers(cases)
         if self.world.failed_grades:
             values[self.random.random(values.shape) < self.world.failed_grades] = np.nan
-        return values, prints
+        return values, hashes
 
     def _break(self, order: Indexes, points: float) -> None:
         """Break cases in this order, stopping as near to the size as whole cases allow."""
@@ -130,11 +130,11 @@ class System:
             values = random.binomial(tries, chances) / tries
         usual = 1 + cases * 1000 + (values * 2).round().astype(np.int64) @ (1, 3, 9)
         reworded = random.random(len(cases)) >= (1 if kind == "deterministic" else SAME_WORDING)
-        prints = np.where(reworded, random.integers(2**40, 2**62, len(cases)), usual)
+        hashes = np.where(reworded, random.integers(2**40, 2**62, len(cases)), usual)
         if self.world.correlated:
             fresh = random.random((len(cases), 9)) < np.tile(chances, 3)
             values = np.hstack([values, np.where(random.random(fresh.shape) < 0.7, np.tile(values, 3), fresh)])
-        return values, prints
+        return values, hashes
 
 
 MAIN = World()

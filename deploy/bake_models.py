@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from monitor.config import load_config
-from monitor.pipeline.traffic.settings import TrafficSettings
+from monitor.config.load import load_config
+from monitor.config.traffic import TrafficSettings
 from monitor.scorers.local.download import download_models
 
 if __name__ == "__main__":

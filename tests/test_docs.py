@@ -12,10 +12,11 @@ import typer
 import yaml
 
 from monitor.cli.main import app
-from monitor.config import Config, editor_schema, load_config
+from monitor.config.load import editor_schema, load_config
+from monitor.config.settings import Config
+from monitor.config.targets import TargetSettings
 from monitor.domain.alerts import Kind
-from monitor.exporter import SERIES
-from monitor.pipeline.settings import TargetSettings
+from monitor.reports.prometheus import SERIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -28,7 +28,7 @@ class Alertmanager:
 
     async def send(self, message: Message) -> None:
         async with self._in_order:
-            if message.event.closes and not message.rehearsal:
+            if message.event.closes and not message.is_test:
                 self._closed[message.incident_id] = message.at
             await self._destination.post([self._alert(message, ended=message.event.closes)], "/api/v2/alerts")
 
@@ -36,7 +36,7 @@ class Alertmanager:
         """Post these again, and end those that were kept before and are open no longer."""
         async with self._in_order:
             # The caller's list may be a moment older than a recovery that was just sent.
-            firing = [m for m in open_messages if not (m.rehearsal or m.event.closes or self._is_stale(m))]
+            firing = [m for m in open_messages if not (m.is_test or m.event.closes or self._is_stale(m))]
             labels = [self._labels(message) for message in firing]
             ended = [message for message in self._kept if self._labels(message) not in labels]
             self._kept = firing + ended
@@ -56,7 +56,7 @@ class Alertmanager:
         kind = message.finding.kind
         return {
             **self._settings.labels,
-            "alertname": "RagMonitorRehearsal" if message.rehearsal else f"RagMonitor{kind.title().replace('_', '')}",
+            "alertname": "RagMonitorRehearsal" if message.is_test else f"RagMonitor{kind.title().replace('_', '')}",
             "rag_target": line(message.target, 255),
             "kind": kind,
             "severity": message.severity,
@@ -65,7 +65,7 @@ class Alertmanager:
 
     def _alert(self, message: Message, *, ended: bool) -> Json:
         notice, now = word(message), datetime.now(UTC)
-        lasts = REHEARSAL_LASTS if message.rehearsal else timedelta(days=self._settings.expire_after_days)
+        lasts = REHEARSAL_LASTS if message.is_test else timedelta(days=self._settings.expire_after_days)
         annotations = {"summary": notice.subject, "description": plain_text(notice)}
         return {
             "labels": self._labels(message),

@@ -90,7 +90,7 @@ def compose(message: Message, settings: EmailSettings) -> EmailMessage:
     notice = word(message)
     domain = parseaddr(settings.sender)[1].rpartition("@")[2]
     # A retry keeps its id, so a mailbox can drop the copy. The shared reference threads the mails of one incident.
-    thread = f"<{digest(message.incident_id, message.rehearsal)[:16]}@{domain}>"
+    thread = f"<{digest(message.incident_id, message.is_test)[:16]}@{domain}>"
     mail = EmailMessage(SMTP.clone(cte_type="7bit"))
     mail["Subject"] = notice.subject.replace("=?", "= ?")  # or it is decoded as an encoded word, line breaks included
     mail["From"] = settings.sender

@@ -83,7 +83,7 @@ def make_test_alert(target: str, now: datetime) -> Message:
         finding=Finding(kind=Kind.QUALITY_DROP, status=Status.FIRING, summary=summary),
         opened_at=now,
         at=now,
-        rehearsal=True,
+        is_test=True,
     )
 
 

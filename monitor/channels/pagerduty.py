@@ -19,7 +19,7 @@ class PagerDuty:
     async def send(self, message: Message) -> None:
         if message.event.closes:
             await self._post(message, {"event_action": "resolve"})
-        elif message.rehearsal:
+        elif message.is_test:
             await self._rehearse(message)
         else:
             await self._post(message, trigger_event(message))
@@ -45,7 +45,7 @@ class PagerDuty:
 
     async def _post(self, message: Message, event: Json) -> None:
         # A rehearsal has keys of its own, so that it can never close a real page.
-        key = f"rag-monitor-{'rehearsal-' if message.rehearsal else ''}{line(message.incident_id, 200)}"
+        key = f"rag-monitor-{'rehearsal-' if message.is_test else ''}{line(message.incident_id, 200)}"
         await self._destination.post({"routing_key": self._routing_key.get_secret_value(), "dedup_key": key, **event})
 
 

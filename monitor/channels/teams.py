@@ -1,7 +1,7 @@
 """Microsoft Teams, through a Workflows webhook, as an Adaptive Card."""
 
 from monitor.channels.transport import Json, fit
-from monitor.channels.wording import Labelled, Notice, Row
+from monitor.channels.wording import Labelled, MetricRow, Notice
 from monitor.domain.alerts import Message
 
 MAX_BYTES = 20_000  # Teams takes 28 KB, which includes what it adds to the card
@@ -39,7 +39,7 @@ def _layout(notice: Notice) -> Json:
     return {"type": "message", "attachments": [attachment]}
 
 
-def _row(row: Row, **style: object) -> Json:
+def _row(row: MetricRow, **style: object) -> Json:
     name = f"{row.metric} in {row.slice}" if row.slice else row.metric
     cells = [("stretch", name), ("70px", row.today), ("70px", row.expected), ("70px", row.change)]
     columns = [{"type": "Column", "width": width, "items": [_paragraph(_run(text, **style))]} for width, text in cells]

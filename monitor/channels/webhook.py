@@ -27,7 +27,7 @@ def webhook_payload(message: Message) -> Json:
         "kind": finding.kind,
         "severity": message.severity,
         "event": message.event,
-        "rehearsal": message.rehearsal,
+        "rehearsal": message.is_test,
         "at": message.at.isoformat(),
         "opened_at": message.opened_at.isoformat(),
         "onset": finding.onset.isoformat() if finding.onset else None,

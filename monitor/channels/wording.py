@@ -46,7 +46,7 @@ _CHECKABLE = (Kind.ENDPOINT_FAILING, Kind.JUDGE_FAILING, Kind.CONFIG_INVALID, Ki
 Tone = Literal["critical", "warning", "info", "good", "rehearsal"]
 
 
-class Row(NamedTuple):
+class MetricRow(NamedTuple):
     metric: str
     slice: str  # empty for all cases
     today: str
@@ -75,8 +75,8 @@ class Notice:
     subject: str
     rehearsal: str  # the warning that this is one; empty in a real alert
     lead: str
-    columns: Row
-    rows: tuple[Row, ...]
+    columns: MetricRow
+    rows: tuple[MetricRow, ...]
     rows_left_out: str
     facts: tuple[Labelled, ...]
     notes: tuple[str, ...]
@@ -99,7 +99,7 @@ def word(message: Message, room: float = 1) -> Notice:
     """`room` below 1 shortens quoted text, for a service that takes less."""
     finding, closes = message.finding, message.event.closes
     state = _STATES.get(message.event, message.severity.capitalize())
-    if message.rehearsal:
+    if message.is_test:
         state = f"Rehearsal, {state.lower()}"
     target = line(message.target, 100)
     trouble = "Users ask what the eval set does not" if finding.topic == TRAFFIC_TOPIC else _TROUBLE[finding.kind]
@@ -113,11 +113,11 @@ def word(message: Message, room: float = 1) -> Notice:
     cases = () if closes else tuple(_worst_case(example, room) for example in finding.examples[:MAX_CASES])
     tone: Tone = "info" if message.event is Event.WITHDRAWN else "good" if closes else message.severity.value
     return Notice(
-        tone="rehearsal" if message.rehearsal else tone,
+        tone="rehearsal" if message.is_test else tone,
         state=state,
         title=title,
         subject=f"[{state.upper()}] {title}{_headline_figure(finding, against)}",
-        rehearsal="This is a rehearsal. It reports no real trouble and needs no action." if message.rehearsal else "",
+        rehearsal="This is a rehearsal. It reports no real trouble and needs no action." if message.is_test else "",
         lead=line(finding.summary, int(300 + 400 * room)) or f"{title}.",
         columns=_columns(message, against),
         rows=tuple(_row(drop, room) for drop in shown),
@@ -128,24 +128,24 @@ def word(message: Message, room: float = 1) -> Notice:
         + (f" ({len(cases)} of {len(finding.cases)})" if finding.cases[len(cases) :] else ""),
         cases=cases,
         link=_link(message),
-        commands=() if closes or message.rehearsal or not target else _commands(finding, target),
+        commands=() if closes or message.is_test or not target else _commands(finding, target),
         footer=f"rag-monitor · incident {line(message.incident_id, 40)} · {moment(message.at, weekday=True)}",
     )
 
 
-def _columns(message: Message, against: str) -> Row:
+def _columns(message: Message, against: str) -> MetricRow:
     if message.finding.kind is Kind.JUDGE_DRIFT:
-        return Row("Answers that moved", "", "Now", "Before", "Change")
+        return MetricRow("Answers that moved", "", "Now", "Before", "Change")
     # A reminder may fall on a day that could not be measured.
-    return Row("Metric", "", "Latest" if message.event is Event.REMINDER else "Today", against, "Change")
+    return MetricRow("Metric", "", "Latest" if message.event is Event.REMINDER else "Today", against, "Change")
 
 
-def _row(drop: Drop, room: float) -> Row:
+def _row(drop: Drop, room: float) -> MetricRow:
     # A score just under its floor must not read as equal to it.
     places = 3 if 0 < abs(drop.value - drop.expected) < 0.01 else 2
     today, expected = round(drop.value, places), round(drop.expected, places)
     width = int(20 + 40 * room)
-    return Row(
+    return MetricRow(
         line(drop.metric, width),
         line(str(drop.slice or ""), width),
         f"{today:.{places}f}",

@@ -15,11 +15,11 @@ from monitor.domain.grades import Failed, Usage
 from monitor.domain.metrics import DEFAULT_PASS_MARK
 
 if TYPE_CHECKING:
-    from monitor.analysis.agreement import Calibration, Comparison, Figures, Verdicts
-    from monitor.config import Config
+    from monitor.config.settings import Config
+    from monitor.config.targets import TargetSettings
     from monitor.domain.answers import Record
     from monitor.domain.runs import Band
-    from monitor.pipeline.settings import TargetSettings
+    from monitor.review.calibration import Calibration, Figures, JudgeComparison, Verdicts
 
 _WORST_SHOWN = 10
 _FIGURE_NAMES = ("Agreement", "Kappa", "Balanced accuracy", "AUROC")
@@ -44,9 +44,10 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Hold one or two judges against people's labels."""
-    from monitor.analysis.agreement import compare
-    from monitor.config import Config, load_config
+    from monitor.config.load import load_config
+    from monitor.config.settings import Config
     from monitor.datasets.load import load_answers
+    from monitor.review.calibration import compare
 
     config_file = config_file or (DEFAULT_CONFIG if target_name else None)
     files = [config_file, against] if against else [config_file]
@@ -106,8 +107,8 @@ def _judged(
     records: "dict[str, Record]",
     labels: dict[str, dict[str, float]],
 ) -> _Judged:
-    from monitor.analysis import agreement
-    from monitor.recorded import score_records
+    from monitor.review import calibration
+    from monitor.run.score_file import score_records
 
     with progress_bar() as progress:
         scoring = score_records(
@@ -117,14 +118,14 @@ def _judged(
     verdicts = {}
     for metric in labels:
         grades = {n: ask.grades[metric] for n, ask in zip(records, asks, strict=True) if n in labels[metric]}
-        verdicts[metric] = agreement.Verdicts(grades, config.pass_marks_of(target).get(metric, DEFAULT_PASS_MARK))
-    calibrations = {metric: agreement.calibrate(labels[metric], verdicts[metric]) for metric in labels}
+        verdicts[metric] = calibration.Verdicts(grades, config.pass_marks_of(target).get(metric, DEFAULT_PASS_MARK))
+    calibrations = {metric: calibration.calibrate(labels[metric], verdicts[metric]) for metric in labels}
     name = config.judge.model if config.judge else "local models"
     return _Judged(f"{name} ({path})" if path else name, verdicts, calibrations, run.usage)
 
 
 def _require_coverage(judge: _Judged) -> None:
-    from monitor.pipeline.settings import MIN_COVERAGE
+    from monitor.config.targets import MIN_COVERAGE
 
     nothing_scored = not any(result.scored for result in judge.calibrations.values())
     for metric, result in judge.calibrations.items():
@@ -154,7 +155,7 @@ def _band(band: "Band | None") -> str:
     return f"{band.value:.3f} ({band.low:.3f} to {band.high:.3f})" if band else "-"
 
 
-def _print_figures(metric: str, judges: Sequence[_Judged], comparison: "Comparison | None") -> None:
+def _print_figures(metric: str, judges: Sequence[_Judged], comparison: "JudgeComparison | None") -> None:
     results = [judge.calibrations[metric] for judge in judges]
     grid = table("", title=f"{metric}, with 95% intervals")
     for heading in [judge.name for judge in judges] + ([f"Difference on {comparison.cases}"] if comparison else []):

@@ -12,7 +12,7 @@ from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
 from monitor.cli.terminal import out, plain, print_json, run_until_stopped
 
 if TYPE_CHECKING:
-    from monitor.checkup import Result
+    from monitor.run.preflight import PartReport
 
 _STYLES = {"ok": "green", "warning": "yellow", "invalid": "bold red", "failed": "bold red"}
 
@@ -29,14 +29,14 @@ def check(
 
     The parts are the configuration, eval sets, endpoints, judge, database and channels.
     """
-    from monitor.checkup import checkup
-    from monitor.config import load_config
+    from monitor.config.load import load_config
+    from monitor.run.preflight import preflight
 
     config = load_config(config_file)
 
-    async def gather() -> list["Result"]:
+    async def gather() -> list["PartReport"]:
         results = []
-        async for result in checkup(config, config.select(target), send_test_alert=send_test_alert):
+        async for result in preflight(config, config.select(target), send_test_alert=send_test_alert):
             results.append(result)
             if not as_json:
                 part = plain(f"{f'{result.target}: ' if result.target else ''}{result.part}  ", style="bold")
@@ -54,6 +54,6 @@ def check(
 
 def schema(_as_json: AsJson = False) -> None:
     """Print the JSON Schema of the configuration, for editors."""
-    from monitor.config import editor_schema
+    from monitor.config.load import editor_schema
 
     print(json.dumps(editor_schema(), indent=1))

@@ -13,8 +13,8 @@ from monitor.cli.terminal import out, plain, print_json
 from monitor.cli.views import moment
 
 if TYPE_CHECKING:
-    from monitor.analysis.regression import Difference
-    from monitor.pipeline.saved import Comparison
+    from monitor.gate.regression import Difference
+    from monitor.gate.saved import RunComparison
 
 RunOrFile = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, `latest`, or a file from `gate --out`.")]
 
@@ -33,9 +33,10 @@ def compare(
 
     They may be of one target or two.
     """
-    from monitor.analysis.reports import run_document
-    from monitor.config import Config, load_config
-    from monitor.pipeline import saved
+    from monitor.config.load import load_config
+    from monitor.config.settings import Config
+    from monitor.gate import saved
+    from monitor.reports.documents import run_document
 
     stored = is_stored(before) or is_stored(after)
     config = load_config(config_file, ignore=("alerts", "server")) if stored else Config()
@@ -62,7 +63,7 @@ def _verdict(difference: "Difference") -> str:
     return "worse" if change.high < 0 else "better" if change.low > 0 else "unclear"
 
 
-def _print_comparison(found: "Comparison", limit: int | None) -> None:
+def _print_comparison(found: "RunComparison", limit: int | None) -> None:
     for label, side in ("Before", found.before), ("After", found.after):
         run = side.run
         facts = [f"{side.name} of {run.target}, {moment(run.started_at)}", f"{run.cases} cases"]

@@ -19,7 +19,7 @@ from monitor.domain.text import counted
 if TYPE_CHECKING:
     from monitor.datasets.load import Dataset
     from monitor.datasets.settings import Columns
-    from monitor.pipeline.traffic.draft import Draft
+    from monitor.traffic.draft import Draft
 
 app = typer.Typer(no_args_is_help=True, help="Look after an eval set.", rich_markup_mode=None)
 
@@ -35,7 +35,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """See how a file is read, and which cases need attention."""
-    from monitor.analysis.upkeep import REVIEW_DAYS, last_looked_at, near_duplicates, stale_cases
+    from monitor.datasets.lint import REVIEW_DAYS, last_looked_at, near_duplicates, stale_cases
     from monitor.datasets.load import load_eval_set
     from monitor.datasets.write import case_document
 
@@ -83,11 +83,11 @@ def sample(
 
     They are a draft for people to give references to.
     """
-    from monitor.config import load_config
+    from monitor.config.load import load_config, load_target
     from monitor.datasets.write import writable_suffix, write_cases
-    from monitor.pipeline.traffic.draft import draw
+    from monitor.run.monitor import open_monitor
     from monitor.store.traffic_copies import replace_draft
-    from monitor.wiring import load_target, open_monitor
+    from monitor.traffic.draft import draw
 
     config = load_config(config_file)
     settings = config.select_one(target)
@@ -126,7 +126,7 @@ def _configured_columns(file: Path, config: Path | None, name: str | None) -> "C
     """The mapping of the named target, or else of the targets whose eval set this file is."""
     if config is None and name is None:
         return {}
-    from monitor.config import load_config
+    from monitor.config.load import load_config
 
     targets = load_config(config or DEFAULT_CONFIG, ignore=("database", "server", "judge", "alerts")).select(name)
     mappings = [target.columns or {} for target in targets if name or target.dataset.resolve() == file.resolve()]

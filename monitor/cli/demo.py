@@ -43,8 +43,8 @@ def demo(
     import asyncio
     import tempfile
 
-    from monitor import daemon
-    from monitor.config import load_config
+    from monitor.config.load import load_config
+    from monitor.daemon import serving
     from monitor.demo.corpus import CASES, HANDBOOK
     from monitor.demo.service import sample_service
     from monitor.demo.story import play, reserve_port, write_config
@@ -66,7 +66,7 @@ def demo(
             raise MeasurementError("The damage raised no alert: too few of these cases depend on what was lost.")
         if not exit_after:
             err.print("\nServing until Ctrl-C, which also deletes the demo's data.")
-            asyncio.run(daemon.serve(config, file))
+            asyncio.run(serving.serve(config, file))
 
 
 def demo_service(
@@ -119,8 +119,8 @@ def _print_story(story: "Story", links: dict[str, str]) -> None:
 
 
 def _print_document(story: "Story", links: dict[str, str]) -> None:
-    from monitor.analysis.reports import run_document
     from monitor.channels.webhook import webhook_payload
+    from monitor.reports.documents import run_document
 
     print_json(
         {

@@ -13,8 +13,8 @@ from monitor.domain.errors import MeasurementError
 from monitor.domain.text import counted
 
 if TYPE_CHECKING:
-    from monitor.analysis.drill import Drill
-    from monitor.config import Config
+    from monitor.config.settings import Config
+    from monitor.detection.drill import Drill
 
 
 def drill(
@@ -32,7 +32,7 @@ def drill(
 
     It replays a target's history with breaks added.
     """
-    from monitor.config import load_config
+    from monitor.config.load import load_config
 
     drills, sent = run_until_stopped(_drill_all(load_config(config_file), target, metric, send=send))
     if as_json:
@@ -59,8 +59,9 @@ async def _drill_all(
     config: "Config", name: str | None, metric: str | None, *, send: bool
 ) -> tuple[dict[str, "Drill | str"], dict[str, dict[str, str | None]]]:
     """Each target's drill or why there is none, and each channel's error or None."""
-    from monitor.pipeline.drill import rehearse, replay
-    from monitor.wiring import load_target, open_monitor
+    from monitor.config.load import load_target
+    from monitor.run.drill import replay, send_test_alert
+    from monitor.run.monitor import open_monitor
 
     drills: dict[str, Drill | str] = {}
     sent = {}
@@ -73,7 +74,7 @@ async def _drill_all(
             except MeasurementError as error:
                 drills[target.name] = str(error)
             if send:
-                sent[target.name] = await rehearse(
+                sent[target.name] = await send_test_alert(
                     monitor.database, monitor.announcer, monitor.channels.channels, target, metric, now
                 )
     return drills, sent

@@ -40,10 +40,10 @@ def export(
 
     The format is JSON Lines or CSV.
     """
-    from monitor.analysis.reports import incident_document
-    from monitor.config import load_config
+    from monitor.config.load import load_config
     from monitor.datasets.write import as_json_lines
     from monitor.domain.runs import Trigger
+    from monitor.reports.documents import incident_document
     from monitor.store import incidents, runs
 
     if out and out.suffix.lower() in (".xlsx", ".xls", ".ods"):
@@ -79,7 +79,7 @@ def _about(run: "Run") -> Row:
 
 
 def _answers(connection: "Connection", found: Sequence["Run"]) -> Iterator[Row]:
-    from monitor.analysis.reports import ask_document
+    from monitor.reports.documents import ask_document
     from monitor.store import asks
 
     for run in found:
@@ -88,7 +88,7 @@ def _answers(connection: "Connection", found: Sequence["Run"]) -> Iterator[Row]:
 
 
 def _metrics(connection: "Connection", found: Sequence["Run"]) -> Iterator[Row]:
-    from monitor.analysis.reports import metric_document
+    from monitor.reports.documents import metric_document
     from monitor.store import runs
 
     for run in found:

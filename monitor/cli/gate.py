@@ -26,9 +26,9 @@ from monitor.cli.terminal import output_file, print_error, print_json, progress_
 from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.config import Config
-    from monitor.pipeline.check import Target
-    from monitor.pipeline.gate import Report, Terms
+    from monitor.config.settings import Config
+    from monitor.config.targets import Target
+    from monitor.gate.candidate import GateOptions, Report
     from monitor.store.database import Database
 
 
@@ -62,12 +62,11 @@ def gate(
 
     It is asked the whole eval set. The exit status is 1 if it fails.
     """
-    from monitor.analysis.criteria import worst
     from monitor.cli import gate_reports
-    from monitor.config import load_config
-    from monitor.pipeline.gate import Terms
-    from monitor.pipeline.saved import results_document, results_file
-    from monitor.wiring import load_target
+    from monitor.config.load import load_config, load_target
+    from monitor.gate.candidate import GateOptions
+    from monitor.gate.criteria import worst
+    from monitor.gate.saved import results_document, results_file
 
     if allow_regression is not None and not allow_regression.strip():
         raise InputError("--allow-regression needs a reason.")
@@ -85,13 +84,13 @@ def gate(
                 settings = settings.model_copy(update={"endpoint": endpoint})
             target = load_target(config, settings)
             target = replace(target, metrics=parse_metrics(metric_list, config) or target.metrics)
-            terms = Terms(
+            options = GateOptions(
                 pass_rates=parse_pass_rates(min_pass_rate, target.metrics, target.pass_marks),
                 saved=None if baseline is None else find_saved(baseline, target.name, config, database),
                 sample=sample,
                 allow_regression=allow_regression,
             )
-            plans.append((target, terms))
+            plans.append((target, options))
         taken, files = [*files_of(config), *([Path(baseline)] if baseline else [])], []
         for option, path in ("--junit", junit), ("--markdown", markdown), ("--out", out):
             files.append(stack.enter_context(output_file(path, option, not_over=taken)))
@@ -117,14 +116,14 @@ def gate(
 
 
 async def _carry_out(
-    config: "Config", database: "Database | None", plans: Sequence[tuple["Target", "Terms"]]
+    config: "Config", database: "Database | None", plans: Sequence[tuple["Target", "GateOptions"]]
 ) -> list["Report"]:
     import asyncio
 
     from monitor.endpoints.client import HttpEndpoint
-    from monitor.judges import Judges
-    from monitor.pipeline.evaluate import together
-    from monitor.pipeline.gate import Gate
+    from monitor.gate.candidate import Gate
+    from monitor.grading.evaluator import together
+    from monitor.grading.judges import Judges
 
     room = asyncio.Semaphore(config.parallel_runs)
 
@@ -135,9 +134,9 @@ async def _carry_out(
     with progress_bar() as progress:
         async with Judges(database) as judges:
             gates = []
-            for target, terms in plans:
+            for target, options in plans:
                 evaluator = await judges.evaluator(config, target.name, target.metrics, progress)
-                gates.append(Gate(target, terms, evaluator, database, datetime.now(UTC)))
+                gates.append(Gate(target, options, evaluator, database, datetime.now(UTC)))
                 await gates[-1].prepare()
             return await together(map(carry_out, gates))
 

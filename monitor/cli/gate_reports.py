@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 
 from rich.text import Text
 
-from monitor.analysis.criteria import Criterion, Outcome
 from monitor.cli.changes import (
     CASES_SHOWN,
     CHANGE_COLUMNS,
@@ -19,7 +18,8 @@ from monitor.cli.changes import (
 from monitor.cli.terminal import figure, out, plain
 from monitor.cli.views import print_run
 from monitor.domain.runs import Ask
-from monitor.pipeline.gate import Report
+from monitor.gate.candidate import Report
+from monitor.gate.criteria import Criterion, Outcome
 
 MAX_MARKDOWN = 60_000  # GitHub refuses a comment of over 65,536 characters
 _CASES_IN_JUNIT = 100

@@ -50,7 +50,7 @@ def init(
     """
     import asyncio
 
-    from monitor.config import expanded
+    from monitor.config.load import expanded
     from monitor.datasets.load import load_eval_set
     from monitor.endpoints.discovery import draft
     from monitor.endpoints.discovery.probe import discover, with_query
@@ -167,7 +167,7 @@ def _validated(given: dict[str, Any], target: str) -> "EndpointSettings":
     """Refuse bad options before anything is sent."""
     from pydantic import ValidationError
 
-    from monitor.pipeline.settings import TargetSettings
+    from monitor.config.targets import TargetSettings
 
     # Where the question goes is not known yet.
     endpoint = given | {"body": {"question": "{{question}}"} | given.get("body", {})}

@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from monitor import logs
 from monitor.cli import (
     calibrate,
     check,
@@ -19,6 +18,7 @@ from monitor.cli import (
     export,
     gate,
     init,
+    logs,
     respond,
     review,
     run,

@@ -13,7 +13,7 @@ from monitor.domain.errors import InputError
 from monitor.domain.metrics import default_pass_mark
 
 if TYPE_CHECKING:
-    from monitor.config import Config
+    from monitor.config.settings import Config
 
 DEFAULT_CONFIG = Path("monitor.yaml")
 

@@ -34,10 +34,10 @@ def accept(
 
     Its incident closes, and later runs are compared with the new level.
     """
-    from monitor.analysis.reports import incident_document
-    from monitor.config import load_config
+    from monitor.config.load import load_config
+    from monitor.reports.documents import incident_document
+    from monitor.run.monitor import open_monitor
     from monitor.store import incidents
-    from monitor.wiring import open_monitor
 
     if kind not in (None, *ACCEPTABLE):
         raise InputError(f"--kind {kind}: only {', '.join(ACCEPTABLE)} can be accepted. The rest end when mended.")
@@ -70,7 +70,7 @@ def silence(
     as_json: AsJson = False,
 ) -> None:
     """Hold back a target's alerts during maintenance. Runs go on, and what is still wrong afterwards is announced."""
-    from monitor.config import load_config
+    from monitor.config.load import load_config
     from monitor.store.targets import Silence, set_silence
 
     if end == (duration is not None):

@@ -12,7 +12,7 @@ from monitor.cli.terminal import out, output_file, plain, print_json
 from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.config import Config
+    from monitor.config.settings import Config
 
 app = typer.Typer(no_args_is_help=True, help="Have people check the judge and the references.", rich_markup_mode=None)
 
@@ -29,14 +29,14 @@ def draw(
 
     They come from the last 30 days, and wait on the review page.
     """
-    from monitor.config import load_config
-    from monitor.pipeline import review
+    from monitor.config.load import load_config
+    from monitor.review import sample
 
     config = load_config(config_file)
     name = config.select_one(target).name
     with closing(config.open_database()) as database, database.write() as connection:
-        drawn = review.draw(connection, name, datetime.now(UTC), size=size, suspicious=suspicious)
-    document = review.draw_document(name, drawn, config.server.link_root)
+        drawn = sample.draw(connection, name, datetime.now(UTC), size=size, suspicious=suspicious)
+    document = sample.draw_document(name, drawn, config.server.link_root)
     if as_json:
         print_json(document)
     else:
@@ -57,9 +57,9 @@ def labels(
     as_json: AsJson = False,
 ) -> None:
     """Export the labels of the random sample, for `calibrate`."""
-    from monitor.config import load_config
+    from monitor.config.load import load_config
     from monitor.datasets.write import as_json_lines
-    from monitor.pipeline.review import label_documents
+    from monitor.review.sample import label_documents
 
     config = load_config(config_file)
     name = config.select_one(target).name
@@ -91,10 +91,10 @@ def eval_set(
 
     It has the references that they corrected, and the dates on which they verified each case.
     """
-    from monitor.analysis.review import revise
-    from monitor.config import load_config
+    from monitor.config.load import load_config
     from monitor.datasets.load import load_eval_set
     from monitor.datasets.write import write_cases
+    from monitor.review.labels import revise
     from monitor.store import reviews
 
     config = load_config(config_file)

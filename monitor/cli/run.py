@@ -12,9 +12,9 @@ from monitor.cli.views import print_run
 from monitor.domain.errors import InputError, MeasurementError
 
 if TYPE_CHECKING:
-    from monitor.config import Config
+    from monitor.config.settings import Config
+    from monitor.config.targets import Target
     from monitor.domain.runs import Run
-    from monitor.pipeline.check import Target
 
 
 def run(
@@ -26,9 +26,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Check every target now, and send any alerts."""
-    from monitor.analysis.reports import run_document
-    from monitor.config import load_config
-    from monitor.wiring import load_target
+    from monitor.config.load import load_config, load_target
+    from monitor.reports.documents import run_document
 
     moment, config = parse_time(as_of, "--as-of"), load_config(config_file)
     targets, unreadable = [], []
@@ -61,26 +60,25 @@ def serve(
     """Run the daemon: the schedule, /metrics, pages and API."""
     import asyncio
 
-    from monitor import daemon, footprint, logs
-    from monitor.config import load_config
+    from monitor.cli import logs
+    from monitor.config.load import load_config
+    from monitor.daemon import serving
 
     logs.configure(daemon=True)
     config = load_config(config_file)
-    footprint.share_one_heap()
-    footprint.in_child(lambda: config.open_database().close())  # any migration, as Alembic takes 10 MB
-    asyncio.run(daemon.serve(config, config_file, scheduling=schedule))
+    asyncio.run(serving.serve(config, config_file, scheduling=schedule))
 
 
 async def _run_all(config: "Config", targets: list["Target"], as_of: datetime | None) -> list["Run"]:
     from monitor.domain.runs import Trigger
-    from monitor.pipeline.evaluate import together
-    from monitor.wiring import open_monitor, require_rehearsable
+    from monitor.grading.evaluator import together
+    from monitor.run.monitor import open_monitor, require_backdatable
 
     async def run_one(target: "Target") -> "Run | None":
         try:
             return await monitor.run(
                 target,
-                Trigger.REHEARSAL if as_of else Trigger.MANUAL,
+                Trigger.BACKDATED if as_of else Trigger.MANUAL,
                 as_of=as_of,
                 progress=lambda label, total: start_bar(f"{target.name}: {label}", total),
             )
@@ -91,7 +89,7 @@ async def _run_all(config: "Config", targets: list["Target"], as_of: datetime | 
     async with open_monitor(config) as monitor:
         if as_of:
             for target in targets:
-                await monitor.database.fetch(require_rehearsable, target.name, as_of)
+                await monitor.database.fetch(require_backdatable, target.name, as_of)
         with progress_bar() as start_bar:
             runs = await together(map(run_one, targets))
         await monitor.deliver_now()

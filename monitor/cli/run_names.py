@@ -8,9 +8,9 @@ from monitor.domain.errors import InputError
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from monitor.config import Config
+    from monitor.config.settings import Config
     from monitor.domain.runs import Run
-    from monitor.pipeline.saved import SavedRun
+    from monitor.gate.saved import SavedRun
     from monitor.store.database import Database
 
 
@@ -30,7 +30,7 @@ def is_stored(name: str) -> bool:
 
 
 def find_saved(name: str, target: str | None, config: "Config", database: "Database | None") -> "SavedRun":
-    from monitor.pipeline.saved import read_results, stored
+    from monitor.gate.saved import read_results, stored
 
     if not is_stored(name):
         return read_results(Path(name), target)

@@ -41,12 +41,13 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score answers that are already in a file."""
-    from monitor.analysis.reports import ask_document, run_document
-    from monitor.analysis.summaries import pass_rates_missed
-    from monitor.config import Config, load_config
+    from monitor.config.load import load_config
+    from monitor.config.settings import Config
     from monitor.datasets.load import load_answers
     from monitor.datasets.write import as_json_lines
-    from monitor.recorded import score_records
+    from monitor.domain.summaries import pass_rates_missed
+    from monitor.reports.documents import ask_document, run_document
+    from monitor.run.score_file import score_records
 
     configured = bool(config_file or target_name)
     config = load_config(config_file or DEFAULT_CONFIG, ignore=("alerts", "server")) if configured else Config()

@@ -14,7 +14,7 @@ from monitor.cli.terminal import figure, out, output_file, plain, print_json, ta
 from monitor.cli.views import mean_against_baseline, moment, print_failures, print_run
 
 if TYPE_CHECKING:
-    from monitor.pipeline.overview import Overview
+    from monitor.reports.overview import Overview
 
 _FAILURES_SHOWN = 20
 _TARGETS_IN_FULL = 5
@@ -27,8 +27,8 @@ def status(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, 
 
     It also says how small a drop each would notice.
     """
-    from monitor.config import load_config
-    from monitor.pipeline.overview import overview_document, overviews
+    from monitor.config.load import load_config
+    from monitor.reports.overview import overview_document, overviews
 
     config = load_config(config_file)
     with closing(config.open_database()) as database, database.read() as connection:
@@ -51,8 +51,8 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show one run, with the cases that fell short."""
-    from monitor.analysis.reports import ask_document, run_document
-    from monitor.config import load_config
+    from monitor.config.load import load_config
+    from monitor.reports.documents import ask_document, run_document
     from monitor.store import asks
 
     config = load_config(config_file)
@@ -73,7 +73,7 @@ def show(
 
 
 def _print_state(overview: "Overview") -> None:
-    from monitor.analysis.wording import fell
+    from monitor.detection.wording import fell
     from monitor.domain.alerts import Kind
 
     colour = {"ok": "green", "alerting": "red"}.get(overview.state, "yellow")

@@ -15,7 +15,7 @@ from monitor.cli.terminal import err, out, plain, print_json, progress_bar, run_
 from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.pipeline.traffic.intake import Intake
+    from monitor.traffic.intake import Intake
 
 app = typer.Typer(no_args_is_help=True, help="Bring in and watch what users really ask.", rich_markup_mode=None)
 
@@ -31,10 +31,10 @@ def import_log(
     as_json: AsJson = False,
 ) -> None:
     """Load a query log. Bad records are reported, and the rest are kept."""
-    from monitor.config import load_config
+    from monitor.config.load import load_config
     from monitor.datasets.settings import TRAFFIC_FIELDS
     from monitor.datasets.traffic import QueryReader
-    from monitor.pipeline.traffic.intake import Intake, take_in
+    from monitor.traffic.intake import Intake, take_in
 
     config, now, intake = load_config(config_file), datetime.now(UTC), Intake()
     settings = config.select_one(target)
@@ -74,10 +74,10 @@ def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, a
 
     Each day's first run does the same. Any notice is sent.
     """
-    from monitor.config import load_config
-    from monitor.pipeline.traffic.daily import report_document
+    from monitor.config.load import load_config, load_target
+    from monitor.run.monitor import open_monitor
     from monitor.store import traffic
-    from monitor.wiring import load_target, open_monitor
+    from monitor.traffic.daily import report_document
 
     config = load_config(config_file)
     chosen = load_target(config, config.select_one(target))
@@ -103,8 +103,8 @@ def report(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, 
 
     It also says how well the scores predict users' feedback.
     """
-    from monitor.config import load_config
-    from monitor.pipeline.traffic.daily import report_document
+    from monitor.config.load import load_config
+    from monitor.traffic.daily import report_document
 
     config = load_config(config_file)
     name = config.select_one(target).name

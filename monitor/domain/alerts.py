@@ -25,6 +25,7 @@ class Kind(StrEnum):
 ACCEPTABLE = (Kind.QUALITY_DROP, Kind.JUDGE_DRIFT, Kind.ENDPOINT_SLOW, Kind.COVERAGE_DROP)
 # Stands in for a target's name in an alert about the configuration as a whole.
 CONFIGURATION = "(configuration)"
+CASES_NAMED = 100  # in a finding that is not about scores
 LONGEST_SILENCE = timedelta(days=90)
 
 
@@ -160,7 +161,7 @@ class Message:
     opened_at: datetime
     at: datetime
     link: str | None = None
-    rehearsal: bool = False  # a drill or test alert: must be clearly marked as one
+    is_test: bool = False  # a drill or test alert: must be clearly marked as one
 
 
 class DeliveryError(Exception):

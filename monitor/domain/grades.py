@@ -72,7 +72,7 @@ class Scorer(Protocol):
         """Grade each item, in order, on each metric in `versions`. A fault gives Failed, never an exception."""
 
 
-class Memo(Protocol):
+class Cache(Protocol):
     """Lasting storage for what can be computed again: verdicts and embeddings. Calls block."""
 
     def recall(self, keys: Collection[str]) -> dict[str, bytes]: ...

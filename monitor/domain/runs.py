@@ -99,13 +99,13 @@ class Trigger(StrEnum):
     SCHEDULE = "schedule"
     MANUAL = "manual"
     API = "api"
-    REHEARSAL = "rehearsal"  # recorded at a time of the user's choosing
+    BACKDATED = "rehearsal"  # recorded at a time of the user's choosing
     GATE = "gate"
     SCORE = "score"
 
 
 # Only these feed baselines and alerts.
-MONITORING = (Trigger.SCHEDULE, Trigger.MANUAL, Trigger.API, Trigger.REHEARSAL)
+MONITORING = (Trigger.SCHEDULE, Trigger.MANUAL, Trigger.API, Trigger.BACKDATED)
 
 
 class RunStatus(StrEnum):
@@ -150,7 +150,7 @@ class Run:
     with_document_ids: int = 0
     extra_asks: int = 0
     set_size: int = 0
-    set_print: str = ""  # differs once the eval set is edited
+    eval_set_hash: str = ""  # differs once the eval set is edited
     stale_cases: int = 0
     summaries: tuple[MetricSummary, ...] = ()
     scorer_versions: Mapping[str, str] = field(default_factory=dict)

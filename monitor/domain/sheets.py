@@ -21,7 +21,7 @@ class ScoreSheet:
     cases: NDArray[np.intp]
     rounds: NDArray[np.intp]
     values: NDArray[np.float64]
-    answer_prints: NDArray[np.int64]  # equal for equal answers with equal passages; 0 if unanswered
+    answer_hashes: NDArray[np.int64]  # equal for equal answers with equal passages; 0 if unanswered
 
 
 History = Sequence[ScoreSheet]  # oldest first
@@ -34,5 +34,5 @@ def joined(sheets: Sequence[ScoreSheet]) -> ScoreSheet:
         cases=np.concatenate([sheet.cases for sheet in sheets]),
         rounds=np.concatenate([sheet.rounds for sheet in sheets]),
         values=np.concatenate([sheet.values for sheet in sheets]),
-        answer_prints=np.concatenate([sheet.answer_prints for sheet in sheets]),
+        answer_hashes=np.concatenate([sheet.answer_hashes for sheet in sheets]),
     )

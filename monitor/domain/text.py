@@ -1,7 +1,11 @@
 """Text made fit to store or to show, and the phrases that pages, messages and commands share."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
+
+Document = dict[str, Any]  # a JSON object
 
 # Controls other than tab and line feed, the marks that reverse the text around them, and lone surrogates.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -28,3 +32,14 @@ def counted(number: int, noun: str) -> str:
 def moment(at: datetime, *, weekday: bool = False) -> str:
     at = at.astimezone(UTC)
     return f"{at:%a} " * weekday + f"{at.day} {at:%b %Y, %H:%M} UTC"
+
+
+def listed(names: Sequence[str], conjunction: str = "or") -> str:
+    shown = [short(name) for name in names[:3]]
+    if len(names) > 3:
+        shown[2:] = [f"{len(names) - 2} others"]
+    return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}" if len(shown) > 1 else shown[0]
+
+
+def day(at: datetime) -> str:
+    return f"{at.day} {at:%B}"

@@ -45,7 +45,7 @@ class Drawn(StrEnum):
     ASKED_AGAIN = "asked_again"
 
 
-class Sighting(NamedTuple):
+class TrafficRow(NamedTuple):
     """A stored record without its text."""
 
     id: int
@@ -56,7 +56,7 @@ class Sighting(NamedTuple):
 
 
 class Graded(NamedTuple):
-    record: Sighting
+    record: TrafficRow
     drawn: Drawn
     scores: Mapping[str, float]
 

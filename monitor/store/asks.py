@@ -28,7 +28,7 @@ class AskScores(NamedTuple):
     position: int
     round: int
     case: Case
-    answer_print: int
+    answer_hash: int
     scores: dict[str, float | None]
 
 
@@ -65,7 +65,7 @@ def save(connection: Connection, target: str, run_id: int, made: Sequence[Ask]) 
                 "round": ask.round,
                 "case_key": case_key(target, ask.case.id),
                 "case_digest": case_digest,
-                "answer_print": scores.answer_print,
+                "answer_hash": scores.answer_hash,
                 "latency_seconds": ask.answer and ask.answer.latency_seconds,
                 "unanswered_reason": ask.why_unanswered,
                 "scores": to_json(scores.scores).decode(),
@@ -109,7 +109,7 @@ def scores_by_run(
     connection: Connection, target: str, run_ids: Iterable[int], case_ids: Collection[str] | None = None
 ) -> Iterator[list[AskScores]]:
     """One run at a time, so that a long history is never held whole. Other cases may come with `case_ids`."""
-    columns = asks.c.position, asks.c.round, asks.c.case_digest, asks.c.answer_print, asks.c.scores
+    columns = asks.c.position, asks.c.round, asks.c.case_digest, asks.c.answer_hash, asks.c.scores
     query = select(*columns).where(asks.c.run_id == bindparam("run")).order_by(asks.c.position)
     if case_ids is not None and len(case_ids) <= _FEW_CASES:
         query = query.where(asks.c.case_key.in_([case_key(target, each) for each in case_ids]))
@@ -118,8 +118,8 @@ def scores_by_run(
         rows = connection.execute(query, {"run": run_id}).all()
         wordings |= _cases(connection, {row[2] for row in rows} - wordings.keys())
         yield [
-            AskScores(run_id, position, round_, wordings[case_digest], answer_print, from_json(scores))
-            for position, round_, case_digest, answer_print, scores in rows
+            AskScores(run_id, position, round_, wordings[case_digest], answer_hash, from_json(scores))
+            for position, round_, case_digest, answer_hash, scores in rows
         ]
 
 

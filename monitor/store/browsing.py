@@ -4,7 +4,6 @@ from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from itertools import chain
-from json import JSONDecoder
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -70,12 +69,11 @@ def cases_asked(connection: Connection, run_id: int, holding: str) -> Iterator[t
 
 
 def answer_texts(connection: Connection, run_id: int, positions: Iterable[int]) -> Iterator[tuple[int, str]]:
-    """Each with its position. The text opens its document, so the passages after it need no parsing."""
+    """Each with its position."""
     query = select(ask_texts.c.position, ask_texts.c.answer).where(ask_texts.c.run_id == run_id)
-    value_at, start = JSONDecoder().raw_decode, len('{"text":')
     for batch in in_batches(positions):
         for at, answer in _streamed(connection, query.where(ask_texts.c.position.in_(batch))):
-            yield at, value_at(answer, start)[0]
+            yield at, from_json(answer)["text"]
 
 
 def asks_of_cases(connection: Connection, run_id: int, keys: Collection[str]) -> list[StoredAsk]:

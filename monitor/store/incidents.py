@@ -43,7 +43,7 @@ def last_accepted(connection: Connection, target: str) -> dict[Subject, datetime
     return {incident.finding.subject: incident.closed_at for incident in oldest_first if incident.closed_at}
 
 
-def judge_era(connection: Connection, target: str, *, settled: bool = False) -> str:
+def drift_revision(connection: Connection, target: str, *, settled: bool = False) -> str:
     """A judge that has drifted is another judge: while its incident is open, and for good (`settled`) once accepted."""
     lasting = incidents.c.accepted if settled else incidents.c.accepted | incidents.c.closed_at.is_(None)
     latest = _load(connection, _of(target) & (incidents.c.kind == Kind.JUDGE_DRIFT) & lasting, limit=1)

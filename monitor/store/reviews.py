@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 from pydantic_core import from_json
 from sqlalchemy import Connection, Select, delete, func, literal, select, update
 
-from monitor.analysis.review import Candidate, Label, Marking, Pool, ReviewItem, Ruling
 from monitor.domain.answers import Item
+from monitor.domain.review import Candidate, Label, Marking, Pool, ReviewItem, Ruling
 from monitor.domain.runs import MONITORING, RunStatus
 from monitor.store.asks import case_key
 from monitor.store.statements import insert_missing

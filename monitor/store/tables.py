@@ -98,7 +98,7 @@ asks = Table(
     Column("round", Integer, nullable=False),
     Column("case_key", Text, nullable=False),
     Column("case_digest", ForeignKey("cases.digest"), nullable=False),
-    Column("answer_print", BigInteger, nullable=False),
+    Column("answer_print", BigInteger, nullable=False, key="answer_hash"),
     Column("latency_seconds", Double),
     Column("unanswered_reason", Text),
     Column("scores", Text, nullable=False),  # metric to number; null if failed, absent if skipped
@@ -251,7 +251,7 @@ traffic_drafts = Table(
     sqlite_autoincrement=True,
 )
 
-memo = Table(
+cache = Table(
     "memo",
     metadata,
     Column("key", Text, primary_key=True),
@@ -268,4 +268,12 @@ judge_spending = Table(
     Column("prompt_tokens", BigInteger, nullable=False),
     Column("completion_tokens", BigInteger, nullable=False),
     Column("cost", Double, nullable=False),
+)
+
+
+secrets = Table(
+    "secrets",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", LargeBinary, nullable=False),
 )

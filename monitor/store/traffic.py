@@ -9,16 +9,16 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, true, update
 
-from monitor.analysis.review import Ruling
 from monitor.domain.cases import Case, Turn
-from monitor.domain.traffic import RECENT_DAYS, Drawn, Graded, Query, Sighting, TrafficReport, question_key
+from monitor.domain.review import Ruling
+from monitor.domain.traffic import RECENT_DAYS, Drawn, Graded, Query, TrafficReport, TrafficRow, question_key
 from monitor.store.documents import ANSWER
 from monitor.store.statements import in_batches, insert_into, insert_missing
 from monitor.store.tables import traffic, traffic_grades, traffic_reports, traffic_texts, traffic_vectors
 
 _REPORT, _HISTORY = TypeAdapter(TrafficReport), TypeAdapter(tuple[Turn, ...])
 _RULINGS = TypeAdapter[Mapping[str, Ruling]](Mapping[str, Ruling])
-_SIGHTING = tuple(traffic.c[name] for name in Sighting._fields)
+_ROW = tuple(traffic.c[name] for name in TrafficRow._fields)
 
 
 class Asked(NamedTuple):
@@ -134,12 +134,12 @@ def ungraded(
     *,
     offered: tuple[int, datetime] | None,
     limit: int,
-) -> list[Sighting]:
+) -> list[TrafficRow]:
     """Answers that have come in since `offered`, in a random order."""
     is_new = (traffic.c.id > offered[0]) | (traffic.c.at > offered[1]) if offered else true()
-    query = select(*_SIGHTING).where(_within(target, since, until), is_new, traffic.c.answered)
+    query = select(*_ROW).where(_within(target, since, until), is_new, traffic.c.answered)
     query = query.where(traffic.c.id.not_in(select(traffic_grades.c.record_id))).order_by(traffic.c.key)
-    return [Sighting(*row) for row in connection.execute(query.limit(limit))]
+    return [TrafficRow(*row) for row in connection.execute(query.limit(limit))]
 
 
 def add_grades(connection: Connection, grades: Mapping[int, tuple[Drawn, Mapping[str, Ruling]]]) -> None:
@@ -161,11 +161,11 @@ def graded(
     connection: Connection, target: str, until: datetime, versions: Mapping[str, str] | None, *, limit: int
 ) -> list[Graded]:
     """The newest, with the scores that scorers of these `versions` gave, or any scorers."""
-    query = select(*_SIGHTING, traffic_grades.c.drawn, traffic_grades.c.rulings).join(traffic_grades)
+    query = select(*_ROW, traffic_grades.c.drawn, traffic_grades.c.rulings).join(traffic_grades)
     rows = connection.execute(query.where(_within(target, None, until)).order_by(traffic.c.at.desc()).limit(limit))
     return [
         Graded(
-            Sighting(*record),
+            TrafficRow(*record),
             Drawn(drawn),
             {
                 metric: ruling.score

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Form, HTTPException, Request, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from monitor.config import ServerSettings
+from monitor.config.settings import ServerSettings
 from monitor.domain.network import is_loopback
 from monitor.web.credentials import Credentials
 from monitor.web.prefix import own_path

@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.security import HTTPBearer
 
-from monitor.analysis.reports import Document, ask_document, incident_document, run_document
 from monitor.datasets.write import case_document
 from monitor.domain.runs import RunStatus, Trigger
-from monitor.pipeline.overview import overview_document, overviews
+from monitor.domain.text import Document
+from monitor.reports.documents import ask_document, incident_document, run_document
+from monitor.reports.overview import overview_document, overviews
 from monitor.store import incidents, runs, targets
 from monitor.store.asks import StoredAsk, case_key
 from monitor.web.case_pages import Search, find_case, search

@@ -107,7 +107,7 @@ def _edits(metric: str, runs: Sequence[Run]) -> Iterator[tuple[datetime, str]]:
     for earlier, later in pairwise(run for run in runs if metric in run.scorer_versions):
         if earlier.scorer_versions[metric] != later.scorer_versions[metric]:
             yield later.started_at, "another judge or model"
-        elif earlier.set_print not in ("", later.set_print):
+        elif earlier.eval_set_hash not in ("", later.eval_set_hash):
             yield later.started_at, "the eval set was edited"
 
 

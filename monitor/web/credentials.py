@@ -9,8 +9,8 @@ from http import HTTPStatus
 from fastapi import HTTPException, Request, Response
 from itsdangerous import TimestampSigner
 
-from monitor.store import memo
-from monitor.web.guesses import Guesses
+from monitor.store import secrets
+from monitor.web.login_limit import LoginLimit
 from monitor.web.prefix import prefix
 from monitor.web.rendering import duration
 from monitor.web.service import Service
@@ -20,21 +20,21 @@ SESSION_SECONDS = int(timedelta(days=14).total_seconds())
 
 class Credentials:
     def __init__(self, service: Service) -> None:
-        self._service, self._guesses = service, Guesses()
+        self._service, self._limit = service, LoginLimit()
         # Were the token its only key, a cookie would be a way to try tokens that no limit counts.
         with service.monitor.database.write() as connection:
-            self._salt = memo.lasting_secret(connection, "session salt")
+            self._salt = secrets.shared(connection, "session salt")
 
     def is_token(self, request: Request, given: str) -> bool:
         """Past the limit on guesses, refuses the request without looking."""
         address, now, given = request.client.host if request.client else "", time.monotonic(), given.strip()
         if not given:
             return False
-        if wait := self._guesses.seconds_to_wait(address, now):
+        if wait := self._limit.seconds_to_wait(address, now):
             detail = f"Too many wrong tokens came from your address. Try again in {duration(wait)}."
             raise HTTPException(HTTPStatus.TOO_MANY_REQUESTS, detail, {"Retry-After": str(wait)})
         if not (is_right := compare_digest(given.encode(errors="replace"), self._token)):
-            self._guesses.count(address, given, now)
+            self._limit.count(address, given, now)
         return is_right
 
     def has_session(self, request: Request) -> bool:

@@ -8,12 +8,12 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from sqlalchemy import Connection
 
-from monitor.analysis.diagnosis_evidence import Before, SourceDiff, source_diff
 from monitor.channels.wording import word
+from monitor.config.targets import TargetSettings
+from monitor.diagnosis.symptoms import Before, SourceDiff, source_diff
 from monitor.domain.alerts import ACCEPTABLE, CONFIGURATION, Event, Incident
-from monitor.pipeline import past
-from monitor.pipeline.review import SAMPLE_TOPIC
-from monitor.pipeline.settings import TargetSettings
+from monitor.review.sample import SAMPLE_TOPIC
+from monitor.run import history
 from monitor.store import browsing, runs, targets
 from monitor.store.asks import StoredAsk, case_key
 from monitor.web import charts
@@ -30,7 +30,7 @@ _LEAD_UP = timedelta(days=30)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class _Broken:
+class _BrokenCase:
     """A case that broke. Once retention has dropped the text, only the alert's own examples have `answers`."""
 
     after: StoredAsk
@@ -103,7 +103,7 @@ def _trend(connection: Connection, incident: Incident, now: datetime) -> charts.
 
 def _broken(
     connection: Connection, incident: Incident, settings: TargetSettings | None, ids: Sequence[str]
-) -> list[_Broken]:
+) -> list[_BrokenCase]:
     if not ids or (run := runs.get(connection, incident.run_id or 0)) is None:
         return []
     metrics = incident.finding.metrics
@@ -111,12 +111,14 @@ def _broken(
     # As in the alert, a case is shown at its worst.
     made.sort(key=lambda each: -sum(each.ask.score(metric) or 0 for metric in metrics))
     after = {each.ask.case.id: each for each in made if each.ask.answer and not each.ask.failures}
-    frame = past.Frame([each.ask.case for each in after.values()], metrics, run.scorer_versions)
-    before = past.best_before(connection, settings, frame, after.keys(), metrics, incident.since) if settings else {}
+    layout = history.ScoreLayout([each.ask.case for each in after.values()], metrics, run.scorer_versions)
+    before = (
+        history.best_before(connection, settings, layout, after.keys(), metrics, incident.since) if settings else {}
+    )
     return [_compared(incident, before.get(case_id), after[case_id]) for case_id in ids if case_id in after]
 
 
-def _compared(incident: Incident, before: Before | None, after: StoredAsk) -> _Broken:
+def _compared(incident: Incident, before: Before | None, after: StoredAsk) -> _BrokenCase:
     old, new = before.ask.answer if before else None, after.ask.answer if after.has_text else None
     example = next((each for each in incident.finding.examples if each.case_id == after.ask.case.id), None)
     old_text = old.text if old else example.before if example else None
@@ -132,7 +134,7 @@ def _compared(incident: Incident, before: Before | None, after: StoredAsk) -> _B
                 lost.remove(was)
                 gained.remove(becomes)
         sources = replace(sources, lost_passages=tuple(lost), gained_passages=tuple(gained))
-    return _Broken(
+    return _BrokenCase(
         after=after,
         before=before,
         answers=None if new_text is None else _marked(new_text if old_text is None else old_text, new_text),

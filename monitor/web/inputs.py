@@ -9,11 +9,10 @@ from fastapi import HTTPException, Query
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 from sqlalchemy import Connection
 
+from monitor.config.targets import Target, TargetSettings
 from monitor.domain.alerts import LONGEST_SILENCE, Incident
 from monitor.domain.runs import Run
 from monitor.domain.text import storable
-from monitor.pipeline.check import Target
-from monitor.pipeline.settings import TargetSettings
 from monitor.store import incidents, runs
 from monitor.store.targets import Silence
 from monitor.web.service import Service

@@ -9,10 +9,11 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import Field, model_validator
 from sqlalchemy import Connection
 
-from monitor.analysis.reports import Document
-from monitor.analysis.review import Label, Pool, ReviewItem, Verdict, compared, revise
 from monitor.datasets.write import case_document
-from monitor.pipeline import review
+from monitor.domain.review import Label, Pool, ReviewItem, Verdict
+from monitor.domain.text import Document
+from monitor.review import sample
+from monitor.review.labels import compared, revise
 from monitor.store import reviews, runs, traffic_copies
 from monitor.web.api import api_router
 from monitor.web.case_pages import find_ask
@@ -25,9 +26,9 @@ _LABELS_SHOWN = 50
 
 
 class Draw(Body):
-    size: int = Field(default=review.RANDOM_SIZE, ge=1, le=review.MAX_SIZE)
+    size: int = Field(default=sample.RANDOM_SIZE, ge=1, le=sample.MAX_SIZE)
     """Answers drawn at random."""
-    suspicious: int = Field(default=review.SUSPICIOUS_SIZE, ge=0, le=review.MAX_SIZE)
+    suspicious: int = Field(default=sample.SUSPICIOUS_SIZE, ge=0, le=sample.MAX_SIZE)
     """The most answers to add because their grades look doubtful."""
 
 
@@ -65,7 +66,7 @@ def review_pages(service: Service) -> APIRouter:
             labelled = reviews.labelled(connection, name, limit=_LABELS_SHOWN, rulings=True)[::-1]
             draft = traffic_copies.draft(connection, name)
             last = runs.latest_measured(connection).get(name)
-            agreements = {pool: review.judge_agreement(connection, last, pool) for pool in Pool} if last else {}
+            agreements = {pool: sample.judge_agreement(connection, last, pool) for pool in Pool} if last else {}
         context = {"waiting": waiting, "labelled": labelled, "agreements": agreements, "compared": compared}
         return page(request, "review.html", name=name, draft=draft, **context)
 
@@ -79,14 +80,14 @@ def review_pages(service: Service) -> APIRouter:
     @router.post("/targets/{name}/review")
     def draw(name: str) -> Response:
         with database.write() as connection:
-            review.draw(connection, find_settings(service, name).name, datetime.now(UTC))
+            sample.draw(connection, find_settings(service, name).name, datetime.now(UTC))
         return see_other(f"{target_path(name)}/review/next")
 
     @router.post("/targets/{name}/cases/{key}/review")
     def pick(name: str, key: str, run: Annotated[int, Form()], ask: Annotated[int, Form()]) -> Response:
         with database.write() as connection:
             stored = find_ask(connection, name, key, run, ask)
-            item_id = review.pick(connection, find_run(connection, run), stored, datetime.now(UTC))
+            item_id = sample.pick(connection, find_run(connection, run), stored, datetime.now(UTC))
         return see_other(f"/review/{item_id}")
 
     @router.get("/review/{item_id}")
@@ -110,7 +111,7 @@ def review_pages(service: Service) -> APIRouter:
     def give_label(item_id: int, form: Annotated[_LabelForm, Form()]) -> Response:
         with database.write() as connection:
             item = find_item(connection, item_id)
-            review.give_label(connection, item, form.label, service.monitor.announcer, datetime.now(UTC))
+            sample.give_label(connection, item, form.label, service.monitor.announcer, datetime.now(UTC))
         return see_other(f"/review/{item_id}")
 
     return router
@@ -124,8 +125,8 @@ def review_api(service: Service) -> APIRouter:
         """Set aside answers from the last 30 days for people to label."""
         sizes = (request or Draw()).model_dump()
         with database.write() as connection:
-            drawn = review.draw(connection, find_settings(service, name).name, datetime.now(UTC), **sizes)
-        return review.draw_document(name, drawn, service.monitor.config.server.link_root)
+            drawn = sample.draw(connection, find_settings(service, name).name, datetime.now(UTC), **sizes)
+        return sample.draw_document(name, drawn, service.monitor.config.server.link_root)
 
     @router.get("/targets/{name}/review/labels", tags=["Review"], response_class=JsonLines)
     def export_labels(
@@ -133,7 +134,7 @@ def review_api(service: Service) -> APIRouter:
     ) -> Response:
         """The labels of the random sample, as the JSON Lines that `calibrate` reads."""
         with database.read() as connection:
-            rows = review.label_documents(connection, find_settings(service, name).name, every_pool=every)
+            rows = sample.label_documents(connection, find_settings(service, name).name, every_pool=every)
         return download("labels.jsonl", rows)
 
     @router.get("/targets/{name}/review/eval-set", tags=["Review"], response_class=JsonLines)

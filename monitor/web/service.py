@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Protocol
 
+from monitor.config.targets import Target
 from monitor.domain.runs import Run
-from monitor.pipeline.check import Target
-from monitor.wiring import Monitor
+from monitor.run.monitor import Monitor
 
 
 class Service(Protocol):

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from sqlalchemy import Connection
 
 from monitor.domain.runs import Run, RunStatus, Trigger
-from monitor.pipeline.overview import Overview, State, overviews
+from monitor.reports.overview import Overview, State, overviews
 from monitor.store import browsing, incidents, reviews, runs, targets, traffic
 from monitor.web import charts
 from monitor.web.inputs import Instant, PageNumber, SilenceRequest, configured, find_run, find_settings, find_target

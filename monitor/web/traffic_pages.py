@@ -11,17 +11,17 @@ from pydantic import model_validator
 from sqlalchemy import Connection
 from starlette.concurrency import run_in_threadpool
 
-from monitor.analysis.reports import Document
+from monitor.config.targets import TargetSettings
 from monitor.datasets.json_files import as_row, json_documents
 from monitor.datasets.masking import masked_message
 from monitor.datasets.rows import Unreadable
 from monitor.datasets.traffic import QueryReader
 from monitor.datasets.write import case_document
+from monitor.domain.text import Document
 from monitor.domain.traffic import DraftCase
-from monitor.pipeline.settings import TargetSettings
-from monitor.pipeline.traffic.daily import report_document
-from monitor.pipeline.traffic.intake import Intake, take_in
 from monitor.store import traffic_copies
+from monitor.traffic.daily import report_document
+from monitor.traffic.intake import Intake, take_in
 from monitor.web.api import api_router
 from monitor.web.inputs import Body, Paragraph, find_settings, found, next_after
 from monitor.web.rendering import target_path

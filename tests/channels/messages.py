@@ -78,8 +78,8 @@ def filled_with(text, count=1):
 
 _pieces = st.sampled_from([HOSTILE, "&", "<", "'", '"', "\\", "😀", "語", "{{", "\ud800", "\x00", " ", ""]) | st.text()
 any_message = st.builds(
-    lambda filled, kind, event, rehearsal: replace(
-        filled, finding=replace(filled.finding, kind=kind), event=event, rehearsal=rehearsal
+    lambda filled, kind, event, is_test: replace(
+        filled, finding=replace(filled.finding, kind=kind), event=event, is_test=is_test
     ),
     st.builds(
         filled_with,

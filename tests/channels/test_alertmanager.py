@@ -81,7 +81,7 @@ async def test_an_alert_ends_when_its_severity_changes_or_another_process_closes
 
 
 async def test_a_rehearsal_is_marked_and_ends_by_itself(alertmanager):
-    await send(message(rehearsal=True), alertmanager={"url": alertmanager.url})
+    await send(message(is_test=True), alertmanager={"url": alertmanager.url})
     (alert,) = alertmanager.alerts()
     assert alert["labels"]["alertname"] == "RagMonitorRehearsal"
     assert time_left(alert) <= timedelta(minutes=2)

@@ -116,7 +116,7 @@ async def test_a_recovery_resolves_the_page_that_its_incident_opened(server):
 
 
 async def test_a_rehearsal_closes_its_own_page_and_no_real_one(server):
-    await send(message(), message(rehearsal=True), pagerduty=SECTIONS["pagerduty"](server.url))
+    await send(message(), message(is_test=True), pagerduty=SECTIONS["pagerduty"](server.url))
     real, trigger, resolve = (request.json for request in server.requests)
     assert trigger["payload"]["summary"].startswith("[REHEARSAL")
     assert resolve["event_action"] == "resolve"

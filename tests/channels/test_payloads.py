@@ -74,4 +74,4 @@ def test_every_layout_carries_the_whole_story():
     for layout in (slack_payload, teams_payload, trigger_event, webhook_payload):
         body = encode(layout(message())).decode()
         assert [part for part in story if part not in body] == []
-        assert "This is a rehearsal" in encode(layout(message(rehearsal=True))).decode()
+        assert "This is a rehearsal" in encode(layout(message(is_test=True))).decode()

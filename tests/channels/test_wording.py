@@ -83,7 +83,7 @@ def test_only_a_web_address_becomes_a_link():
 @pytest.mark.parametrize("kind", Kind)
 @pytest.mark.parametrize("event", [Event.OPENED, Event.REMINDER, Event.ACCEPTED])
 def test_every_rehearsal_says_so_first_and_suggests_no_command(kind, event):
-    notice = word(message({"kind": kind}, event=event, rehearsal=True))
+    notice = word(message({"kind": kind}, event=event, is_test=True))
     assert notice.subject.startswith("[REHEARSAL")
     assert plain_text(notice).startswith("This is a rehearsal")
     assert notice.commands == ()

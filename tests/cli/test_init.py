@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
-from monitor.config import load_config
+from monitor.config.load import load_config
 from monitor.datasets.load import load_eval_set
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.endpoints.client import HttpEndpoint

@@ -11,14 +11,14 @@ import pytest
 from rich.console import Console
 
 from monitor.channels.wording import word
-from monitor.config import load_config
+from monitor.config.load import load_config
 from monitor.demo import display
 from monitor.demo.corpus import CASES, HANDBOOK, read_corpus
 from monitor.demo.rag import SampleRag
 from monitor.demo.service import sample_service
 from monitor.demo.story import play, reserve_port, write_config
 from monitor.domain.errors import MeasurementError
-from monitor.pipeline.evaluate import no_progress
+from monitor.grading.evaluator import no_progress
 from tests.support.command import COMMAND, rag_monitor
 from tests.support.http import Response, free_port, http_server, wait_for
 

@@ -10,11 +10,11 @@ import pytest
 import yaml
 from fastapi.routing import iter_route_contexts
 
-from monitor.config import load_config
-from monitor.daemon import Daemon
+from monitor.config.load import load_config, load_target
+from monitor.daemon.serving import Daemon
 from monitor.demo.service import sample_service
+from monitor.run.monitor import open_monitor
 from monitor.web.app import create_app
-from monitor.wiring import load_target, open_monitor
 from tests.deploy.chart import (
     CHART,
     MODES,

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from monitor.config import load_config
+from monitor.config.load import load_config
 from tests.deploy.chart import CHART, MODES, helm, mount, of_kind, server
 from tests.deploy.cluster import cluster
 from tests.support.http import wait_for

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 import pytest
 import yaml
 
-from monitor.config import load_config
+from monitor.config.load import load_config
 from tests.deploy.chart import ROOT
 from tests.support.programs import program
 

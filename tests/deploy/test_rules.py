@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from monitor.exporter import SERIES
+from monitor.reports.prometheus import SERIES
 from tests.deploy.chart import ROOT
 from tests.support.programs import program
 

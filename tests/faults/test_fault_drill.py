@@ -15,7 +15,7 @@ import httpx
 import psutil
 import pytest
 
-from monitor.config import load_config
+from monitor.config.load import load_config
 from monitor.store import asks, incidents, outbox, runs
 from tests.support.command import COMMAND
 from tests.support.http import Response, free_port, http_server, wait_for

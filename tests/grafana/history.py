@@ -8,16 +8,16 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from monitor.analysis.review import Label, Pool, ReviewItem, Ruling
-from monitor.config import Config
+from monitor.config.settings import Config
 from monitor.domain.alerts import Cause, Finding, Kind, Status
 from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case, Slice
 from monitor.domain.grades import Usage
+from monitor.domain.review import Label, Pool, ReviewItem, Ruling
 from monitor.domain.runs import Band, Latency, MetricSummary, RunStatus, Trigger
 from monitor.domain.traffic import GroupScore, Query, TrafficReport
-from monitor.exporter import Exporter
-from monitor.pipeline.announce import Announcer
+from monitor.incidents.announce import Announcer
+from monitor.reports.prometheus import Exporter
 from monitor.store import outbox, reviews, runs, tables, targets, traffic
 from monitor.store.database import Database
 

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 from sqlalchemy import func, select
 
-from monitor.config import load_config
+from monitor.config.load import load_config
 from monitor.store.migrate import MIGRATIONS
 from monitor.store.tables import metadata
 from tests.support.rig import alerts_of

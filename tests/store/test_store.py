@@ -19,8 +19,8 @@ from monitor.domain.errors import InputError
 from monitor.domain.grades import Failed, Score, Skipped, Usage
 from monitor.domain.runs import Ask, RunStatus, Trigger
 from monitor.store import asks, runs, targets
+from monitor.store.cache import StoredCache
 from monitor.store.database import Database, StoreError
-from monitor.store.memo import StoredMemo
 from monitor.store.spending import StoredLedger
 from monitor.store.tables import metadata
 from tests.support.http import free_port
@@ -125,8 +125,8 @@ def test_spending_from_many_threads_adds_up(database):
 
 def test_the_memo_takes_more_keys_than_one_statement_can(database):
     values = {f"key{number}": b"\x00%d" % number for number in range(6000)}
-    StoredMemo(database).remember(values)
-    assert StoredMemo(database).recall([*values, *map(str, range(70_000))]) == values
+    StoredCache(database).remember(values)
+    assert StoredCache(database).recall([*values, *map(str, range(70_000))]) == values
 
 
 async def test_a_lock_is_freed_the_moment_its_holder_dies(database, database_url):

@@ -10,8 +10,8 @@ from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
-from monitor.analysis.review import Label
-from monitor.pipeline import review
+from monitor.domain.review import Label
+from monitor.review import sample
 from monitor.store import reviews, targets
 from tests.store.test_formats import FORMATS, REVISIONS, contents
 from tests.support.programs import program
@@ -38,7 +38,7 @@ async def fill(rig):
         with monitor.database.write() as connection:
             targets.add_marker(connection, "support", rig.day, "index rebuilt")
             targets.set_silence(connection, "support", targets.Silence(rig.day, "maintenance"))
-            review.draw(connection, "support", rig.day, size=3, suspicious=1)
+            sample.draw(connection, "support", rig.day, size=3, suspicious=1)
             first, *_ = reviews.waiting(connection, "support")
             reviews.set_label(connection, first, Label(correct="yes", note="Geprüft."), rig.day)
 

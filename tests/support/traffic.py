@@ -3,10 +3,10 @@
 import json
 from datetime import timedelta
 
-from monitor.config import load_config
+from monitor.config.load import load_config
 from monitor.datasets.traffic import QueryReader
-from monitor.pipeline.traffic.intake import Intake, take_in
 from monitor.store.tables import metadata
+from monitor.traffic.intake import Intake, take_in
 
 SUBJECTS = {
     "lockers": ["What is the code of locker {}?", "Which code opens locker {}?"],

@@ -15,14 +15,14 @@ import httpx
 import yaml
 from fastapi.testclient import TestClient
 
-from monitor.config import load_config
+from monitor.config.load import load_config, load_target
 from monitor.demo.corpus import CASES
 from monitor.domain.runs import Trigger
-from monitor.exporter import Exporter
-from monitor.judges import Judges
+from monitor.grading.judges import Judges
+from monitor.reports.prometheus import Exporter
+from monitor.run.monitor import Monitor, open_monitor
 from monitor.store import incidents
 from monitor.web.app import create_app
-from monitor.wiring import Monitor, load_target, open_monitor
 from tests.support.command import COMMAND
 from tests.support.http import Response, free_port, http_server
 from tests.support.programs import answers, server_process
@@ -47,7 +47,7 @@ def rehearse(config_file, days_ago):
         config, now = load_config(config_file), datetime.now(UTC) - timedelta(seconds=1)
         async with open_monitor(config) as monitor:
             return [
-                await monitor.run(load_target(config, settings), Trigger.REHEARSAL, as_of=now - timedelta(days=days))
+                await monitor.run(load_target(config, settings), Trigger.BACKDATED, as_of=now - timedelta(days=days))
                 for days in days_ago
                 for settings in config.targets
             ]

@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.config import ServerSettings
+from monitor.config.settings import ServerSettings
 from monitor.store import targets
 from tests.web.site import HTML
 

@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from monitor.analysis.review import Pool
 from monitor.datasets.load import load_eval_set
-from monitor.pipeline import review
+from monitor.domain.review import Pool
+from monitor.review import sample
 from monitor.store import asks, reviews, runs
 from tests.support.command import rag_monitor, rag_monitor_json
 from tests.web.site import configure, open_site, rehearse
@@ -92,7 +92,7 @@ def test_agreement_counts_first_labels_of_the_random_sample_alone(site, client):
 def test_a_draw_takes_no_answer_twice_and_no_follow_up(site):
     now = datetime.now(UTC) + timedelta(seconds=1)
     earlier = {item.origin for item in waiting(site)}
-    drawn = site.query(review.draw, "support", now, size=500)
+    drawn = site.query(sample.draw, "support", now, size=500)
 
     assert earlier.isdisjoint(item.origin for item in drawn)
     assert site.query(runs.get, 9).extra_asks

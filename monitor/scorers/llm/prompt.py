@@ -43,7 +43,7 @@ class BadVerdictError(BadReplyError):
     """The judge replied, but not with a whole, valid verdict."""
 
 
-class _Ruling(BaseModel):
+class _AxisReply(BaseModel):
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     verdict: Annotated[Literal["yes", "partly", "no"], BeforeValidator(lambda word: str(word).strip().lower())]
 
@@ -115,7 +115,7 @@ def read_rulings(content: str, axes: Sequence[str]) -> dict[str, Score]:
     rulings = {}
     for axis in axes:
         try:
-            ruling = _Ruling.model_validate(reply.get(axis))
+            ruling = _AxisReply.model_validate(reply.get(axis))
         except ValidationError:
             raise BadVerdictError(f"{axis} lacked a reason, or a verdict of yes, partly or no") from None
         rulings[axis] = Score(_SCALE[ruling.verdict], ruling.reason[:_MAX_REASON_CHARACTERS])

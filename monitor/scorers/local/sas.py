@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from monitor.domain.answers import Item
 from monitor.domain.digest import digest
-from monitor.domain.grades import Failed, Grade, Grades, Memo, Tally
+from monitor.domain.grades import Cache, Failed, Grade, Grades, Tally
 from monitor.scorers.judged import settled_grades
 from monitor.scorers.local.jobs import ModelError, ModelUnavailable, SimilarityJob
 from monitor.scorers.local.limits import too_long
@@ -19,10 +19,10 @@ _ITEMS_PER_JOB = 128
 class SasScorer:
     costly = True
 
-    def __init__(self, settings: SasSettings, worker: ModelWorker, memo: Memo | None = None) -> None:
+    def __init__(self, settings: SasSettings, worker: ModelWorker, cache: Cache | None = None) -> None:
         self._settings = settings
         self._worker = worker
-        self._memo = memo
+        self._cache = cache
         self.versions: Mapping[str, str] = {"sas": digest("sas", _METHOD, settings.model)}
 
     async def score(self, items: Sequence[Item], tally: Tally) -> list[Grades]:
@@ -46,10 +46,10 @@ class SasScorer:
         keys = {
             text: digest("embedding", self.versions["sas"], text) for item in items for text in item.case.references
         }
-        stored = await asyncio.to_thread(self._memo.recall, list(keys.values())) if self._memo is not None else {}
+        stored = await asyncio.to_thread(self._cache.recall, list(keys.values())) if self._cache is not None else {}
         known = {text: stored[key] for text, key in keys.items() if key in stored}
         answers = [(answer.text, case.references) for case, answer in items]
         grades, new = await self._worker.run(SimilarityJob(self._settings, answers, known))
-        if self._memo is not None and new:
-            await asyncio.to_thread(self._memo.remember, {keys[text]: vector for text, vector in new.items()})
+        if self._cache is not None and new:
+            await asyncio.to_thread(self._cache.remember, {keys[text]: vector for text, vector in new.items()})
         return grades

@@ -12,7 +12,7 @@ either_kind = pytest.mark.parametrize("model", [SasSettings().model, SMALL_CROSS
 REFERENCE = "Refunds are paid within thirty days."
 
 
-class Memo(dict):
+class Cache(dict):
     def recall(self, keys):
         return {key: self[key] for key in keys if key in self}
 
@@ -62,13 +62,13 @@ async def test_the_end_of_an_answer_beyond_the_window_counts(worker, model):
 
 
 async def test_reference_embeddings_are_stored_and_then_used(worker):
-    memo = Memo()
-    scorer = SasScorer(SasSettings(), worker, memo)
+    cache = Cache()
+    scorer = SasScorer(SasSettings(), worker, cache)
     first = await grades(scorer, item("In a month.", REFERENCE))
     assert await grades(scorer, item("In a month.", REFERENCE)) == first
 
-    [key] = memo
-    memo[key] = (await worker.embed(["In a month."], SasSettings().model)).tobytes()
+    [key] = cache
+    cache[key] = (await worker.embed(["In a month."], SasSettings().model)).tobytes()
     assert (await grades(scorer, item("In a month.", REFERENCE)))[0].value == pytest.approx(1, abs=1e-5)
 
 

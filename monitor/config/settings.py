@@ -1,0 +1,139 @@
+"""The configuration as a whole. Each part owns the model of its own section."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from pydantic import Field, PrivateAttr, SecretStr, model_validator
+
+from monitor.channels.settings import AlertSettings
+from monitor.config.targets import TargetSettings
+from monitor.domain.alerts import CONFIGURATION
+from monitor.domain.errors import InputError
+from monitor.domain.metrics import DEFAULT_METRICS, is_built_in
+from monitor.domain.settings import Section, Share
+from monitor.scorers.llm.settings import JudgeSettings
+from monitor.scorers.local.settings import LocalJudgeSettings, SasSettings
+
+if TYPE_CHECKING:
+    from monitor.store.database import Database
+
+
+class ServerSettings(Section):
+    """Where the daemon listens, and who may see its pages and API."""
+
+    host: str = "127.0.0.1"
+    """The address to listen on. Beyond loopback, the pages and the API are served only with a token."""
+    port: int = Field(default=9464, ge=1, le=65535)
+    """The one port for metrics, health, pages and API."""
+    token: SecretStr | None = Field(default=None, min_length=1)
+    """Needed for everything but /metrics, /healthz and /readyz."""
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^\s@?#]+$")
+    """The address at which people reach the pages, for the links in alerts."""
+
+    @property
+    def link_root(self) -> str:
+        host = {"0.0.0.0": "localhost", "::": "localhost"}.get(self.host, self.host)
+        return (self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}").rstrip("/")
+
+
+class Config(Section):
+    """The configuration of rag-monitor."""
+
+    database: SecretStr = SecretStr("sqlite:///monitor.db")
+    """sqlite:///FILE, or postgresql://USER:PASSWORD@HOST/NAME."""
+    server: ServerSettings = Field(default_factory=ServerSettings)
+    judge: JudgeSettings | None = None
+    """Leave it out to judge with local models."""
+    local_judge: LocalJudgeSettings = Field(default_factory=LocalJudgeSettings)
+    sas: SasSettings = Field(default_factory=SasSettings)
+    pass_marks: dict[str, Share] = Field(default_factory=dict)
+    """The score at which a case passes a metric. It is 0.7 unless set; precision, nDCG and MRR have none."""
+    targets: tuple[TargetSettings, ...] = ()
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
+    parallel_runs: int = Field(default=16, ge=1, le=256)
+    """How many targets one process checks at once. Each holds a PostgreSQL connection while it runs."""
+    retention_days: int | None = Field(default=None, ge=1, le=36500)
+    """Drop the text of answers, passages and reasons older than this. Scores stay. By default all is kept."""
+
+    _folder: Path = PrivateAttr(default=Path())
+    _sources: tuple[Path, ...] = PrivateAttr(default=())
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        """The files that were read: the configuration and its mounted secrets."""
+        return self._sources
+
+    @property
+    def database_file(self) -> Path | None:
+        scheme, _, path = self.database.get_secret_value().partition(":///")
+        return self._folder / path if scheme.startswith("sqlite") else None
+
+    def open_database(self) -> "Database":
+        from monitor.store.database import Database
+
+        return Database(self.database.get_secret_value(), self._folder)
+
+    def watches(self, name: str) -> bool:
+        """False for a target that was removed, whose history and incidents are still stored."""
+        return name == CONFIGURATION or any(target.name == name for target in self.targets)
+
+    def select(self, name: str | None) -> tuple[TargetSettings, ...]:
+        """The named target, or all of them."""
+        if not self.targets:
+            raise InputError("The configuration has no targets. `rag-monitor init URL` writes one.")
+        if chosen := tuple(target for target in self.targets if name in (None, target.name)):
+            return chosen
+        raise InputError(f"There is no target {name!r}. There are: {self._names()}.")
+
+    def select_one(self, name: str | None) -> TargetSettings:
+        target, *others = self.select(name)
+        if others:
+            raise InputError(f"Choose a target with --target. There are: {self._names()}.")
+        return target
+
+    def metrics_of(self, target: TargetSettings | None) -> tuple[str, ...]:
+        """What to score: the target's list, or else the defaults with every metric that the configuration names."""
+        if target and target.metrics:
+            return tuple(dict.fromkeys(target.metrics))
+        named = [*target.floors, *target.pass_marks] if target else []
+        return tuple(dict.fromkeys([*DEFAULT_METRICS, *self._custom_metrics(), *self.pass_marks, *named]))
+
+    def pass_marks_of(self, target: TargetSettings | None) -> dict[str, float]:
+        return self.pass_marks | (target.pass_marks if target else {})
+
+    def require_known_metrics(self, metrics: Iterable[str], where: str) -> None:
+        known = [*DEFAULT_METRICS, *self._custom_metrics()]
+        for metric in metrics:
+            if metric not in known and not is_built_in(metric):
+                raise InputError(f"{where}: there is no metric {metric!r}{suggestion(metric, known)}")
+
+    def _custom_metrics(self) -> Collection[str]:
+        return self.judge.custom_metrics if self.judge else ()
+
+    def _names(self) -> str:
+        return ", ".join(target.name for target in self.targets)
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        self.require_known_metrics(self.pass_marks, "pass_marks")
+        names: set[str] = set()
+        for index, target in enumerate(self.targets):
+            where = f"targets[{index}]"
+            if target.name in names:
+                raise ValueError(f"{where}.name: there is already a target {target.name!r}")
+            names.add(target.name)
+            for key in "metrics", "floors", "pass_marks":
+                self.require_known_metrics(getattr(target, key) or (), f"{where}.{key}")
+            if unscored := [metric for metric in target.floors if metric not in self.metrics_of(target)]:
+                raise ValueError(f"{where}.floors: {unscored[0]} has a floor but is not in `metrics`")
+        self.alerts.require_known_targets(names | {CONFIGURATION})
+        return self
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    closest = get_close_matches(word, set(known), n=1, cutoff=0.7)
+    if closest == [word]:
+        return " here; check its indentation"
+    return f"; did you mean {closest[0]}?" if closest else ""

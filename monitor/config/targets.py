@@ -1,0 +1,67 @@
+"""An entry of `targets` in the configuration."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field
+
+from monitor.config.schedule import Schedule, cron_fields
+from monitor.config.traffic import TrafficSettings
+from monitor.datasets.settings import Columns
+from monitor.detection.settings import DetectionSettings
+from monitor.domain.cases import Case
+from monitor.domain.settings import ConfigPath, Share
+from monitor.endpoints.settings import EndpointSettings
+
+MIN_COVERAGE = 0.9
+
+
+class TargetSettings(DetectionSettings):
+    """A RAG system to watch."""
+
+    name: str = Field(pattern=r"^\w[\w. -]{0,62}$")
+    """Names the target in alerts and metrics. Its history is kept under this name."""
+    dataset: ConfigPath
+    """The eval set: JSON Lines, JSON, YAML, CSV, TSV or xlsx."""
+    columns: Columns = Field(default_factory=dict)
+    """Our field names mapped to the file's columns, where they are not recognised."""
+    endpoint: EndpointSettings
+    schedule: Annotated[str, AfterValidator(cron_fields)] = "0 6 * * *"
+    """When to run, as in a crontab."""
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    """The time zone of the schedule, such as Europe/Berlin."""
+    metrics: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """Leave it out for all that apply. If listed, nothing else runs or loads."""
+    pass_marks: dict[str, Share] = Field(default_factory=dict)
+    """The score at which a case passes a metric, for this target alone."""
+    min_coverage: float = Field(default=MIN_COVERAGE, gt=0, le=1)
+    """The share of cases that must be answered and graded for a run to have measured."""
+    remind_after_days: float = Field(default=7, gt=0, le=3650)
+    """How long an open incident stays quiet before a reminder."""
+    max_latency_seconds: float | None = Field(default=None, gt=0)
+    """Raise endpoint_slow above this 95th percentile, as well as when the median doubles."""
+    review_size: int = Field(default=30, ge=0, le=500)
+    """How many answers are drawn at random each month for people to review. 0 draws none."""
+    judge_anchors: int = Field(default=10, ge=0, le=100)
+    """How many frozen answers each run grades again to see whether the judge has moved. 0 turns that off."""
+    traffic: TrafficSettings = Field(default_factory=TrafficSettings)
+
+    @property
+    def timetable(self) -> Schedule:
+        return Schedule(self.schedule, self.timezone)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A target with its eval set read and the configuration's defaults applied."""
+
+    settings: TargetSettings
+    cases: Sequence[Case]
+    metrics: Sequence[str]
+    pass_marks: Mapping[str, float]
+
+    @property
+    def name(self) -> str:
+        return self.settings.name

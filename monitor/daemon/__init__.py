@@ -1,0 +1,1 @@
+"""The long-running process: its schedule, its server and taking up edits."""

@@ -1,0 +1,204 @@
+"""Detecting a drop in one run: what to ask, when to ask more, and what to conclude."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from monitor.detection.baseline import detectable_drops, healthy_runs, predict
+from monitor.detection.evidence import DropEvidence
+from monitor.detection.floors import Floors
+from monitor.detection.noise import LASTING
+from monitor.detection.sampling import CaseIndex, Indexes, rotation
+from monitor.detection.score_matrix import RecentMatrix, ScoreMatrix
+from monitor.detection.settings import DetectionSettings
+from monitor.detection.state import DetectorState, horizon, in_force, open_incident
+from monitor.detection.verdict import DropVerdict
+from monitor.detection.windows import FEWEST_CASES, WEEK, WindowTest, plan
+from monitor.domain.alerts import Finding, Incident, Kind
+from monitor.domain.cases import Case, Slice
+from monitor.domain.runs import Band
+from monitor.domain.sheets import History, ScoreSheet, joined
+
+CACHE_CONTROLS = 12  # sound cases asked twice, to see whether the endpoint gives a new draw at all
+BAND_ERRORS = 2
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conclusion:
+    findings: tuple[Finding, ...]
+    baselines: Mapping[tuple[str, Slice | None], Band]  # for the cases scored in round 0
+    detectable_drops: Mapping[str, float]
+    state: dict[str, Any]
+
+
+class DropDetector:
+    """Alternate `next_asks` and `record` until there is nothing to ask, then `conclude`."""
+
+    def __init__(
+        self,
+        *,
+        settings: DetectionSettings,
+        cases: Sequence[Case],
+        metrics: Sequence[str],
+        history: History,
+        state: Mapping[str, Any],
+        open_incidents: Sequence[Incident],
+        accepted_at: datetime | None,
+        runs_per_day: float,
+        now: datetime,
+    ) -> None:
+        self._settings, self._metrics, self._runs_per_day, self._now = settings, list(metrics), runs_per_day, now
+        self._state = DetectorState.model_validate(state)
+        self._incident = open_incident(open_incidents, Kind.QUALITY_DROP)
+        self._floor_incident = open_incident(open_incidents, Kind.BELOW_FLOOR)
+        self._cases = cases if isinstance(cases, CaseIndex) else CaseIndex(cases)
+        # From here on a case goes by its index on the panel, in the order due.
+        self._panel = rotation(self._cases, settings.sample_size, self._state.cursor, now)
+        self._panel_indexes = self._cases.panel_indexes(self._panel)
+        self._groups, self._members = self._cases.groups(self._panel, FEWEST_CASES)
+        self._subset = min(settings.sample_size, len(self._panel))
+
+        healthy = healthy_runs(history, self._state, open_incidents, accepted_at)
+        self._past = ScoreMatrix.of(healthy, self._panel_indexes, len(metrics), follow_ups=False)
+        self._plan = plan(self._past, settings.baseline_days, frozen=bool(self._incident or settings.fixed_drop))
+        self._history = history[1 - WEEK :]
+        self._earlier = self._lay_out(in_force(history, self._state, accepted_at)[1 - WEEK :])
+
+        self._asked = np.zeros(len(self._panel), dtype=np.intp)
+        self._sheets: list[ScoreSheet] = []
+        self._recent = self._earlier
+        self._tests: list[WindowTest] = []
+        self._checked_cache = False
+
+    def next_asks(self) -> list[int]:
+        """Indexes into the cases: first the day's subset, then follow-ups, then none."""
+        if not self._asked.any():
+            panel_indexes = np.arange(self._subset)
+        else:
+            room = self._subset + self._settings.extra_asks_allowed - self._asked.sum()
+            panel_indexes = self._follow_ups(room)[:room] if room and self._sheets else np.arange(0)
+        self._asked[panel_indexes] += 1
+        asks: list[int] = self._panel[panel_indexes].tolist()
+        return asks
+
+    def record(self, sheet: ScoreSheet) -> None:
+        self._sheets.append(sheet)
+        self._today = self._lay_out([replace(joined(self._sheets), at=self._now)])
+        self._recent = self._earlier + self._today
+        self._tests = [
+            WindowTest(
+                window, DropEvidence(baseline, self._recent[-runs:], self._members), self._settings, self._runs_per_day
+            )
+            for window, runs, baseline in self._plan
+        ]
+
+    def conclude(self) -> Conclusion:
+        findings, state = self.decide()
+        sizes = detectable_drops(self._tests[0], len(self._panel)) if self._tests else np.zeros(0)
+        return Conclusion(
+            findings=findings,
+            baselines=self._bands(),
+            detectable_drops={m: float(size) for m, size in zip(self._metrics, sizes, strict=False) if size > 0},
+            state=state,
+        )
+
+    def decide(self) -> tuple[tuple[Finding, ...], dict[str, Any]]:
+        """The findings and the state alone, which is all that a simulation needs."""
+        ids = [self._cases[index].id for index in self._panel.tolist()]
+        verdict = DropVerdict(self._metrics, self._groups, self._members, ids, self._removed(self._incident))
+        today = self._tests[0] if self._tests else None
+        good_runs = 1
+        if self._settings.fixed_drop:
+            findings = [verdict.by_fixed_rule(self._first_round(), self._settings.fixed_drop, self._incident)]
+        elif self._incident:
+            finding, good_runs = verdict.on_incident(today, self._recent, self._incident)
+            findings = [finding]
+        else:
+            findings = [verdict.on_healthy(self._tests, self._past)]
+        periods = [period for period in self._state.bad_periods if period[1] > horizon(self._settings, self._now)]
+        if self._incident and findings[0].status.closes:
+            periods.append((self._incident.since, self._recent.times[-good_runs]))
+        met_since = self._state.floors_met_since
+        if floors := self._floors():
+            findings.append(floors.finding(ids, self._removed(self._floor_incident)))
+            if self._floor_incident and findings[1].status.closes:
+                met_since = self._now
+        cursor = (self._state.cursor + self._subset / max(len(self._panel), 1)) % 1
+        state = DetectorState(cursor=cursor, last_run=self._now, bad_periods=tuple(periods), floors_met_since=met_since)
+        return tuple(findings), state.model_dump(mode="json", exclude_none=True)
+
+    def _removed(self, incident: Incident | None) -> int:
+        return len(set(incident.finding.cases).difference(case.id for case in self._cases)) if incident else 0
+
+    def _follow_ups(self, room: int) -> Indexes:
+        unasked = np.flatnonzero(self._asked == 0)
+        tests = [] if self._settings.fixed_drop else self._tests
+        # Repeats may not crowd out the rest of the panel.
+        spare = max(room - len(unasked), self._settings.extra_asks_allowed // 3 - np.maximum(self._asked - 1, 0).sum())
+        if len(repeats := self._unconfirmed(tests, spare)):
+            return repeats
+        if len(unasked) and ((tests and self._incident) or ((floors := self._floors()) and floors.suspicious)):
+            return unasked
+        if not tests:
+            return unasked[:0]
+        today = tests[0].evidence
+        known = today.baseline.matrix.sums.count[:, unasked] > 0
+        comparable = np.minimum(known.sum(1), today.recent.scored[0].sum(1))
+        if len(unasked) == len(self._panel) - self._subset and (thin := today.cases[:, 0] < comparable / 2).any():
+            # Most of the subset has no history for some metric, as on a second run, so ask cases that have one.
+            return unasked[np.flatnonzero(known[thin].any(0))[: self._subset]]
+        if not any(test.suspicious for test in tests):
+            return unasked[:0]
+        if known.any():
+            # Half a subset more, once or twice, settles most suspicions.
+            by_halves = len(self._panel) - len(unasked) < 2 * self._subset and not tests[0].firing.any()
+            return unasked[known.any(0)][: (self._subset + 1) // 2 if by_halves else None]
+        if not self._checked_cache and any(test.evidence.echoed.any() for test in tests):
+            self._checked_cache = True
+            return np.flatnonzero(self._asked == 1)[:CACHE_CONTROLS]
+        return unasked[:0]
+
+    def _unconfirmed(self, tests: Sequence[WindowTest], spare: int) -> Indexes:
+        """Steady cases that have fallen on every ask of this run, but not yet often enough to rule out luck."""
+        wanted = np.zeros(len(self._panel), dtype=bool)
+        for test in tests:
+            baseline = test.evidence.baseline
+            fallen = baseline.steady & (self._today.best[0] <= baseline.mark)
+            if fallen.any():
+                wanted |= (fallen & (baseline.streak(test.evidence.recent) < LASTING)).any(0)
+        begun = np.flatnonzero(wanted & (self._asked > 1) & (self._asked <= LASTING))
+        fresh = np.flatnonzero(wanted & (self._asked == 1))[: max(spare - len(begun), 0) // 2]
+        return np.concatenate([begun, fresh])[: max(spare, 0)]
+
+    def _lay_out(self, sheets: History) -> RecentMatrix:
+        return RecentMatrix.of_all_asks(sheets, self._panel_indexes, len(self._metrics))
+
+    def _first_round(self) -> WindowTest | None:
+        if not self._tests:
+            return None
+        return replace(
+            self._tests[0], evidence=replace(self._tests[0].evidence, recent=self._lay_out(self._sheets[:1]))
+        )
+
+    def _floors(self) -> Floors | None:
+        if not self._settings.floors and not self._floor_incident:
+            return None
+        since = self._state.floors_met_since
+        recent = self._lay_out([sheet for sheet in self._history if since is None or sheet.at >= since]) + self._today
+        wobble = self._plan[0][2].noise.wobble[:, 0] if self._plan else np.zeros(len(self._metrics))
+        past = self._plan[0][2].matrix if self._plan else self._past
+        return Floors(self._settings, self._metrics, recent, past, wobble, self._floor_incident, self._runs_per_day)
+
+    def _bands(self) -> dict[tuple[str, Slice | None], Band]:
+        if (first := self._first_round()) is None:
+            return {}
+        groups, members = self._cases.groups(self._panel, 1)
+        expected, error = predict(first.evidence.baseline, first.evidence.recent.scored[0], members)
+        low, high = (np.clip(expected + side * BAND_ERRORS * error, 0, 1) for side in (-1, 1))
+        return {
+            (self._metrics[row], groups[group]): Band(*(float(edge[row, group]) for edge in (expected, low, high)))
+            for row, group in np.argwhere(~np.isnan(expected))
+        }

@@ -1,0 +1,83 @@
+"""How much a healthy target moves by itself, learnt from its history and starting from cautious guesses."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from monitor.detection.score_matrix import Flags, Floats, ScoreMatrix, ScoreSums, ratio
+
+FIRST_WOBBLE = 0.025  # assumed of a target with one run behind it; it fades as runs add up
+FIRST_CHURN = 4e-4  # steady cases that break for good, a day: about one in seven over a year
+FIRST_CHURN_WEIGHT = 3  # that guess counts for as much as seeing this many do so
+LASTING = 3  # asks in a row that make a change more than luck
+
+
+def fall_mark(top: Floats) -> Floats:
+    """A score at or under this has fallen, for a case whose best is `top`: a fail for a pass, or a half for a whole."""
+    return np.minimum(0.6 * top, top - 0.15)
+
+
+def steadiness(sums: ScoreSums) -> Floats:
+    """A case's weight, high if it is usually near its best. Blind to the order of scores, it biases nothing."""
+    return 1 / (sums.top - sums.mean + 0.03) ** 2
+
+
+def sure_part(size: Floats, error: Floats, *, ongoing: bool) -> Floats:
+    """An open incident is sized anew on every run, so it gets a wider margin, lest one bad day pass for a worsening."""
+    return size - (3.5 if ongoing else 2) * error
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A column each, with a row for each metric."""
+
+    wobble: Floats  # the variance of the shift that all cases share on a day
+    churn: Floats  # the chance a day that a steady case breaks for reasons of its own, such as an edited document
+    churn_seen: Floats  # how many events that rests on
+
+    @classmethod
+    def of(cls, past: ScoreMatrix) -> Self:
+        return cls(_wobble(past)[:, None], *(column[:, None] for column in _churn(past)))
+
+
+def _wobble(past: ScoreMatrix) -> Floats:
+    """From how far cases move together between one day and the next, which a lasting change hardly affects."""
+    sums = past.sums
+    weights, spread = steadiness(sums), np.sqrt(sums.variance)
+    residuals = (past.filled - sums.mean) * weights * past.scored
+    day_before = np.maximum(np.searchsorted(past.days, past.days[1:] - 0.8) - 1, 0)
+    steps = residuals[1:] - residuals[day_before]
+    together = (steps.sum(2) ** 2 - np.einsum("rmc,rmc->rm", steps, steps)) / 2
+    loads = past.scored[1:] * (weights * spread)
+    possible = (loads.sum(2) ** 2 - np.einsum("rmc,rmc->rm", loads, loads)).sum(0)
+    # A few dozen days give a rough estimate, and too low a one costs more than too high: add a standard error.
+    error = np.sqrt((together**2).sum(0))
+    correlation = np.minimum(ratio(np.maximum(together.sum(0), 0) + error, possible), 1)
+    typical = ratio(spread.sum(1), (sums.count > 1).sum(1))
+    # Cases cannot move together by more than they move at all, so a deterministic target soon sheds the first guess.
+    pairs = np.maximum(sums.count - 1, 0).sum(1)
+    guess = np.minimum(FIRST_WOBBLE**2, np.where(pairs >= 10, ratio(sums.scatter.sum(1), pairs), 1))
+    wobble: Floats = correlation * typical**2 + guess / np.maximum(past.scored.any(2).sum(0), 1)
+    return wobble
+
+
+def _churn(past: ScoreMatrix) -> tuple[Floats, Floats]:
+    """Ordinary churn mends as many cases as it breaks. Counting the mended keeps a decline from excusing itself."""
+    mark = fall_mark(past.sums.top)
+    low = past.scores <= mark
+    mended, exposure = _turned_steady(low, past.scored & (mark >= 0), past.days)
+    broke, _ = _turned_steady(low[::-1], past.scored[::-1] & (mark >= 0), -past.days[::-1])
+    seen = FIRST_CHURN_WEIGHT + np.minimum(mended, 2 * broke + 2)  # a one-off improvement is not churn
+    return seen / (FIRST_CHURN_WEIGHT / FIRST_CHURN + exposure), seen
+
+
+def _turned_steady(low: Flags, scored: Flags, days: Floats) -> tuple[Floats, Floats]:
+    """How many cases began with a lasting fall and were steady in the last third, and in how many case-days."""
+    late = 2 * len(days) // 3
+    opening = scored[:late].cumsum(0, dtype=np.int16) < LASTING + 1
+    watched = (scored[:late].sum(0, dtype=np.int16) >= LASTING) & (scored[late:].sum(0, dtype=np.int16) >= LASTING)
+    steady = watched & ~low[late:].any(0)
+    began_low = (low[:late] & opening).sum(0, dtype=np.int16) == LASTING
+    between = (~opening).sum(0, dtype=np.int16) * (days[-1] - days[0]) / len(days)
+    return (steady & began_low).sum(1, dtype=float), (steady * between).sum(1)

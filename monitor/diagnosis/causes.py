@@ -1,0 +1,237 @@
+"""Why a drop happened: the stage that broke, in one sentence with its evidence."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from statistics import fmean
+from typing import NamedTuple
+
+from monitor.diagnosis.notes import deployments, unsupported, version_change
+from monitor.diagnosis.symptoms import Change, Symptom, SymptomEvidence, declined, examine, has_sources
+from monitor.domain.alerts import Cause, Drop, Example, Finding, Kind
+from monitor.domain.grades import Score
+from monitor.domain.runs import Ask
+from monitor.domain.text import day, listed, short
+
+MAX_EXAMPLES = 5
+MAX_CONTROLS = 200  # enough to know how often healthy questions lose a source
+MIN_CASES = 2  # one question is an anecdote
+
+_CAUSES = {
+    Symptom.LOST_SOURCE: Cause.RETRIEVAL,
+    Symptom.DEMOTED_SOURCE: Cause.RETRIEVAL,
+    Symptom.EDITED_SOURCE: Cause.SOURCES_CHANGED,
+    Symptom.DECLINES: Cause.REFUSALS,
+    Symptom.STOPPED_DECLINING: Cause.REFUSALS,
+    Symptom.WORSE_ANSWER: Cause.GENERATION,
+}
+
+
+class _Seen(NamedTuple):
+    change: Change
+    evidence: SymptomEvidence
+
+    @property
+    def cause(self) -> Cause | None:
+        return _CAUSES.get(self.evidence.symptom) if self.evidence.symptom else None
+
+
+def diagnose(
+    finding: Finding,
+    broken: Sequence[Change],
+    steady: Sequence[Change],
+    *,
+    markers: Sequence[tuple[datetime, str]] = (),
+    quality_fell: bool = True,
+) -> Finding:
+    """Return the finding with its cause, opening sentence, examples and notes.
+
+    `broken` are the cases in `finding.cases`, worst first; `steady` are today's other cases; `markers` are deployments.
+    A floor can be crossed with no fall in quality, as when it is raised. Then there is no cause to find.
+    """
+    everything = [*broken, *steady]
+    if finding.kind is Kind.BELOW_FLOOR:
+        # Under a floor, the cases are all that score low. Those that always have, or often, tell of no fault.
+        fell = [each for each in broken if not each.wavered and _loss(each, finding.metrics[0]) > 0]
+        if not quality_fell or len(fell) < MIN_CASES:
+            examples = tuple(_example(change, finding) for change in broken[:MAX_EXAMPLES])
+            note = "No recent fall in the scores explains it."
+            return replace(finding, cause=Cause.UNKNOWN, examples=examples, notes=(note, *finding.notes))
+        broken = fell
+    stock, hides = _stock_refusals(everything), _refusals_hide_sources(everything)
+
+    def seen_in(changes: Sequence[Change]) -> list[_Seen]:
+        found = ((each, examine(each, stock_refusals=stock, refusals_hide_sources=hides)) for each in changes)
+        return [_Seen(change, evidence) for change, evidence in found if evidence]
+
+    seen = seen_in(broken)
+    healthy = [change for change in steady if _does_well(change, finding)]
+    real = _cases_behind(finding, [each.change for each in seen], everything)
+    weights = _weigh(seen, seen_in(healthy[:MAX_CONTROLS]), real)
+    enough = max(MIN_CASES - 0.5, real / 4)
+    ranked = [cause for cause, weight in weights.most_common() if weight >= enough]
+    cause = ranked[0] if ranked and weights[ranked[0]] > real / 2 else Cause.UNKNOWN
+    # Beside another fault, worse answers are a lead only from questions that never had any.
+    reliable = sum(each.cause is Cause.GENERATION and not each.change.wavered for each in seen)
+    others = [other for other in ranked if other is not cause and (other is not Cause.GENERATION or reliable >= enough)]
+
+    def sentence(about: Cause) -> str:
+        return _sentence([each for each in seen if each.cause is about], len(broken), everything)
+
+    notes = [
+        finding.summary,
+        *map(sentence, others),
+        *_blind_spots(cause, seen),
+        *version_change(everything),
+        *deployments(finding.onset, markers),
+        *unsupported(everything),
+        *finding.notes,
+    ]
+    telling = {each.change.after.case.id for each in seen if each.cause is cause}
+    shown = sorted(broken, key=lambda change: (change.after.case.id not in telling, not _reads_worse(change)))
+    return replace(
+        finding,
+        cause=cause,
+        summary=f"Cause unknown: {_why_unknown(seen, len(broken))}." if cause is Cause.UNKNOWN else sentence(cause),
+        examples=tuple(_example(change, finding) for change in shown[:MAX_EXAMPLES]),
+        notes=tuple(note for note in notes if note),
+    )
+
+
+def _stock_refusals(changes: Sequence[Change]) -> set[str]:
+    """Replies that the system used to give, word for word, to several questions that it should decline."""
+    earlier = (change.before for change in changes if change.before and change.before.case.should_decline)
+    return {text for text, count in Counter(ask.answer.text for ask in earlier if ask.answer).items() if count > 1}
+
+
+def _refusals_hide_sources(changes: Sequence[Change]) -> bool:
+    """Whether this system always leaves its sources out of a refusal, though it still retrieves."""
+    earlier = [change.before.answer for change in changes if change.before and declined(change.before)]
+    still_retrieves = any(change.after.answer and has_sources(change.after.answer) for change in changes)
+    return bool(earlier) and still_retrieves and not any(answer and has_sources(answer) for answer in earlier)
+
+
+def _does_well(change: Change, finding: Finding) -> bool:
+    """A case that was failing anyway, or that fell outside the slice that alerted, is no control."""
+    fell = any(_loss(change, drop.metric) >= 0.5 for drop in finding.drops)
+    return not fell and change.after.score("correctness") != 0 and not declined(change.after)
+
+
+def _cases_behind(finding: Finding, broken: Sequence[Change], everything: Sequence[Change]) -> float:
+    """How many of the broken cases it takes to make up the drop. The others would have failed on any day."""
+    needed = []
+    for drop in finding.drops if finding.kind is Kind.QUALITY_DROP else ():
+        losses = [loss for change in broken if (loss := _loss(change, drop.metric)) > 0]
+        if losses:
+            needed.append(_points_short(drop, everything) / fmean(losses))
+    return min(max(needed, default=len(broken)), len(broken))
+
+
+def _points_short(drop: Drop, everything: Sequence[Change]) -> float:
+    """The drop, summed over its cases."""
+    asks = (change.after for change in everything if not drop.slice or drop.slice in change.after.case.slices)
+    return (drop.expected - drop.value) * sum(ask.score(drop.metric) is not None for ask in asks)
+
+
+def _weigh(broken: Sequence[_Seen], healthy: Sequence[_Seen], real: float) -> Counter[Cause]:
+    """The number of broken cases that each cause explains, beyond what an ordinary day would show."""
+    weights = Counter(each.cause for each in broken if each.cause)
+    # A flaky question looks just like a fault of generation: the same passages, and a worse answer.
+    weights[Cause.GENERATION] -= round(len(broken) - real)
+    # Where questions that still do well lose sources too, losing one explains that much less.
+    churn = sum(each.cause is Cause.RETRIEVAL for each in healthy) / (len(healthy) + 1)
+    weights[Cause.RETRIEVAL] -= round(churn * len(broken))
+    return weights
+
+
+def _sentence(seen: Sequence[_Seen], broken: int, everything: Sequence[Change]) -> str:
+    symptom = Counter(each.evidence.symptom for each in seen).most_common(1)[0][0]
+    seen = [each for each in seen if each.evidence.symptom is symptom]
+    some = f"all {broken} broken questions" if len(seen) == broken else f"{len(seen)} of the {broken} broken questions"
+    answers = [answer for each in seen if (answer := each.change.after.answer)]
+    documents = [name for name, _ in Counter(name for each in seen for name in each.evidence.documents).most_common()]
+    named = all(each.evidence.documents for each in seen)
+    match symptom:
+        case Symptom.LOST_SOURCE if not any(map(has_sources, answers)):
+            return f"Retrieval: {some} now get no sources at all."
+        case Symptom.LOST_SOURCE if named:
+            return f"Retrieval: {some} no longer get {listed(documents)}{_last_seen(documents, everything)}."
+        case Symptom.LOST_SOURCE:
+            return f"Retrieval: {some} no longer get the passage that held their answer."
+        case Symptom.DEMOTED_SOURCE:
+            return f"Retrieval: {some} still get the document they need, but ranked lower."
+        case Symptom.EDITED_SOURCE:
+            old, new = min((each.evidence.edit for each in seen if each.evidence.edit), key=lambda edit: len(edit[0]))
+            where = f" in {listed(documents)}" if named else ""
+            return (
+                f"Sources changed: {some} follow an edited passage{where} "
+                f'("{short(old)}" is now "{short(new)}"), so their references may be stale.'
+            )
+        case Symptom.DECLINES:
+            though = ", though they still get their sources" if all(map(has_sources, answers)) else ""
+            return f"Refusals: {some} are now declined{though}."
+        case Symptom.STOPPED_DECLINING:
+            return f"Refusals: {some} should be declined, and are now answered."
+        case _:
+            sources = "passages" if all(answer.contexts for answer in answers) else "documents"
+            return f"Generation: {some} still get the {sources} they need, but their answers are worse."
+
+
+def _why_unknown(seen: Sequence[_Seen], broken: int) -> str:
+    if not broken:
+        return "no question stands out from the rest"
+    if len(seen) < MIN_CASES:
+        return "too few of the broken questions have an earlier answer to compare with"
+    if (same := sum(each.evidence.symptom is Symptom.SAME_ANSWER for each in seen)) > len(seen) / 2:
+        return f"{same} of the {broken} broken questions got the same answer as before, and a lower grade"
+    if not any(each.change.after.answer and has_sources(each.change.after.answer) for each in seen):
+        return f"{broken} questions broke, and the endpoint shows no sources to tell retrieval from generation"
+    return f"no one cause explains most of the {broken} broken questions"
+
+
+def _blind_spots(cause: Cause, seen: Sequence[_Seen]) -> Iterator[str]:
+    answers = [answer for each in seen if each.cause is cause and (answer := each.change.after.answer)]
+    if cause is Cause.REFUSALS and not any(map(has_sources, answers)):
+        yield "These replies came without sources, so a fault in retrieval may be behind them."
+    if cause is Cause.GENERATION:
+        if not any(answer.contexts for answer in answers):
+            yield "The endpoint shows no passages, so a change inside those documents cannot be ruled out."
+        text, count = Counter(answer.text.strip() for answer in answers).most_common(1)[0]
+        if count > max(MIN_CASES, len(answers) / 2):
+            yield f'{count} of them got the same reply: "{short(text)}"' if text else f"{count} answers are empty."
+
+
+def _example(change: Change, finding: Finding) -> Example:
+    after, before = change.after, change.before.answer if change.before else None
+    # A judge's reason says more than that of a count, so the judged metrics come first.
+    metrics = ["correctness", "appropriate_decline", "faithfulness", *(drop.metric for drop in finding.drops)]
+    grades = [after.grades.get(metric) for metric in sorted(metrics, key=lambda metric: _loss(change, metric) <= 0)]
+    return Example(
+        case_id=after.case.id,
+        question=after.case.question,
+        reference=after.case.reference_answer,
+        before=before.text if before else None,
+        after=after.answer.text if after.answer else "",
+        reason=next((each.reason for each in grades if isinstance(each, Score) and each.value < 1 and each.reason), ""),
+    )
+
+
+def _reads_worse(change: Change) -> bool:
+    return any(_loss(change, metric) > 0 for metric in ("correctness", "appropriate_decline"))
+
+
+def _loss(change: Change, metric: str) -> float:
+    then, now = change.before.score(metric) if change.before else None, change.after.score(metric)
+    return 0.0 if then is None or now is None else then - now
+
+
+def _last_seen(documents: Sequence[str], changes: Sequence[Change]) -> str:
+    """Empty if any of them is still retrieved for another question."""
+    wanted = set(documents)
+
+    def cites(ask: Ask | None) -> bool:
+        return bool(ask and ask.answer and wanted.intersection(ask.answer.document_ids or ()))
+
+    days = [change.before_at for change in changes if change.before_at and cites(change.before)]
+    return f", last seen on {day(max(days))}" if days and not any(cites(each.after) for each in changes) else ""

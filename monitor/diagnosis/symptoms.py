@@ -1,0 +1,207 @@
+"""What one question's before and after say about why it broke."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import SequenceMatcher
+from enum import Enum, auto
+from typing import NamedTuple
+
+from monitor.domain.answers import Answer
+from monitor.domain.runs import Ask
+
+# Two passages are versions of one another if they share this much of their vocabulary.
+SAME_PASSAGE = 0.6
+# Aligning two texts takes quadratic time, so an edit is looked for in this many words of each.
+MAX_ALIGNED_WORDS = 2000
+
+# Chinese and Japanese have no spaces, so each character stands for a word.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
+
+
+class Before(NamedTuple):
+    """A case's best recent ask from before the onset, the latest of equals."""
+
+    ask: Ask
+    at: datetime
+    run_id: int | None
+    wavered: bool = False  # it also had bad answers in those days
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """One case then and now."""
+
+    before: Ask | None
+    before_at: datetime | None
+    after: Ask
+    wavered: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SourceDiff:
+    """What one answer retrieved and the other did not, in order of rank."""
+
+    lost_documents: tuple[str, ...]
+    gained_documents: tuple[str, ...]
+    lost_passages: tuple[str, ...]
+    gained_passages: tuple[str, ...]
+
+
+class Symptom(Enum):
+    LOST_SOURCE = auto()
+    DEMOTED_SOURCE = auto()
+    EDITED_SOURCE = auto()
+    DECLINES = auto()
+    STOPPED_DECLINING = auto()
+    WORSE_ANSWER = auto()
+    SAME_ANSWER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class SymptomEvidence:
+    symptom: Symptom | None  # None: it changed, and nothing shows why
+    documents: tuple[str, ...] = ()  # those lost or edited
+    edit: tuple[str, str] | None = None  # the words a passage had, and has
+
+
+def broken_and_steady(
+    broken_ids: Sequence[str], today: Iterable[Ask], before: Mapping[str, Before]
+) -> tuple[list[Change], list[Change]]:
+    """Each graded case beside its earlier self: those named, in that order, and the rest. A case's last ask counts."""
+    changes = {}
+    for ask in today:
+        if ask.answer and not ask.failures:
+            old, at, _, wavered = before.get(ask.case.id, (None, None, None, False))
+            changes[ask.case.id] = Change(before=old, before_at=at, after=ask, wavered=wavered)
+    return [changes.pop(case_id) for case_id in broken_ids if case_id in changes], list(changes.values())
+
+
+def source_diff(before: Answer, after: Answer) -> SourceDiff:
+    """Passages and documents lost and gained. What either answer does not expose counts as neither."""
+    return SourceDiff(
+        lost_documents=_only_in(before.document_ids, after.document_ids),
+        gained_documents=_only_in(after.document_ids, before.document_ids),
+        lost_passages=_only_in(before.contexts, after.contexts),
+        gained_passages=_only_in(after.contexts, before.contexts),
+    )
+
+
+def declined(ask: Ask, stock_refusals: Collection[str] = ()) -> bool:
+    """By the judge's ruling or, where there is none, by being word for word a known refusal."""
+    score = ask.score("appropriate_decline" if ask.case.should_decline else "no_false_decline")
+    if score is None:
+        return ask.answer is not None and ask.answer.text in stock_refusals
+    return (score >= 0.5) == ask.case.should_decline
+
+
+def has_sources(answer: Answer) -> bool:
+    return bool(answer.contexts or answer.document_ids)
+
+
+def examine(change: Change, *, stock_refusals: Collection[str], refusals_hide_sources: bool) -> SymptomEvidence | None:
+    """The earliest stage of the system at which the two asks part, or None without two answers to compare."""
+    if change.before is None or (before := change.before.answer) is None or (after := change.after.answer) is None:
+        return None
+    was_declining, is_declining = declined(change.before, stock_refusals), declined(change.after, stock_refusals)
+    if change.after.case.should_decline and was_declining and not is_declining:
+        return SymptomEvidence(Symptom.STOPPED_DECLINING)
+    newly_declines = is_declining and not was_declining
+    if newly_declines and refusals_hide_sources and not has_sources(after):
+        return SymptomEvidence(Symptom.DECLINES)
+    if not was_declining and (upstream := _in_sources(change.after, before, after)):
+        return upstream
+    if newly_declines:
+        return SymptomEvidence(Symptom.DECLINES)
+    if before.text == after.text:
+        return SymptomEvidence(Symptom.SAME_ANSWER)
+    # Without sources to compare, a worse answer could come from any stage.
+    return SymptomEvidence(Symptom.WORSE_ANSWER if has_sources(before) and has_sources(after) else None)
+
+
+def _in_sources(ask: Ask, before: Answer, after: Answer) -> SymptomEvidence | None:
+    """Evidence that what the answer rested on is gone, edited or ranked lower; None if it is still there."""
+    diff = source_diff(before, after)
+    relevant = ask.case.relevant_document_ids
+    if lost := tuple(document for document in diff.lost_documents if document in relevant):
+        return SymptomEvidence(Symptom.LOST_SOURCE, lost)
+    if before.contexts and after.contexts is not None:
+        if diff.lost_passages and (found := _fate_of_key_passage(ask, before, after, diff)):
+            return found
+    elif diff.lost_documents and not set(relevant).intersection(after.document_ids or ()):
+        return SymptomEvidence(Symptom.LOST_SOURCE, diff.lost_documents)
+    then, now = _rank(relevant, before), _rank(relevant, after)
+    return SymptomEvidence(Symptom.DEMOTED_SOURCE) if then is not None and now is not None and now > then else None
+
+
+def _fate_of_key_passage(ask: Ask, before: Answer, after: Answer, diff: SourceDiff) -> SymptomEvidence | None:
+    """What became of the passage that held the answer: the one that shares most words with it and the reference."""
+    needed = set(_words(" ".join((before.text, *ask.case.references))))
+    passage = max(before.contexts or (), key=lambda each: len(needed.intersection(_words(each))))
+    if passage not in diff.lost_passages:
+        return None
+    documents = _document_of(passage, before)
+    if gone := tuple(document for document in documents if document in diff.lost_documents):
+        return SymptomEvidence(Symptom.LOST_SOURCE, gone)
+    old = _words(passage)
+    successor = max(diff.gained_passages, key=lambda other: _likeness(old, _words(other)), default="")
+    if _likeness(old, _words(successor)) >= SAME_PASSAGE and (edit := _edit(passage, successor, needed)):
+        added = set(_words(edit[1])).difference(_words(edit[0]))
+        faithful = (ask.score("faithfulness") or 0) >= 0.5 or not added.isdisjoint(_words(after.text))
+        follows = faithful and before.text != after.text
+        # An answer that ignores an edit to its own source points at neither stage.
+        return SymptomEvidence(Symptom.EDITED_SOURCE, documents, edit) if follows else SymptomEvidence(None)
+    held = needed.intersection(old)
+    if any(held.issubset(_words(other)) for other in after.contexts or ()):
+        return None  # cut or formatted differently, and still all there
+    return SymptomEvidence(Symptom.LOST_SOURCE)
+
+
+def _edit(old: str, new: str, needed: set[str]) -> tuple[str, str] | None:
+    """The first rewording that touches the answer, with a word of context on each side."""
+    old_words, new_words = (list(_WORD.finditer(text))[:MAX_ALIGNED_WORDS] for text in (old, new))
+    old_keys, new_keys = ([word[0].casefold() for word in words] for words in (old_words, new_words))
+
+    def touches(action: str, start: int, end: int) -> bool:
+        # Text cut from or added to either end is a matter of chunking, not of editing.
+        if action == "equal" or (action != "replace" and (start == 0 or end == len(old_keys))):
+            return False
+        if action == "insert":
+            return needed.issuperset(old_keys[start - 1 : start + 1])
+        return not needed.isdisjoint(old_keys[start:end])
+
+    for steps in SequenceMatcher(None, old_keys, new_keys).get_grouped_opcodes(1):
+        if any(touches(*step[:3]) for step in steps):
+            (_, start, _, new_start, _), (_, _, end, _, new_end) = steps[0], steps[-1]
+            return (
+                old[old_words[start].start() : old_words[end - 1].end()],
+                new[new_words[new_start].start() : new_words[new_end - 1].end()],
+            )
+    return None
+
+
+def _document_of(passage: str, answer: Answer) -> tuple[str, ...]:
+    contexts, ids = answer.contexts or (), answer.document_ids or ()
+    return (ids[contexts.index(passage)],) if len(ids) == len(contexts) else ()
+
+
+def _rank(relevant: Collection[str], answer: Answer) -> int | None:
+    ranked = dict.fromkeys(answer.document_ids or ())
+    return next((rank for rank, document in enumerate(ranked) if document in relevant), None)
+
+
+def _only_in(these: Iterable[str] | None, those: Iterable[str] | None) -> tuple[str, ...]:
+    if these is None or those is None:
+        return ()
+    others = set(those)
+    return tuple(value for value in dict.fromkeys(these) if value not in others)
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def _likeness(these: Iterable[str], those: Iterable[str]) -> float:
+    one, other = set(these), set(those)
+    return 2 * len(one & other) / max(len(one) + len(other), 1)

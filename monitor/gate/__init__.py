@@ -1,0 +1,1 @@
+"""A candidate, or one run, held against a baseline."""

@@ -1,0 +1,281 @@
+"""A candidate against floors, pass rates and a baseline. It takes no lock, raises no alert and feeds no baseline."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+
+import numpy as np
+from sqlalchemy import Connection
+
+from monitor.config.targets import Target
+from monitor.detection.sampling import CaseIndex, rotation
+from monitor.diagnosis.causes import diagnose
+from monitor.diagnosis.symptoms import Before, broken_and_steady
+from monitor.domain.alerts import Drop, Finding, Kind, Status
+from monitor.domain.answers import Endpoint
+from monitor.domain.cases import Case
+from monitor.domain.errors import InputError
+from monitor.domain.runs import Ask, Band, Run, RunStatus, Trigger
+from monitor.domain.summaries import summarised, what_went_wrong
+from monitor.domain.text import Document
+from monitor.gate import criteria
+from monitor.gate.criteria import Criterion, Outcome
+from monitor.gate.regression import Difference, Reference, RegressionTest
+from monitor.gate.saved import SavedRun, difference_document, not_comparable, sheet_of, why_not_compared
+from monitor.grading.evaluator import Evaluator
+from monitor.reports.documents import run_document
+from monitor.run import history
+from monitor.store import asks as ask_store
+from monitor.store import runs
+from monitor.store.database import Database
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateOptions:
+    """What the command line adds to a target's floors."""
+
+    pass_rates: Mapping[str, float]
+    saved: SavedRun | None = None  # in place of production's baseline
+    sample: int | None = None
+    allow_regression: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    run: Run
+    asks: Sequence[Ask]
+    cases: Sequence[Case]  # what the differences index
+    baseline: str | None  # its name, if anything was compared with it
+    criteria: Sequence[Criterion]
+    differences: Sequence[Difference] = ()
+    before: Mapping[str, Ask]  # by case id, where there was a regression
+    diagnosis: Finding | None = None
+    notes: Sequence[str]
+
+    @property
+    def outcome(self) -> Outcome:
+        return criteria.worst(each.outcome for each in self.criteria)
+
+    def document(self) -> Document:
+        gate = {
+            "outcome": self.outcome,
+            "baseline": self.baseline,
+            "criteria": [asdict(each) for each in self.criteria],
+            "changes": {each.metric: difference_document(each, self.cases) for each in self.differences},
+            "cause": self.diagnosis and self.diagnosis.cause,
+            "diagnosis": self.diagnosis and self.diagnosis.summary,
+            "notes": self.notes,
+        }
+        return run_document(self.run) | {"gate": gate}
+
+
+class Gate:
+    """Call `prepare`, which spends nothing and refuses a gate that could not fail, and then `carry_out`."""
+
+    def __init__(
+        self, target: Target, options: GateOptions, evaluator: Evaluator, database: Database | None, now: datetime
+    ) -> None:
+        self.target, self._options, self._evaluator, self._database, self._now = (
+            target,
+            options,
+            evaluator,
+            database,
+            now,
+        )
+        self._floors = {name: floor for name, floor in target.settings.floors.items() if name in target.metrics}
+        self._baseline_name = options.saved.name if options.saved else "production's baseline"
+        self._reference: Reference | None = None
+        self._healthy_until = now
+        self._chosen = list(range(len(target.cases)))
+        self._known: dict[str, int] = {}  # by metric, how many chosen cases have a baseline
+        self._notes: list[str] = []
+
+    @property
+    def _layout(self) -> history.ScoreLayout:
+        return history.ScoreLayout(self.target.cases, self.target.metrics, self._evaluator.versions)
+
+    async def prepare(self) -> None:
+        earlier = None
+        if saved := self._options.saved:
+            saved.require_measured()
+            earlier, self._reference = saved.run, Reference.of_run(saved.sheet(self._layout), len(self.target.cases))
+        elif self._database:
+            earlier = await self._database.fetch(self._read_production)
+        self._choose()
+        lost = {}
+        if self._reference and earlier:
+            lost = not_comparable(earlier, self._layout, self._reference, self.target.metrics)
+            counts = self._reference.known[:, self._chosen].sum(1).tolist()
+            self._known = {metric: count for metric, count in zip(self.target.metrics, counts, strict=True) if count}
+        gaps = why_not_compared(lost)
+        if not self._known and not lost:
+            gaps = [f"Nothing compares with {self._baseline_name}." if self._reference else "There is no baseline."]
+        if gaps and not self._floors and not self._options.pass_rates:
+            lead = f"{self.target.name} has no criterion to pass"
+            raise InputError(
+                f"{lead}{f' besides {self._baseline_name}' if lost else ''}. {' '.join(gaps)} Set `floors`, or give "
+                f"--min-pass-rate or {'another ' if self._reference else ''}--baseline"
+                f"{', or name the metrics that do compare with --metrics' if self._known else ''}."
+            )
+        if gaps:
+            deciding = [
+                name for name, given in (("floors", self._floors), ("pass rates", self._options.pass_rates)) if given
+            ]
+            scope = " for what is not compared" if self._known else ""
+            self._notes.append(f"{' '.join(gaps)} Only {' and '.join(deciding)} decide{scope}.")
+        if left_out := [metric for metric in self.target.settings.floors if metric not in self._floors]:
+            self._notes.append(f"--metrics leaves these floors unchecked: {', '.join(left_out)}.")
+
+    async def carry_out(self, endpoint: Endpoint) -> Report:
+        started, target = time.monotonic(), self.target
+        first = await self._ask(self._chosen, endpoint, round=0)
+        run = Run(
+            target=target.name,
+            trigger=Trigger.GATE,
+            status=RunStatus.RUNNING,
+            started_at=self._now,
+            set_size=len(target.cases),
+            scorer_versions=self._evaluator.versions,
+        )
+        run = summarised(
+            run, first, target.metrics, pass_marks=target.pass_marks, min_coverage=target.settings.min_coverage
+        )
+        asks, differences = list(first), list[Difference]()
+        if run.status is RunStatus.MEASURED and self._reference and self._known:
+            asks, differences = await self._held_against(self._reference, first, endpoint)
+            run = self._unless_repeats_failed(run, asks, differences)
+            if new := [name for name, each in run.overall.items() if each.scored and name not in self._known]:
+                self._notes.append(f"Not tested for a regression: {', '.join(new)}.")
+        found = [criteria.coverage(run)]
+        if run.status is RunStatus.MEASURED:
+            found += [
+                *criteria.floors(run, first, self._floors),
+                *criteria.pass_rates(run, first, self._options.pass_rates),
+                *criteria.regressions(
+                    differences, self._known, target.cases, allowed=bool(self._options.allow_regression)
+                ),
+            ]
+        if any(each.outcome is Outcome.ALLOWED for each in found):
+            run = replace(run, note=f"A regression was let through: {self._options.allow_regression}")
+        fallen = [each for each in differences if each.regressed]
+        before = await self._answers_before(fallen) if fallen else {}
+        diagnosis = self._diagnosis(fallen, first, before) if fallen else None
+        run = replace(
+            self._with_baselines(run, differences),
+            extra_asks=len(asks) - len(first),
+            usage=self._evaluator.usage,
+            duration_seconds=time.monotonic() - started,
+        )
+        return Report(
+            run=await self._database.commit(_save, run, asks) if self._database else run,
+            asks=asks,
+            cases=target.cases,
+            baseline=self._baseline_name if differences else None,
+            criteria=found,
+            differences=differences,
+            before={case_id: old.ask for case_id, old in before.items()},
+            diagnosis=diagnosis,
+            notes=self._notes,
+        )
+
+    def _read_production(self, connection: Connection) -> Run | None:
+        """Take production's baseline, and return its last measured run."""
+        settings, state = self.target.settings, history.target_state(connection, self.target.name)
+        if incident := state.open_incident(Kind.QUALITY_DROP):
+            self._healthy_until = incident.since
+            self._notes.append("Production has an open quality incident, so its baseline is from before that.")
+        self._reference = Reference.of_history(
+            history.history(connection, settings, state, self._layout, self._now),
+            len(self.target.cases),
+            settings,
+            state.memory,
+            state.open_incidents,
+            state.accepted_quality_at,
+        )
+        return runs.latest_measured(connection).get(self.target.name)
+
+    def _choose(self) -> None:
+        """A sample is the same every time, spread over query types, and takes first the cases that have a baseline."""
+        cases, size = self.target.cases, self._options.sample
+        if size and size < len(cases):
+            order = rotation(CaseIndex(cases), len(cases), 0, self._now)
+            if self._reference:
+                order = order[np.argsort(self._reference.known[:, order].sum(0) == 0, kind="stable")]
+            self._chosen = sorted(order[:size].tolist())
+            self._notes.append(f"This is a sample of {size} of the {len(cases)} cases.")
+
+    async def _ask(self, indexes: Sequence[int], endpoint: Endpoint, *, round: int) -> list[Ask]:
+        return await self._evaluator.evaluate([self.target.cases[i] for i in indexes], endpoint, round=round)
+
+    async def _held_against(
+        self, reference: Reference, made: Sequence[Ask], endpoint: Endpoint
+    ) -> tuple[list[Ask], list[Difference]]:
+        trial, layout, asks = (
+            RegressionTest(reference, self.target.metrics, self.target.settings),
+            self._layout,
+            list[Ask](),
+        )
+        while True:
+            asks += made
+            trial.record(sheet_of(made, layout, self._now, self._evaluator.versions))
+            if not (indexes := trial.next_asks()):
+                return asks, trial.differences()
+            log.info("Asking %d cases again, to tell broken from flaky.", len(indexes))
+            made = await self._ask(indexes, endpoint, round=made[0].round + 1)
+
+    def _unless_repeats_failed(self, run: Run, asks: Sequence[Ask], differences: Sequence[Difference]) -> Run:
+        """A suspicion that could not be followed up is no pass."""
+        # A case that goes unscored is asked until the rounds run out, so an outage fills the last of them.
+        repeats = [ask for ask in asks[run.cases :] if ask.round >= asks[-1].round - 2]
+        lost = sum(ask.answer is None or bool(ask.failures) for ask in repeats)
+        if lost <= len(repeats) * 2 / 3 or any(each.regressed for each in differences):
+            return run
+        note = f"Cases that fell could not be asked again. {what_went_wrong(repeats)}"
+        return replace(run, status=RunStatus.UNMEASURED, note=note)
+
+    async def _answers_before(self, fallen: Sequence[Difference]) -> dict[str, Before]:
+        if saved := self._options.saved:
+            return {
+                case_id: Before(ask, saved.run.started_at, saved.run.id)
+                for case_id, ask in saved.first_asks.items()
+                if ask.answer and ask.answer.text != ask_store.TEXT_DROPPED
+            }
+        assert self._database
+        ids, metrics = {self.target.cases[i].id for i in self._chosen}, [each.metric for each in fallen]
+        return await self._database.fetch(
+            history.best_before, self.target.settings, self._layout, ids, metrics, self._healthy_until
+        )
+
+    def _diagnosis(self, fallen: Sequence[Difference], first: Sequence[Ask], before: Mapping[str, Before]) -> Finding:
+        finding = Finding(
+            kind=Kind.QUALITY_DROP,
+            status=Status.FIRING,
+            drops=tuple(Drop(metric=each.metric, value=each.after, expected=each.before) for each in fallen),
+            cases=tuple(dict.fromkeys(self.target.cases[index].id for each in fallen for index in each.broken)),
+            notes=("A question counts as broken if it broke on any of these metrics.",) * (len(fallen) > 1),
+        )
+        return diagnose(finding, *broken_and_steady(finding.cases, first, before))
+
+    def _with_baselines(self, run: Run, differences: Sequence[Difference]) -> Run:
+        bands = {}
+        for each in differences:
+            margin = (each.change.high - each.change.low) / 2
+            bands[each.metric] = Band(each.before, max(each.before - margin, 0), min(each.before + margin, 1))
+        summaries = (
+            each if each.slice else replace(each, baseline=bands.get(each.metric), floor=self._floors.get(each.metric))
+            for each in run.summaries
+        )
+        return replace(run, summaries=tuple(summaries))
+
+
+def _save(connection: Connection, run: Run, asks: Sequence[Ask]) -> Run:
+    """Begun only now, since no lock would tell anyone that a gate left running had died."""
+    run_id = runs.begin(connection, run.target, run.trigger, run.started_at).id
+    assert run_id is not None
+    runs.finish(connection, run := replace(run, id=run_id))
+    ask_store.save(connection, run.target, run_id, asks)
+    return run

@@ -1,0 +1,252 @@
+"""A finished run with its asks, from the database or a results file, and two of them side by side."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+from sqlalchemy import Connection
+
+from monitor.datasets.files import check_size
+from monitor.detection.settings import DetectionSettings
+from monitor.domain.answers import Answer, Unanswered
+from monitor.domain.cases import Case
+from monitor.domain.errors import InputError
+from monitor.domain.grades import Failed, Grade, Score, Skipped
+from monitor.domain.runs import MONITORING, Ask, Run, RunStatus, Trigger
+from monitor.domain.settings import Share
+from monitor.domain.sheets import ScoreSheet
+from monitor.domain.summaries import summarised
+from monitor.domain.text import Document
+from monitor.gate.regression import Difference, Reference, RegressionTest
+from monitor.reports.documents import ask_document, run_document
+from monitor.run.history import ScoreLayout
+from monitor.store import asks as ask_store
+from monitor.store import runs
+from monitor.store.documents import CASE
+
+_RUNS_BORROWED = 6  # twice round the panel
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    name: str  # as a sentence would have it: "run 41", or a file's path
+    run: Run
+    asks: Sequence[Ask]
+    notes: Sequence[str] = ()
+
+    @property
+    def first_asks(self) -> dict[str, Ask]:
+        """By case id. Whether a case was asked again depends on its score, so repeats are no fair sample."""
+        first: dict[str, Ask] = {}
+        for ask in self.asks:
+            first.setdefault(ask.case.id, ask)
+        return first
+
+    def sheet(self, layout: ScoreLayout) -> ScoreSheet:
+        return sheet_of(self.asks, layout, self.run.started_at, self.run.scorer_versions)
+
+    def require_measured(self) -> None:
+        if self.run.status is not RunStatus.MEASURED:
+            raise InputError(f"Cannot compare with {self.name}, which is {self.run.status}. {self.run.note or ''}")
+
+
+def sheet_of(asks: Sequence[Ask], layout: ScoreLayout, at: datetime, versions: Mapping[str, str]) -> ScoreSheet:
+    return layout.sheet(at, versions, (ask_store.without_text(0, place, ask) for place, ask in enumerate(asks)))
+
+
+def stored(connection: Connection, run: Run) -> SavedRun:
+    return SavedRun(f"run {run.id}", run, [each.ask for each in ask_store.of_run(connection, run.id or 0)])
+
+
+def filled_in(connection: Connection, before: SavedRun, after: SavedRun) -> SavedRun:
+    """Daily runs take turns at the cases. Where two share few, add the rest's last answers up to the earlier one."""
+    run, missing = before.run, after.first_asks.keys() - before.first_asks.keys()
+    if run.trigger not in MONITORING or len(missing) <= len(after.first_asks) / 2:
+        return before
+    found: dict[str, Ask] = {}
+    lenders: list[str] = []
+    earlier = runs.recent(
+        connection, run.target, before=run.started_at, status=RunStatus.MEASURED, limit=_RUNS_BORROWED
+    )
+    for each in reversed(earlier):
+        wanted = missing - found.keys()
+        if not wanted or each.scorer_versions != run.scorer_versions:
+            break
+        if lent := {name: ask for name, ask in stored(connection, each).first_asks.items() if name in wanted}:
+            found |= lent
+            lenders.insert(0, str(each.id))
+    if not found:
+        return before
+    note = f"Runs take turns at the cases, so {len(found)} of the earlier answers are from run {', '.join(lenders)}."
+    return replace(before, asks=[*before.asks, *found.values()], notes=[note])
+
+
+def not_comparable(earlier: Run, layout: ScoreLayout, reference: Reference, metrics: Sequence[str]) -> dict[str, str]:
+    """The metrics for which less than half of what `earlier` scored still compares, each with the reason."""
+    known = reference.known
+    # A set that was cut down has lost nothing that it could have used.
+    share = min(1, known.shape[1] / max(earlier.set_size, earlier.cases, 1))
+    return {
+        metric: "most cases are new or edited"
+        if layout.same_scorer(metric, earlier.scorer_versions)
+        else "another judge or model scored it"
+        for metric, count in zip(metrics, known.sum(1), strict=True)
+        if metric in earlier.overall and count < earlier.overall[metric].scored * share / 2
+    }
+
+
+def why_not_compared(reasons: Mapping[str, str]) -> list[str]:
+    return [
+        f"Cannot compare {', '.join(metric for metric in reasons if reasons[metric] == reason)}: {reason}."
+        for reason in dict.fromkeys(reasons.values())
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunComparison:
+    before: SavedRun
+    after: SavedRun
+    cases: Sequence[Case]  # what the differences index
+    differences: Sequence[Difference]
+    notes: Sequence[str]
+
+
+def compare(before: SavedRun, after: SavedRun) -> RunComparison:
+    """Pair the first asks of the cases that two runs share. They may be of different targets."""
+    before.require_measured()
+    after.require_measured()
+    cases = [ask.case for ask in after.first_asks.values()]
+    # A metric that has no version was scored by a judge that was drifting.
+    metrics = [metric for metric in after.run.overall if metric in after.run.scorer_versions]
+    layout = ScoreLayout(cases, metrics, after.run.scorer_versions)
+    reference = Reference.of_run(before.sheet(layout), len(cases))
+    trial = RegressionTest(reference, metrics, DetectionSettings())
+    trial.record(after.sheet(layout))
+    differences = trial.differences()
+    compared = {each.metric for each in differences}
+    reasons = {
+        metric: "no case was scored, unedited, in both runs"
+        if not all(metric in side.run.overall for side in (before, after))
+        or before.run.scorer_versions.get(metric, 0) == after.run.scorer_versions.get(metric)
+        else "another judge or model scored it"
+        for side in (before, after)
+        for metric, summary in side.run.overall.items()
+        if summary.scored and metric not in compared
+    }
+    notes = why_not_compared(reasons)
+    if not differences:
+        raise InputError(f"Nothing in {before.name} compares with {after.name}. {' '.join(notes)}")
+    notes += before.notes
+    if before.run.extra_asks or after.run.extra_asks:
+        notes.append("The means include cases asked in follow-up, which a run's own score leaves out.")
+    return RunComparison(before=before, after=after, cases=cases, differences=differences, notes=notes)
+
+
+def difference_document(difference: Difference, cases: Sequence[Case]) -> Document:
+    return {
+        "pairs": difference.pairs,
+        "before": difference.before,
+        "after": difference.after,
+        "change": difference.change.value,
+        "interval": (difference.change.low, difference.change.high),
+        "broken": [cases[index].id for index in difference.broken],
+        "fixed": [cases[index].id for index in difference.fixed],
+    }
+
+
+def results_document(run: Run, asks: Sequence[Ask]) -> Document:
+    """What `show --json` gives, with the whole cases and the scorers' versions, which tell what still compares."""
+    results = [
+        ask_document(ask)
+        | {
+            "case": CASE.dump_python(ask.case, mode="json", exclude_defaults=True),
+            "system_version": ask.answer and ask.answer.system_version,
+        }
+        for ask in asks
+    ]
+    return run_document(run) | {"set_size": run.set_size, "scorer_versions": run.scorer_versions, "results": results}
+
+
+class _SavedAsk(BaseModel):
+    case: Case
+    answer: str | None
+    scores: dict[str, Share | None]
+    reasons: dict[str, str]
+    failed: list[str]
+    error: str | None
+    contexts: tuple[str, ...] | None
+    retrieved_document_ids: tuple[str, ...] | None
+    latency_seconds: float | None = Field(allow_inf_nan=False)
+    system_version: str | None
+    round: int = Field(ge=0, le=1000)
+
+    def ask(self) -> Ask:
+        if self.answer is None:
+            return Ask(case=self.case, reply=Unanswered(self.error or ""), round=self.round)
+        answer = Answer(
+            text=self.answer,
+            contexts=self.contexts,
+            document_ids=self.retrieved_document_ids,
+            latency_seconds=self.latency_seconds,
+            system_version=self.system_version,
+        )
+        return Ask(case=self.case, reply=answer, grades={m: self._grade(m) for m in self.scores}, round=self.round)
+
+    def _grade(self, metric: str) -> Grade:
+        value, reason = self.scores[metric], self.reasons.get(metric, "")
+        if value is None:
+            return Failed(reason) if metric in self.failed else Skipped(reason)
+        return Score(value, reason)
+
+
+class _SavedResults(BaseModel):
+    id: int | None
+    target: str
+    status: RunStatus
+    note: str | None
+    started_at: AwareDatetime
+    set_size: int
+    scorer_versions: dict[str, str]
+    results: list[_SavedAsk] = Field(min_length=1)
+
+    def saved(self, name: str) -> SavedRun:
+        asks = [result.ask() for result in self.results]
+        about = self.model_dump(exclude={"results"})
+        first = [ask for ask in asks if ask.round == 0]
+        run = Run(trigger=Trigger.GATE, **about)
+        run = summarised(run, first, list(self.scorer_versions), pass_marks={}, min_coverage=0)
+        return SavedRun(name, replace(run, status=self.status, note=self.note), asks)
+
+
+class _ResultsFile(BaseModel):
+    format: Literal[1]
+    runs: list[_SavedResults] = Field(min_length=1)
+
+
+def results_file(documents: Sequence[Document]) -> str:
+    return json.dumps({"format": 1, "runs": documents}, allow_nan=False) + "\n"
+
+
+def read_results(path: Path, target: str | None) -> SavedRun:
+    """The target's run in a file written by `gate --out`. With no target, its only run."""
+    check_size(path)
+    try:
+        found = _ResultsFile.model_validate_json(path.read_text(encoding="utf-8-sig")).runs
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be read: {error.strerror}. Give a run's id, or a file from `gate --out`."
+        ) from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, so it is not a file from `gate --out`.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+        raise InputError(f"{path} is not a file from `gate --out` ({problem}).") from None
+    if len(chosen := [each for each in found if target in (None, each.target)]) != 1:
+        wanted = f"has no run of {target}" if target else "has several runs; choose one with --target"
+        raise InputError(f"{path} {wanted}. It holds: {', '.join(each.target for each in found)}.")
+    return chosen[0].saved(str(path))

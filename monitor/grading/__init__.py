@@ -1,0 +1,1 @@
+"""Asking an endpoint and grading its answers, which every kind of run shares."""

@@ -1,0 +1,1 @@
+"""Who hears of a finding, and when."""

@@ -1,0 +1,1 @@
+"""What is stored, as documents for scripts and samples for Prometheus."""

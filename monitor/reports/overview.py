@@ -1,0 +1,81 @@
+"""Where each target stands, for `status`, the API and the front page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from sqlalchemy import Connection
+
+from monitor.config.targets import TargetSettings
+from monitor.domain.alerts import CONFIGURATION, Incident, Kind
+from monitor.domain.runs import Run, RunStatus
+from monitor.domain.text import Document
+from monitor.reports.documents import incident_document, run_document
+from monitor.store import incidents, outbox, runs, targets
+
+_OVERDUE_AFTER = timedelta(hours=1)
+
+State = Literal["alerting", "not measured", "overdue", "no runs yet", "ok"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Overview:
+    target: str
+    state: State
+    last_run: Run | None
+    last_measured_run: Run | None
+    next_run_at: datetime
+    open_incidents: Sequence[Incident]
+    silence: targets.Silence | None
+    undelivered: Sequence[outbox.Backlog]
+
+
+def overviews(connection: Connection, watched: Sequence[TargetSettings], now: datetime) -> list[Overview]:
+    latest, measured = runs.latest(connection), runs.latest_measured(connection)
+    still_open, backlog = incidents.still_open(connection), outbox.backlog(connection)
+    silences = targets.silences(connection, now)
+    found = []
+    for target in watched:
+        name, last = target.name, latest.get(target.name)
+        due = target.timetable.next_after(last.started_at) if last else now
+        open_incidents = [incident for incident in still_open if incident.target in (name, CONFIGURATION)]
+        found.append(
+            Overview(
+                target=name,
+                state=_state(last, open_incidents, late_by=now - due),
+                last_run=last,
+                last_measured_run=measured.get(name),
+                next_run_at=due,
+                open_incidents=open_incidents,
+                silence=silences.get(name),
+                undelivered=[waiting for waiting in backlog if waiting.target == name],
+            )
+        )
+    return found
+
+
+def overview_document(overview: Overview) -> Document:
+    return {
+        "name": overview.target,
+        "state": overview.state,
+        "last_run": overview.last_run and run_document(overview.last_run),
+        "last_measured_run": overview.last_measured_run and run_document(overview.last_measured_run),
+        "next_run_at": overview.next_run_at.isoformat(),
+        "open_incidents": [incident_document(incident) for incident in overview.open_incidents],
+        "silenced_until": overview.silence and overview.silence.until.isoformat(),
+        "undelivered": [
+            {"channel": each.channel, "state": each.state, "messages": each.messages, "error": each.last_error}
+            for each in overview.undelivered
+        ],
+    }
+
+
+def _state(last: Run | None, open_incidents: Sequence[Incident], *, late_by: timedelta) -> State:
+    if any(incident.finding.kind is not Kind.REVIEW_DUE for incident in open_incidents):
+        return "alerting"
+    if last is None:
+        return "no runs yet"
+    if last.status is not RunStatus.MEASURED:
+        return "not measured"
+    return "overdue" if late_by > _OVERDUE_AFTER else "ok"

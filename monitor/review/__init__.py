@@ -1,0 +1,1 @@
+"""People's labels, and how the judge compares with them."""

@@ -1,0 +1,1 @@
+"""One run of a target: choose, ask, score, decide, save, send."""

@@ -1,0 +1,158 @@
+"""Trying each part of a set-up, and saying what to mend."""
+
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from monitor.channels.opening import open_channels, make_test_alert
+from monitor.config.load import load_target
+from monitor.config.settings import Config
+from monitor.config.targets import Target, TargetSettings
+from monitor.domain.alerts import DeliveryError
+from monitor.domain.answers import Answer
+from monitor.domain.errors import InputError, MeasurementError
+from monitor.domain.metrics import why_skipped
+from monitor.domain.runs import Ask
+from monitor.domain.summaries import why_unanswered, why_ungraded
+from monitor.endpoints.client import HttpEndpoint
+from monitor.grading.judges import Judges
+from monitor.store import targets
+from monitor.store.database import Database
+
+_QUESTIONS_ASKED = 8
+_ANSWERS_GRADED = 2
+_OPTIONAL = ("appropriate_decline", "no_failure_indicator")  # most eval sets have no cases for these
+
+
+@dataclass(frozen=True, slots=True)
+class PartReport:
+    """`invalid` is mended in a file; `failed` is a service that did not work."""
+
+    part: str
+    status: Literal["ok", "warning", "invalid", "failed"]
+    detail: str
+    target: str | None = None
+
+
+async def preflight(
+    config: Config, chosen: Sequence[TargetSettings], *, send_test_alert: bool
+) -> AsyncIterator[PartReport]:
+    """Stores no run and raises no incident."""
+    yield PartReport("configuration", "ok", f"{len(config.targets)} target(s).")
+    with ExitStack() as opened:
+        database: Database | None = None
+        try:
+            database = opened.enter_context(closing(config.open_database()))
+            with database.write() as connection:
+                targets.hold(connection, chosen[0].name)
+            yield PartReport("database", "ok", f"{database.name} can be read and written.")
+        except (InputError, MeasurementError) as error:
+            database = None
+            yield PartReport("database", "invalid" if isinstance(error, InputError) else "failed", str(error))
+        async with Judges(database) as judges:
+            for settings in chosen:
+                async for result in _target(config, settings, judges):
+                    yield result
+    async for result in _channels(config, chosen[0].name, send_test_alert):
+        yield result
+
+
+async def _target(config: Config, settings: TargetSettings, judges: Judges) -> AsyncIterator[PartReport]:
+    name = settings.name
+    try:
+        target = load_target(config, settings)
+    except InputError as error:
+        yield PartReport("eval set", "invalid", str(error), name)
+        return
+    yield PartReport("eval set", "ok", f"{len(target.cases):,} cases in {settings.dataset}.", name)
+
+    telling = [case for case in target.cases if case.relevant_document_ids and not case.should_decline] or target.cases
+    cases = telling[:: max(len(telling) // _QUESTIONS_ASKED, 1)][:_QUESTIONS_ASKED]
+    evaluator = await judges.evaluator(config, name, target.metrics)
+    evaluator.cache = None  # a stored verdict would pass for a judge that works
+    async with HttpEndpoint(settings.endpoint) as endpoint:
+        asks = [
+            Ask(case=case, reply=reply) for case, reply in zip(cases, await evaluator.ask(cases, endpoint), strict=True)
+        ]
+    answered = [ask for ask in asks if ask.answer]
+    answers = [ask.answer for ask in asks if ask.answer]
+    if problem := why_unanswered(asks):
+        yield PartReport("endpoint", "failed", problem, name)
+    else:
+        seconds = max(answer.latency_seconds or 0 for answer in answers)
+        detail = f"{settings.endpoint.safe_url} answered {len(asks)} questions, the slowest in {seconds:.2f} s."
+        yield PartReport("endpoint", "ok", detail, name)
+    if (with_history := sum(bool(case.history) for case in target.cases)) and not settings.endpoint.sends_history:
+        detail = f"{with_history} cases have earlier turns, which are not sent: endpoint.body has no {{{{history}}}}."
+        yield PartReport("endpoint", "warning", detail, name)
+    if answers:
+        for result in (*_document_ids(target, answers), *_metrics(target, answers)):
+            yield result
+
+    if any(scorer.costly for scorer in evaluator.scorers):
+        # With the endpoint down, the judge is still tried, on a reference in place of an answer.
+        sample = answered[:_ANSWERS_GRADED] or [
+            Ask(case=cases[0], reply=Answer(text=cases[0].reference_answer or "Yes."))
+        ]
+        graded = await evaluator.score([ask.case for ask in sample], [ask.reply for ask in sample])
+        who = config.judge.model if config.judge and evaluator.judge else "The local models"
+        problem = why_ungraded(graded)
+        yield PartReport(
+            "judge", "failed" if problem else "ok", problem or f"{who} graded {len(graded)} answer(s).", name
+        )
+
+
+def _document_ids(target: Target, answers: Sequence[Answer]) -> Iterator[PartReport]:
+    expected = {document: None for case in target.cases for document in case.relevant_document_ids}
+    returned = {document: None for answer in answers for document in answer.document_ids or ()}
+    if not (expected and returned):
+        return
+    if matching := expected.keys() & returned.keys():
+        yield PartReport("document ids", "ok", f"{len(matching)} of those returned are in the eval set.", target.name)
+        return
+    detail = (
+        f"None of the ids that the endpoint returned (such as {next(iter(returned))!r}) is in the eval set (such as "
+        f"{next(iter(expected))!r}), so every retrieval metric would be 0. Point endpoint.document_ids at the field "
+        "that the eval set uses, or correct its relevant_document_ids."
+    )
+    yield PartReport("document ids", "invalid", detail, target.name)
+
+
+def _metrics(target: Target, answers: Sequence[Answer]) -> Iterator[PartReport]:
+    fullest = max(answers, key=lambda answer: (answer.contexts is not None) + (answer.document_ids is not None))
+    applying: defaultdict[int, list[str]] = defaultdict(list)
+    unused: defaultdict[str, list[str]] = defaultdict(list)
+    for metric in target.metrics:
+        reasons = Counter(why_skipped(metric, case, fullest) for case in target.cases)
+        if reasons[None]:
+            applying[reasons[None]].append(metric)
+        elif metric not in _OPTIONAL or metric in (*(target.settings.metrics or ()), *target.settings.floors):
+            unused[str(reasons.most_common(1)[0][0])].append(metric)
+    for count, metrics in applying.items():
+        yield PartReport("metrics", "ok", f"Will apply to {count:,} cases: {', '.join(metrics)}.", target.name)
+    for reason, metrics in unused.items():
+        advice = " If the reply has them, set endpoint.contexts and endpoint.document_ids." * ("came without" in reason)
+        needed = not applying or not target.settings.floors.keys().isdisjoint(metrics)
+        detail = f"Will not apply: {', '.join(metrics)}, because {reason}.{advice}"
+        yield PartReport("metrics", "invalid" if needed else "warning", detail, target.name)
+
+
+async def _channels(config: Config, target: str, send_test_alert: bool) -> AsyncIterator[PartReport]:
+    opened = open_channels(config.alerts)
+    if not opened.channels:
+        detail = "No channel is set under `alerts`, so alerts show only in `status`, the pages and Prometheus."
+        yield PartReport("alerts", "invalid" if send_test_alert else "warning", detail)
+    for name, channel in opened.channels.items():
+        try:
+            if send_test_alert:
+                await channel.send(make_test_alert(target, datetime.now(UTC)))
+                yield PartReport(name, "ok", "It took a test alert.")
+            elif await opened.probe(name):
+                yield PartReport(name, "ok", "It can be reached. --send-test-alert tries a whole message.")
+            else:
+                yield PartReport(name, "warning", "Not tried: only a message can test it. Add --send-test-alert.")
+        except DeliveryError as error:
+            yield PartReport(name, "failed", str(error))

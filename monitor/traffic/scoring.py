@@ -1,0 +1,95 @@
+"""Scoring a day's sample of users' answers, with what the eval runs can spare of the judge's budget."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, time, timedelta
+
+from sqlalchemy import Connection
+
+from monitor.config.targets import Target, TargetSettings
+from monitor.domain.grades import Score, Usage
+from monitor.domain.metrics import default_pass_mark
+from monitor.domain.review import Ruling
+from monitor.domain.summaries import why_ungraded
+from monitor.domain.traffic import RECENT_DAYS, TrafficReport
+from monitor.grading.evaluator import Evaluator
+from monitor.scorers.llm.settings import DailyBudget, JudgeSettings
+from monitor.store import runs, traffic
+from monitor.store.database import Database
+from monitor.traffic import scores
+
+MAX_GRADED = 25_000
+_CANDIDATES = 50_000
+_LEAST_KEPT_BACK = 0.25  # for runs that are not on the schedule
+
+
+async def score_sample(
+    database: Database, target: Target, evaluator: Evaluator, report: TrafficReport, now: datetime
+) -> TrafficReport:
+    since, name = now - timedelta(days=RECENT_DAYS), target.name
+    newest = await database.fetch(traffic.last_id)
+    waiting = await database.fetch(traffic.ungraded, name, since, now, offered=report.offered, limit=_CANDIDATES)
+    chosen = scores.choose(waiting, target.settings.traffic.sample_size)
+    queries = await database.fetch(traffic.load, chosen)
+    # The random ones first, in case the budget ends.
+    items = {each: (query.case, query.answer) for each in chosen if (query := queries.get(each)) and query.answer}
+    # Verdicts quote the answer, and the cache would keep them past retention.
+    evaluator = replace(evaluator, cache=None)
+    asks = await evaluator.score([case for case, _ in items.values()], [answer for _, answer in items.values()])
+    versions, problem = evaluator.versions, why_ungraded(asks)
+    marks = {metric: target.pass_marks.get(metric, default_pass_mark(metric)) for metric in versions}
+    grades = {
+        each: (
+            chosen[each],
+            {
+                metric: Ruling(
+                    score=grade.value, reason=grade.reason, pass_mark=marks[metric], version=versions[metric]
+                )
+                for metric, grade in ask.grades.items()
+                if isinstance(grade, Score)
+            },
+        )
+        for each, ask in zip(items, asks, strict=True)
+        # An empty answer scores 0 with no judge. Were only such answers kept, an outage would look like a drop.
+        if not ask.failures and (not problem or (ask.answer and ask.answer.text.strip()))
+    }
+    await database.commit(traffic.add_grades, grades)
+    graded = await database.fetch(traffic.graded, name, now, versions, limit=MAX_GRADED)
+    return replace(
+        report,
+        scores=tuple(scores.group_scores([each for each in graded if each.record.at >= since])),
+        predictions=await asyncio.to_thread(lambda: tuple(scores.predictions(graded))),
+        offered=report.offered if problem and not grades else (newest, now),
+        problems=(*report.problems, problem) if problem else report.problems,
+    )
+
+
+def spare_budget(
+    connection: Connection, judge: JudgeSettings, targets: Sequence[TargetSettings], now: datetime
+) -> DailyBudget:
+    """The day's spending at which traffic stops, so that each run still to come can ask and follow up in full."""
+    spent = sum((each.usage for each in runs.totals(connection).values()), Usage())
+    calls = judge.median_of * _asks_to_come(connection, targets, now)
+
+    def left(limit: float, so_far: float) -> float:
+        needed = calls * so_far / spent.calls if spent.calls else limit * bool(calls)
+        return max(limit - max(needed, limit * _LEAST_KEPT_BACK), 0)
+
+    tokens, cost = judge.daily_budget.tokens, judge.daily_budget.cost
+    return DailyBudget(
+        tokens=tokens and int(left(tokens, spent.prompt_tokens + spent.completion_tokens)),
+        cost=cost and left(cost, spent.cost),
+    )
+
+
+def _asks_to_come(connection: Connection, targets: Sequence[TargetSettings], now: datetime) -> int:
+    midnight = datetime.combine(now.date() + timedelta(days=1), time(), UTC)
+    latest: Mapping[str, datetime] = {name: run.started_at for name, run in runs.latest(connection).items()}
+    asks = 0
+    for target in targets:
+        to_come, slot = int(target.timetable.is_due(latest.get(target.name), now)), now
+        while (slot := target.timetable.next_after(slot)) < midnight:
+            to_come += 1
+        asks += to_come * (target.sample_size + target.extra_asks_allowed + target.judge_anchors)
+    return asks

@@ -1,0 +1,89 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from monitor.config.load import editor_schema, load_config
+from monitor.domain.errors import InputError
+
+TARGET = "targets:\n- name: support\n  dataset: cases.csv\n  endpoint:\n    url: http://127.0.0.1/ask\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(text):
+        (tmp_path / "monitor.yaml").write_bytes(text.encode())
+        return load_config(tmp_path / "monitor.yaml")
+
+    return write_and_load
+
+
+def test_three_keys_are_enough_and_paths_start_at_the_file(load, tmp_path):
+    config = load("\ufeff" + TARGET.replace("\n", "\r\n") + "alerts:\n")
+    (target,) = config.targets
+    assert (target.dataset, target.sample_size, config.judge) == (tmp_path / "cases.csv", 100, None)
+    config.open_database().close()
+    assert (tmp_path / "monitor.db").exists()
+
+
+def test_variables_and_mounted_files_are_filled_in_as_text(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWKWARD", "a: {b} #c ${D}")
+    (tmp_path / "token").write_text("s3cret\n")
+    fields = ['q: "{{question}}"', "a: ${AWKWARD}", "b: $${KEPT}", "k: 3", "s: false", "z: 007"]
+    body = "    body:\n" + "".join(f"      {field}\n" for field in fields)
+
+    config = load(TARGET + body + "server:\n  token: ${file:token}\n  port: ${UNSET_PORT:-9000}\n")
+
+    expected = {"q": "{{question}}", "a": "a: {b} #c ${D}", "b": "${KEPT}", "k": 3, "s": False, "z": "007"}
+    assert config.targets[0].endpoint.body == expected
+    assert (config.server.token.get_secret_value(), config.server.port) == ("s3cret", 9000)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TARGET + "  sample_sise: 5", "targets[0].sample_sise: unknown setting; did you mean sample_size?"),
+        (TARGET + "sample_size: 5", "sample_size: unknown setting here; check its indentation"),
+        (TARGET + "judge: {model: '${NO_SUCH_NAME}'}", "judge.model: the environment variable NO_SUCH_NAME is not set"),
+        (TARGET + "database: ${file:absent}", "absent cannot be read"),
+        (TARGET + "  metrics: [corectness]", "no metric 'corectness'; did you mean correctness?"),
+        (TARGET + "  metrics: [sas]\n  floors: {mrr: 0.5}", "mrr has a floor but is not in `metrics`"),
+        (TARGET + "  floors: {mrr: 85}", "targets[0].floors.mrr"),
+        (TARGET + "  schedule: 0 0 30 2 *", "targets[0].schedule"),
+        (TARGET + "  timezone: Mars/Olympus", "targets[0].timezone"),
+        (TARGET + "  name: again", "given twice"),
+        (TARGET + TARGET.removeprefix("targets:\n"), "there is already a target 'support'"),
+        (TARGET + "server: {token: ''}", "server.token"),
+        (TARGET + "alerts: {slack: {webhook_url: 'http://127.0.0.1/x', targets: [suport]}}", "no target 'suport'"),
+        ("targets: [{name: a}]", "targets[0].dataset: this setting is required"),
+        ("targets:\n\t- a", "line 2"),
+        ("", "expected one YAML mapping"),
+        ("a: " + "[" * 10_000, "nest"),
+    ],
+    ids=lambda text: text[-30:],
+)
+def test_a_mistake_is_named(load, text, message):
+    with pytest.raises(InputError, match=r"monitor\.yaml") as raised:
+        load(text)
+    assert message in str(raised.value)
+
+
+def test_a_floor_on_any_depth_adds_that_metric(load):
+    config = load(TARGET + "  floors: {recall@20: 0.8}")
+    assert "recall@20" in config.metrics_of(config.targets[0])
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=4 * settings().max_examples)
+@given(st.integers(0, len(TARGET)), st.text(":-[]{}&*!|>'\"%@`#$\n ax1", max_size=8))
+def test_a_mangled_file_loads_or_is_refused_by_name(load, position, noise):
+    try:
+        assert len(load(TARGET[:position] + noise + TARGET[position:]).targets) <= 1
+    except InputError as error:
+        assert "monitor.yaml" in str(error)
+
+
+def test_the_published_schema_is_current():
+    published = Path(__file__).parents[1] / "docs/monitor.schema.json"
+    assert json.loads(published.read_text()) == editor_schema(), f"run: rag-monitor schema > {published}"
