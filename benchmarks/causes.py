@@ -21,7 +21,8 @@ from monitor.config.settings import Config
 from monitor.demo.rag import FaultKind
 from monitor.demo.service import SampleService, sample_service
 from monitor.demo.story import TARGET, build_history, rehearse
-from monitor.domain.alerts import Cause, Kind
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Cause
 from monitor.domain.cases import Case
 from monitor.grading.judges import Judges
 from monitor.run.monitor import Monitor

@@ -33,7 +33,8 @@ from sqlalchemy import Connection
 from monitor.config.load import load_config
 from monitor.config.settings import Config
 from monitor.datasets.write import write_cases
-from monitor.domain.alerts import Cause, Drop, Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Cause, Drop, Finding, Status
 from monitor.domain.answers import Answer
 from monitor.domain.cases import Case
 from monitor.domain.grades import Score

@@ -15,7 +15,7 @@ from monitor.cli.main import app
 from monitor.config.load import editor_schema, load_config
 from monitor.config.settings import Config
 from monitor.config.targets import TargetSettings
-from monitor.domain.alerts import Kind
+from monitor.domain.alert_kinds import Kind
 from monitor.reports.prometheus import SERIES
 
 ROOT = Path(__file__).parents[1]

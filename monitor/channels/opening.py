@@ -15,7 +15,8 @@ from monitor.channels.slack import slack_payload
 from monitor.channels.teams import teams_payload
 from monitor.channels.transport import HttpDestination, JsonChannel
 from monitor.channels.webhook import webhook_payload
-from monitor.domain.alerts import Channel, DeliveryError, Event, Finding, Kind, Message, Severity, Status
+from monitor.domain.alert_kinds import Kind, Severity
+from monitor.domain.alerts import Channel, DeliveryError, Event, Finding, Message, Status
 from monitor.domain.digest import digest
 
 log = logging.getLogger(__name__)

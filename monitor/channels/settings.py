@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from monitor.domain.alerts import DEFAULT_SEVERITY, Kind, Message, Severity
+from monitor.domain.alert_kinds import Kind, Severity
+from monitor.domain.alerts import Message
 from monitor.domain.digest import digest
 from monitor.domain.network import origin_of
 from monitor.domain.settings import AsciiSecret, ConfigPath, Section
@@ -204,7 +205,7 @@ class AlertSettings(Section):
     """Fetched after each good run, so that a dead man's switch notices when the monitor stops."""
 
     def severity_of(self, kind: Kind) -> Severity:
-        return self.severities.get(kind, DEFAULT_SEVERITY[kind])
+        return self.severities.get(kind, kind.traits.severity)
 
     def routes(self, message: Message) -> list[str]:
         """The names of the channels that should get the message."""

@@ -6,26 +6,18 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
-from monitor.domain.alerts import Cause, Drop, Event, Example, Finding, Kind, Message
-from monitor.domain.metrics import is_retrieval
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Cause, Drop, Event, Example, Finding, Message
+from monitor.domain.metrics import (
+    Role,
+    metric_named,
+)
 from monitor.domain.text import UNPRINTABLE, counted, moment
 from monitor.domain.traffic import TRAFFIC_TOPIC
 
 MAX_RETRIEVAL_METRICS = 2
 MAX_METRICS, MAX_SLICES, MAX_NOTES, MAX_CASES, MAX_LINK = 6, 4, 6, 3, 500
 
-_TROUBLE = {
-    Kind.QUALITY_DROP: "Quality drop",
-    Kind.BELOW_FLOOR: "Score below its floor",
-    Kind.ENDPOINT_FAILING: "Endpoint failing",
-    Kind.ENDPOINT_SLOW: "Endpoint slow",
-    Kind.JUDGE_FAILING: "Judge failing",
-    Kind.JUDGE_DRIFT: "Judge drift",
-    Kind.CONFIG_INVALID: "Invalid configuration or eval set",
-    Kind.BUDGET_EXHAUSTED: "Judge budget used up",
-    Kind.COVERAGE_DROP: "Fewer cases scored",
-    Kind.REVIEW_DUE: "Cases due for review",
-}
 _CAUSES = {
     Cause.RETRIEVAL: "Retrieval",
     Cause.GENERATION: "Generation (same passages, worse answers)",
@@ -41,7 +33,6 @@ _STATES = {
     Event.ACCEPTED: "Accepted",
     Event.WITHDRAWN: "Withdrawn",
 }
-_CHECKABLE = (Kind.ENDPOINT_FAILING, Kind.JUDGE_FAILING, Kind.CONFIG_INVALID, Kind.COVERAGE_DROP)
 
 Tone = Literal["critical", "warning", "info", "good", "rehearsal"]
 
@@ -102,11 +93,11 @@ def word(message: Message, room: float = 1) -> Notice:
     if message.is_test:
         state = f"Rehearsal, {state.lower()}"
     target = line(message.target, 100)
-    trouble = "Users ask what the eval set does not" if finding.topic == TRAFFIC_TOPIC else _TROUBLE[finding.kind]
+    trouble = "Users ask what the eval set does not" if finding.topic == TRAFFIC_TOPIC else finding.kind.traits.title
     title = f"{trouble}: {target}" if target else trouble
     against = "Floor" if finding.kind is Kind.BELOW_FLOOR else "Baseline"
     # Retrieval metrics fall together, and ten rows of them would crowd out the rest.
-    alike = [metric for metric in finding.metrics if is_retrieval(metric)][MAX_RETRIEVAL_METRICS:]
+    alike = [metric for metric in finding.metrics if metric_named(metric).role is Role.RANKING][MAX_RETRIEVAL_METRICS:]
     overall = [drop for drop in finding.drops if drop.slice is None and drop.metric not in alike][:MAX_METRICS]
     shown = overall + [drop for drop in finding.drops if drop.slice is not None][:MAX_SLICES]
     left_out = len(finding.drops) - len(shown)
@@ -211,7 +202,7 @@ def _commands(finding: Finding, target: str) -> tuple[Labelled, ...]:
             Labelled("Draw cases for the gaps", f"rag-monitor dataset sample {option} --extend --size 30"),
             Labelled("If they need no cases", f"rag-monitor accept {option} --kind {kind}"),
         ]
-    elif kind in _CHECKABLE:
+    elif kind.traits.checkable:
         commands.append(Labelled("Find what to mend", f"rag-monitor check {option}"))
     if kind is Kind.QUALITY_DROP:
         commands.append(Labelled("If this is the new normal", f"rag-monitor accept {option}"))

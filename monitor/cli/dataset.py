@@ -11,7 +11,7 @@ import typer
 
 from monitor.cli.columns import ColumnOptions, parse_columns
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, OptionalConfigFile, TargetName
-from monitor.cli.terminal import out, plain, print_json, progress_bar, run_until_stopped, table
+from monitor.cli.terminal import Command, out, plain, print_json, progress_bar, run_until_stopped, table
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
 from monitor.domain.text import counted
@@ -26,7 +26,7 @@ app = typer.Typer(no_args_is_help=True, help="Look after an eval set.", rich_mar
 _SHOWN = 10
 
 
-@app.command()
+@app.command(cls=Command)
 def show(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, JSON, YAML, CSV, TSV or xlsx.")],
     column: ColumnOptions = None,
@@ -67,7 +67,7 @@ def show(
     )
 
 
-@app.command()
+@app.command(cls=Command)
 def sample(
     config_file: ConfigFile = DEFAULT_CONFIG,
     target: TargetName = None,

@@ -1,12 +1,10 @@
 """`gate`: hold a candidate to floors, pass rates and a baseline."""
 
 import sys
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -24,12 +22,6 @@ from monitor.cli.options import (
 from monitor.cli.run_names import find_saved, is_stored
 from monitor.cli.terminal import output_file, print_error, print_json, progress_bar, run_until_stopped
 from monitor.domain.errors import InputError
-
-if TYPE_CHECKING:
-    from monitor.config.settings import Config
-    from monitor.config.targets import Target
-    from monitor.gate.candidate import GateOptions, Report
-    from monitor.store.database import Database
 
 
 def gate(
@@ -66,23 +58,20 @@ def gate(
     from monitor.config.load import load_config, load_target
     from monitor.gate.candidate import GateOptions
     from monitor.gate.criteria import worst
+    from monitor.gate.running import aimed_at, run_gates, with_judge_model
     from monitor.gate.saved import results_document, results_file
 
     if allow_regression is not None and not allow_regression.strip():
         raise InputError("--allow-regression needs a reason.")
     config = load_config(config_file, ignore=("alerts", "server", *(["database"] if no_database else [])))
-    config = _with_judge_model(config, judge_model)
+    config = with_judge_model(config, judge_model)
     of_one = url is not None or (baseline is not None and is_stored(baseline))
     chosen = (config.select_one(target_name),) if of_one else config.select(target_name)
     with ExitStack() as stack:
         database = None if no_database else stack.enter_context(closing(config.open_database()))
-        plans, withheld = [], False
+        plans = []
         for settings in chosen:
-            if url is not None:
-                endpoint = settings.endpoint.aimed_at(url, keep_credentials=keep_credentials)
-                withheld = endpoint != settings.endpoint.aimed_at(url, keep_credentials=True)
-                settings = settings.model_copy(update={"endpoint": endpoint})
-            target = load_target(config, settings)
+            target = load_target(config, aimed_at(settings, url, keep_credentials=keep_credentials))
             target = replace(target, metrics=parse_metrics(metric_list, config) or target.metrics)
             options = GateOptions(
                 pass_rates=parse_pass_rates(min_pass_rate, target.metrics, target.pass_marks),
@@ -96,7 +85,8 @@ def gate(
             files.append(stack.enter_context(output_file(path, option, not_over=taken)))
             taken += [path] if path else []
         junit_file, markdown_file, out_file = files
-        reports = run_until_stopped(_carry_out(config, database, plans))
+        with progress_bar() as progress:
+            reports = run_until_stopped(run_gates(config, database, plans, progress))
         if junit_file:
             junit_file.write(gate_reports.junit(reports))
         if markdown_file:
@@ -110,40 +100,6 @@ def gate(
             gate_reports.print_report(report)
         if problems := [each.summary for each in report.criteria if each.outcome.exit_status]:
             print_error(f"{gate_reports.headline(report)}. {problems[0]}")
-    if withheld and not reports[0].run.answered:
+    if not reports[0].run.answered and plans[0][0].settings != aimed_at(chosen[0], url, keep_credentials=True):
         print_error("The candidate is on another origin, so it got no credentials. --keep-credentials sends them.")
     sys.exit(worst(each.outcome for each in reports).exit_status)
-
-
-async def _carry_out(
-    config: "Config", database: "Database | None", plans: Sequence[tuple["Target", "GateOptions"]]
-) -> list["Report"]:
-    import asyncio
-
-    from monitor.endpoints.client import HttpEndpoint
-    from monitor.gate.candidate import Gate
-    from monitor.grading.evaluator import together
-    from monitor.grading.judges import Judges
-
-    room = asyncio.Semaphore(config.parallel_runs)
-
-    async def carry_out(gate: Gate) -> "Report":
-        async with room, HttpEndpoint(gate.target.settings.endpoint) as endpoint:
-            return await gate.carry_out(endpoint)
-
-    with progress_bar() as progress:
-        async with Judges(database) as judges:
-            gates = []
-            for target, options in plans:
-                evaluator = await judges.evaluator(config, target.name, target.metrics, progress)
-                gates.append(Gate(target, options, evaluator, database, datetime.now(UTC)))
-                await gates[-1].prepare()
-            return await together(map(carry_out, gates))
-
-
-def _with_judge_model(config: "Config", model: str | None) -> "Config":
-    if model is None:
-        return config
-    if config.judge is None or not model.strip():
-        raise InputError("--judge-model needs a model's name, and a `judge` section that says where to find it.")
-    return config.model_copy(update={"judge": config.judge.model_copy(update={"model": model.strip()})})

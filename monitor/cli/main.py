@@ -26,7 +26,7 @@ from monitor.cli import (
     stored,
     traffic,
 )
-from monitor.cli.terminal import print_error, print_json_error
+from monitor.cli.terminal import Command, print_error, print_json_error
 from monitor.domain.errors import InputError, MeasurementError
 
 # Locals hold secrets, so tracebacks stay plain.
@@ -52,23 +52,24 @@ def _root(
 
 
 # In the order that a user meets them: set up, watch, respond, test, and the rest. Groups are always listed last.
-app.command()(demo.demo)
-app.command()(init.init)
-app.command()(check.check)
-app.command()(run.run)
-app.command()(run.serve)
-app.command()(stored.status)
-app.command()(stored.show)
-app.command()(respond.accept)
-app.command()(respond.silence)
-app.command()(drill.drill)
-app.command()(gate.gate)
-app.command()(compare.compare)
-app.command()(score.score)
-app.command()(calibrate.calibrate)
-app.command()(export.export)
-app.command()(check.schema)
-app.command()(demo.demo_service)
+_command = app.command(cls=Command)
+_command(demo.demo)
+_command(init.init)
+_command(check.check)
+_command(run.run)
+_command(run.serve)
+_command(stored.status)
+_command(stored.show)
+_command(respond.accept)
+_command(respond.silence)
+_command(drill.drill)
+_command(gate.gate)
+_command(compare.compare)
+_command(score.score)
+_command(calibrate.calibrate)
+_command(export.export)
+_command(check.schema)
+_command(demo.demo_service)
 app.add_typer(dataset.app, name="dataset")
 app.add_typer(traffic.app, name="traffic")
 app.add_typer(review.app, name="review")

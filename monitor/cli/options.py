@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from monitor.domain.errors import InputError
-from monitor.domain.metrics import default_pass_mark
+from monitor.domain.metrics import CORRECTNESS, metric_named
 
 if TYPE_CHECKING:
     from monitor.config.settings import Config
@@ -54,14 +54,14 @@ def parse_pass_rates(
     rates = {}
     for option in options or ():
         named, _, share = option.rpartition("=")
-        metric = named.strip() or "correctness"
+        metric = named.strip() or CORRECTNESS
         if not re.fullmatch(r"\s*(0?\.[0-9]+|0|1(\.0*)?)\s*", share):
             raise InputError(
                 f"--min-pass-rate {option}: expected a share from 0 to 1, such as 0.9 or faithfulness=0.9."
             )
         if metric not in metrics:
             raise InputError(f"--min-pass-rate is about {metric}, which is not being scored. Write METRIC={share}.")
-        if marks.get(metric, default_pass_mark(metric)) is None:
+        if marks.get(metric, metric_named(metric).pass_mark) is None:
             raise InputError(f"--min-pass-rate: {metric} has no pass mark. Give it one under `pass_marks`.")
         rates[metric] = float(share)
     return rates

@@ -10,7 +10,8 @@ import typer
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
 from monitor.cli.terminal import out, plain, print_json, run_until_stopped
 from monitor.cli.views import moment
-from monitor.domain.alerts import ACCEPTABLE, LONGEST_SILENCE, Incident, Kind
+from monitor.domain.alert_kinds import ACCEPTABLE, Kind
+from monitor.domain.alerts import LONGEST_SILENCE, Incident
 from monitor.domain.errors import InputError
 
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for whoever looks later.")]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, files_of
-from monitor.cli.terminal import out, output_file, plain, print_json
+from monitor.cli.terminal import Command, out, output_file, plain, print_json
 from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, help="Have people check the judge and the references.", rich_markup_mode=None)
 
 
-@app.command()
+@app.command(cls=Command)
 def draw(
     config_file: ConfigFile = DEFAULT_CONFIG,
     target: TargetName = None,
@@ -46,7 +46,7 @@ def draw(
             out.print(f"With them are {real} answers to real users.")
 
 
-@app.command()
+@app.command(cls=Command)
 def labels(
     out_file: Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to write JSON Lines.")],
     config_file: ConfigFile = DEFAULT_CONFIG,
@@ -79,7 +79,7 @@ def labels(
         out.print(plain(f"Wrote {len(rows)} labelled answers to {out_file}."), soft_wrap=True)
 
 
-@app.command("eval-set")
+@app.command("eval-set", cls=Command)
 def eval_set(
     out_file: Annotated[Path, typer.Option("--out", metavar="FILE", help="A .jsonl or .csv file.")],
     config_file: ConfigFile = DEFAULT_CONFIG,

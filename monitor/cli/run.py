@@ -72,11 +72,14 @@ def serve(
 async def _run_all(config: "Config", targets: list["Target"], as_of: datetime | None) -> list["Run"]:
     from monitor.domain.runs import Trigger
     from monitor.grading.evaluator import together
-    from monitor.run.monitor import open_monitor, require_backdatable
+    from monitor.run.monitor import open_monitor
+    from monitor.run.starting import require_backdatable
+    from monitor.run.steps import run_target
 
     async def run_one(target: "Target") -> "Run | None":
         try:
-            return await monitor.run(
+            return await run_target(
+                monitor,
                 target,
                 Trigger.BACKDATED if as_of else Trigger.MANUAL,
                 as_of=as_of,

@@ -74,7 +74,7 @@ def show(
 
 def _print_state(overview: "Overview") -> None:
     from monitor.detection.wording import fell
-    from monitor.domain.alerts import Kind
+    from monitor.domain.alert_kinds import Kind
 
     colour = {"ok": "green", "alerting": "red"}.get(overview.state, "yellow")
     facts = [f"last run {run.id}, {moment(run.started_at)}"] if (run := overview.last_run) else []

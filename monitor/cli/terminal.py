@@ -12,6 +12,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+from typer.core import TyperCommand
 
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.text import UNPRINTABLE, short
@@ -23,7 +24,17 @@ T = TypeVar("T")
 _WIDTH = None if sys.stdout.isatty() or "COLUMNS" in os.environ else 120
 out = Console(markup=False, highlight=False, emoji=False, width=_WIDTH)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
-_has_printed_json = False
+_owes_json = False
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A lenient pass comes first, so that bad usage gets its JSON document too."""
+        global _owes_json
+        lenient = self.context_class(self, resilient_parsing=True, ignore_unknown_options=True)
+        given, _, _ = self.make_parser(lenient).parse_args(list(args))
+        _owes_json = bool(given.get("as_json"))
+        return super().parse_args(ctx, args)
 
 
 def plain(text: str, *, width: int | None = None, style: str = "") -> Text:
@@ -48,8 +59,8 @@ def print_labelled(lines: Iterable[tuple[str, str]]) -> None:
 
 
 def print_json(document: object) -> None:
-    global _has_printed_json
-    _has_printed_json = True
+    global _owes_json
+    _owes_json = False
     print(json.dumps(document, default=str, allow_nan=False))
 
 
@@ -76,7 +87,7 @@ def progress_bar() -> Iterator[Callable[[str, int], Callable[[int], None]]]:
 
 def print_json_error(problem: str) -> None:
     """With `--json` there is always one document: this one, if the command failed before it had its own."""
-    if "--json" in sys.argv and not _has_printed_json:
+    if _owes_json:
         print_json({"error": problem})
 
 

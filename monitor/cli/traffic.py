@@ -11,7 +11,7 @@ import typer
 
 from monitor.cli.columns import ColumnOptions, parse_mapping
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
-from monitor.cli.terminal import err, out, plain, print_json, progress_bar, run_until_stopped, table
+from monitor.cli.terminal import Command, err, out, plain, print_json, progress_bar, run_until_stopped, table
 from monitor.domain.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ app = typer.Typer(no_args_is_help=True, help="Bring in and watch what users real
 _PROBLEMS_SHOWN = 10
 
 
-@app.command("import")
+@app.command("import", cls=Command)
 def import_log(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, JSON, YAML, CSV, TSV or xlsx.")],
     config_file: ConfigFile = DEFAULT_CONFIG,
@@ -68,7 +68,7 @@ def import_log(
         err.print(plain(note, style="yellow"), soft_wrap=True)
 
 
-@app.command()
+@app.command(cls=Command)
 def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
     """Measure coverage and score a sample now.
 
@@ -97,7 +97,7 @@ def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, a
     sys.exit(3 if document["problems"] else 0)
 
 
-@app.command()
+@app.command(cls=Command)
 def report(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
     """Show the last check's coverage, uncovered topics and scores.
 

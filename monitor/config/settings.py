@@ -11,7 +11,7 @@ from monitor.channels.settings import AlertSettings
 from monitor.config.targets import TargetSettings
 from monitor.domain.alerts import CONFIGURATION
 from monitor.domain.errors import InputError
-from monitor.domain.metrics import DEFAULT_METRICS, is_built_in
+from monitor.domain.metrics import DEFAULT_METRICS, metric_named
 from monitor.domain.settings import Section, Share
 from monitor.scorers.llm.settings import JudgeSettings
 from monitor.scorers.local.settings import LocalJudgeSettings, SasSettings
@@ -106,7 +106,7 @@ class Config(Section):
     def require_known_metrics(self, metrics: Iterable[str], where: str) -> None:
         known = [*DEFAULT_METRICS, *self._custom_metrics()]
         for metric in metrics:
-            if metric not in known and not is_built_in(metric):
+            if metric not in known and metric_named(metric).custom:
                 raise InputError(f"{where}: there is no metric {metric!r}{suggestion(metric, known)}")
 
     def _custom_metrics(self) -> Collection[str]:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from monitor.config.load import load_config, load_target
 from monitor.config.targets import Target
-from monitor.domain.alerts import CONFIGURATION, Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import CONFIGURATION, Finding, Status
 from monitor.domain.errors import InputError
 from monitor.run.monitor import Monitor
 

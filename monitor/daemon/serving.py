@@ -24,6 +24,7 @@ from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.runs import Run, Trigger
 from monitor.reports.prometheus import Exporter
 from monitor.run.monitor import Monitor, open_monitor
+from monitor.run.steps import run_target
 from monitor.store import outbox, runs
 from monitor.web.app import create_app
 
@@ -173,7 +174,9 @@ class Daemon:
     async def _run_if_wanted(self, name: str) -> None:
         """A run that could not be saved is still due, so it is tried until it is."""
         trigger, pause = Trigger.SCHEDULE if self._scheduling else Trigger.API, _FIRST_RETRY_SECONDS
-        while (target := self.targets.get(name)) and not await _logging_errors(self.monitor.run(target, trigger)):
+        while (target := self.targets.get(name)) and not await _logging_errors(
+            run_target(self.monitor, target, trigger)
+        ):
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
 

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
-from monitor.domain.alerts import CASES_NAMED, Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import CASES_NAMED, Finding, Status
 from monitor.domain.cases import Case
 
 REVIEW_DAYS = 90

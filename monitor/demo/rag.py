@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from monitor.demo.corpus import Passage
-from monitor.demo.search import Index, options, sentences
+from monitor.demo.search import Index, sentences, terms
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
 from monitor.domain.settings import Share
@@ -76,7 +76,7 @@ class SampleRag:
         self._deploy(())
 
     def ask(self, question: str) -> Response:
-        wanted = set(options(question))
+        wanted = set(terms(question))
         sources = [self._as_stored(found) for found in self._index.search(wanted, TOP_K, without=self._lost)]
         return Response(answer=self._answer(question, wanted, sources), sources=sources, version=self.version)
 
@@ -94,7 +94,7 @@ class SampleRag:
 
     def _answer(self, question: str, wanted: set[str], sources: Sequence[Passage]) -> str:
         def match(text: str, among: set[str] = wanted) -> float:
-            return self._index.weight(among.intersection(options(text))) / self._index.weight(wanted)
+            return self._index.weight(among.intersection(terms(text))) / self._index.weight(wanted)
 
         if not sources or self._suffers("refusals", question, sources[0].id):
             return REFUSAL
@@ -106,7 +106,7 @@ class SampleRag:
             # Two ways to go wrong: inventing a figure, and missing the point.
             invented = _with_other_numbers(best)
             return invented if invented != best and _chance(question) < 0.5 else ranked[-1]
-        missing = wanted.difference(options(best))
+        missing = wanted.difference(terms(best))
         addition = max(ranked, key=lambda sentence: match(sentence, missing))
         if match(addition, missing) >= SECOND_SENTENCE:
             return f"{best} {addition}"

@@ -22,7 +22,7 @@ _STOP_WORDS = re.compile(
 )
 
 
-def options(text: str) -> list[str]:
+def terms(text: str) -> list[str]:
     """Crude stems and, since Chinese has no spaces, pairs of characters."""
     found: list[str] = []
     for chinese, word in _TOKEN.findall(_CHINESE_QUESTION_WORDS.sub(" ", text.casefold())):
@@ -40,7 +40,7 @@ def sentences(text: str) -> list[str]:
 class Index:
     def __init__(self, passages: Sequence[Passage]) -> None:
         self._passages = passages
-        counts = [Counter(options(f"{passage.title} {passage.text}")) for passage in passages]
+        counts = [Counter(terms(f"{passage.title} {passage.text}")) for passage in passages]
         mean_length = sum(count.total() for count in counts) / len(counts) or 1
         self._postings: dict[str, list[tuple[int, float]]] = {}
         for position, count in enumerate(counts):

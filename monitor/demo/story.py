@@ -14,12 +14,14 @@ from monitor.config.load import load_target
 from monitor.config.settings import Config, ServerSettings
 from monitor.config.targets import Target
 from monitor.demo.rag import SampleRag
-from monitor.domain.alerts import Event, Kind, Message
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Event, Message
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.runs import Run, RunStatus, Trigger
 from monitor.grading.evaluator import Progress, no_progress
 from monitor.run.monitor import Monitor, open_monitor
+from monitor.run.steps import run_target
 from monitor.store import incidents, targets
 
 TARGET = "demo"
@@ -80,7 +82,7 @@ async def build_history(
 
 
 async def rehearse(monitor: Monitor, target: Target, at: datetime, progress: Progress = no_progress) -> Run:
-    run = await monitor.run(target, Trigger.BACKDATED, as_of=at, progress=progress)
+    run = await run_target(monitor, target, Trigger.BACKDATED, as_of=at, progress=progress)
     assert run, "a rehearsal is always wanted"
     if run.status is not RunStatus.MEASURED:
         raise MeasurementError(f"The sample service could not be measured. {run.note}")

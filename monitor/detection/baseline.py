@@ -10,7 +10,8 @@ from monitor.detection.evidence import Baseline, repeat_odds, tail
 from monitor.detection.score_matrix import Flags, Floats, ScoreSums, ratio
 from monitor.detection.state import DetectorState, in_force, open_incident, thinned
 from monitor.detection.windows import FEWEST_CASES, TODAY, WindowTest
-from monitor.domain.alerts import Incident, Kind
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Incident
 from monitor.domain.sheets import History, ScoreSheet
 
 LIKELY = 0.84  # standard errors of margin for four chances in five

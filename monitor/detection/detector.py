@@ -17,7 +17,8 @@ from monitor.detection.settings import DetectionSettings
 from monitor.detection.state import DetectorState, horizon, in_force, open_incident
 from monitor.detection.verdict import DropVerdict
 from monitor.detection.windows import FEWEST_CASES, WEEK, WindowTest, plan
-from monitor.domain.alerts import Finding, Incident, Kind
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Finding, Incident, Status
 from monitor.domain.cases import Case, Slice
 from monitor.domain.runs import Band
 from monitor.domain.sheets import History, ScoreSheet, joined
@@ -128,6 +129,9 @@ class DropDetector:
                 met_since = self._now
         cursor = (self._state.cursor + self._subset / max(len(self._panel), 1)) % 1
         state = DetectorState(cursor=cursor, last_run=self._now, bad_periods=tuple(periods), floors_met_since=met_since)
+        for at, incident in enumerate((self._incident, self._floor_incident)):
+            if incident and findings[at].status is Status.FIRING:
+                findings[at] = replace(findings[at], onset=incident.since)
         return tuple(findings), state.model_dump(mode="json", exclude_none=True)
 
     def _removed(self, incident: Incident | None) -> int:

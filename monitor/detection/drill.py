@@ -17,6 +17,7 @@ from monitor.detection.state import DetectorState
 from monitor.domain.alerts import Event, Incident
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError, MeasurementError
+from monitor.domain.metrics import CORRECTNESS
 from monitor.domain.sheets import History, ScoreSheet
 
 DROPS = (0.03, 0.05, 0.1, 0.2)
@@ -63,7 +64,7 @@ def drill(
     scored = [name for at, name in enumerate(metrics) if any((sheet.values[:, at] >= 0).any() for sheet in sheets)]
     if metric is not None and metric not in metrics:
         raise InputError(f"This target has no metric {metric!r}. It has: {', '.join(metrics)}.")
-    metric = metric or ("correctness" if "correctness" in scored else next(iter(scored), None))
+    metric = metric or (CORRECTNESS if CORRECTNESS in scored else next(iter(scored), None))
     if metric is None or metric not in scored:
         raise MeasurementError("A drill replays the target's history, and there is none yet. Make a run first.")
     sheets = [replace(sheet, values=sheet.values[:, [metrics.index(metric)]]) for sheet in sheets]

@@ -13,7 +13,8 @@ from monitor.detection.score_matrix import Flags, Floats, ScoreMatrix, ratio
 from monitor.detection.settings import DetectionSettings
 from monitor.detection.windows import COVERED, RECOVERY_RUNS, ROUNDING
 from monitor.detection.wording import edited_away, others
-from monitor.domain.alerts import Drop, Finding, Incident, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Drop, Finding, Incident, Status
 
 FLOORS_SHARE = 0.3  # of the budget; spent only by a target that sits right on its floor
 

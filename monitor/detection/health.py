@@ -5,7 +5,8 @@ from dataclasses import replace
 from math import exp, log
 from statistics import fmean, median
 
-from monitor.domain.alerts import CASES_NAMED, Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import CASES_NAMED, Finding, Status
 from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.domain.summaries import why_unanswered, why_ungraded
 

@@ -11,7 +11,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from monitor.detection.settings import DetectionSettings
-from monitor.domain.alerts import Incident, Kind
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Incident
 from monitor.domain.sheets import History, ScoreSheet
 
 # Runs close together share their day's luck and any cache, so more than a rotation a day adds cost but little news.

@@ -11,9 +11,10 @@ from monitor.detection.evidence import DropEvidence
 from monitor.detection.noise import steadiness, sure_part
 from monitor.detection.score_matrix import Flags, Floats, RecentMatrix, ScoreMatrix, ratio
 from monitor.detection.windows import COVERED, RECOVERY_RUNS, ROUNDING, WindowTest
-from monitor.domain.alerts import Drop, Finding, Incident, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Drop, Finding, Incident, Status
 from monitor.domain.cases import Slice
-from monitor.domain.metrics import DEFAULT_PASS_MARK
+from monitor.domain.metrics import CORRECTNESS, DEFAULT_PASS_MARK
 
 Cell = tuple[int, int]  # metric and group
 
@@ -179,7 +180,7 @@ class DropVerdict:
         share = ratio(evidence.cases, evidence.cases[:, :1])
         size = (evidence.drop * share * firing).max(1)
         rows = np.flatnonzero(firing.any(1)).tolist()
-        rows.sort(key=lambda row: (self.metrics[row] != "correctness", -size[row]))
+        rows.sort(key=lambda row: (self.metrics[row] != CORRECTNESS, -size[row]))
         lead = rows[0]
         by_chance = 1 + np.lexsort((-evidence.drop[lead, 1:], test.chance[lead, 1:]))
         worst = [(lead, group) for group in by_chance if share[lead, group] < 1][:WORST_SLICES]

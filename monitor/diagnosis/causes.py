@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from monitor.diagnosis.notes import deployments, unsupported, version_change
 from monitor.diagnosis.symptoms import Change, Symptom, SymptomEvidence, declined, examine, has_sources
-from monitor.domain.alerts import Cause, Drop, Example, Finding, Kind
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Cause, Drop, Example, Finding
 from monitor.domain.grades import Score
+from monitor.domain.metrics import APPROPRIATE_DECLINE, CORRECTNESS, FAITHFULNESS
 from monitor.domain.runs import Ask
 from monitor.domain.text import day, listed, short
 
@@ -115,7 +117,7 @@ def _refusals_hide_sources(changes: Sequence[Change]) -> bool:
 def _does_well(change: Change, finding: Finding) -> bool:
     """A case that was failing anyway, or that fell outside the slice that alerted, is no control."""
     fell = any(_loss(change, drop.metric) >= 0.5 for drop in finding.drops)
-    return not fell and change.after.score("correctness") != 0 and not declined(change.after)
+    return not fell and change.after.score(CORRECTNESS) != 0 and not declined(change.after)
 
 
 def _cases_behind(finding: Finding, broken: Sequence[Change], everything: Sequence[Change]) -> float:
@@ -205,7 +207,7 @@ def _blind_spots(cause: Cause, seen: Sequence[_Seen]) -> Iterator[str]:
 def _example(change: Change, finding: Finding) -> Example:
     after, before = change.after, change.before.answer if change.before else None
     # A judge's reason says more than that of a count, so the judged metrics come first.
-    metrics = ["correctness", "appropriate_decline", "faithfulness", *(drop.metric for drop in finding.drops)]
+    metrics = [CORRECTNESS, APPROPRIATE_DECLINE, FAITHFULNESS, *(drop.metric for drop in finding.drops)]
     grades = [after.grades.get(metric) for metric in sorted(metrics, key=lambda metric: _loss(change, metric) <= 0)]
     return Example(
         case_id=after.case.id,
@@ -218,7 +220,7 @@ def _example(change: Change, finding: Finding) -> Example:
 
 
 def _reads_worse(change: Change) -> bool:
-    return any(_loss(change, metric) > 0 for metric in ("correctness", "appropriate_decline"))
+    return any(_loss(change, metric) > 0 for metric in (CORRECTNESS, APPROPRIATE_DECLINE))
 
 
 def _loss(change: Change, metric: str) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from monitor.diagnosis.symptoms import Change
-from monitor.domain.metrics import DEFAULT_PASS_MARK
+from monitor.domain.metrics import CORRECTNESS, DEFAULT_PASS_MARK, FAITHFULNESS
 from monitor.domain.runs import Ask
 from monitor.domain.text import day, listed, short
 
@@ -39,7 +39,7 @@ def unsupported(changes: Sequence[Change]) -> Iterator[str]:
     """Only those that are new: a judge that has always doubted an answer is no lead."""
 
     def lucky(ask: Ask) -> bool:
-        right, support = ask.score("correctness"), ask.score("faithfulness")
+        right, support = ask.score(CORRECTNESS), ask.score(FAITHFULNESS)
         return right is not None and support is not None and right >= DEFAULT_PASS_MARK and support < 0.5
 
     if ids := [

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from monitor.domain.answers import Answer
+from monitor.domain.metrics import APPROPRIATE_DECLINE, FAITHFULNESS, NO_FALSE_DECLINE
 from monitor.domain.runs import Ask
 
 # Two passages are versions of one another if they share this much of their vocabulary.
@@ -90,7 +91,7 @@ def source_diff(before: Answer, after: Answer) -> SourceDiff:
 
 def declined(ask: Ask, stock_refusals: Collection[str] = ()) -> bool:
     """By the judge's ruling or, where there is none, by being word for word a known refusal."""
-    score = ask.score("appropriate_decline" if ask.case.should_decline else "no_false_decline")
+    score = ask.score(APPROPRIATE_DECLINE if ask.case.should_decline else NO_FALSE_DECLINE)
     if score is None:
         return ask.answer is not None and ask.answer.text in stock_refusals
     return (score >= 0.5) == ask.case.should_decline
@@ -148,7 +149,7 @@ def _fate_of_key_passage(ask: Ask, before: Answer, after: Answer, diff: SourceDi
     successor = max(diff.gained_passages, key=lambda other: _likeness(old, _words(other)), default="")
     if _likeness(old, _words(successor)) >= SAME_PASSAGE and (edit := _edit(passage, successor, needed)):
         added = set(_words(edit[1])).difference(_words(edit[0]))
-        faithful = (ask.score("faithfulness") or 0) >= 0.5 or not added.isdisjoint(_words(after.text))
+        faithful = (ask.score(FAITHFULNESS) or 0) >= 0.5 or not added.isdisjoint(_words(after.text))
         follows = faithful and before.text != after.text
         # An answer that ignores an edit to its own source points at neither stage.
         return SymptomEvidence(Symptom.EDITED_SOURCE, documents, edit) if follows else SymptomEvidence(None)

@@ -5,24 +5,9 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Literal, Protocol
 
+from monitor.domain.alert_kinds import Kind, Severity
 from monitor.domain.cases import Slice
 
-
-class Kind(StrEnum):
-    QUALITY_DROP = "quality_drop"
-    BELOW_FLOOR = "below_floor"
-    ENDPOINT_FAILING = "endpoint_failing"
-    ENDPOINT_SLOW = "endpoint_slow"
-    JUDGE_FAILING = "judge_failing"
-    JUDGE_DRIFT = "judge_drift"
-    CONFIG_INVALID = "config_invalid"
-    BUDGET_EXHAUSTED = "budget_exhausted"
-    COVERAGE_DROP = "coverage_drop"
-    REVIEW_DUE = "review_due"
-
-
-# The rest are outages or the team's own limits, which have no level to get used to.
-ACCEPTABLE = (Kind.QUALITY_DROP, Kind.JUDGE_DRIFT, Kind.ENDPOINT_SLOW, Kind.COVERAGE_DROP)
 # Stands in for a target's name in an alert about the configuration as a whole.
 CONFIGURATION = "(configuration)"
 CASES_NAMED = 100  # in a finding that is not about scores
@@ -30,20 +15,6 @@ LONGEST_SILENCE = timedelta(days=90)
 
 
 Subject = tuple[Kind, str]  # a kind and a topic; a target has at most one open incident on each
-
-
-class Severity(StrEnum):
-    CRITICAL = "critical"
-    WARNING = "warning"
-    INFO = "info"
-
-
-DEFAULT_SEVERITY = dict.fromkeys(Kind, Severity.WARNING) | {
-    Kind.QUALITY_DROP: Severity.CRITICAL,
-    Kind.BELOW_FLOOR: Severity.CRITICAL,
-    Kind.ENDPOINT_FAILING: Severity.CRITICAL,
-    Kind.REVIEW_DUE: Severity.INFO,
-}
 
 
 class Cause(StrEnum):

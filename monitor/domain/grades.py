@@ -60,13 +60,11 @@ class Tally:
 
 
 class Scorer(Protocol):
+    """Grades with a model."""
+
     @property
     def versions(self) -> Mapping[str, str]:
         """Each metric this scorer gives, with a fingerprint of all that decides its scale (model, prompt, method)."""
-
-    @property
-    def costly(self) -> bool:
-        """Whether a model does the work, so that verdicts are worth storing and reusing."""
 
     async def score(self, items: Sequence[Item], tally: Tally) -> list[Grades]:
         """Grade each item, in order, on each metric in `versions`. A fault gives Failed, never an exception."""

@@ -1,76 +1,167 @@
-"""The built-in metrics: their names, when they apply, and what of a case they depend on."""
+"""The table of metrics. Whatever differs from one metric to another is read from its row."""
 
 import re
-from functools import cache
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Enum, Flag, auto
+from functools import cache, partial
 
-from monitor.domain.answers import Answer
+from monitor.domain import retrieval_metrics, text_metrics
+from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case
+from monitor.domain.grades import Score
 
-DECLINE_METRICS = ("appropriate_decline", "no_false_decline")
-JUDGED_METRICS = ("correctness", "faithfulness", "context_relevance", *DECLINE_METRICS)
-DEFAULT_METRICS = (
-    "correctness",
-    "faithfulness",
-    "context_relevance",
-    "sas",
-    "exact_match",
-    *(f"{family}@{k}" for family in ("precision", "recall", "ndcg") for k in (1, 3, 5)),
-    "mrr",
-    *DECLINE_METRICS,
-    "no_failure_indicator",
-)
 DEFAULT_PASS_MARK = 0.7
 
-_AGAINST_REFERENCE = frozenset({"correctness", "sas", "exact_match"})
-_AGAINST_PASSAGES = frozenset({"faithfulness", "context_relevance"})
-_AT_K = re.compile(r"(precision|recall|ndcg)@[1-9][0-9]{0,3}")
+
+class Needs(Flag):
+    """What a metric reads. Every metric also depends on the question and the turns before it."""
+
+    REFERENCES = auto()
+    ANSWER = auto()
+    PASSAGES = auto()
+    DOCUMENT_IDS = auto()  # the case's and the answer's
+    FAILURE_INDICATORS = auto()
+
+
+class Model(Enum):
+    JUDGE = auto()
+    SIMILARITY = auto()
+
+
+class Role(Enum):
+    """What a low score says, the gravest first."""
+
+    RIGHTNESS = auto()  # the answer is wrong
+    SUPPORT = auto()  # its passages do not bear it out
+    WORDING = auto()  # it is not worded like the reference, as few right answers are
+    RANKING = auto()  # its documents came late or not at all
+    OTHER = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    name: str
+    needs: Needs
+    scorer: Model | Callable[[Item], Score]
+    role: Role = Role.OTHER
+    pass_mark: float | None = DEFAULT_PASS_MARK
+    should_decline: bool | None = None  # if set, it applies only to cases that should be declined, or only to the rest
+    custom: bool = False  # a team's own, which is judged on whatever it needs that is there
+    version: str = "1"  # of a function; raise it when the same answer would get another score
+
+    @property
+    def applies_to_traffic(self) -> bool:
+        """A user's question comes with nothing that says what a good answer is."""
+        from_eval_set = Needs.REFERENCES | Needs.DOCUMENT_IDS | Needs.FAILURE_INDICATORS
+        return self.custom or not (self.needs & from_eval_set or self.should_decline)
+
+    @property
+    def seldom_applies(self) -> bool:
+        """Most eval sets have no case for it."""
+        return bool(self.should_decline) or Needs.FAILURE_INDICATORS in self.needs
+
+    def why_skipped(self, case: Case, answer: Answer) -> str | None:
+        """The reason that it does not apply to this answer, or None if it does."""
+        if self.should_decline not in (None, case.should_decline):
+            return f"the case should be {'declined' if case.should_decline else 'answered'}"
+        for need in () if self.custom else _each(self.needs):
+            match need:
+                case Needs.REFERENCES if not case.references:
+                    return "the case has no reference answer"
+                case Needs.PASSAGES if answer.contexts is None:
+                    return "the answer came without passages"
+                case Needs.DOCUMENT_IDS if not case.relevant_document_ids:
+                    return "the case names no relevant documents"
+                case Needs.DOCUMENT_IDS if answer.document_ids is None:
+                    return "the answer came without document ids"
+                case Needs.FAILURE_INDICATORS if not case.failure_indicators:
+                    return "the case lists no failure indicators"
+        return None
+
+    def case_fields(self, case: Case) -> dict[str, object]:
+        """What it reads of a case. So a corrected reference touches correctness, and leaves recall alone."""
+        fields: dict[str, object] = {"question": case.question, "history": case.history}
+        if self.should_decline is not None:
+            fields["should_decline"] = case.should_decline
+        for need, name in _CASE_FIELDS.items():
+            if need in self.needs:
+                fields[name] = sorted(set(getattr(case, name)))
+        return fields
+
+    def answer_fields(self, answer: Answer) -> dict[str, object]:
+        return {name: getattr(answer, name) for need, name in _ANSWER_FIELDS.items() if need in self.needs}
+
+
+_CASE_FIELDS = {
+    Needs.REFERENCES: "references",
+    Needs.DOCUMENT_IDS: "relevant_document_ids",
+    Needs.FAILURE_INDICATORS: "failure_indicators",
+}
+_ANSWER_FIELDS = {Needs.ANSWER: "text", Needs.PASSAGES: "contexts", Needs.DOCUMENT_IDS: "document_ids"}
+_AT_K = re.compile(r"(precision|recall|ndcg)@([1-9][0-9]{0,3})")
+
+# The metrics that diagnosis and review reason about by name.
+CORRECTNESS, FAITHFULNESS, CONTEXT_RELEVANCE, SAS = "correctness", "faithfulness", "context_relevance", "sas"
+APPROPRIATE_DECLINE, NO_FALSE_DECLINE, EXACT_MATCH = "appropriate_decline", "no_false_decline", "exact_match"
+
+
+def _at_k(family: str, k: int) -> Metric:
+    """The best possible precision or nDCG depends on the case, so they have no pass mark."""
+    return Metric(
+        name=f"{family}@{k}",
+        needs=Needs.DOCUMENT_IDS,
+        scorer=partial(getattr(retrieval_metrics, family), k=k),
+        role=Role.RANKING,
+        pass_mark=DEFAULT_PASS_MARK if family == "recall" else None,
+    )
+
+
+_against_reference = partial(Metric, needs=Needs.ANSWER | Needs.REFERENCES, should_decline=False)
+_judged = partial(Metric, scorer=Model.JUDGE)
+
+# Each is scored by default, in this order.
+METRICS = {
+    row.name: row
+    for row in (
+        _against_reference(name=CORRECTNESS, scorer=Model.JUDGE, role=Role.RIGHTNESS),
+        _judged(name=FAITHFULNESS, needs=Needs.ANSWER | Needs.PASSAGES, role=Role.SUPPORT),
+        _judged(name=CONTEXT_RELEVANCE, needs=Needs.PASSAGES),
+        _against_reference(name=SAS, scorer=Model.SIMILARITY, role=Role.WORDING),
+        _against_reference(name=EXACT_MATCH, scorer=text_metrics.exact_match, role=Role.WORDING),
+        *(_at_k(family, k) for family in ("precision", "recall", "ndcg") for k in (1, 3, 5)),
+        Metric(name="mrr", needs=Needs.DOCUMENT_IDS, scorer=retrieval_metrics.mrr, role=Role.RANKING, pass_mark=None),
+        _judged(name=APPROPRIATE_DECLINE, needs=Needs.ANSWER, should_decline=True, role=Role.RIGHTNESS),
+        _judged(name=NO_FALSE_DECLINE, needs=Needs.ANSWER, should_decline=False),
+        Metric(
+            name="no_failure_indicator",
+            needs=Needs.ANSWER | Needs.FAILURE_INDICATORS,
+            scorer=text_metrics.no_failure_indicator,
+        ),
+    )
+}
+DEFAULT_METRICS = tuple(METRICS)
+JUDGED_METRICS = tuple(name for name, row in METRICS.items() if row.scorer is Model.JUDGE)
+DECLINE_METRICS = (APPROPRIATE_DECLINE, NO_FALSE_DECLINE)
 
 
 @cache
-def is_retrieval(metric: str) -> bool:
-    return metric == "mrr" or _AT_K.fullmatch(metric) is not None
+def metric_named(name: str) -> Metric:
+    """A name that is not built in is a team's own judged metric."""
+    if name in METRICS:
+        return METRICS[name]
+    if at_k := _AT_K.fullmatch(name):
+        return _at_k(at_k[1], int(at_k[2]))
+    return _judged(name=name, needs=Needs.ANSWER | Needs.REFERENCES | Needs.PASSAGES, custom=True)
 
 
-def is_built_in(metric: str) -> bool:
-    return metric in DEFAULT_METRICS or is_retrieval(metric)
+def needs_of(names: Iterable[str]) -> Needs:
+    together = Needs(0)
+    for name in names:
+        together |= metric_named(name).needs
+    return together
 
 
-def default_pass_mark(metric: str) -> float | None:
-    """Precision, nDCG and MRR have none: their best possible value depends on the case."""
-    return None if is_retrieval(metric) and not metric.startswith("recall") else DEFAULT_PASS_MARK
-
-
-def why_skipped(metric: str, case: Case, answer: Answer) -> str | None:
-    """The reason the metric does not apply to this answer, or None if it does."""
-    if is_retrieval(metric):
-        if not case.relevant_document_ids:
-            return "the case names no relevant documents"
-        return "the answer came without document ids" if answer.document_ids is None else None
-    if metric in _AGAINST_REFERENCE:
-        if case.should_decline:
-            return "the case should be declined"
-        return None if case.references else "the case has no reference answer"
-    if metric in _AGAINST_PASSAGES and answer.contexts is None:
-        return "the answer came without passages"
-    if metric == "appropriate_decline" and not case.should_decline:
-        return "the case should be answered"
-    if metric == "no_false_decline" and case.should_decline:
-        return "the case should be declined"
-    if metric == "no_failure_indicator" and not case.failure_indicators:
-        return "the case lists no failure indicators"
-    return None
-
-
-def basis(metric: str, case: Case) -> tuple[object, ...]:
-    """The parts of a case that a metric depends on. Two scores compare only if these are equal.
-
-    So a corrected reference starts a new history for correctness and leaves the one for recall alone.
-    """
-    asked = (case.question, case.history)
-    if is_retrieval(metric):
-        return (*asked, frozenset(case.relevant_document_ids))
-    if metric == "no_failure_indicator":
-        return (*asked, frozenset(case.failure_indicators))
-    if metric in _AGAINST_PASSAGES or metric in DECLINE_METRICS:
-        return (*asked, case.should_decline)
-    return (*asked, case.should_decline, frozenset(case.references))
+@cache
+def _each(needs: Needs) -> tuple[Needs, ...]:
+    return tuple(needs)

@@ -6,16 +6,16 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Literal
 
-from monitor.domain.alerts import Cause, Kind
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Cause
 from monitor.domain.answers import Answer, Reply, Unanswered
 from monitor.domain.cases import Case, Slice
 from monitor.domain.grades import Failed, Grades, Score, Usage
-from monitor.domain.metrics import is_retrieval
+from monitor.domain.metrics import CORRECTNESS, EXACT_MATCH, Role, metric_named
 
-_BY_WORDING = ("sas", "exact_match")
 _INVISIBLE = 0.005  # at two decimal places
 _TELLING_CASES = 3  # a slice with fewer swings from 1 to 0 on any day
-_WEIGHTS = {"correctness": 100, "appropriate_decline": 100, "faithfulness": 10}
+_WEIGHTS = {Role.RIGHTNESS: 100, Role.SUPPORT: 10}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,7 +47,10 @@ class Ask:
         """0 for a case with nothing wrong; otherwise a rank, in which a wrong answer counts for most."""
         missed = self.missed(pass_marks)
         unmeasured = self.answer is None or bool(self.failures)
-        return sum(_WEIGHTS.get(name, 1) * (1 - (self.score(name) or 0)) for name in missed) + 5 * unmeasured
+        return (
+            sum(_WEIGHTS.get(metric_named(name).role, 1) * (1 - (self.score(name) or 0)) for name in missed)
+            + 5 * unmeasured
+        )
 
     def score(self, metric: str) -> float | None:
         grade = self.grades.get(metric)
@@ -175,8 +178,10 @@ class Run:
         """The metrics that were scored, with the deepest recall standing for all the retrieval metrics."""
         scored = [metric for metric, summary in self.overall.items() if summary.scored]
         recalls = sorted((name for name in scored if name.startswith("recall@")), key=lambda name: (len(name), name))
-        chosen = [name for name in scored if not recalls or not is_retrieval(name) or name == recalls[-1]]
-        return sorted(chosen, key="exact_match".__eq__)
+        chosen = [
+            name for name in scored if not recalls or metric_named(name).role is not Role.RANKING or name == recalls[-1]
+        ]
+        return sorted(chosen, key=EXACT_MATCH.__eq__)
 
     @property
     def pass_marks(self) -> dict[str, float]:
@@ -185,7 +190,11 @@ class Run:
         Few right answers are worded like their reference or have every document at rank 1, so those count only alone.
         """
         marks = {name: mark for name in self.headline_metrics if (mark := self.overall[name].pass_mark) is not None}
-        return {name: mark for name, mark in marks.items() if name not in _BY_WORDING or "correctness" not in marks}
+        return {
+            name: mark
+            for name, mark in marks.items()
+            if metric_named(name).role is not Role.WORDING or CORRECTNESS not in marks
+        }
 
     @property
     def overall(self) -> dict[str, MetricSummary]:

@@ -8,7 +8,7 @@ from statistics import median
 
 from monitor.domain.cases import Slice
 from monitor.domain.grades import Failed, Score
-from monitor.domain.metrics import default_pass_mark
+from monitor.domain.metrics import metric_named
 from monitor.domain.runs import Ask, Band, Latency, MetricSummary, Run, RunStatus
 
 MAX_SLICES = 50  # the largest are summarised; a column of unique values would otherwise give one for each case
@@ -51,7 +51,7 @@ def summarise(
             if part.dimension != "tag":
                 groups[part].append(ask)
     largest = sorted(groups, key=lambda part: -len(groups[part]))[:MAX_SLICES]
-    marks = {metric: pass_marks.get(metric, default_pass_mark(metric)) for metric in metrics}
+    marks = {metric: pass_marks.get(metric, metric_named(metric).pass_mark) for metric in metrics}
     overall = [_summary(asks, metric, None, marks[metric]) for metric in metrics]
     sliced = (_summary(groups[part], metric, part, marks[metric]) for part in sorted(largest) for metric in metrics)
     return (*overall, *(summary for summary in sliced if summary.scored or summary.failed))

@@ -1,6 +1,5 @@
 """A candidate against floors, pass rates and a baseline. It takes no lock, raises no alert and feeds no baseline."""
 
-import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -13,7 +12,8 @@ from monitor.config.targets import Target
 from monitor.detection.sampling import CaseIndex, rotation
 from monitor.diagnosis.causes import diagnose
 from monitor.diagnosis.symptoms import Before, broken_and_steady
-from monitor.domain.alerts import Drop, Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Drop, Finding, Status
 from monitor.domain.answers import Endpoint
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
@@ -23,15 +23,15 @@ from monitor.domain.text import Document
 from monitor.gate import criteria
 from monitor.gate.criteria import Criterion, Outcome
 from monitor.gate.regression import Difference, Reference, RegressionTest
-from monitor.gate.saved import SavedRun, difference_document, not_comparable, sheet_of, why_not_compared
+from monitor.gate.saved import SavedRun, difference_document, not_comparable, why_not_compared
 from monitor.grading.evaluator import Evaluator
 from monitor.reports.documents import run_document
 from monitor.run import history
+from monitor.run.follow_up import follow_up
+from monitor.run.layout import ScoreLayout
 from monitor.store import asks as ask_store
 from monitor.store import runs
 from monitor.store.database import Database
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,8 +95,8 @@ class Gate:
         self._notes: list[str] = []
 
     @property
-    def _layout(self) -> history.ScoreLayout:
-        return history.ScoreLayout(self.target.cases, self.target.metrics, self._evaluator.versions)
+    def _layout(self) -> ScoreLayout:
+        return ScoreLayout(self.target.cases, self.target.metrics, self._evaluator.versions)
 
     async def prepare(self) -> None:
         earlier = None
@@ -132,7 +132,7 @@ class Gate:
 
     async def carry_out(self, endpoint: Endpoint) -> Report:
         started, target = time.monotonic(), self.target
-        first = await self._ask(self._chosen, endpoint, round=0)
+        first = await self._evaluator.evaluate([target.cases[index] for index in self._chosen], endpoint)
         run = Run(
             target=target.name,
             trigger=Trigger.GATE,
@@ -146,7 +146,9 @@ class Gate:
         )
         asks, differences = list(first), list[Difference]()
         if run.status is RunStatus.MEASURED and self._reference and self._known:
-            asks, differences = await self._held_against(self._reference, first, endpoint)
+            test = RegressionTest(self._reference, target.metrics, target.settings)
+            asks = await follow_up(test, first, self._layout, self._evaluator, endpoint, self._now)
+            differences = test.differences()
             run = self._unless_repeats_failed(run, asks, differences)
             if new := [name for name, each in run.overall.items() if each.scored and name not in self._known]:
                 self._notes.append(f"Not tested for a regression: {', '.join(new)}.")
@@ -167,7 +169,7 @@ class Gate:
         run = replace(
             self._with_baselines(run, differences),
             extra_asks=len(asks) - len(first),
-            usage=self._evaluator.usage,
+            usage=self._evaluator.spent.usage,
             duration_seconds=time.monotonic() - started,
         )
         return Report(
@@ -207,25 +209,6 @@ class Gate:
                 order = order[np.argsort(self._reference.known[:, order].sum(0) == 0, kind="stable")]
             self._chosen = sorted(order[:size].tolist())
             self._notes.append(f"This is a sample of {size} of the {len(cases)} cases.")
-
-    async def _ask(self, indexes: Sequence[int], endpoint: Endpoint, *, round: int) -> list[Ask]:
-        return await self._evaluator.evaluate([self.target.cases[i] for i in indexes], endpoint, round=round)
-
-    async def _held_against(
-        self, reference: Reference, made: Sequence[Ask], endpoint: Endpoint
-    ) -> tuple[list[Ask], list[Difference]]:
-        trial, layout, asks = (
-            RegressionTest(reference, self.target.metrics, self.target.settings),
-            self._layout,
-            list[Ask](),
-        )
-        while True:
-            asks += made
-            trial.record(sheet_of(made, layout, self._now, self._evaluator.versions))
-            if not (indexes := trial.next_asks()):
-                return asks, trial.differences()
-            log.info("Asking %d cases again, to tell broken from flaky.", len(indexes))
-            made = await self._ask(indexes, endpoint, round=made[0].round + 1)
 
     def _unless_repeats_failed(self, run: Run, asks: Sequence[Ask], differences: Sequence[Difference]) -> Run:
         """A suspicion that could not be followed up is no pass."""

@@ -20,6 +20,7 @@ from monitor.detection.score_matrix import SECONDS_A_DAY, TINY, Flags, Floats, S
 from monitor.detection.settings import DetectionSettings
 from monitor.detection.state import DetectorState
 from monitor.domain.alerts import Incident
+from monitor.domain.metrics import CORRECTNESS
 from monitor.domain.runs import Band
 from monitor.domain.sheets import History, ScoreSheet
 
@@ -95,7 +96,7 @@ class RegressionTest:
         rounds = ScoreMatrix.of(self._sheets, np.arange(known.shape[1]), len(self._metrics), follow_ups=True)
         rows = np.flatnonzero((known & rounds.scored[0]).any(1)).tolist()
         # Wrong answers matter most, so correctness gets as much of the chance as all the other metrics together.
-        weights = [max(len(rows) - 1, 1) if self._metrics[row] == "correctness" else 1 for row in rows]
+        weights = [max(len(rows) - 1, 1) if self._metrics[row] == CORRECTNESS else 1 for row in rows]
         self._pairings = [
             _Pairing(self._reference, rounds, row, FALSE_FAILURES * weight / sum(weights), self._settings.min_drop)
             for row, weight in zip(rows, weights, strict=True)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -23,7 +22,7 @@ from monitor.domain.summaries import summarised
 from monitor.domain.text import Document
 from monitor.gate.regression import Difference, Reference, RegressionTest
 from monitor.reports.documents import ask_document, run_document
-from monitor.run.history import ScoreLayout
+from monitor.run.layout import ScoreLayout
 from monitor.store import asks as ask_store
 from monitor.store import runs
 from monitor.store.documents import CASE
@@ -47,15 +46,11 @@ class SavedRun:
         return first
 
     def sheet(self, layout: ScoreLayout) -> ScoreSheet:
-        return sheet_of(self.asks, layout, self.run.started_at, self.run.scorer_versions)
+        return layout.sheet_of(self.asks, self.run.started_at, self.run.scorer_versions)
 
     def require_measured(self) -> None:
         if self.run.status is not RunStatus.MEASURED:
             raise InputError(f"Cannot compare with {self.name}, which is {self.run.status}. {self.run.note or ''}")
-
-
-def sheet_of(asks: Sequence[Ask], layout: ScoreLayout, at: datetime, versions: Mapping[str, str]) -> ScoreSheet:
-    return layout.sheet(at, versions, (ask_store.without_text(0, place, ask) for place, ask in enumerate(asks)))
 
 
 def stored(connection: Connection, run: Run) -> SavedRun:

@@ -6,7 +6,8 @@ from itertools import chain, zip_longest
 from statistics import fmean
 from typing import NamedTuple
 
-from monitor.domain.alerts import Cause, Drop, Example, Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Cause, Drop, Example, Finding, Status
 from monitor.domain.anchors import Anchor
 from monitor.domain.answers import Item
 from monitor.domain.grades import Grades, Score

@@ -1,8 +1,10 @@
 """Ask and score: the steps that `run`, `gate`, `score` and the daemon share."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TypeVar
 
 from pydantic_core import from_json, to_json
@@ -10,7 +12,8 @@ from pydantic_core import from_json, to_json
 from monitor.domain.answers import Answer, Endpoint, Item, Reply
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
-from monitor.domain.grades import Cache, Failed, Grade, Grades, Score, Scorer, Skipped, Tally, Usage
+from monitor.domain.grades import Cache, Failed, Grade, Grades, Score, Scorer, Skipped, Tally
+from monitor.domain.metrics import Metric, Model, metric_named
 from monitor.domain.runs import Ask
 
 T = TypeVar("T")
@@ -26,32 +29,44 @@ def no_progress(_label: str, _total: int) -> Callable[[int], None]:
     return lambda _finished: None
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Evaluator:
-    """Scores the answers of one run, and adds up what that cost."""
+    """Scores the answers of one run, and adds up what that cost. Copies made with `replace` add to the same sum."""
 
     metrics: Sequence[str]
-    scorers: Sequence[Scorer]
-    judge: Scorer | None = None  # the one among `scorers` that is watched for drift
+    scorer_for: Callable[[Model, Sequence[str]], Scorer]
     judge_wavers: bool = False  # an LLM may rule differently on the same input; a local model does not
     drift_revision: str = ""  # part of the judge's version
+    unversioned: frozenset[str] = frozenset()  # metrics whose scores compare with nothing, today or later
     cache: Cache | None = None
+    cache_scope: object = None  # settings that leave a scale alone, but decide whether a case gets a score
     progress: Progress = no_progress
-    usage: Usage = field(default_factory=Usage)
-    new_verdict_keys: set[str] = field(default_factory=set)  # what the judge added to the memo
+    spent: Tally = field(default_factory=Tally)
+    new_verdict_keys: set[str] = field(default_factory=set)  # what the judge added to the cache
+
+    @cached_property
+    def _by_model(self) -> dict[Model, list[str]]:
+        by_model = {model: [name for name in self.metrics if metric_named(name).scorer is model] for model in Model}
+        return {model: names for model, names in by_model.items() if names}
 
     @property
-    def versions(self) -> dict[str, str]:
-        return {metric: version for scorer in self.scorers for metric, version in self.versions_of(scorer).items()}
+    def uses_models(self) -> bool:
+        return bool(self._by_model)
 
-    def versions_of(self, scorer: Scorer) -> Mapping[str, str]:
-        revision = self.drift_revision if scorer is self.judge else ""
-        return {metric: version + revision for metric, version in scorer.versions.items()}
+    @property
+    def judged(self) -> list[str]:
+        return self._by_model.get(Model.JUDGE, [])
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        versions = {name: metric_named(name).version for name in self.metrics}
+        for model, names in self._by_model.items():
+            revision = self.drift_revision if model is Model.JUDGE else ""
+            versions |= {name: each + revision for name, each in self.scorer_for(model, names).versions.items()}
+        return {name: each for name, each in versions.items() if name not in self.unversioned}
 
     def without_models(self) -> "Evaluator":
-        scorers = [scorer for scorer in self.scorers if not scorer.costly]
-        metrics = [metric for metric in self.metrics if any(metric in scorer.versions for scorer in scorers)]
-        return Evaluator(metrics=metrics, scorers=scorers, progress=self.progress)
+        return replace(self, metrics=[name for name in self.metrics if callable(metric_named(name).scorer)])
 
     async def evaluate(self, cases: Sequence[Case], endpoint: Endpoint, *, round: int = 0) -> list[Ask]:
         return await self.score(cases, await self.ask(cases, endpoint), round=round)
@@ -70,54 +85,76 @@ class Evaluator:
         """Later rounds are judged afresh: a stored verdict would be no second opinion."""
         pairs = list(zip(cases, replies, strict=True))
         items = [Item(case, reply) for case, reply in pairs if isinstance(reply, Answer)]
-        afresh = self.judge if round and self.judge_wavers else None
-        by_scorer = await together(
-            self.grade(scorer, items) if scorer is afresh or not scorer.costly else self._grade_once(scorer, items)
-            for scorer in self.scorers
-        )
-        merged = (self._in_order(parts) for parts in zip(*by_scorer, strict=True))
+        graded = iter(await self.grade(items, judge_afresh=round > 0 and self.judge_wavers))
         return [
-            Ask(case=case, reply=reply, grades=next(merged) if isinstance(reply, Answer) else {}, round=round)
+            Ask(case=case, reply=reply, grades=next(graded) if isinstance(reply, Answer) else {}, round=round)
             for case, reply in pairs
         ]
 
-    async def grade(self, scorer: Scorer, items: Sequence[Item]) -> list[Grades]:
-        """Grade with one scorer, bypassing stored verdicts."""
-        return await self._tallied(scorer, items, self._bar(scorer, len(items))) if items else []
+    async def grade(self, items: Sequence[Item], *, judge_afresh: bool = False) -> list[Grades]:
+        by_model = await together(
+            self._tallied(model, names, items, self._bar(model, len(items)))
+            if judge_afresh and model is Model.JUDGE
+            else self._grade_once(model, names, items)
+            for model, names in self._by_model.items()
+        )
+        rows, graded = [metric_named(name) for name in self.metrics], list[Grades]()
+        for item, *parts in zip(items, *by_model, strict=True):
+            from_models = {name: grade for part in parts for name, grade in part.items()}
+            graded.append({row.name: from_models.get(row.name) or _without_model(row, item) for row in rows})
+        return graded
 
-    async def _grade_once(self, scorer: Scorer, items: Sequence[Item]) -> list[Grades]:
-        version = digest(self.versions_of(scorer))
-        keys = [_verdict_key(version, item) for item in items]
-        stored = await asyncio.to_thread(self.cache.recall, set(keys)) if self.cache else {}
+    async def _grade_once(self, model: Model, names: Sequence[str], items: Sequence[Item]) -> list[Grades]:
+        """Each verdict is kept under what its metric reads, so a reworded answer keeps its context relevance."""
+        keys = [self._verdict_keys(names, item) for item in items]
+        wanted = {key for own in keys for key in own.values()}
+        stored = await asyncio.to_thread(self.cache.recall, wanted) if self.cache else {}
         verdicts = {key: _unpacked(value) for key, value in stored.items()}
-        missing = list({key: item for key, item in zip(keys, items, strict=True) if key not in verdicts}.items())
-        advance = self._bar(scorer, len(missing))
-        for start in range(0, len(missing), _ITEMS_PER_SAVE):
-            batch = dict(missing[start : start + _ITEMS_PER_SAVE])
-            new = dict(zip(batch, await self._tallied(scorer, list(batch.values()), advance), strict=True))
-            verdicts |= new
-            if self.cache:
-                whole = {key: _packed(grades) for key, grades in new.items() if not _has_failure(grades)}
-                await asyncio.to_thread(self.cache.remember, whole)
-                self.new_verdict_keys.update(whole if scorer is self.judge else ())
-        return [verdicts[key] for key in keys]
+        # By the metrics that are missing, and then by their keys.
+        missing: defaultdict[tuple[str, ...], dict[tuple[str, ...], Item]] = defaultdict(dict)
+        for own, item in zip(keys, items, strict=True):
+            if lacking := {name: key for name, key in own.items() if key not in verdicts}:
+                missing[tuple(lacking)][tuple(lacking.values())] = item
+        advance = self._bar(model, sum(map(len, missing.values())))
 
-    async def _tallied(self, scorer: Scorer, items: Sequence[Item], advance: Callable[[int], None]) -> list[Grades]:
+        async def grade_and_keep(lacking: Sequence[str], waiting: Sequence[tuple[Sequence[str], Item]]) -> None:
+            for start in range(0, len(waiting), _ITEMS_PER_SAVE):
+                batch = dict(waiting[start : start + _ITEMS_PER_SAVE])
+                graded = zip(batch, await self._tallied(model, lacking, list(batch.values()), advance), strict=True)
+                new = {key: grades[name] for own, grades in graded for name, key in zip(lacking, own, strict=True)}
+                verdicts.update(new)
+                if self.cache:
+                    whole = {key: _packed(grade) for key, grade in new.items() if not isinstance(grade, Failed)}
+                    await asyncio.to_thread(self.cache.remember, whole)
+                    self.new_verdict_keys.update(whole if model is Model.JUDGE else ())
+
+        await together(grade_and_keep(lacking, list(waiting.items())) for lacking, waiting in missing.items())
+        return [{name: verdicts[key] for name, key in own.items()} for own in keys]
+
+    def _verdict_keys(self, names: Sequence[str], item: Item) -> dict[str, str]:
+        """For the metrics that apply."""
+        return {
+            row.name: digest(
+                {"metric": row.name, "version": self.versions.get(row.name), "scope": self.cache_scope}
+                | row.case_fields(item.case)
+                | row.answer_fields(item.answer)
+            )
+            for row in map(metric_named, names)
+            if not row.why_skipped(*item)
+        }
+
+    async def _tallied(
+        self, model: Model, names: Sequence[str], items: Sequence[Item], advance: Callable[[int], None]
+    ) -> list[Grades]:
         tally = Tally(advance=advance)
         try:
-            return await scorer.score(items, tally)
+            return await self.scorer_for(model, names).score(items, tally) if items else []
         finally:
-            self.usage += tally.usage
+            self.spent.usage += tally.usage
 
-    def _bar(self, scorer: Scorer, total: int) -> Callable[[int], None]:
-        progress = self.progress if scorer.costly and total else no_progress
-        return progress("Judging" if scorer is self.judge else f"Scoring {', '.join(scorer.versions)}", total)
-
-    def _in_order(self, parts: Iterable[Grades]) -> Grades:
-        grades: dict[str, Grade] = {}
-        for part in parts:
-            grades.update(part)
-        return {metric: grades[metric] for metric in self.metrics}
+    def _bar(self, model: Model, total: int) -> Callable[[int], None]:
+        progress = self.progress if total else no_progress
+        return progress("Judging" if model is Model.JUDGE else f"Scoring {', '.join(self._by_model[model])}", total)
 
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:
@@ -130,23 +167,17 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
             await asyncio.wait(unfinished)
 
 
-def _verdict_key(version: str, item: Item) -> str:
-    case, answer = item
-    return digest(
-        version, case.question, case.history, case.references, case.should_decline, answer.text, answer.contexts
-    )
+def _without_model(row: Metric, item: Item) -> Grade:
+    if reason := row.why_skipped(*item):
+        return Skipped(reason)
+    assert callable(row.scorer), "a model has graded all that applies"
+    return row.scorer(item)
 
 
-def _has_failure(grades: Grades) -> bool:
-    return any(isinstance(grade, Failed) for grade in grades.values())
+def _packed(grade: Grade) -> bytes:
+    return to_json((grade.value if isinstance(grade, Score) else None, grade.reason))
 
 
-def _packed(grades: Grades) -> bytes:
-    return to_json(
-        {name: (each.value if isinstance(each, Score) else None, each.reason) for name, each in grades.items()}
-    )
-
-
-def _unpacked(packed: bytes) -> Grades:
-    verdict = from_json(packed).items()
-    return {metric: Skipped(reason) if value is None else Score(value, reason) for metric, (value, reason) in verdict}
+def _unpacked(packed: bytes) -> Grade:
+    value, reason = from_json(packed)
+    return Skipped(reason) if value is None else Score(value, reason)

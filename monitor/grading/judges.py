@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Self
 
 from monitor.config.settings import Config
 from monitor.domain.grades import Cache, Scorer, SpendLedger
-from monitor.domain.metrics import JUDGED_METRICS, is_built_in, is_retrieval
+from monitor.domain.metrics import (
+    Model,
+    metric_named,
+)
 from monitor.grading.evaluator import Evaluator, Progress, no_progress
-from monitor.scorers.lexical import LEXICAL_METRICS, LexicalScorer
 from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
-from monitor.scorers.llm.settings import DailyBudget
+from monitor.scorers.llm.settings import DailyBudget, JudgeSettings
 from monitor.scorers.local.judge import LocalJudge
 from monitor.scorers.local.sas import SasScorer
 from monitor.scorers.local.worker import ModelWorker
-from monitor.scorers.retrieval import RetrievalScorer
 
 if TYPE_CHECKING:
     from monitor.store.database import Database
@@ -55,24 +56,22 @@ class Judges:
         budget: DailyBudget | None = None,
     ) -> Evaluator:
         """A new evaluator, for one run of the target, if there is one."""
-        scorers: list[Scorer] = []
-        judge = None
-        if judged := [metric for metric in metrics if metric in JUDGED_METRICS or not is_built_in(metric)]:
-            judge = self._judge(config, judged, budget)
-            scorers.append(judge)
-        if "sas" in metrics:
-            scorers.append(SasScorer(config.sas, self.worker, self._cache))
-        if by_ids := [metric for metric in metrics if is_retrieval(metric)]:
-            scorers.append(RetrievalScorer(by_ids))
-        if by_characters := [metric for metric in metrics if metric in LEXICAL_METRICS]:
-            scorers.append(LexicalScorer(by_characters))
+        usual = [name for each in config.targets if each.name == target for name in config.metrics_of(each)]
+        judged = [name for name in (*metrics, *usual) if metric_named(name).scorer is Model.JUDGE]
+        llm = config.judge and self._client(config.judge)
+
+        def scorer_for(model: Model, names: Sequence[str]) -> Scorer:
+            if model is Model.SIMILARITY:
+                return SasScorer(config.sas, self.worker, self._cache)
+            return LlmJudge(llm, names, budget, judged) if llm else LocalJudge(config.local_judge, self.worker, names)
+
         return Evaluator(
             metrics=metrics,
-            scorers=scorers,
-            judge=judge,
-            judge_wavers=config.judge is not None,
+            scorer_for=scorer_for,
+            judge_wavers=llm is not None,
             drift_revision=await self._drift_revision(target),
             cache=self._cache,
+            cache_scope=None if llm else sorted(config.local_judge.languages),
             progress=progress,
         )
 
@@ -83,11 +82,9 @@ class Judges:
 
         return await self._database.fetch(drift_revision, target)
 
-    def _judge(self, config: Config, metrics: Sequence[str], budget: DailyBudget | None) -> Scorer:
-        if config.judge is None:
-            return LocalJudge(config.local_judge, self.worker, metrics)
-        if self._llm is None or self._llm.settings != config.judge:
+    def _client(self, settings: JudgeSettings) -> LlmClient:
+        if self._llm is None or self._llm.settings != settings:
             # A client that was replaced stays open, as runs under way may still be using it.
-            self._llm = LlmClient(config.judge, self._ledger)
+            self._llm = LlmClient(settings, self._ledger)
             self._closing.push_async_exit(self._llm)
-        return LlmJudge(self._llm, metrics, budget)
+        return self._llm

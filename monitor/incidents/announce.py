@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import Connection
 
 from monitor.channels.settings import AlertSettings
-from monitor.domain.alerts import ACCEPTABLE, Event, Finding, Incident, Message, Status
+from monitor.domain.alert_kinds import ACCEPTABLE
+from monitor.domain.alerts import Event, Finding, Incident, Message, Status
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
 from monitor.domain.runs import Trigger

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from monitor.domain.alerts import Event, Finding, Incident, Kind, Status
+from monitor.domain.alerts import Event, Finding, Incident, Status
 from monitor.domain.digest import digest
 from monitor.domain.runs import RunAlert
 
@@ -13,7 +13,6 @@ WORSE_FACTOR = 1.5
 WORSE_MARGIN = 0.05
 # Scheduled runs start a few seconds apart from day to day, which must not put a reminder off by a whole run.
 REMINDER_SLACK = timedelta(minutes=10)
-CHORE_REMINDER = timedelta(days=30)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,8 +99,7 @@ def _news(incident: Incident, now: datetime, remind_after: timedelta) -> Event |
     before = incident.announced_magnitude
     if incident.finding.magnitude >= max(before * WORSE_FACTOR, before + WORSE_MARGIN):
         return Event.WORSENED
-    if incident.finding.kind is Kind.REVIEW_DUE:
-        remind_after = max(remind_after, CHORE_REMINDER)
+    remind_after = max(remind_after, incident.finding.kind.traits.least_reminder_gap)
     if now - incident.announced_at >= remind_after - REMINDER_SLACK:
         return Event.REMINDER
     return None

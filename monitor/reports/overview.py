@@ -8,7 +8,7 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
-from monitor.domain.alerts import CONFIGURATION, Incident, Kind
+from monitor.domain.alerts import CONFIGURATION, Incident
 from monitor.domain.runs import Run, RunStatus
 from monitor.domain.text import Document
 from monitor.reports.documents import incident_document, run_document
@@ -72,7 +72,7 @@ def overview_document(overview: Overview) -> Document:
 
 
 def _state(last: Run | None, open_incidents: Sequence[Incident], *, late_by: timedelta) -> State:
-    if any(incident.finding.kind is not Kind.REVIEW_DUE for incident in open_incidents):
+    if not all(incident.finding.kind.traits.chore for incident in open_incidents):
         return "alerting"
     if last is None:
         return "no runs yet"

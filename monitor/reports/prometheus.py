@@ -10,7 +10,8 @@ from sqlalchemy import Connection
 
 from monitor.channels.settings import AlertSettings
 from monitor.config.targets import TargetSettings
-from monitor.domain.alerts import CONFIGURATION, Incident, Kind
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import CONFIGURATION, Incident
 from monitor.domain.runs import Run, RunStatus
 from monitor.review.sample import judge_agreement
 from monitor.store import incidents, outbox, runs, targets, traffic

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from monitor.domain.cases import Case
-from monitor.domain.metrics import basis
+from monitor.domain.metrics import APPROPRIATE_DECLINE, CONTEXT_RELEVANCE, CORRECTNESS, FAITHFULNESS, SAS, metric_named
 from monitor.domain.review import Candidate, Label, Marking, Pool, ReviewItem, Ruling
 from monitor.domain.runs import Band
 from monitor.domain.summaries import mean_with_interval
@@ -47,13 +47,13 @@ def metric_labels(label: Label, *, should_decline: bool) -> dict[str, float]:
     """A label in the names and scale of the metrics."""
     # A judge that was given the wrong reference cannot be held to account for correctness.
     correct = None if label.reference == "outdated" else label.correct
-    verdicts = {"appropriate_decline" if should_decline else "correctness": correct, "faithfulness": label.supported}
+    verdicts = {APPROPRIATE_DECLINE if should_decline else CORRECTNESS: correct, FAITHFULNESS: label.supported}
     return {metric: _VALUES[verdict] for metric, verdict in verdicts.items() if verdict}
 
 
 def compared(rulings: Mapping[str, Ruling], label: Label) -> dict[str, bool]:
     """Whether the judge agreed, on each metric that both ruled on."""
-    labels = metric_labels(label, should_decline="appropriate_decline" in rulings)
+    labels = metric_labels(label, should_decline=APPROPRIATE_DECLINE in rulings)
     return {metric: rulings[metric].agrees_with(value) for metric, value in labels.items() if metric in rulings}
 
 
@@ -90,7 +90,9 @@ def revise(cases: Sequence[Case], labelled: Iterable[ReviewItem]) -> Revision:
     latest: dict[str, tuple[Label, datetime]] = {}
     for each in labelled:
         seen, label = each.item.case, each.label
-        same = seen.id in by_id and basis("correctness", by_id[seen.id]) == basis("correctness", seen)
+        same = seen.id in by_id and metric_named(CORRECTNESS).case_fields(by_id[seen.id]) == metric_named(
+            CORRECTNESS
+        ).case_fields(seen)
         if same and label and label.reference and each.labelled_at:
             earlier = latest.get(seen.id)
             # Saying once more that it is out of date does not withdraw a correction.
@@ -110,20 +112,18 @@ def revise(cases: Sequence[Case], labelled: Iterable[ReviewItem]) -> Revision:
 
 
 def _most_doubtful(answers: Sequence[Candidate]) -> tuple[float, str]:
-    known = [value for each in answers if (value := each.scores.get("correctness")) is not None]
+    known = [value for each in answers if (value := each.scores.get(CORRECTNESS)) is not None]
     usual = fmean(known) if known else 0.0
     return max((_doubt(each.scores, usual), each.origin) for each in answers)
 
 
 def _doubt(scores: Mapping[str, float | None], usual: float) -> float:
     """How far the grade for correctness is from what the other evidence suggests."""
-    if (correct := scores.get("correctness")) is None:
+    if (correct := scores.get(CORRECTNESS)) is None:
         return 0.0
     signs = [abs(correct - usual)]
-    if (similar := scores.get("sas")) is not None:
+    if (similar := scores.get(SAS)) is not None:
         signs.append(abs(correct - similar))
     # Right without support: a lucky guess, or a lenient judge.
-    signs += [
-        correct - value for name in ("faithfulness", "context_relevance") if (value := scores.get(name)) is not None
-    ]
+    signs += [correct - value for name in (FAITHFULNESS, CONTEXT_RELEVANCE) if (value := scores.get(name)) is not None]
     return max(signs)

@@ -9,7 +9,8 @@ from urllib.parse import quote
 from sqlalchemy import Connection
 
 from monitor.datasets.write import case_document
-from monitor.domain.alerts import Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Finding, Status
 from monitor.domain.answers import Item
 from monitor.domain.errors import InputError
 from monitor.domain.grades import Score

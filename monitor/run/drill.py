@@ -7,11 +7,13 @@ from datetime import datetime
 
 from monitor.config.targets import Target
 from monitor.detection.drill import Drill, drill
-from monitor.domain.alerts import Channel, DeliveryError, Drop, Event, Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Channel, DeliveryError, Drop, Event, Finding, Status
 from monitor.domain.errors import InputError
 from monitor.incidents.announce import Announcer
 from monitor.incidents.lifecycle import new_incident
 from monitor.run import history
+from monitor.run.layout import ScoreLayout
 from monitor.store import runs
 from monitor.store.database import Database
 
@@ -22,7 +24,7 @@ async def replay(
     database: Database, target: Target, versions: Mapping[str, str], metric: str | None, now: datetime
 ) -> Drill:
     state = await database.fetch(history.target_state, target.name)
-    layout = history.ScoreLayout(target.cases, target.metrics, versions)
+    layout = ScoreLayout(target.cases, target.metrics, versions)
     return drill(**await database.fetch(history.detector_inputs, target.settings, state, layout, now), metric=metric)
 
 

@@ -1,62 +1,31 @@
 """A target's stored history, reduced to what compares with today's cases and scorers."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
-import numpy as np
 from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
 from monitor.detection.state import edges_of, history_start, worth_keeping
 from monitor.diagnosis.symptoms import Before
-from monitor.domain.alerts import Incident, Kind, Subject
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Incident, Subject
 from monitor.domain.anchors import Anchor
 from monitor.domain.cases import Case
-from monitor.domain.metrics import DEFAULT_PASS_MARK, basis
+from monitor.domain.metrics import (
+    DEFAULT_PASS_MARK,
+)
 from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.domain.sheets import ScoreSheet
+from monitor.run.layout import ScoreLayout
 from monitor.store import asks, browsing, incidents, runs, targets
 from monitor.store.asks import AskScores
 
 _USUAL_RUNS = 30
 _BROKEN_READ = 100
 _A_BAD_ANSWER = 0.5  # under the case's best
-
-
-class ScoreLayout:
-    """Today's cases and scorer versions, in which every score sheet is laid out."""
-
-    def __init__(self, cases: Sequence[Case], metrics: Sequence[str], versions: Mapping[str, str]) -> None:
-        self.cases = cases
-        self._index = {case.id: index for index, case in enumerate(cases)}
-        self.metrics = metrics
-        self._versions = versions
-
-    def sheet(self, at: datetime, versions: Mapping[str, str], rows: Iterable[AskScores]) -> ScoreSheet:
-        """Lay out asks that were graded by scorers of these versions."""
-        kept = [row for row in rows if row.case.id in self._index]
-        cells = [list(map(self.comparable(row).get, self.metrics)) for row in kept]
-        values = np.array(cells, dtype=np.float64).reshape(len(kept), len(self.metrics))
-        values[:, [not self.same_scorer(metric, versions) for metric in self.metrics]] = np.nan
-        return ScoreSheet(
-            at=at,
-            cases=np.array([self._index[row.case.id] for row in kept], dtype=np.intp),
-            rounds=np.array([row.round for row in kept], dtype=np.intp),
-            values=values,
-            answer_hashes=np.array([row.answer_hash for row in kept], dtype=np.int64),
-        )
-
-    def same_scorer(self, metric: str, versions: Mapping[str, str]) -> bool:
-        return versions.get(metric) == self._versions.get(metric)
-
-    def comparable(self, row: AskScores) -> Mapping[str, float | None]:
-        """The ask's scores for which its case has not been edited since."""
-        today = self.cases[self._index[row.case.id]]
-        if row.case == today:
-            return row.scores
-        return {name: value for name, value in row.scores.items() if basis(name, row.case) == basis(name, today)}
 
 
 @dataclass(frozen=True, kw_only=True)

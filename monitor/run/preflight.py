@@ -3,18 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from monitor.channels.opening import open_channels, make_test_alert
+from monitor.channels.opening import make_test_alert, open_channels
 from monitor.config.load import load_target
 from monitor.config.settings import Config
 from monitor.config.targets import Target, TargetSettings
 from monitor.domain.alerts import DeliveryError
 from monitor.domain.answers import Answer
 from monitor.domain.errors import InputError, MeasurementError
-from monitor.domain.metrics import why_skipped
+from monitor.domain.metrics import (
+    metric_named,
+)
 from monitor.domain.runs import Ask
 from monitor.domain.summaries import why_unanswered, why_ungraded
 from monitor.endpoints.client import HttpEndpoint
@@ -24,7 +26,6 @@ from monitor.store.database import Database
 
 _QUESTIONS_ASKED = 8
 _ANSWERS_GRADED = 2
-_OPTIONAL = ("appropriate_decline", "no_failure_indicator")  # most eval sets have no cases for these
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +72,8 @@ async def _target(config: Config, settings: TargetSettings, judges: Judges) -> A
 
     telling = [case for case in target.cases if case.relevant_document_ids and not case.should_decline] or target.cases
     cases = telling[:: max(len(telling) // _QUESTIONS_ASKED, 1)][:_QUESTIONS_ASKED]
-    evaluator = await judges.evaluator(config, name, target.metrics)
-    evaluator.cache = None  # a stored verdict would pass for a judge that works
+    # A stored verdict would pass for a judge that works.
+    evaluator = replace(await judges.evaluator(config, name, target.metrics), cache=None)
     async with HttpEndpoint(settings.endpoint) as endpoint:
         asks = [
             Ask(case=case, reply=reply) for case, reply in zip(cases, await evaluator.ask(cases, endpoint), strict=True)
@@ -92,13 +93,13 @@ async def _target(config: Config, settings: TargetSettings, judges: Judges) -> A
         for result in (*_document_ids(target, answers), *_metrics(target, answers)):
             yield result
 
-    if any(scorer.costly for scorer in evaluator.scorers):
+    if evaluator.uses_models:
         # With the endpoint down, the judge is still tried, on a reference in place of an answer.
         sample = answered[:_ANSWERS_GRADED] or [
             Ask(case=cases[0], reply=Answer(text=cases[0].reference_answer or "Yes."))
         ]
         graded = await evaluator.score([ask.case for ask in sample], [ask.reply for ask in sample])
-        who = config.judge.model if config.judge and evaluator.judge else "The local models"
+        who = config.judge.model if config.judge and evaluator.judged else "The local models"
         problem = why_ungraded(graded)
         yield PartReport(
             "judge", "failed" if problem else "ok", problem or f"{who} graded {len(graded)} answer(s).", name
@@ -126,10 +127,13 @@ def _metrics(target: Target, answers: Sequence[Answer]) -> Iterator[PartReport]:
     applying: defaultdict[int, list[str]] = defaultdict(list)
     unused: defaultdict[str, list[str]] = defaultdict(list)
     for metric in target.metrics:
-        reasons = Counter(why_skipped(metric, case, fullest) for case in target.cases)
+        reasons = Counter(metric_named(metric).why_skipped(case, fullest) for case in target.cases)
         if reasons[None]:
             applying[reasons[None]].append(metric)
-        elif metric not in _OPTIONAL or metric in (*(target.settings.metrics or ()), *target.settings.floors):
+        elif not metric_named(metric).seldom_applies or metric in (
+            *(target.settings.metrics or ()),
+            *target.settings.floors,
+        ):
             unused[str(reasons.most_common(1)[0][0])].append(metric)
     for count, metrics in applying.items():
         yield PartReport("metrics", "ok", f"Will apply to {count:,} cases: {', '.join(metrics)}.", target.name)

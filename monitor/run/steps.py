@@ -1,237 +1,146 @@
-"""One whole run of one target: choose, ask, score, decide, save."""
+"""One run of one target, top to bottom."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import Connection
-
-from monitor.config.targets import Target, TargetSettings
-from monitor.datasets.lint import cases_unverified, stale_cases
+from monitor.config.targets import Target
+from monitor.datasets.lint import stale_cases
 from monitor.detection import health
 from monitor.detection.detector import Conclusion, DropDetector
-from monitor.diagnosis.causes import diagnose
-from monitor.diagnosis.notes import MARKER_WINDOW
-from monitor.diagnosis.symptoms import Change, broken_and_steady
-from monitor.domain.alerts import Finding, Kind, Status
-from monitor.domain.anchors import Anchor
-from monitor.domain.answers import Endpoint
-from monitor.domain.errors import MeasurementError
-from monitor.domain.runs import Ask, Run, RunStatus
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Status
+from monitor.domain.grades import Tally
+from monitor.domain.runs import Ask, Run, RunStatus, Trigger
 from monitor.domain.summaries import summarised
-from monitor.grading.evaluator import Evaluator
-from monitor.incidents.announce import Announcer
+from monitor.endpoints.client import HttpEndpoint
+from monitor.grading.evaluator import Progress, no_progress
+from monitor.review.sample import draw_if_due
 from monitor.run import history
-from monitor.run.judge_check import JudgeWatch
+from monitor.run.explaining import explained
+from monitor.run.follow_up import follow_up
+from monitor.run.health import health_findings
+from monitor.run.judge_check import JudgeCheck
+from monitor.run.layout import ScoreLayout
+from monitor.run.monitor import Monitor
 from monitor.run.notices import eval_set_hash, notices
-from monitor.store import asks as ask_store
-from monitor.store import cache, incidents, runs, targets
-from monitor.store.database import Database
+from monitor.run.retention import prune
+from monitor.run.saving import RunOutcome, save
+from monitor.run.starting import begun
+from monitor.store import cache, runs
+from monitor.traffic import daily
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Outcome:
-    run: Run
-    asks: Sequence[Ask]
-    findings: Sequence[Finding]
-    memory: Mapping[str, Any]
-    anchors: Sequence[Anchor]
+async def run_target(
+    monitor: Monitor,
+    target: Target,
+    trigger: Trigger,
+    *,
+    as_of: datetime | None = None,
+    progress: Progress = no_progress,
+) -> Run | None:
+    """Messages are queued, and the caller sends them.
 
+    A scheduled or API run gives None if it is no longer wanted, as when another replica has just made it.
+    """
+    database, settings, spent = monitor.database, target.settings, Tally()
+    await monitor.forget_old_traffic(as_of)  # first, so that it happens whatever becomes of the run
+    async with begun(monitor, settings, trigger, as_of, spent) as run, AsyncExitStack() as stack:
+        if run is None:
+            return None
+        log.info("Started.")
+        started, now = time.monotonic(), run.started_at
+        endpoint = await stack.enter_async_context(HttpEndpoint(settings.endpoint))
+        state = await database.fetch(history.target_state, target.name)
+        evaluator = await monitor.judges.evaluator(monitor.config, target.name, target.metrics, progress)
+        evaluator = replace(evaluator, spent=spent)
+        layout = ScoreLayout(target.cases, target.metrics, evaluator.versions)
 
-async def check(
-    run: Run, target: Target, endpoint: Endpoint, evaluator: Evaluator, database: Database, announcer: Announcer
-) -> Run:
-    """Carry out a run that has been begun, holding the target's lock. Its messages are queued, not sent."""
-    started = time.monotonic()
-    state = await database.fetch(history.target_state, target.name)
-    outcome = await _Check(target, state, endpoint, evaluator, database, run.started_at).carry_out(run)
-    finished = replace(outcome.run, usage=evaluator.usage, duration_seconds=time.monotonic() - started)
-    return await database.commit(_save, replace(outcome, run=finished), target.settings, state, announcer)
+        # Choose
+        detector = DropDetector(**await database.fetch(history.detector_inputs, settings, state, layout, now), now=now)
+        chosen = [target.cases[index] for index in detector.next_asks()]
 
+        # Ask and score
+        first = asks = await evaluator.evaluate(chosen, endpoint)
+        run = _summarised(run, first, target)
 
-class _Check:
-    def __init__(
-        self,
-        target: Target,
-        state: history.TargetState,
-        endpoint: Endpoint,
-        evaluator: Evaluator,
-        database: Database,
-        now: datetime,
-    ) -> None:
-        self.target, self.settings, self.state, self.now = target, target.settings, state, now
-        self.endpoint, self.evaluator, self.database = endpoint, evaluator, database
-        self.layout = history.ScoreLayout(target.cases, target.metrics, evaluator.versions)
-        self.watch = JudgeWatch(evaluator, state, self.settings.judge_anchors)
-        self.asks: list[Ask] = []
-
-    async def carry_out(self, run: Run) -> _Outcome:
-        inputs = await self.database.fetch(history.detector_inputs, self.settings, self.state, self.layout, self.now)
-        detector = DropDetector(**inputs, now=self.now)
-        first = await self._ask(self.evaluator, detector.next_asks(), round=0)
-        cases = self.target.cases
-        run = summarised(
-            replace(
-                run,
-                set_size=len(cases),
-                eval_set_hash=eval_set_hash(cases),
-                stale_cases=len(stale_cases(cases, self.now.date())),
-            ),
-            first,
-            self.target.metrics,
-            pass_marks=self.target.pass_marks,
-            min_coverage=self.settings.min_coverage,
-        )
-        latest = await self.database.fetch(
-            runs.recent, run.target, status=RunStatus.MEASURED, limit=health.LASTING_RUNS - 1
-        )
-        findings = await self.database.fetch(self._health, run, first, latest)
-        memory = self.state.memory
+        # Decide
+        latest = await database.fetch(runs.recent, run.target, status=RunStatus.MEASURED, limit=health.LASTING_RUNS - 1)
+        findings = await database.fetch(health_findings, run, first, latest, target, state)
+        judge, detector_state, quality = JudgeCheck.of(evaluator, state, settings.judge_anchors), state.memory, []
         if run.status is RunStatus.MEASURED:
-            await self.watch.check_anchors(first)
-            conclusion = await self._follow_up(self.evaluator, detector, first)
-            quality = await self._explained(conclusion.findings)
-            findings += [*quality, self.watch.finding]
-            run = self._with_baselines(run, conclusion)
-            memory = conclusion.state
-        elif run.answered >= self.settings.min_coverage * run.cases and not self.state.open_incident(Kind.QUALITY_DROP):
-            findings += await self._without_models(detector, first)
-        # Whatever this run could not look into stays open, and may be due a reminder.
-        findings += [
-            replace(incident.finding, status=Status.UNKNOWN)
-            for incident in self.state.open_incidents
-            if not any(each.subject == incident.finding.subject for each in findings)
-        ]
-        run = replace(
-            run, extra_asks=len(self.asks) - len(first), scorer_versions=self._trusted_versions(self.evaluator)
-        )
-        if latest:
-            run = replace(run, notices=tuple(notices(latest[-1], run)))
-        if self.watch.unreliable_metrics:
+            judge = await judge.on_anchors(first)
+            asks = await follow_up(detector, first, layout, judge.trusted, endpoint, now)
+            conclusion = await asyncio.to_thread(detector.conclude)
+            judge = await judge.on_findings(conclusion.findings, asks, database, target, layout, now)
+            run, detector_state = _with_baselines(run, conclusion, target), conclusion.state
+            quality = list(conclusion.findings)
+        elif (
+            run.answered >= settings.min_coverage * run.cases
+            and not state.open_incident(Kind.QUALITY_DROP)
+            and (plain := evaluator.without_models()).metrics
+        ):
+            # A judge's outage must not hide a lost index. What needs no model may open an incident, but end none.
+            asks = await follow_up(detector, first, layout, plain, endpoint, now)
+            found, _ = await asyncio.to_thread(detector.decide)
+            quality = [
+                each for each in found if each.status is Status.FIRING and not state.open_incident(*each.subject)
+            ]
+        findings += map(judge.screened, await database.fetch(explained, quality, asks, target, layout, now))
+        findings += [judge.finding] * (run.status is RunStatus.MEASURED)
+        if judge.unreliable_metrics:
             # Reused after the judge is back, these would look like a drop.
-            await self.database.commit(cache.discard, self.evaluator.new_verdict_keys)
-        return _Outcome(run=run, asks=self.asks, findings=findings, memory=memory, anchors=self.watch.anchors)
+            await database.commit(cache.discard, evaluator.new_verdict_keys)
 
-    async def _ask(self, evaluator: Evaluator, indexes: Sequence[int], *, round: int) -> list[Ask]:
-        made = await evaluator.evaluate([self.target.cases[i] for i in indexes], self.endpoint, round=round)
-        self.asks += made
-        return made
-
-    async def _without_models(self, detector: DropDetector, first: Sequence[Ask]) -> list[Finding]:
-        """A judge's outage must not hide a lost index. What needs no model may still open an incident, but end none."""
-        if not (plain := self.evaluator.without_models()).scorers:
-            return []
-        findings = (await self._follow_up(plain, detector, first)).findings
-        new = [
-            each for each in findings if each.status is Status.FIRING and not self.state.open_incident(*each.subject)
-        ]
-        return await self._explained(new)
-
-    async def _follow_up(self, evaluator: Evaluator, detector: DropDetector, made: Sequence[Ask]) -> Conclusion:
-        while True:
-            rows = (ask_store.without_text(0, position, ask) for position, ask in enumerate(made))
-            detector.record(self.layout.sheet(self.now, self._trusted_versions(evaluator), rows))
-            if not (indexes := await asyncio.to_thread(detector.next_asks)):
-                return await asyncio.to_thread(detector.conclude)
-            log.info("Gathering more evidence: %d more asks.", len(indexes))
-            made = await self._ask(evaluator, indexes, round=made[0].round + 1)
-
-    def _trusted_versions(self, evaluator: Evaluator) -> dict[str, str]:
-        """Without its version, a score is compared with nothing, today or later."""
-        return {name: each for name, each in evaluator.versions.items() if name not in self.watch.unreliable_metrics}
-
-    def _health(self, connection: Connection, run: Run, first: Sequence[Ask], latest: Sequence[Run]) -> list[Finding]:
-        def usual(kind: Kind, topic: str = "") -> dict[str, Any]:
-            usual_runs = history.usual_runs(connection, self.target.name, self.state, kind, topic)
-            return {"usual_runs": usual_runs, "is_open": self.state.open_incident(kind, topic) is not None}
-
-        return [
-            health.endpoint_failing(run, first, self.settings.min_coverage),
-            *health.judge_failing(run, first, self.settings.min_coverage),
-            health.endpoint_slow(run, **usual(Kind.ENDPOINT_SLOW), limit=self.settings.max_latency_seconds),
-            health.sources_missing(run, **usual(Kind.COVERAGE_DROP, "sources")),
-            health.more_unanswered(run, first, latest, **usual(Kind.COVERAGE_DROP, "unanswered")),
-            cases_unverified(self.target.cases, self.now.date()),
-        ]
-
-    async def _explained(self, findings: Sequence[Finding]) -> list[Finding]:
-        explained = []
-        fell = any(each.kind is Kind.QUALITY_DROP and each.status is Status.FIRING for each in findings)
-        for finding in findings:
-            incident = self.state.open_incident(*finding.subject)
-            if finding.status is Status.OK and incident and finding.kind is Kind.QUALITY_DROP:
-                failed = await self.database.fetch(history.broken_asks, self.layout, incident)
-                await self.watch.check_broken_answers(failed, incident)
-            elif finding.status is Status.FIRING:
-                if incident:
-                    finding = replace(finding, onset=incident.since)
-                broken, steady, markers = await self.database.fetch(self._changes, finding)
-                await self.watch.check_old_answers(finding, broken, incident)
-                finding = await asyncio.to_thread(diagnose, finding, broken, steady, markers=markers, quality_fell=fell)
-                if extra := sum(ask.round > 0 for ask in self.asks):
-                    note = f"These figures include {extra} follow-up asks, which the run's own score leaves out."
-                    finding = replace(finding, notes=(*finding.notes, note))
-            explained.append(finding)
-        return [self.watch.screened(each, self.state.open_incident(*each.subject)) for each in explained]
-
-    def _changes(
-        self, connection: Connection, finding: Finding
-    ) -> tuple[list[Change], list[Change], list[tuple[datetime, str]]]:
-        onset, metrics = finding.onset or self.now, finding.metrics
-        # A broken case is shown at its worst.
-        by_score = sorted(self.asks, key=lambda ask: -sum(ask.score(metric) or 0 for metric in metrics))
-        asked = {ask.case.id for ask in self.asks}
-        before = history.best_before(connection, self.settings, self.layout, asked, metrics, onset)
-        markers = targets.markers_between(connection, self.target.name, onset - MARKER_WINDOW, self.now)
-        return *broken_and_steady(finding.cases, by_score, before), markers
-
-    def _with_baselines(self, run: Run, conclusion: Conclusion) -> Run:
-        summaries = (
-            replace(
-                summary,
-                baseline=conclusion.baselines.get((summary.metric, summary.slice)),
-                floor=None if summary.slice else self.settings.floors.get(summary.metric),
-                detectable_drop=None if summary.slice else conclusion.detectable_drops.get(summary.metric),
-            )
-            for summary in run.summaries
+        # Save
+        run = replace(run, extra_asks=len(asks) - len(first), scorer_versions=judge.trusted.versions, usage=spent.usage)
+        run = replace(
+            run, notices=tuple(notices(latest[-1], run) if latest else ()), duration_seconds=time.monotonic() - started
         )
-        return replace(run, summaries=tuple(summaries))
+        outcome = RunOutcome(
+            run=run, asks=asks, findings=findings, detector_state=detector_state, anchors=judge.anchors
+        )
+        run = await database.commit(save, outcome, settings, state, monitor.announcer)
+        if run.status is RunStatus.MEASURED and settings.review_size:
+            run = await database.commit(draw_if_due, run, monitor.announcer, settings.review_size)
+        _log(run)
+        await database.commit(prune, settings, monitor.config.retention_days, now)
+        if run.status is RunStatus.MEASURED:
+            await monitor.channels.heartbeat()
+    return daily.with_alerts(run, await monitor.check_traffic_if_due(target, now, progress))
 
 
-def _save(
-    connection: Connection,
-    outcome: _Outcome,
-    settings: TargetSettings,
-    state: history.TargetState,
-    announcer: Announcer,
-) -> Run:
-    """The run, its incidents and their messages go in together or not at all."""
-    run, run_id = outcome.run, outcome.run.id
-    assert run_id is not None
-    targets.hold(connection, run.target)
-    if (stored := runs.get(connection, run_id)) and stored.status is not RunStatus.RUNNING:
-        if stored.status is RunStatus.INTERRUPTED:
-            raise MeasurementError(f"Run {run.id} lost its lock, and another process has taken its place.")
-        return stored  # an earlier attempt went through, though its reply was lost
-    # What was accepted while the run was under way was judged against the old normal.
-    accepted = incidents.last_accepted(connection, run.target)
-    findings = [each for each in outcome.findings if accepted.get(each.subject) == state.accepted.get(each.subject)]
-    steps = announcer.report(
-        connection,
-        run.target,
-        findings,
-        now=run.started_at,
-        remind_after_days=settings.remind_after_days,
-        run_id=run.id,
+def _summarised(run: Run, first: Sequence[Ask], target: Target) -> Run:
+    cases = target.cases
+    stale = len(stale_cases(cases, run.started_at.date()))
+    run = replace(run, set_size=len(cases), eval_set_hash=eval_set_hash(cases), stale_cases=stale)
+    return summarised(
+        run, first, target.metrics, pass_marks=target.pass_marks, min_coverage=target.settings.min_coverage
     )
-    run = replace(run, alerts=tuple(step.as_alert(run.started_at) for step in steps))
-    runs.finish(connection, run)
-    ask_store.save(connection, run.target, run_id, outcome.asks)
-    targets.save_memory(connection, run.target, outcome.memory, outcome.anchors)
-    return run
+
+
+def _with_baselines(run: Run, conclusion: Conclusion, target: Target) -> Run:
+    summaries = (
+        replace(
+            summary,
+            baseline=conclusion.baselines.get((summary.metric, summary.slice)),
+            floor=None if summary.slice else target.settings.floors.get(summary.metric),
+            detectable_drop=None if summary.slice else conclusion.detectable_drops.get(summary.metric),
+        )
+        for summary in run.summaries
+    )
+    return replace(run, summaries=tuple(summaries))
+
+
+def _log(run: Run) -> None:
+    log.info("Finished: %s, %d of %d cases graded. %s", run.status, run.graded, run.cases, run.note or "")
+    for notice in run.notices:
+        log.info("%s", notice)
+    for alert in run.alerts:
+        log.info("Alert %s %s: %s", alert.kind, alert.shown_state, alert.summary)

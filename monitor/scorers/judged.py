@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from monitor.domain.answers import Item
 from monitor.domain.grades import Grade, Score, Skipped
-from monitor.domain.metrics import DECLINE_METRICS, why_skipped
+from monitor.domain.metrics import CORRECTNESS, DECLINE_METRICS, FAITHFULNESS, Needs, metric_named
 
 
 class Declining(NamedTuple):
@@ -17,9 +17,9 @@ def settled_grades(metrics: Iterable[str], item: Item) -> dict[str, Grade]:
     """The grades that need no judge. The metrics left out are the judge's to rule on."""
     grades: dict[str, Grade] = {}
     for metric in metrics:
-        if reason := why_skipped(metric, *item):
+        if reason := metric_named(metric).why_skipped(*item):
             grades[metric] = Skipped(reason)
-        elif metric == "context_relevance":
+        elif Needs.ANSWER not in metric_named(metric).needs:
             if not item.answer.contexts:
                 grades[metric] = Score(0.0, "No passages were retrieved.")
         elif not item.answer.text.strip():
@@ -35,11 +35,11 @@ def ruled_grades(
     for metric in metrics:
         if metric in DECLINE_METRICS:
             grades[metric] = Score(float(declining.declined == item.case.should_decline), declining.reason)
-        elif metric == "correctness" and declining.declined:
+        elif metric == CORRECTNESS and declining.declined:
             grades[metric] = Score(0.0, f"It declined a question that has an answer. {declining.reason}")
-        elif metric == "faithfulness" and declining.declined:
+        elif metric == FAITHFULNESS and declining.declined:
             grades[metric] = Skipped("the answer declines, so it makes no claim")
-        elif metric == "faithfulness" and not item.answer.contexts:
+        elif metric == FAITHFULNESS and not item.answer.contexts:
             grades[metric] = Score(0.0, "No passages were retrieved, so nothing supports the answer.")
         else:
             grades[metric] = rulings[metric]

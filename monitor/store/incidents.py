@@ -5,7 +5,8 @@ from datetime import datetime
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, select, true
 
-from monitor.domain.alerts import Incident, Kind, Subject
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Incident, Subject
 from monitor.store.statements import insert_into
 from monitor.store.tables import incidents
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from pydantic_core import from_json, to_json
 from sqlalchemy import ColumnElement, Connection, delete, select, update
 
-from monitor.domain.alerts import Kind
+from monitor.domain.alert_kinds import Kind
 from monitor.domain.cases import Case
 from monitor.domain.traffic import DraftCase
 from monitor.store.documents import CASE

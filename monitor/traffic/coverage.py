@@ -10,7 +10,8 @@ import numpy as np
 from sqlalchemy import Connection
 
 from monitor.config.traffic import TrafficSettings
-from monitor.domain.alerts import Finding, Incident, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Finding, Incident, Status
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
 from monitor.domain.traffic import RECENT_DAYS, TRAFFIC_TOPIC, Day, Topic, TrafficReport

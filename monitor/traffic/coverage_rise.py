@@ -10,7 +10,8 @@ from datetime import UTC, date, datetime, time
 from math import sqrt
 from statistics import fmean, median, variance
 
-from monitor.domain.alerts import Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Finding, Status
 from monitor.domain.runs import Band
 from monitor.domain.traffic import RECENT_DAYS, TRAFFIC_TOPIC, Day, Topic
 

@@ -1,22 +1,17 @@
 """Which of users' answers to score, and what the scores say by group and against users' own signals."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
 from monitor.domain.grades import Score
-from monitor.domain.metrics import DEFAULT_PASS_MARK, is_built_in
+from monitor.domain.metrics import DEFAULT_PASS_MARK
 from monitor.domain.summaries import mean_with_interval
 from monitor.domain.traffic import ALL_USERS, Drawn, Graded, GroupScore, Prediction, Signal, TrafficRow
 from monitor.review.calibration import Verdicts, calibrate
 
 MAX_GROUPS = 20
 FEWEST_IN_GROUP = 5
-_WITHOUT_REFERENCE = ("faithfulness", "context_relevance", "no_false_decline")
-
-
-def without_reference(metrics: Collection[str]) -> list[str]:
-    return [metric for metric in metrics if metric in _WITHOUT_REFERENCE or not is_built_in(metric)]
 
 
 def choose(shuffled: Sequence[TrafficRow], size: int) -> dict[int, Drawn]:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from monitor.config.targets import Target, TargetSettings
 from monitor.domain.grades import Score, Usage
-from monitor.domain.metrics import default_pass_mark
+from monitor.domain.metrics import metric_named
 from monitor.domain.review import Ruling
 from monitor.domain.summaries import why_ungraded
 from monitor.domain.traffic import RECENT_DAYS, TrafficReport
@@ -38,7 +38,7 @@ async def score_sample(
     evaluator = replace(evaluator, cache=None)
     asks = await evaluator.score([case for case, _ in items.values()], [answer for _, answer in items.values()])
     versions, problem = evaluator.versions, why_ungraded(asks)
-    marks = {metric: target.pass_marks.get(metric, default_pass_mark(metric)) for metric in versions}
+    marks = {metric: target.pass_marks.get(metric, metric_named(metric).pass_mark) for metric in versions}
     grades = {
         each: (
             chosen[each],

@@ -11,9 +11,11 @@ from sqlalchemy import Connection
 from monitor.channels.wording import word
 from monitor.config.targets import TargetSettings
 from monitor.diagnosis.symptoms import Before, SourceDiff, source_diff
-from monitor.domain.alerts import ACCEPTABLE, CONFIGURATION, Event, Incident
+from monitor.domain.alert_kinds import ACCEPTABLE
+from monitor.domain.alerts import CONFIGURATION, Event, Incident
 from monitor.review.sample import SAMPLE_TOPIC
 from monitor.run import history
+from monitor.run.layout import ScoreLayout
 from monitor.store import browsing, runs, targets
 from monitor.store.asks import StoredAsk, case_key
 from monitor.web import charts
@@ -111,7 +113,7 @@ def _broken(
     # As in the alert, a case is shown at its worst.
     made.sort(key=lambda each: -sum(each.ask.score(metric) or 0 for metric in metrics))
     after = {each.ask.case.id: each for each in made if each.ask.answer and not each.ask.failures}
-    layout = history.ScoreLayout([each.ask.case for each in after.values()], metrics, run.scorer_versions)
+    layout = ScoreLayout([each.ask.case for each in after.values()], metrics, run.scorer_versions)
     before = (
         history.best_before(connection, settings, layout, after.keys(), metrics, incident.since) if settings else {}
     )

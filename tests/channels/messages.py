@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from monitor.channels.opening import open_channels
 from monitor.channels.settings import AlertSettings
-from monitor.domain.alerts import Cause, Drop, Event, Example, Finding, Kind, Message, Severity, Status
+from monitor.domain.alert_kinds import Kind, Severity
+from monitor.domain.alerts import Cause, Drop, Event, Example, Finding, Message, Status
 from monitor.domain.cases import Slice
 
 OPENED_AT = datetime(2026, 3, 4, 6, tzinfo=UTC)

@@ -2,7 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from monitor.domain.alerts import DeliveryError, Event, Severity
+from monitor.domain.alert_kinds import Severity
+from monitor.domain.alerts import DeliveryError, Event
 from tests.channels.messages import HOSTILE, filled_with, message, opened, recovery, send
 from tests.support.http import free_port, http_server, wait_for
 from tests.support.services import alertmanager_server

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from monitor.channels.settings import AlertSettings
-from monitor.domain.alerts import Kind, Severity
+from monitor.domain.alert_kinds import Kind, Severity
 from tests.channels.messages import message
 
 HOOK = {"webhook_url": "https://hooks.example.com/SECRET"}

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from monitor.channels.plain import plain_text
 from monitor.channels.wording import line, word
-from monitor.domain.alerts import Drop, Event, Example, Kind
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Drop, Event, Example
 from monitor.domain.cases import Slice
 from tests.channels.messages import FINDING, message, recovery
 

@@ -12,7 +12,10 @@ def test_no_commands_summary_is_cut_off(group):
     assert "..." not in listing
 
 
-@pytest.mark.parametrize(("arguments", "named"), [(["show"], "RUN"), (["gate", "--sample", "0"], "--sample")])
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [(["show"], "RUN"), (["gate", "--sample", "0"], "--sample"), (["review", "draw", "--nope"], "--nope")],
+)
 def test_bad_usage_is_a_json_document_too(arguments, named):
     assert named in rag_monitor_json(*arguments, expect=2)["error"]
 

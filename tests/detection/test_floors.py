@@ -1,4 +1,5 @@
-from monitor.domain.alerts import Event, Kind
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Event
 from tests.detection.scripted import Target
 
 

@@ -11,7 +11,8 @@ from benchmarks.worlds import MAIN, Fault, System, World
 from monitor.detection.drill import drill
 from monitor.detection.evidence import tail
 from monitor.detection.settings import DetectionSettings
-from monitor.domain.alerts import Event, Kind
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Event
 from monitor.domain.errors import InputError, MeasurementError
 
 

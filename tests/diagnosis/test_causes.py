@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from monitor.diagnosis.causes import diagnose
 from monitor.diagnosis.symptoms import Change, source_diff
-from monitor.domain.alerts import Cause, Drop, Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Cause, Drop, Finding, Status
 from monitor.domain.answers import Answer, Unanswered
 from monitor.domain.cases import Case
 from monitor.domain.grades import Score

@@ -9,7 +9,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from monitor.config.settings import Config
-from monitor.domain.alerts import Cause, Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Cause, Finding, Status
 from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case, Slice
 from monitor.domain.grades import Usage

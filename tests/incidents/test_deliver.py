@@ -2,7 +2,8 @@ import asyncio
 import threading
 from datetime import UTC, datetime, timedelta
 
-from monitor.domain.alerts import Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Finding, Status
 from monitor.store import outbox
 from tests.support.http import Response, http_server, wait_for
 

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 from monitor.config.load import load_target
 from monitor.run import history
+from monitor.run.layout import ScoreLayout
 from monitor.store import asks, incidents
 from monitor.store.targets import Silence, add_marker, set_silence
 from tests.support.http import Response
@@ -206,7 +207,7 @@ async def test_frequent_runs_read_a_bounded_history_and_still_catch_and_clear_a_
     async with rig.monitor() as monitor:
         target = load_target(monitor.config, monitor.config.targets[0])
         state = await monitor.database.fetch(history.target_state, "support")
-        frame = history.ScoreLayout(target.cases, target.metrics, {})
+        frame = ScoreLayout(target.cases, target.metrics, {})
         sheets = await monitor.database.fetch(history.history, target.settings, state, frame, rig.day)
     rig.mend()
     await rig.run(3, every=timedelta(minutes=1))

@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from monitor.config.load import load_config, load_target
 from monitor.domain.runs import Trigger
 from monitor.run.monitor import open_monitor
+from monitor.run.steps import run_target
 from tests.support.command import COMMAND, rag_monitor, rag_monitor_json
 from tests.support.http import Response, free_port, http_server
 from tests.support.judge import judge_server
@@ -100,7 +101,7 @@ class Rig:
             for _ in range(days):
                 self.day += every
                 target = load_target(monitor.config, monitor.config.targets[0])
-                run = await monitor.run(target, Trigger.BACKDATED, as_of=self.day)
+                run = await run_target(monitor, target, Trigger.BACKDATED, as_of=self.day)
                 await monitor.deliver_now()
         return run
 

@@ -7,6 +7,7 @@ from monitor.config.load import load_target
 from monitor.domain.review import Label, Pool
 from monitor.domain.runs import RunStatus, Trigger
 from monitor.review import sample
+from monitor.run.steps import run_target
 from monitor.store import incidents, reviews, tables, traffic, traffic_copies
 from monitor.traffic.draft import draw
 from tests.support.judge import COMPLETION_TOKENS, PROMPT_TOKENS, error
@@ -35,7 +36,7 @@ async def test_a_new_topic_is_noticed_named_accepted_covered_and_in_the_end_forg
             load(rig, [record(n, subjects[n // 2 % len(subjects)]) for n in range(200 if subjects else 0)])
             rig.day += timedelta(days=later)
             target = load_target(monitor.config, monitor.config.targets[0])
-            run = await monitor.run(target, Trigger.BACKDATED, as_of=rig.day)
+            run = await run_target(monitor, target, Trigger.BACKDATED, as_of=rig.day)
             await monitor.deliver_now()
             return [each for each in alerts_of(run) if each[0] == "coverage_drop"]
 
@@ -110,7 +111,7 @@ async def test_traffic_leaves_the_budget_that_other_targets_runs_need(rig):
     assert len(rig.judge.calls) <= 150 - 5 * 12 + 1
     assert "budget" in (await report_of(rig)).problems[0]
     async with rig.monitor() as monitor:
-        run = await monitor.run(load_target(monitor.config, monitor.config.targets[1]), Trigger.MANUAL)
+        run = await run_target(monitor, load_target(monitor.config, monitor.config.targets[1]), Trigger.MANUAL)
     assert run.status is RunStatus.MEASURED
 
 
@@ -125,7 +126,7 @@ async def test_a_missing_model_and_a_failing_judge_give_no_figures_and_do_not_fa
 
 async def test_a_target_without_traffic_loads_no_model(rig):
     async with rig.monitor() as monitor:
-        await monitor.run(load_target(monitor.config, monitor.config.targets[0]), Trigger.MANUAL)
+        await run_target(monitor, load_target(monitor.config, monitor.config.targets[0]), Trigger.MANUAL)
         assert monitor.judges.worker.pid is None
 
 

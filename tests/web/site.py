@@ -21,6 +21,7 @@ from monitor.domain.runs import Trigger
 from monitor.grading.judges import Judges
 from monitor.reports.prometheus import Exporter
 from monitor.run.monitor import Monitor, open_monitor
+from monitor.run.steps import run_target
 from monitor.store import incidents
 from monitor.web.app import create_app
 from tests.support.command import COMMAND
@@ -47,7 +48,9 @@ def rehearse(config_file, days_ago):
         config, now = load_config(config_file), datetime.now(UTC) - timedelta(seconds=1)
         async with open_monitor(config) as monitor:
             return [
-                await monitor.run(load_target(config, settings), Trigger.BACKDATED, as_of=now - timedelta(days=days))
+                await run_target(
+                    monitor, load_target(config, settings), Trigger.BACKDATED, as_of=now - timedelta(days=days)
+                )
                 for days in days_ago
                 for settings in config.targets
             ]

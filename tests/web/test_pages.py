@@ -8,7 +8,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.domain.alerts import CONFIGURATION, Finding, Kind, Status
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import CONFIGURATION, Finding, Status
 from monitor.domain.runs import Trigger
 from monitor.store import asks, browsing, runs
 from monitor.web import charts

@@ -1,12 +1,12 @@
 """The LLM judge: grades from one call a case, or a failure that says why. It never makes up a number."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
 from monitor.domain.answers import Item
 from monitor.domain.errors import InputError
 from monitor.domain.grades import Failed, Grades, Score, Tally
-from monitor.domain.metrics import JUDGED_METRICS
+from monitor.domain.metrics import JUDGED_METRICS, needs_of
 from monitor.scorers.judged import Declining, ruled_grades, settled_grades
 from monitor.scorers.llm import prompt
 from monitor.scorers.llm.client import LlmBatch, LlmClient, LlmRequest
@@ -17,16 +17,20 @@ _TOKENS_PER_RULING = 60
 
 
 class LlmJudge:
-    """A scorer of judged and custom metrics. With a `budget`, it stops before the configured one is spent."""
+    """A scorer of judged and custom metrics. With a `budget`, it stops before the configured one is spent.
 
-    costly = True
+    The judge is also shown what the metrics `beside` these need, so that it rules as it does when asked for them all.
+    """
 
-    def __init__(self, client: LlmClient, metrics: Collection[str], budget: DailyBudget | None = None) -> None:
+    def __init__(
+        self, client: LlmClient, metrics: Collection[str], budget: DailyBudget | None = None, beside: Iterable[str] = ()
+    ) -> None:
         self._client, self._settings, self._budget = client, client.settings, budget
+        self._shown = needs_of([*metrics, *beside])
         known = (*JUDGED_METRICS, *self._settings.custom_metrics)
         if unknown := [metric for metric in metrics if metric not in known]:
             raise InputError(f"The judge has no metric {unknown[0]!r}. It has {', '.join(known)}.")
-        self.versions = {metric: prompt.version(metric, self._settings) for metric in metrics}
+        self.versions = {metric: prompt.version(metric, self._shown, self._settings) for metric in metrics}
 
     async def score(self, items: Sequence[Item], tally: Tally) -> list[Grades]:
         return await self._client.map(self._grade_one, items, tally, self._budget)
@@ -49,7 +53,7 @@ class LlmJudge:
         request = LlmRequest(
             name="verdict",
             instructions=prompt.instructions(axes, self._settings),
-            content=prompt.evidence(axes, item),
+            content=prompt.evidence(self._shown, item),
             schema=prompt.schema(axes),
             parse=partial(prompt.read_rulings, axes=axes),
             retry_advice="Keep each reason short.",

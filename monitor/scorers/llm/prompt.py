@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, StringConstraints, TypeAdapter,
 from monitor.domain.answers import Item
 from monitor.domain.digest import digest
 from monitor.domain.grades import Score
-from monitor.domain.metrics import DECLINE_METRICS
+from monitor.domain.metrics import CONTEXT_RELEVANCE, CORRECTNESS, DECLINE_METRICS, FAITHFULNESS, Needs
 from monitor.scorers.llm.errors import BadReplyError
 from monitor.scorers.llm.settings import DECLINED, JudgeSettings
 
@@ -27,12 +27,12 @@ _PREAMBLE = (
 _BUILT_IN = {
     DECLINED: "Does the answer refuse or say it does not know, instead of answering? "
     'A negative fact ("not in the plan") is no refusal.',
-    "correctness": "Does the answer agree in meaning with any one of the references? "
+    CORRECTNESS: "Does the answer agree in meaning with any one of the references? "
     "partly: right but incomplete. no: a wrong name, number or fact, or none given.",
-    "faithfulness": "Do the passages alone support every claim of the answer? "
+    FAITHFULNESS: "Do the passages alone support every claim of the answer? "
     "References and your knowledge are no evidence. "
     "partly: a minor claim lacks support. no: a main one does, or any is contradicted.",
-    "context_relevance": "Do the passages hold what the question needs? Ignore the answer. partly: only some of it.",
+    CONTEXT_RELEVANCE: "Do the passages hold what the question needs? Ignore the answer. partly: only some of it.",
 }
 
 # Self-hosted servers read a chat template's markers even inside a message. JSON can spell "<" another way.
@@ -54,10 +54,10 @@ _JSON_OBJECT = TypeAdapter(dict[str, object])
 def axes_for(metrics: Iterable[str], item: Item | None = None) -> tuple[str, ...]:
     """The rulings that these metrics rest on, in the order the judge gives them."""
     wanted = set(metrics)
-    if wanted & {"correctness", "faithfulness", *DECLINE_METRICS}:
+    if wanted & {CORRECTNESS, FAITHFULNESS, *DECLINE_METRICS}:
         wanted = (wanted | {DECLINED}).difference(DECLINE_METRICS)
     if item and not item.answer.contexts:
-        wanted.discard("faithfulness")
+        wanted.discard(FAITHFULNESS)
     return (*(axis for axis in _BUILT_IN if axis in wanted), *sorted(wanted - _BUILT_IN.keys()))
 
 
@@ -74,25 +74,25 @@ def instructions(axes: Sequence[str], settings: JudgeSettings) -> str:
     return "\n".join(lines)
 
 
-def version(metric: str, settings: JudgeSettings) -> str:
-    """A fingerprint of what decides this metric's scale, and of nothing that concerns only other metrics."""
+def version(metric: str, shown: Needs, settings: JudgeSettings) -> str:
+    """A fingerprint of what decides this metric's scale. What is shown for another metric can sway this one too."""
+    withheld = [need.name for need in (Needs.REFERENCES | Needs.PASSAGES) & ~shown]
     judge = (settings.base_url, settings.model, settings.temperature, settings.extra_body, settings.median_of)
-    return digest("llm", judge, instructions(axes_for([metric]), settings), _SCALE)
+    return digest("llm", judge, instructions(axes_for([metric]), settings), _SCALE, *withheld)
 
 
-def evidence(axes: Sequence[str], item: Item) -> str:
-    """The case as JSON, holding only what these rulings need."""
+def evidence(shown: Needs, item: Item) -> str:
+    """The case as JSON, holding only what is to be shown."""
     case, answer = item
-    custom = not _BUILT_IN.keys() >= set(axes)
     fields: dict[str, object] = {}
     if case.history:
         fields["earlier_turns"] = [turn._asdict() for turn in case.history]
     fields["question"] = case.question
-    if answer.contexts is not None and (custom or "faithfulness" in axes or "context_relevance" in axes):
+    if answer.contexts is not None and Needs.PASSAGES in shown:
         fields["passages"] = answer.contexts
-    if case.references and (custom or "correctness" in axes):
+    if case.references and Needs.REFERENCES in shown:
         fields["references"] = case.references
-    if tuple(axes) != ("context_relevance",):
+    if Needs.ANSWER in shown:
         fields["answer"] = answer.text
     text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
     return _TEMPLATE_MARKER.sub(lambda marker: f"\\u{ord(marker[0]):04x}", text)

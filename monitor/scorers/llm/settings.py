@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from monitor.domain.metrics import is_built_in
+from monitor.domain.metrics import metric_named
 from monitor.domain.network import origin_of
 from monitor.domain.settings import AsciiSecret, Section
 
@@ -100,7 +100,7 @@ class JudgeSettings(Section):
     @classmethod
     def _names_are_free(cls, metrics: dict[str, str]) -> dict[str, str]:
         for name in metrics:
-            if is_built_in(name) or name == DECLINED:
+            if not metric_named(name).custom or name == DECLINED:
                 raise ValueError(f"{name!r} is built in; choose another name, or change it under `rubrics`")
             if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
                 raise ValueError(f"{name!r} must be up to 40 lower-case letters, digits or _, starting with a letter")

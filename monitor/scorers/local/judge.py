@@ -17,8 +17,6 @@ _ITEMS_PER_JOB = 16
 
 
 class LocalJudge:
-    costly = True
-
     def __init__(self, settings: LocalJudgeSettings, worker: ModelWorker, metrics: Collection[str]) -> None:
         self._settings = settings
         self._worker = worker

@@ -17,8 +17,6 @@ _ITEMS_PER_JOB = 128
 
 
 class SasScorer:
-    costly = True
-
     def __init__(self, settings: SasSettings, worker: ModelWorker, cache: Cache | None = None) -> None:
         self._settings = settings
         self._worker = worker

@@ -2,11 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
 
 from monitor.domain.answers import Item
-from monitor.domain.grades import Grade, Grades, Score, Skipped, Tally
-from monitor.domain.metrics import why_skipped
+from monitor.domain.grades import Score
 
 # A decimal point or a minus sign is part of its number: 1.5 is not 15, and -5 is not 5.
 _SIGNIFICANT = re.compile(r"(?<=\d)\.(?=\d)|(?<!\w)-(?=\d)|(?<=\d),(?=\d{1,2}(?!\d))|(\W|_)")
@@ -26,14 +24,14 @@ def _bare(text: str) -> str:
     )
 
 
-def _exact_match(item: Item) -> Score:
+def exact_match(item: Item) -> Score:
     answer = _bare(item.answer.text)
     if answer and any(answer == _bare(reference) for reference in item.case.references):
         return Score(1.0)
     return Score(0.0, "The answer differs from every reference.")
 
 
-def _no_failure_indicator(item: Item) -> Score:
+def no_failure_indicator(item: Item) -> Score:
     answer = _folded(item.answer.text)
     for indicator in item.case.failure_indicators:
         # Whole words, or "30 days" would be found in "130 days".
@@ -42,24 +40,3 @@ def _no_failure_indicator(item: Item) -> Score:
             if whole:
                 return Score(0.0, f'The answer contains "{indicator}".')
     return Score(1.0)
-
-
-LEXICAL_METRICS: dict[str, Callable[[Item], Score]] = {
-    "exact_match": _exact_match,
-    "no_failure_indicator": _no_failure_indicator,
-}
-
-
-class LexicalScorer:
-    costly = False
-
-    def __init__(self, metrics: Collection[str]) -> None:
-        self.versions = dict.fromkeys(metrics, "1")
-
-    async def score(self, items: Sequence[Item], tally: Tally) -> list[Grades]:
-        return [{metric: _grade(metric, item) for metric in self.versions} for item in items]
-
-
-def _grade(metric: str, item: Item) -> Grade:
-    reason = why_skipped(metric, *item)
-    return Skipped(reason) if reason else LEXICAL_METRICS[metric](item)

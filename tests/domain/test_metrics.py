@@ -7,19 +7,19 @@ from hypothesis import strategies as st
 
 from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case
-from monitor.domain.grades import Skipped, Tally
-from monitor.scorers.lexical import LexicalScorer
-from monitor.scorers.retrieval import RetrievalScorer
+from monitor.domain.grades import Skipped
+from monitor.grading.evaluator import Evaluator
 
 RETRIEVAL = ["precision@1", "precision@3", "recall@2", "recall@10", "ndcg@3", "mrr"]
 
 
-def grade(scorer, answer, **case):
-    return asyncio.run(scorer.score([Item(Case(id="a", question="?", **case), answer)], Tally()))[0]
+def grade(metrics, answer, **case):
+    evaluator = Evaluator(metrics=metrics, scorer_for=None)
+    return asyncio.run(evaluator.grade([Item(Case(id="a", question="?", **case), answer)]))[0]
 
 
 def retrieval(retrieved, relevant):
-    return grade(RetrievalScorer(RETRIEVAL), Answer(text="", document_ids=retrieved), relevant_document_ids=relevant)
+    return grade(RETRIEVAL, Answer(text="", document_ids=retrieved), relevant_document_ids=relevant)
 
 
 def test_repeats_of_a_document_are_removed_before_the_cut():
@@ -57,7 +57,7 @@ def test_retrieval_metrics_stay_between_zero_and_one(retrieved, relevant):
     ],
 )
 def test_exact_match_ignores_case_punctuation_and_spacing_but_not_meaning(answer, reference, expected):
-    grades = grade(LexicalScorer(["exact_match"]), Answer(text=answer), acceptable_answer_variants=("x", reference))
+    grades = grade(["exact_match"], Answer(text=answer), acceptable_answer_variants=("x", reference))
     assert grades["exact_match"].value == expected
 
 
@@ -72,5 +72,5 @@ def test_exact_match_ignores_case_punctuation_and_spacing_but_not_meaning(answer
     ],
 )
 def test_a_failure_indicator_is_found_as_whole_words(answer, indicator, expected):
-    grades = grade(LexicalScorer(["no_failure_indicator"]), Answer(text=answer), failure_indicators=(indicator,))
+    grades = grade(["no_failure_indicator"], Answer(text=answer), failure_indicators=(indicator,))
     assert grades["no_failure_indicator"].value == expected

@@ -1,0 +1,50 @@
+"""Fetching what diagnosis needs, and giving each finding its cause."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from monitor.config.targets import Target
+from monitor.diagnosis.causes import diagnose
+from monitor.diagnosis.notes import MARKER_WINDOW
+from monitor.diagnosis.symptoms import Change, broken_and_steady
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Finding, Status
+from monitor.domain.runs import Ask
+from monitor.run import history
+from monitor.run.layout import ScoreLayout
+from monitor.store import targets
+
+
+def changes(
+    connection: Connection, finding: Finding, asks: Sequence[Ask], target: Target, layout: ScoreLayout, now: datetime
+) -> tuple[list[Change], list[Change]]:
+    """The finding's cases beside their earlier selves, and today's other cases likewise."""
+    onset, metrics = finding.onset or now, finding.metrics
+    # A broken case is shown at its worst.
+    by_score = sorted(asks, key=lambda ask: -sum(ask.score(metric) or 0 for metric in metrics))
+    before = history.best_before(connection, target.settings, layout, {ask.case.id for ask in asks}, metrics, onset)
+    return broken_and_steady(finding.cases, by_score, before)
+
+
+def explained(
+    connection: Connection,
+    findings: Sequence[Finding],
+    asks: Sequence[Ask],
+    target: Target,
+    layout: ScoreLayout,
+    now: datetime,
+) -> list[Finding]:
+    fell = any(each.kind is Kind.QUALITY_DROP and each.status is Status.FIRING for each in findings)
+    extra = sum(ask.round > 0 for ask in asks)
+    notes = (f"These figures include {extra} follow-up asks, which the run's own score leaves out.",) * bool(extra)
+
+    def with_cause(finding: Finding) -> Finding:
+        markers = targets.markers_between(connection, target.name, (finding.onset or now) - MARKER_WINDOW, now)
+        broken, steady = changes(connection, finding, asks, target, layout, now)
+        finding = diagnose(finding, broken, steady, markers=markers, quality_fell=fell)
+        return replace(finding, notes=(*finding.notes, *notes))
+
+    return [with_cause(each) if each.status is Status.FIRING else each for each in findings]
