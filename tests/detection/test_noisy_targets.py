@@ -32,6 +32,18 @@ def test_a_healthy_year_stays_within_the_false_alarm_budget(world):
     assert healthy(world, years=1, seed=11).incidents <= 1
 
 
+def test_false_alarms_are_no_commoner_than_measured():
+    """At the default budget they are too rare to count in a test. They grow with it, and here a year has 15."""
+    system, watch, _ = watched(0, false_alarms_per_year=365)
+    opened = 0
+    for now in system.days(365):
+        opened += sum(event is Event.OPENED for event, _ in watch.run(now, system.answer))
+        if watch.open_incidents:
+            watch.accept()
+
+    assert 5 <= opened <= 25
+
+
 def test_breaks_blur_creep_and_slices_are_caught_through_noise():
     found = days_to_catch(MAIN, {BREAK_5: 1, BLUR: 7, CREEP: 30, SLICE: 3}, trials=10, seed=11)
 
