@@ -11,6 +11,7 @@ import trustme
 import typer
 import yaml
 
+from monitor.cli.lazy import LazyCommand
 from monitor.cli.main import app
 from monitor.config.load import editor_schema, load_config
 from monitor.config.settings import Config
@@ -66,6 +67,8 @@ def test_a_command_line_in_the_docs_names_a_real_command_and_options(line, is_wh
     command, words = typer.main.get_command(app), shlex.split(re.split(r" [|>&] ", line)[0], comments=True)
     while hasattr(command, "commands") and words:
         command = command.commands[words.pop(0)]
+    if isinstance(command, LazyCommand):
+        command = command.callback()
     known = {"--help", *(name for each in command.params for name in (*each.opts, *each.secondary_opts))}
     assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known
     if is_whole:

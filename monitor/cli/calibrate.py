@@ -3,23 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
 import typer
 
-from monitor.cli.columns import ColumnOptions, parse_columns
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, MetricList, OptionalConfigFile, parse_metrics
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ColumnOptions, MetricList, OptionalConfigFile
+from monitor.cli.parsing import parse_columns, parse_metrics
 from monitor.cli.terminal import err, figure, out, plain, print_json, progress_bar, run_until_stopped, table
+from monitor.config.load import load_config
+from monitor.config.settings import Config
+from monitor.config.targets import MIN_COVERAGE, TargetSettings
+from monitor.datasets.load import load_answers
+from monitor.domain.answers import Record
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.grades import Failed, Usage
 from monitor.domain.metrics import DEFAULT_PASS_MARK
-
-if TYPE_CHECKING:
-    from monitor.config.settings import Config
-    from monitor.config.targets import TargetSettings
-    from monitor.domain.answers import Record
-    from monitor.domain.runs import Band
-    from monitor.review.calibration import Calibration, Figures, JudgeComparison, Verdicts
+from monitor.domain.runs import Band
+from monitor.review import calibration
+from monitor.review.calibration import Calibration, Figures, JudgeComparison, Verdicts, compare
+from monitor.run.score_file import score_records
 
 _WORST_SHOWN = 10
 _FIGURE_NAMES = ("Agreement", "Kappa", "Balanced accuracy", "AUROC")
@@ -27,8 +29,8 @@ _FIGURE_NAMES = ("Agreement", "Kappa", "Balanced accuracy", "AUROC")
 
 class _Judged(NamedTuple):
     name: str
-    verdicts: "dict[str, Verdicts]"
-    calibrations: "dict[str, Calibration]"
+    verdicts: dict[str, Verdicts]
+    calibrations: dict[str, Calibration]
     usage: Usage
 
 
@@ -43,12 +45,6 @@ def calibrate(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Hold one or two judges against people's labels."""
-    from monitor.config.load import load_config
-    from monitor.config.settings import Config
-    from monitor.datasets.load import load_answers
-    from monitor.review.calibration import compare
-
     config_file = config_file or (DEFAULT_CONFIG if target_name else None)
     files = [config_file, against] if against else [config_file]
     configs = [load_config(path, ignore=("targets", "alerts", "server")) if path else Config() for path in files]
@@ -79,7 +75,7 @@ def calibrate(
         _require_coverage(judge)
 
 
-def _chosen_metrics(file: Path, records: "Sequence[Record]", asked: str | None, configs: "list[Config]") -> list[str]:
+def _chosen_metrics(file: Path, records: Sequence[Record], asked: str | None, configs: list[Config]) -> list[str]:
     labelled = list(dict.fromkeys(metric for record in records for metric in record.labels))
     if not labelled:
         raise InputError(f'{file}: no row has labels. Add them as in "labels": {{"correctness": 1}}.')
@@ -101,15 +97,12 @@ def _chosen_metrics(file: Path, records: "Sequence[Record]", asked: str | None, 
 
 
 def _judged(
-    config: "Config",
+    config: Config,
     path: Path | None,
-    target: "TargetSettings | None",
-    records: "dict[str, Record]",
+    target: TargetSettings | None,
+    records: dict[str, Record],
     labels: dict[str, dict[str, float]],
 ) -> _Judged:
-    from monitor.review import calibration
-    from monitor.run.score_file import score_records
-
     with progress_bar() as progress:
         scoring = score_records(
             config, [*records.values()], [*labels], target, stored=path is not None, progress=progress
@@ -125,8 +118,6 @@ def _judged(
 
 
 def _require_coverage(judge: _Judged) -> None:
-    from monitor.config.targets import MIN_COVERAGE
-
     nothing_scored = not any(result.scored for result in judge.calibrations.values())
     for metric, result in judge.calibrations.items():
         grades = list(judge.verdicts[metric].grades.values())
@@ -135,11 +126,11 @@ def _require_coverage(judge: _Judged) -> None:
             raise MeasurementError(f"{judge.name} scored {result.scored} of {len(grades)} cases for {metric}: {why}")
 
 
-def _figures(figures: "Figures") -> dict[str, object]:
+def _figures(figures: Figures) -> dict[str, object]:
     return {name: band and asdict(band) for name, band in figures._asdict().items()}
 
 
-def _document(judge: _Judged, records: "dict[str, Record]") -> dict[str, object]:
+def _document(judge: _Judged, records: dict[str, Record]) -> dict[str, object]:
     metrics = {}
     for metric, result in judge.calibrations.items():
         disagreements = [
@@ -151,11 +142,11 @@ def _document(judge: _Judged, records: "dict[str, Record]") -> dict[str, object]
     return {"judge": judge.name, "metrics": metrics, "usage": asdict(judge.usage)}
 
 
-def _band(band: "Band | None") -> str:
+def _band(band: Band | None) -> str:
     return f"{band.value:.3f} ({band.low:.3f} to {band.high:.3f})" if band else "-"
 
 
-def _print_figures(metric: str, judges: Sequence[_Judged], comparison: "JudgeComparison | None") -> None:
+def _print_figures(metric: str, judges: Sequence[_Judged], comparison: JudgeComparison | None) -> None:
     results = [judge.calibrations[metric] for judge in judges]
     grid = table("", title=f"{metric}, with 95% intervals")
     for heading in [judge.name for judge in judges] + ([f"Difference on {comparison.cases}"] if comparison else []):
@@ -179,7 +170,7 @@ def _print_figures(metric: str, judges: Sequence[_Judged], comparison: "JudgeCom
     out.print()
 
 
-def _print_disagreements(judge: _Judged, metric: str, records: "dict[str, Record]") -> None:
+def _print_disagreements(judge: _Judged, metric: str, records: dict[str, Record]) -> None:
     if not (disagreements := judge.calibrations[metric].disagreements):
         return
     worst = disagreements[:_WORST_SHOWN]

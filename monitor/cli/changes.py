@@ -1,16 +1,13 @@
 """What changed between two runs, as `compare` and `gate` show it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from rich.table import Table
 from rich.text import Text
 
 from monitor.cli.terminal import figure, out, plain, print_labelled, table
-
-if TYPE_CHECKING:
-    from monitor.domain.runs import Ask
-    from monitor.gate.regression import Difference
+from monitor.domain.runs import Ask
+from monitor.gate.regression import Difference
 
 CASES_SHOWN = 10
 CHANGE_COLUMNS = ("Metric", "Before", "After", "Points", "95% interval", "Cases", "Broken", "Fixed")
@@ -24,7 +21,7 @@ def change_table(*more: str, title: str | None = None) -> Table:
     return changes
 
 
-def change_cells(difference: "Difference") -> list[str]:
+def change_cells(difference: Difference) -> list[str]:
     """For `CHANGE_COLUMNS`."""
     change = difference.change
     return [
@@ -37,7 +34,7 @@ def change_cells(difference: "Difference") -> list[str]:
     ]
 
 
-def case_lines(before: "Ask | None", after: "Ask", metrics: Sequence[str]) -> list[tuple[str, str]]:
+def case_lines(before: Ask | None, after: Ask, metrics: Sequence[str]) -> list[tuple[str, str]]:
     """Labels, each with untrusted text: what a case should say, what it said, and why it scored as it did."""
     lines = [("expected", after.case.reference_answer)] if after.case.reference_answer else []
     for label, ask in ("before", before), ("now", after):
@@ -50,10 +47,10 @@ def case_lines(before: "Ask | None", after: "Ask", metrics: Sequence[str]) -> li
     return lines
 
 
-def case_title(ask: "Ask") -> str:
+def case_title(ask: Ask) -> str:
     return ask.case.question if ask.case.id == ask.case.question else f"{ask.case.id}: {ask.case.question}"
 
 
-def print_case(before: "Ask | None", after: "Ask", metrics: Sequence[str]) -> None:
+def print_case(before: Ask | None, after: Ask, metrics: Sequence[str]) -> None:
     out.print(Text.assemble("\n", "- ", plain(case_title(after), width=300, style="bold")), soft_wrap=True)
     print_labelled(case_lines(before, after, metrics))

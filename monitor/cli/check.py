@@ -1,18 +1,16 @@
-"""`check` and `schema`: getting the configuration right."""
+"""`check`: getting the configuration right."""
 
-import json
 import sys
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.text import Text
 
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
 from monitor.cli.terminal import out, plain, print_json, run_until_stopped
-
-if TYPE_CHECKING:
-    from monitor.run.preflight import PartReport
+from monitor.config.load import load_config
+from monitor.run.preflight import PartReport, preflight
 
 _STYLES = {"ok": "green", "warning": "yellow", "invalid": "bold red", "failed": "bold red"}
 
@@ -25,16 +23,10 @@ def check(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Try each part of the set-up, and say what to mend.
-
-    The parts are the configuration, eval sets, endpoints, judge, database and channels.
-    """
-    from monitor.config.load import load_config
-    from monitor.run.preflight import preflight
-
+    """The parts are the configuration, eval sets, endpoints, judge, database and channels."""
     config = load_config(config_file)
 
-    async def gather() -> list["PartReport"]:
+    async def gather() -> list[PartReport]:
         results = []
         async for result in preflight(config, config.select(target), send_test_alert=send_test_alert):
             results.append(result)
@@ -50,10 +42,3 @@ def check(
     if as_json:
         print_json({"ok": not exit_status, "checks": [asdict(result) for result in results]})
     sys.exit(exit_status)
-
-
-def schema(_as_json: AsJson = False) -> None:
-    """Print the JSON Schema of the configuration, for editors."""
-    from monitor.config.load import editor_schema
-
-    print(json.dumps(editor_schema(), indent=1))

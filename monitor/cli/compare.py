@@ -1,20 +1,24 @@
 """`compare`: two runs side by side."""
 
 from contextlib import closing, nullcontext
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import Annotated
 
 import typer
 from rich.text import Text
 
 from monitor.cli.changes import CASES_SHOWN, change_cells, change_table, print_case
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
-from monitor.cli.run_names import find_saved, is_stored
+from monitor.cli.stored import find_run
 from monitor.cli.terminal import out, plain, print_json
 from monitor.cli.views import moment
-
-if TYPE_CHECKING:
-    from monitor.gate.regression import Difference
-    from monitor.gate.saved import RunComparison
+from monitor.config.load import load_config
+from monitor.config.settings import Config
+from monitor.domain.errors import InputError
+from monitor.gate import saved
+from monitor.gate.regression import Difference
+from monitor.reports.documents import run_document
+from monitor.store.database import Database
 
 RunOrFile = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, `latest`, or a file from `gate --out`.")]
 
@@ -29,15 +33,7 @@ def compare(
     every: Annotated[bool, typer.Option("--all", help="List every case that was broken or fixed.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show what changed between two runs, and in which cases.
-
-    They may be of one target or two.
-    """
-    from monitor.config.load import load_config
-    from monitor.config.settings import Config
-    from monitor.gate import saved
-    from monitor.reports.documents import run_document
-
+    """They may be of one target or two."""
     stored = is_stored(before) or is_stored(after)
     config = load_config(config_file, ignore=("alerts", "server")) if stored else Config()
     with closing(config.open_database()) if stored else nullcontext() as database:
@@ -56,14 +52,27 @@ def compare(
         _print_comparison(found, None if every else CASES_SHOWN)
 
 
-def _verdict(difference: "Difference") -> str:
+def is_stored(name: str) -> bool:
+    return name == "latest" or name.isdecimal()
+
+
+def find_saved(name: str, target: str | None, config: Config, database: Database | None) -> saved.SavedRun:
+    if not is_stored(name):
+        return saved.read_results(Path(name), target)
+    if database is None:
+        raise InputError(f"Run {name} would be in the database, which --no-database leaves closed.")
+    with database.read() as connection:
+        return saved.stored(connection, find_run(connection, config, name, target))
+
+
+def _verdict(difference: Difference) -> str:
     change = difference.change
     if not (change.value or difference.broken or difference.fixed):
         return "same"
     return "worse" if change.high < 0 else "better" if change.low > 0 else "unclear"
 
 
-def _print_comparison(found: "RunComparison", limit: int | None) -> None:
+def _print_comparison(found: saved.RunComparison, limit: int | None) -> None:
     for label, side in ("Before", found.before), ("After", found.after):
         run = side.run
         facts = [f"{side.name} of {run.target}, {moment(run.started_at)}", f"{run.cases} cases"]

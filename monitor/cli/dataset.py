@@ -1,32 +1,28 @@
-"""`rag-monitor dataset`: looking after the eval set."""
+"""`dataset show`: how an eval set is read, and what in it needs attention."""
 
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-from urllib.parse import quote
+from typing import Annotated
 
 import typer
 
-from monitor.cli.columns import ColumnOptions, parse_columns
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, OptionalConfigFile, TargetName
-from monitor.cli.terminal import Command, out, plain, print_json, progress_bar, run_until_stopped, table
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ColumnOptions, OptionalConfigFile, TargetName
+from monitor.cli.parsing import parse_columns
+from monitor.cli.terminal import out, plain, print_json, table
+from monitor.config.load import load_config
+from monitor.datasets.lint import REVIEW_DAYS, last_looked_at, near_duplicates, stale_cases
+from monitor.datasets.load import Dataset, load_eval_set
+from monitor.datasets.settings import FIELDS, Columns
+from monitor.datasets.write import case_document
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
 from monitor.domain.text import counted
 
-if TYPE_CHECKING:
-    from monitor.datasets.load import Dataset
-    from monitor.datasets.settings import Columns
-    from monitor.traffic.draft import Draft
-
-app = typer.Typer(no_args_is_help=True, help="Look after an eval set.", rich_markup_mode=None)
-
 _SHOWN = 10
 
 
-@app.command(cls=Command)
 def show(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, JSON, YAML, CSV, TSV or xlsx.")],
     column: ColumnOptions = None,
@@ -34,11 +30,6 @@ def show(
     target: TargetName = None,
     as_json: AsJson = False,
 ) -> None:
-    """See how a file is read, and which cases need attention."""
-    from monitor.datasets.lint import REVIEW_DAYS, last_looked_at, near_duplicates, stale_cases
-    from monitor.datasets.load import load_eval_set
-    from monitor.datasets.write import case_document
-
     dataset = load_eval_set(file, _configured_columns(file, config, target) | parse_columns(column))
     cases = dataset.cases
     alike = near_duplicates(cases)
@@ -67,67 +58,10 @@ def show(
     )
 
 
-@app.command(cls=Command)
-def sample(
-    config_file: ConfigFile = DEFAULT_CONFIG,
-    target: TargetName = None,
-    size: Annotated[int, typer.Option(min=1, max=2000, metavar="N", help="How many questions to draw.")] = 250,
-    out_file: Annotated[
-        Path | None,
-        typer.Option("--out", metavar="FILE", help="A new .csv or .jsonl file. Without it, use the review page."),
-    ] = None,
-    extend: Annotated[bool, typer.Option("--extend", help="Draw what the eval set leaves uncovered.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Draw questions that represent real traffic.
-
-    They are a draft for people to give references to.
-    """
-    from monitor.config.load import load_config, load_target
-    from monitor.datasets.write import writable_suffix, write_cases
-    from monitor.run.monitor import open_monitor
-    from monitor.store.traffic_copies import replace_draft
-    from monitor.traffic.draft import draw
-
-    config = load_config(config_file)
-    settings = config.select_one(target)
-    if out_file and writable_suffix(out_file) and out_file.exists():
-        raise InputError(f"--out {out_file} exists, and may hold references. Remove it, or choose another name.")
-    existing = load_target(config, settings).cases if extend else ()
-
-    async def draw_and_keep() -> "Draft":
-        async with open_monitor(config) as monitor:
-            with progress_bar() as progress:
-                embeddings, near = monitor.embeddings(settings, progress), settings.traffic.min_similarity
-                draft = await draw(embeddings, size, near=near, extend=existing, now=datetime.now(UTC))
-            if not out_file:
-                await monitor.database.commit(replace_draft, settings.name, draft.cases)
-            return draft
-
-    draft = run_until_stopped(draw_and_keep())
-    if out_file:
-        extra: dict[str, list[object]] = {
-            "suggested_answer": [each.suggestion for each in draft.cases],
-            "times_asked": [each.times_asked for each in draft.cases],
-        }
-        write_cases(out_file, (each.case for each in draft.cases), extra)
-    place = str(out_file or f"{config.server.link_root}/targets/{quote(settings.name)}/review")
-    if as_json:
-        figures = {"cases": len(draft.cases), "records": draft.records, "uncovered": draft.uncovered}
-        print_json({"target": settings.name, **figures, "file" if out_file else "url": place})
-        return
-    fewer = ", as there are no more distinct ones" if len(draft.cases) < size else ""
-    out.print(f"Drew {len(draft.cases):,} questions from {draft.records:,} records{fewer}.")
-    out.print(f"{draft.uncovered:.1%} of those records are left with no near neighbour.")
-    out.print(plain(f"Give them references {'in' if out_file else 'at'} {place}"), soft_wrap=True)
-
-
-def _configured_columns(file: Path, config: Path | None, name: str | None) -> "Columns":
+def _configured_columns(file: Path, config: Path | None, name: str | None) -> Columns:
     """The mapping of the named target, or else of the targets whose eval set this file is."""
     if config is None and name is None:
         return {}
-    from monitor.config.load import load_config
-
     targets = load_config(config or DEFAULT_CONFIG, ignore=("database", "server", "judge", "alerts")).select(name)
     mappings = [target.columns or {} for target in targets if name or target.dataset.resolve() == file.resolve()]
     if any(mapping != mappings[0] for mapping in mappings):
@@ -151,10 +85,7 @@ def _spread(cases: Sequence[Case]) -> dict[str, dict[str, int]]:
     return spread
 
 
-def _print_reading(dataset: "Dataset") -> None:
-    from monitor.datasets.settings import FIELDS
-    from monitor.datasets.write import case_document
-
+def _print_reading(dataset: Dataset) -> None:
     first = dataset.records[0]
     example = case_document(first.case) | {"labels": dict(first.labels)}
     if answer := first.answer:

@@ -1,21 +1,30 @@
 """`demo` and `demo-service`: the product on a sample RAG service."""
 
+import asyncio
 import shlex
 import signal
 import sys
+import tempfile
+import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.text import Text
 
+from monitor.channels.webhook import webhook_payload
+from monitor.channels.wording import word
 from monitor.cli.options import AsJson
 from monitor.cli.terminal import err, out, plain, print_json, progress_bar, run_until_stopped
+from monitor.config.load import load_config
+from monitor.daemon import serving
+from monitor.demo import display
+from monitor.demo.corpus import CASES, HANDBOOK
+from monitor.demo.service import sample_service
+from monitor.demo.story import Story, play, reserve_port, write_config
 from monitor.domain.errors import InputError, MeasurementError
-
-if TYPE_CHECKING:
-    from monitor.demo.story import Story
+from monitor.reports.documents import run_document
 
 _INTRODUCTION = """\
 A sample RAG service is watched for 30 days, and then loses part of its index. The dates and the damage are staged.
@@ -36,19 +45,7 @@ def demo(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """See the whole product on a sample RAG service.
-
-    It needs no key and no set-up.
-    """
-    import asyncio
-    import tempfile
-
-    from monitor.config.load import load_config
-    from monitor.daemon import serving
-    from monitor.demo.corpus import CASES, HANDBOOK
-    from monitor.demo.service import sample_service
-    from monitor.demo.story import play, reserve_port, write_config
-
+    """It needs no key and no set-up."""
     if (corpus is None) != (cases is None):
         raise InputError("Give --corpus and --cases together: the questions must be about the passages.")
     with (
@@ -74,22 +71,14 @@ def demo_service(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
 ) -> None:
-    """Run the demo's sample RAG service on its own.
-
-    It can be damaged and mended over HTTP.
-    """
-    import threading
-
-    from monitor.demo.corpus import HANDBOOK
-    from monitor.demo.service import sample_service
-
+    """It can be damaged and mended over HTTP."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), sample_service(corpus or HANDBOOK, host=host, port=port) as service:
         err.print(plain(f"The sample RAG service answers at {service.url}"), soft_wrap=True)
         threading.Event().wait()
 
 
-def _links(story: "Story", monitor: str, service: str, config_file: Path) -> dict[str, str]:
+def _links(story: Story, monitor: str, service: str, config_file: Path) -> dict[str, str]:
     if story.message is None:
         return {}
     return {
@@ -102,10 +91,7 @@ def _links(story: "Story", monitor: str, service: str, config_file: Path) -> dic
     }
 
 
-def _print_story(story: "Story", links: dict[str, str]) -> None:
-    from monitor.channels.wording import word
-    from monitor.demo import display
-
+def _print_story(story: Story, links: dict[str, str]) -> None:
     out.print(display.trends(story.runs))
     out.print(plain(f"\nToday the demo removed {_named(list(story.lost_documents))} from the index."))
     if story.message:
@@ -118,10 +104,7 @@ def _print_story(story: "Story", links: dict[str, str]) -> None:
         out.print(Text.assemble((f"{label.capitalize():<10}", "dim"), plain(link)), soft_wrap=True)
 
 
-def _print_document(story: "Story", links: dict[str, str]) -> None:
-    from monitor.channels.webhook import webhook_payload
-    from monitor.reports.documents import run_document
-
+def _print_document(story: Story, links: dict[str, str]) -> None:
     print_json(
         {
             "demo": True,

@@ -3,18 +3,19 @@
 import sys
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
 from monitor.cli.terminal import out, plain, print_error, print_json, run_until_stopped, table
+from monitor.config.load import load_config, load_target
+from monitor.config.settings import Config
+from monitor.detection.drill import Drill
 from monitor.domain.errors import MeasurementError
 from monitor.domain.text import counted
-
-if TYPE_CHECKING:
-    from monitor.config.settings import Config
-    from monitor.detection.drill import Drill
+from monitor.run.drill import replay, send_test_alert
+from monitor.run.monitor import open_monitor
 
 
 def drill(
@@ -28,12 +29,7 @@ def drill(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Learn what size of drop would be caught, and how soon.
-
-    It replays a target's history with breaks added.
-    """
-    from monitor.config.load import load_config
-
+    """It replays a target's history with breaks added."""
     drills, sent = run_until_stopped(_drill_all(load_config(config_file), target, metric, send=send))
     if as_json:
         documents = [
@@ -56,13 +52,9 @@ def drill(
 
 
 async def _drill_all(
-    config: "Config", name: str | None, metric: str | None, *, send: bool
-) -> tuple[dict[str, "Drill | str"], dict[str, dict[str, str | None]]]:
+    config: Config, name: str | None, metric: str | None, *, send: bool
+) -> tuple[dict[str, Drill | str], dict[str, dict[str, str | None]]]:
     """Each target's drill or why there is none, and each channel's error or None."""
-    from monitor.config.load import load_target
-    from monitor.run.drill import replay, send_test_alert
-    from monitor.run.monitor import open_monitor
-
     drills: dict[str, Drill | str] = {}
     sent = {}
     async with open_monitor(config) as monitor:
@@ -80,7 +72,7 @@ async def _drill_all(
     return drills, sent
 
 
-def _print(name: str, found: "Drill") -> None:
+def _print(name: str, found: Drill) -> None:
     history = f"{counted(found.cases, 'case')} and {counted(found.runs, 'run')}"
     heading = f"{name}: sudden breaks of {found.metric}, replayed on {history}"
     out.print(plain(heading, style="bold"))

@@ -6,18 +6,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
+from typing import Annotated, Any, Literal, TextIO
 
 import typer
+from sqlalchemy import Connection
 
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, files_of, parse_time
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.parsing import files_of, parse_time
 from monitor.cli.terminal import output_file
+from monitor.config.load import load_config
+from monitor.datasets.write import as_json_lines, write_csv_rows
 from monitor.domain.errors import InputError
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-    from monitor.domain.runs import Run
+from monitor.domain.runs import Run, Trigger
+from monitor.reports.documents import ask_document, incident_document, metric_document
+from monitor.store import asks, incidents, runs
 
 Row = dict[str, Any]
 
@@ -36,16 +38,7 @@ def export(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to standard output.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write stored answers, metrics or incidents to a file.
-
-    The format is JSON Lines or CSV.
-    """
-    from monitor.config.load import load_config
-    from monitor.datasets.write import as_json_lines
-    from monitor.domain.runs import Trigger
-    from monitor.reports.documents import incident_document
-    from monitor.store import incidents, runs
-
+    """The format is JSON Lines or CSV."""
     if out and out.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"--out {out}: workbooks are not written. Name a .csv file, which spreadsheets open.")
     start, config = parse_time(since, "--since"), load_config(config_file)
@@ -74,23 +67,17 @@ def export(
         print(json.dumps({"out": str(out)}))
 
 
-def _about(run: "Run") -> Row:
+def _about(run: Run) -> Row:
     return {"run_id": run.id, "target": run.target, "trigger": run.trigger, "at": run.started_at.isoformat()}
 
 
-def _answers(connection: "Connection", found: Sequence["Run"]) -> Iterator[Row]:
-    from monitor.reports.documents import ask_document
-    from monitor.store import asks
-
+def _answers(connection: Connection, found: Sequence[Run]) -> Iterator[Row]:
     for run in found:
         for stored in asks.of_run(connection, run.id or 0):
             yield _about(run) | ask_document(stored.ask) | ({} if stored.has_text else {"answer": None})
 
 
-def _metrics(connection: "Connection", found: Sequence["Run"]) -> Iterator[Row]:
-    from monitor.reports.documents import metric_document
-    from monitor.store import runs
-
+def _metrics(connection: Connection, found: Sequence[Run]) -> Iterator[Row]:
     for run in found:
         for summary in (runs.get(connection, run.id or 0) or run).summaries:
             place = {"status": run.status, "metric": summary.metric, "slice": summary.slice and str(summary.slice)}
@@ -105,7 +92,6 @@ def _write_document(file: TextIO, key: str, rows: Iterable[Row]) -> None:
 
 def _write_csv(file: TextIO, rows: Iterable[Row], metrics: Sequence[str]) -> None:
     """Scores get a column each, so that a spreadsheet can sum them."""
-    from monitor.datasets.write import write_csv_rows
 
     def flattened(row: Row) -> Row:
         scores = row.pop("scores", None)

@@ -8,20 +8,17 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import (
-    DEFAULT_CONFIG,
-    AsJson,
-    ConfigFile,
-    MetricList,
-    MinPassRates,
-    TargetName,
-    files_of,
-    parse_metrics,
-    parse_pass_rates,
-)
-from monitor.cli.run_names import find_saved, is_stored
+from monitor.cli import gate_reports
+from monitor.cli.compare import find_saved, is_stored
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, MetricList, MinPassRates, TargetName
+from monitor.cli.parsing import files_of, parse_metrics, parse_pass_rates
 from monitor.cli.terminal import output_file, print_error, print_json, progress_bar, run_until_stopped
+from monitor.config.load import load_config, load_target
 from monitor.domain.errors import InputError
+from monitor.gate.candidate import GateOptions
+from monitor.gate.criteria import worst
+from monitor.gate.running import aimed_at, run_gates, with_judge_model
+from monitor.gate.saved import results_document, results_file
 
 
 def gate(
@@ -50,17 +47,7 @@ def gate(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the raw results, as JSON.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fail a candidate that is too poor or has regressed.
-
-    It is asked the whole eval set. The exit status is 1 if it fails.
-    """
-    from monitor.cli import gate_reports
-    from monitor.config.load import load_config, load_target
-    from monitor.gate.candidate import GateOptions
-    from monitor.gate.criteria import worst
-    from monitor.gate.running import aimed_at, run_gates, with_judge_model
-    from monitor.gate.saved import results_document, results_file
-
+    """It is asked the whole eval set. The exit status is 1 if it fails."""
     if allow_regression is not None and not allow_regression.strip():
         raise InputError("--allow-regression needs a reason.")
     config = load_config(config_file, ignore=("alerts", "server", *(["database"] if no_database else [])))

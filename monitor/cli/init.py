@@ -1,24 +1,29 @@
 """`init`: from a URL to a configuration that runs."""
 
+import asyncio
 import json
 import os
 import re
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any, cast
 
 import typer
+from pydantic import ValidationError
 
-from monitor.cli.columns import ColumnOptions, parse_columns
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ColumnOptions, ConfigFile
+from monitor.cli.parsing import parse_columns
 from monitor.cli.terminal import out, plain, print_json, table
+from monitor.config.load import expanded
+from monitor.config.targets import TargetSettings
+from monitor.datasets.columns import how_to_map, listed
+from monitor.datasets.load import Dataset, load_eval_set
 from monitor.domain.errors import InputError
-
-if TYPE_CHECKING:
-    from monitor.datasets.load import Dataset
-    from monitor.endpoints.discovery.probe import Discovery
-    from monitor.endpoints.settings import EndpointSettings
+from monitor.endpoints.discovery import draft
+from monitor.endpoints.discovery.probe import Discovery, discover, with_query
+from monitor.endpoints.discovery.secrets import SecretVariables, literally
+from monitor.endpoints.settings import EndpointSettings
 
 _ANY_QUESTION = "What topics can you answer questions about?"
 _EVAL_SUFFIXES = (".jsonl", ".json", ".yaml", ".yml", ".csv", ".tsv", ".xlsx")
@@ -44,18 +49,7 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace the configuration file if it exists.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write a configuration from an endpoint's URL.
-
-    It asks one question, and works out the mapping from the reply.
-    """
-    import asyncio
-
-    from monitor.config.load import expanded
-    from monitor.datasets.load import load_eval_set
-    from monitor.endpoints.discovery import draft
-    from monitor.endpoints.discovery.probe import discover, with_query
-    from monitor.endpoints.discovery.secrets import SecretVariables, literally
-
+    """It asks one question, and works out the mapping from the reply."""
     if os.path.lexists(config) and not force:
         raise InputError(f"{config} exists. Name another file with --config, or replace it with --force.")
     if column and not dataset:
@@ -115,18 +109,15 @@ def init(
     )
 
 
-def _unused_in(read: "Dataset") -> Iterator[str]:
-    from monitor.datasets.columns import how_to_map, listed
-
+def _unused_in(read: Dataset) -> Iterator[str]:
     if read.ignored:
         yield f"These columns of the eval set are not used: {listed(read.ignored)}."
     if not any(case.references for case in read.cases):
         yield f"No case has a reference answer, so correctness will not be scored. {how_to_map('reference_answer')}."
 
 
-def _eval_set_in(folder: Path) -> "tuple[Path | None, Dataset | None]":
+def _eval_set_in(folder: Path) -> tuple[Path | None, Dataset | None]:
     """A file here or one folder down that reads as an eval set, and is named like one or has reference answers."""
-    from monitor.datasets.load import load_eval_set
 
     def is_named(path: Path) -> bool:
         return bool(_EVAL_NAME.search(str(path.relative_to(folder))))
@@ -163,12 +154,8 @@ def _body(typed: str | None) -> dict[str, Any]:
     return body
 
 
-def _validated(given: dict[str, Any], target: str) -> "EndpointSettings":
+def _validated(given: dict[str, Any], target: str) -> EndpointSettings:
     """Refuse bad options before anything is sent."""
-    from pydantic import ValidationError
-
-    from monitor.config.targets import TargetSettings
-
     # Where the question goes is not known yet.
     endpoint = given | {"body": {"question": "{{question}}"} | given.get("body", {})}
     try:
@@ -195,7 +182,7 @@ def _write(path: Path, text: str, *, replace: bool) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def _show(url: str, question: str, finding: "Discovery") -> None:
+def _show(url: str, question: str, finding: Discovery) -> None:
     answer = finding.answer
     passages = f"{len(answer.contexts)}: {answer.contexts[0]}" if answer.contexts else "none"
     rows = {

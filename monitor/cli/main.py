@@ -8,25 +8,9 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import (
-    calibrate,
-    check,
-    compare,
-    dataset,
-    demo,
-    drill,
-    export,
-    gate,
-    init,
-    logs,
-    respond,
-    review,
-    run,
-    score,
-    stored,
-    traffic,
-)
-from monitor.cli.terminal import Command, print_error, print_json_error
+from monitor.cli import logs
+from monitor.cli.lazy import add_command
+from monitor.cli.terminal import print_error, print_json_error
 from monitor.domain.errors import InputError, MeasurementError
 
 # Locals hold secrets, so tracebacks stay plain.
@@ -51,28 +35,44 @@ def _root(
     logs.configure(daemon=False)
 
 
+def _group(name: str, summary: str) -> typer.Typer:
+    group = typer.Typer(no_args_is_help=True, help=summary, rich_markup_mode=None)
+    app.add_typer(group, name=name)
+    return group
+
+
 # In the order that a user meets them: set up, watch, respond, test, and the rest. Groups are always listed last.
-_command = app.command(cls=Command)
-_command(demo.demo)
-_command(init.init)
-_command(check.check)
-_command(run.run)
-_command(run.serve)
-_command(stored.status)
-_command(stored.show)
-_command(respond.accept)
-_command(respond.silence)
-_command(drill.drill)
-_command(gate.gate)
-_command(compare.compare)
-_command(score.score)
-_command(calibrate.calibrate)
-_command(export.export)
-_command(check.schema)
-_command(demo.demo_service)
-app.add_typer(dataset.app, name="dataset")
-app.add_typer(traffic.app, name="traffic")
-app.add_typer(review.app, name="review")
+add_command(app, "demo", "demo:demo", "See the whole product on a sample RAG service.")
+add_command(app, "init", "init:init", "Write a configuration from an endpoint's URL.")
+add_command(app, "check", "check:check", "Try each part of the set-up, and say what to mend.")
+add_command(app, "run", "run:run", "Check every target now, and send any alerts.")
+add_command(app, "serve", "run:serve", "Run the daemon: the schedule, /metrics, pages and API.")
+add_command(app, "status", "stored:status", "Show each target's scores, baselines and open alerts.")
+add_command(app, "show", "stored:show", "Show one run, with the cases that fell short.")
+add_command(app, "accept", "respond:accept", "Take a drop as the new normal.")
+add_command(app, "silence", "respond:silence", "Hold back a target's alerts during maintenance.")
+add_command(app, "drill", "drill:drill", "Learn what size of drop would be caught, and how soon.")
+add_command(app, "gate", "gate:gate", "Fail a candidate that is too poor or has regressed.")
+add_command(app, "compare", "compare:compare", "Show what changed between two runs, and in which cases.")
+add_command(app, "score", "score:score", "Score answers that are already in a file.")
+add_command(app, "calibrate", "calibrate:calibrate", "Hold one or two judges against people's labels.")
+add_command(app, "export", "export:export", "Write stored answers, metrics or incidents to a file.")
+add_command(app, "schema", "schema:schema", "Print the JSON Schema of the configuration, for editors.")
+add_command(app, "demo-service", "demo:demo_service", "Run the demo's sample RAG service on its own.")
+
+dataset = _group("dataset", "Look after an eval set.")
+add_command(dataset, "show", "dataset:show", "See how a file is read, and which cases need attention.")
+add_command(dataset, "sample", "traffic:sample", "Draw questions that represent real traffic.")
+
+traffic = _group("traffic", "Bring in and watch what users really ask.")
+add_command(traffic, "import", "traffic:import_log", "Load a query log.")
+add_command(traffic, "check", "traffic:check", "Measure coverage and score a sample now.")
+add_command(traffic, "report", "traffic:report", "Show the last check's coverage, uncovered topics and scores.")
+
+review = _group("review", "Have people check the judge and the references.")
+add_command(review, "draw", "review:draw", "Set aside recent answers for people to label.")
+add_command(review, "labels", "review:labels", "Export the labels of the random sample, for `calibrate`.")
+add_command(review, "eval-set", "review:eval_set", "Export the eval set with reviewers' corrections.")
 
 
 def main() -> None:

@@ -1,19 +1,9 @@
 """The options that commands share."""
 
-import re
-from collections.abc import Collection, Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-
-from monitor.domain.errors import InputError
-from monitor.domain.metrics import CORRECTNESS, metric_named
-
-if TYPE_CHECKING:
-    from monitor.config.settings import Config
 
 DEFAULT_CONFIG = Path("monitor.yaml")
 
@@ -33,47 +23,11 @@ MinPassRates = Annotated[
         help="Exit 1 if fewer cases pass, such as 0.9 for correctness, or faithfulness=0.95. May be repeated.",
     ),
 ]
-
-
-def files_of(config: "Config") -> list[Path]:
-    """What no output may replace: the configuration, its mounted secrets, the eval sets and the database."""
-    return [*config.sources, *(target.dataset for target in config.targets), *filter(None, [config.database_file])]
-
-
-def parse_metrics(option: str | None, config: "Config") -> tuple[str, ...]:
-    if option is None:
-        return ()
-    metrics = tuple(dict.fromkeys(filter(None, map(str.strip, option.split(","))))) or ("",)
-    config.require_known_metrics(metrics, "--metrics")
-    return metrics
-
-
-def parse_pass_rates(
-    options: list[str] | None, metrics: Collection[str], marks: Mapping[str, float]
-) -> dict[str, float]:
-    rates = {}
-    for option in options or ():
-        named, _, share = option.rpartition("=")
-        metric = named.strip() or CORRECTNESS
-        if not re.fullmatch(r"\s*(0?\.[0-9]+|0|1(\.0*)?)\s*", share):
-            raise InputError(
-                f"--min-pass-rate {option}: expected a share from 0 to 1, such as 0.9 or faithfulness=0.9."
-            )
-        if metric not in metrics:
-            raise InputError(f"--min-pass-rate is about {metric}, which is not being scored. Write METRIC={share}.")
-        if marks.get(metric, metric_named(metric).pass_mark) is None:
-            raise InputError(f"--min-pass-rate: {metric} has no pass mark. Give it one under `pass_marks`.")
-        rates[metric] = float(share)
-    return rates
-
-
-def parse_time(text: str | None, option: str) -> datetime | None:
-    """An ISO 8601 date or time. Without a zone it is UTC."""
-    if text is None:
-        return None
-    with suppress(ValueError, OverflowError):
-        written = datetime.fromisoformat(text)
-        moment = written.astimezone(UTC) if written.tzinfo else written.replace(tzinfo=UTC)
-        if moment.year >= 1970:
-            return moment
-    raise InputError(f"{option} {text}: expected an ISO 8601 time, such as 2026-03-02T06:00Z.")
+ColumnOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="FIELD=NAME",
+        help="Read FIELD from the column or dotted path NAME; with no NAME, leave it unread. May be repeated.",
+    ),
+]

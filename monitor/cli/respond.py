@@ -10,9 +10,13 @@ import typer
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
 from monitor.cli.terminal import out, plain, print_json, run_until_stopped
 from monitor.cli.views import moment
+from monitor.config.load import load_config
 from monitor.domain.alert_kinds import ACCEPTABLE, Kind
 from monitor.domain.alerts import LONGEST_SILENCE, Incident
 from monitor.domain.errors import InputError
+from monitor.reports.documents import incident_document
+from monitor.store import incidents
+from monitor.store.targets import Silence, set_silence
 
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for whoever looks later.")]
 
@@ -31,14 +35,8 @@ def accept(
     reason: Reason = "",
     as_json: AsJson = False,
 ) -> None:
-    """Take a drop as the new normal.
-
-    Its incident closes, and later runs are compared with the new level.
-    """
-    from monitor.config.load import load_config
-    from monitor.reports.documents import incident_document
-    from monitor.run.monitor import open_monitor
-    from monitor.store import incidents
+    """Its incident closes, and later runs are compared with the new level."""
+    from monitor.run.monitor import open_monitor  # here, so that `silence` does not load the judges
 
     if kind not in (None, *ACCEPTABLE):
         raise InputError(f"--kind {kind}: only {', '.join(ACCEPTABLE)} can be accepted. The rest end when mended.")
@@ -70,10 +68,7 @@ def silence(
     reason: Reason = "",
     as_json: AsJson = False,
 ) -> None:
-    """Hold back a target's alerts during maintenance. Runs go on, and what is still wrong afterwards is announced."""
-    from monitor.config.load import load_config
-    from monitor.store.targets import Silence, set_silence
-
+    """Runs go on, and what is still wrong afterwards is announced."""
     if end == (duration is not None):
         raise InputError("Give either --for, such as --for 2h, or --end.")
     until = None if duration is None else datetime.now(UTC) + _length(duration)

@@ -3,21 +3,24 @@
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, files_of
-from monitor.cli.terminal import Command, out, output_file, plain, print_json
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.parsing import files_of
+from monitor.cli.terminal import out, output_file, plain, print_json
+from monitor.config.load import load_config
+from monitor.config.settings import Config
+from monitor.datasets.load import load_eval_set
+from monitor.datasets.write import as_json_lines, write_cases
 from monitor.domain.errors import InputError
+from monitor.review import sample
+from monitor.review.labels import revise
+from monitor.review.sample import label_documents
+from monitor.store import reviews
 
-if TYPE_CHECKING:
-    from monitor.config.settings import Config
 
-app = typer.Typer(no_args_is_help=True, help="Have people check the judge and the references.", rich_markup_mode=None)
-
-
-@app.command(cls=Command)
 def draw(
     config_file: ConfigFile = DEFAULT_CONFIG,
     target: TargetName = None,
@@ -25,13 +28,7 @@ def draw(
     suspicious: Annotated[int, typer.Option(min=0, max=500, metavar="N", help="The most doubtful ones to add.")] = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Set aside recent answers for people to label.
-
-    They come from the last 30 days, and wait on the review page.
-    """
-    from monitor.config.load import load_config
-    from monitor.review import sample
-
+    """They come from the last 30 days, and wait on the review page."""
     config = load_config(config_file)
     name = config.select_one(target).name
     with closing(config.open_database()) as database, database.write() as connection:
@@ -46,7 +43,6 @@ def draw(
             out.print(f"With them are {real} answers to real users.")
 
 
-@app.command(cls=Command)
 def labels(
     out_file: Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to write JSON Lines.")],
     config_file: ConfigFile = DEFAULT_CONFIG,
@@ -56,11 +52,6 @@ def labels(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Export the labels of the random sample, for `calibrate`."""
-    from monitor.config.load import load_config
-    from monitor.datasets.write import as_json_lines
-    from monitor.review.sample import label_documents
-
     config = load_config(config_file)
     name = config.select_one(target).name
     if _is_an_eval_set(out_file, config):
@@ -79,7 +70,6 @@ def labels(
         out.print(plain(f"Wrote {len(rows)} labelled answers to {out_file}."), soft_wrap=True)
 
 
-@app.command("eval-set", cls=Command)
 def eval_set(
     out_file: Annotated[Path, typer.Option("--out", metavar="FILE", help="A .jsonl or .csv file.")],
     config_file: ConfigFile = DEFAULT_CONFIG,
@@ -87,16 +77,7 @@ def eval_set(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Export the eval set with reviewers' corrections.
-
-    It has the references that they corrected, and the dates on which they verified each case.
-    """
-    from monitor.config.load import load_config
-    from monitor.datasets.load import load_eval_set
-    from monitor.datasets.write import write_cases
-    from monitor.review.labels import revise
-    from monitor.store import reviews
-
+    """It has the references that they corrected, and the dates on which they verified each case."""
     config = load_config(config_file)
     settings = config.select_one(target)
     if out_file.exists() and not overwrite:
@@ -122,5 +103,5 @@ def eval_set(
         out.print(plain(text, width=2000, style="yellow"))
 
 
-def _is_an_eval_set(path: Path, config: "Config") -> bool:
+def _is_an_eval_set(path: Path, config: Config) -> bool:
     return path.exists() and any(each.dataset.exists() and path.samefile(each.dataset) for each in config.targets)

@@ -1,20 +1,27 @@
 """`run` and `serve`: the monitor at work, once or on its schedule."""
 
+import asyncio
 import sys
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, parse_time
+from monitor.cli import logs
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.parsing import parse_time
 from monitor.cli.terminal import print_error, print_json, progress_bar, run_until_stopped
 from monitor.cli.views import print_run
+from monitor.config.load import load_config, load_target
+from monitor.config.settings import Config
+from monitor.config.targets import Target
 from monitor.domain.errors import InputError, MeasurementError
-
-if TYPE_CHECKING:
-    from monitor.config.settings import Config
-    from monitor.config.targets import Target
-    from monitor.domain.runs import Run
+from monitor.domain.runs import Run, Trigger
+from monitor.grading.evaluator import together
+from monitor.reports.documents import run_document
+from monitor.run.monitor import open_monitor
+from monitor.run.starting import require_backdatable
+from monitor.run.steps import run_target
 
 
 def run(
@@ -25,10 +32,6 @@ def run(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check every target now, and send any alerts."""
-    from monitor.config.load import load_config, load_target
-    from monitor.reports.documents import run_document
-
     moment, config = parse_time(as_of, "--as-of"), load_config(config_file)
     targets, unreadable = [], []
     for settings in config.select(target):
@@ -57,26 +60,15 @@ def serve(
         bool, typer.Option(help="With --no-schedule, only serve and deliver: something else calls `run`.")
     ] = True,
 ) -> None:
-    """Run the daemon: the schedule, /metrics, pages and API."""
-    import asyncio
-
-    from monitor.cli import logs
-    from monitor.config.load import load_config
-    from monitor.daemon import serving
+    from monitor.daemon import serving  # here, so that `run` does not load the web server
 
     logs.configure(daemon=True)
     config = load_config(config_file)
     asyncio.run(serving.serve(config, config_file, scheduling=schedule))
 
 
-async def _run_all(config: "Config", targets: list["Target"], as_of: datetime | None) -> list["Run"]:
-    from monitor.domain.runs import Trigger
-    from monitor.grading.evaluator import together
-    from monitor.run.monitor import open_monitor
-    from monitor.run.starting import require_backdatable
-    from monitor.run.steps import run_target
-
-    async def run_one(target: "Target") -> "Run | None":
+async def _run_all(config: Config, targets: list[Target], as_of: datetime | None) -> list[Run]:
+    async def run_one(target: Target) -> Run | None:
         try:
             return await run_target(
                 monitor,

@@ -3,27 +3,23 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from monitor.cli.columns import ColumnOptions, parse_columns
-from monitor.cli.options import (
-    DEFAULT_CONFIG,
-    AsJson,
-    MetricList,
-    MinPassRates,
-    OptionalConfigFile,
-    files_of,
-    parse_metrics,
-    parse_pass_rates,
-)
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ColumnOptions, MetricList, MinPassRates, OptionalConfigFile
+from monitor.cli.parsing import files_of, parse_columns, parse_metrics, parse_pass_rates
 from monitor.cli.terminal import output_file, print_error, print_json, progress_bar, run_until_stopped
 from monitor.cli.views import print_failures, print_run
+from monitor.config.load import load_config
+from monitor.config.settings import Config
+from monitor.datasets.load import load_answers
+from monitor.datasets.write import as_json_lines
+from monitor.domain.answers import Record
 from monitor.domain.errors import InputError
-
-if TYPE_CHECKING:
-    from monitor.domain.answers import Record
+from monitor.domain.summaries import pass_rates_missed
+from monitor.reports.documents import ask_document, run_document
+from monitor.run.score_file import score_records
 
 _FAILURES_SHOWN = 200
 
@@ -40,15 +36,6 @@ def score(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score answers that are already in a file."""
-    from monitor.config.load import load_config
-    from monitor.config.settings import Config
-    from monitor.datasets.load import load_answers
-    from monitor.datasets.write import as_json_lines
-    from monitor.domain.summaries import pass_rates_missed
-    from monitor.reports.documents import ask_document, run_document
-    from monitor.run.score_file import score_records
-
     configured = bool(config_file or target_name)
     config = load_config(config_file or DEFAULT_CONFIG, ignore=("alerts", "server")) if configured else Config()
     target = config.select_one(target_name) if target_name else None
@@ -77,7 +64,7 @@ def score(
     sys.exit(3 if unknown else 1 if missed else 0)
 
 
-def _require_answers(file: Path, records: Sequence["Record"]) -> None:
+def _require_answers(file: Path, records: Sequence[Record]) -> None:
     if missing := [(number, each.case.id) for number, each in enumerate(records, 1) if each.answer is None]:
         named = ", ".join(f"row {number} ({case_id[:60]})" for number, case_id in missing[:5])
         raise InputError(

@@ -3,18 +3,25 @@
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.text import Text
+from sqlalchemy import Connection
 
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName, files_of
-from monitor.cli.run_names import find_run
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
+from monitor.cli.parsing import files_of
 from monitor.cli.terminal import figure, out, output_file, plain, print_json, table
 from monitor.cli.views import mean_against_baseline, moment, print_failures, print_run
-
-if TYPE_CHECKING:
-    from monitor.reports.overview import Overview
+from monitor.config.load import load_config
+from monitor.config.settings import Config
+from monitor.detection.wording import fell
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.errors import InputError
+from monitor.domain.runs import Run
+from monitor.reports.documents import ask_document, run_document
+from monitor.reports.overview import Overview, overview_document, overviews
+from monitor.store import asks, runs
 
 _FAILURES_SHOWN = 20
 _TARGETS_IN_FULL = 5
@@ -23,13 +30,7 @@ RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or `lat
 
 
 def status(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
-    """Show each target's scores, baselines and open alerts.
-
-    It also says how small a drop each would notice.
-    """
-    from monitor.config.load import load_config
-    from monitor.reports.overview import overview_document, overviews
-
+    """It also says how small a drop each would notice."""
     config = load_config(config_file)
     with closing(config.open_database()) as database, database.read() as connection:
         found = overviews(connection, config.select(target), datetime.now(UTC))
@@ -50,11 +51,6 @@ def show(
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the run's page as one file.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show one run, with the cases that fell short."""
-    from monitor.config.load import load_config
-    from monitor.reports.documents import ask_document, run_document
-    from monitor.store import asks
-
     config = load_config(config_file)
     with closing(config.open_database()) as database, database.read() as connection:
         run = find_run(connection, config, run_name, target)
@@ -72,10 +68,7 @@ def show(
     print_failures(run, first, limit=None if every else _FAILURES_SHOWN, see_all="--all lists them.")
 
 
-def _print_state(overview: "Overview") -> None:
-    from monitor.detection.wording import fell
-    from monitor.domain.alert_kinds import Kind
-
+def _print_state(overview: Overview) -> None:
     colour = {"ok": "green", "alerting": "red"}.get(overview.state, "yellow")
     facts = [f"last run {run.id}, {moment(run.started_at)}"] if (run := overview.last_run) else []
     facts.append(f"next {moment(overview.next_run_at)}")
@@ -108,7 +101,7 @@ def _print_state(overview: "Overview") -> None:
         out.print(plain(text, style="yellow"))
 
 
-def _print_scores(overview: "Overview") -> None:
+def _print_scores(overview: Overview) -> None:
     if run := overview.last_measured_run:
         title = None if run == overview.last_run else f"Last measured in run {run.id}, {moment(run.started_at)}"
         scores = table("Metric", "Score", "Baseline", "Floor", "Would catch a drop of", title=title)
@@ -125,3 +118,12 @@ def _print_scores(overview: "Overview") -> None:
         out.print()
         out.print(scores)
     out.print()
+
+
+def find_run(connection: Connection, config: Config, name: str, target: str | None) -> Run:
+    if name == "latest":
+        last = runs.latest(connection).get(config.select_one(target).name)
+        name = str(last.id) if last else name
+    if name.isdecimal() and len(name) < 20 and (run := runs.get(connection, int(name))):
+        return run
+    raise InputError(f"There is no run {name}. `rag-monitor status` gives each target's last run.")

@@ -1,28 +1,33 @@
-"""`rag-monitor traffic`: what users really ask."""
+"""`traffic` and `dataset sample`: what users really ask."""
 
 import sys
 from contextlib import closing
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
+from urllib.parse import quote
 
 import typer
 
-from monitor.cli.columns import ColumnOptions, parse_mapping
-from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
-from monitor.cli.terminal import Command, err, out, plain, print_json, progress_bar, run_until_stopped, table
+from monitor.cli.options import DEFAULT_CONFIG, AsJson, ColumnOptions, ConfigFile, TargetName
+from monitor.cli.parsing import parse_mapping
+from monitor.cli.terminal import err, out, plain, print_json, progress_bar, run_until_stopped, table
+from monitor.config.load import load_config, load_target
+from monitor.datasets.settings import TRAFFIC_FIELDS
+from monitor.datasets.traffic import QueryReader
+from monitor.datasets.write import writable_suffix, write_cases
 from monitor.domain.errors import InputError
-
-if TYPE_CHECKING:
-    from monitor.traffic.intake import Intake
-
-app = typer.Typer(no_args_is_help=True, help="Bring in and watch what users really ask.", rich_markup_mode=None)
+from monitor.run.monitor import open_monitor
+from monitor.store import traffic
+from monitor.store.traffic_copies import replace_draft
+from monitor.traffic.daily import report_document
+from monitor.traffic.draft import Draft, draw
+from monitor.traffic.intake import Intake, take_in
 
 _PROBLEMS_SHOWN = 10
 
 
-@app.command("import", cls=Command)
 def import_log(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, JSON, YAML, CSV, TSV or xlsx.")],
     config_file: ConfigFile = DEFAULT_CONFIG,
@@ -30,12 +35,7 @@ def import_log(
     column: ColumnOptions = None,
     as_json: AsJson = False,
 ) -> None:
-    """Load a query log. Bad records are reported, and the rest are kept."""
-    from monitor.config.load import load_config
-    from monitor.datasets.settings import TRAFFIC_FIELDS
-    from monitor.datasets.traffic import QueryReader
-    from monitor.traffic.intake import Intake, take_in
-
+    """Bad records are reported, and the rest are kept."""
     config, now, intake = load_config(config_file), datetime.now(UTC), Intake()
     settings = config.select_one(target)
     columns = settings.traffic.columns | parse_mapping(column, TRAFFIC_FIELDS)
@@ -68,17 +68,8 @@ def import_log(
         err.print(plain(note, style="yellow"), soft_wrap=True)
 
 
-@app.command(cls=Command)
 def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
-    """Measure coverage and score a sample now.
-
-    Each day's first run does the same. Any notice is sent.
-    """
-    from monitor.config.load import load_config, load_target
-    from monitor.run.monitor import open_monitor
-    from monitor.store import traffic
-    from monitor.traffic.daily import report_document
-
+    """Each day's first run does the same. Any notice is sent."""
     config = load_config(config_file)
     chosen = load_target(config, config.select_one(target))
 
@@ -97,15 +88,8 @@ def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, a
     sys.exit(3 if document["problems"] else 0)
 
 
-@app.command(cls=Command)
 def report(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
-    """Show the last check's coverage, uncovered topics and scores.
-
-    It also says how well the scores predict users' feedback.
-    """
-    from monitor.config.load import load_config
-    from monitor.traffic.daily import report_document
-
+    """It also says how well the scores predict users' feedback."""
     config = load_config(config_file)
     name = config.select_one(target).name
     with closing(config.open_database()) as database, database.read() as connection:
@@ -113,7 +97,52 @@ def report(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, 
     (print_json if as_json else _print_report)(document)
 
 
-def _print_intake(file: Path, intake: "Intake") -> None:
+def sample(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    size: Annotated[int, typer.Option(min=1, max=2000, metavar="N", help="How many questions to draw.")] = 250,
+    out_file: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="FILE", help="A new .csv or .jsonl file. Without it, use the review page."),
+    ] = None,
+    extend: Annotated[bool, typer.Option("--extend", help="Draw what the eval set leaves uncovered.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """They are a draft for people to give references to."""
+    config = load_config(config_file)
+    settings = config.select_one(target)
+    if out_file and writable_suffix(out_file) and out_file.exists():
+        raise InputError(f"--out {out_file} exists, and may hold references. Remove it, or choose another name.")
+    existing = load_target(config, settings).cases if extend else ()
+
+    async def draw_and_keep() -> Draft:
+        async with open_monitor(config) as monitor:
+            with progress_bar() as progress:
+                embeddings, near = monitor.embeddings(settings, progress), settings.traffic.min_similarity
+                draft = await draw(embeddings, size, near=near, extend=existing, now=datetime.now(UTC))
+            if not out_file:
+                await monitor.database.commit(replace_draft, settings.name, draft.cases)
+            return draft
+
+    draft = run_until_stopped(draw_and_keep())
+    if out_file:
+        extra: dict[str, list[object]] = {
+            "suggested_answer": [each.suggestion for each in draft.cases],
+            "times_asked": [each.times_asked for each in draft.cases],
+        }
+        write_cases(out_file, (each.case for each in draft.cases), extra)
+    place = str(out_file or f"{config.server.link_root}/targets/{quote(settings.name)}/review")
+    if as_json:
+        figures = {"cases": len(draft.cases), "records": draft.records, "uncovered": draft.uncovered}
+        print_json({"target": settings.name, **figures, "file" if out_file else "url": place})
+        return
+    fewer = ", as there are no more distinct ones" if len(draft.cases) < size else ""
+    out.print(f"Drew {len(draft.cases):,} questions from {draft.records:,} records{fewer}.")
+    out.print(f"{draft.uncovered:.1%} of those records are left with no near neighbour.")
+    out.print(plain(f"Give them references {'in' if out_file else 'at'} {place}"), soft_wrap=True)
+
+
+def _print_intake(file: Path, intake: Intake) -> None:
     counts = f"{intake.added:,} added, {intake.duplicates:,} already there, {intake.rejected:,} rejected"
     out.print(plain(f"{file}: {counts}", style="bold"), soft_wrap=True)
     for problem in intake.problems[:_PROBLEMS_SHOWN]:

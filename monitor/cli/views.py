@@ -2,15 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from monitor.cli.terminal import figure, out, plain, print_labelled, table
+from monitor.domain.runs import Ask, Band, MetricSummary, Run
 from monitor.domain.text import counted
-
-if TYPE_CHECKING:
-    from monitor.domain.runs import Ask, Band, MetricSummary, Run
 
 _SLICE_COLUMNS, _SLICE_ROWS = 5, 10
 _ALERT_STYLES = {"opened": "bold red", "ongoing": "red", "resolved": "green", "withdrawn": "yellow"}
@@ -20,7 +17,7 @@ def moment(at: datetime) -> str:
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def print_run(run: "Run", *, heading: str | None = None) -> None:
+def print_run(run: Run, *, heading: str | None = None) -> None:
     out.print(plain(heading or f"Run {run.id} of {run.target}, {moment(run.started_at)}", style="bold"))
     out.print(plain(" · ".join(_facts(run))))
     if run.note and not any(alert.summary == run.note for alert in run.alerts):
@@ -37,7 +34,7 @@ def print_run(run: "Run", *, heading: str | None = None) -> None:
     out.print()
 
 
-def print_failures(run: "Run", asks: Sequence["Ask"], *, limit: int | None, see_all: str) -> None:
+def print_failures(run: Run, asks: Sequence[Ask], *, limit: int | None, see_all: str) -> None:
     """Each case that went unanswered, failed to be graded or missed a pass mark, with the reasons."""
     marks = run.pass_marks
     failing = sorted((ask for ask in asks if ask.shortfall(marks)), key=lambda ask: -ask.shortfall(marks))
@@ -63,7 +60,7 @@ def print_failures(run: "Run", asks: Sequence["Ask"], *, limit: int | None, see_
         out.print(plain(f"\n… and {len(failing) - limit} more. {see_all}"))
 
 
-def _facts(run: "Run") -> list[str]:
+def _facts(run: Run) -> list[str]:
     facts = [f"{run.cases} cases", f"{run.answered} answered", f"{run.graded} graded"]
     if run.extra_asks:
         facts.append(f"{run.extra_asks} extra asks")
@@ -75,7 +72,7 @@ def _facts(run: "Run") -> list[str]:
     return facts
 
 
-def _print_metrics(overall: Mapping[str, "MetricSummary"]) -> None:
+def _print_metrics(overall: Mapping[str, MetricSummary]) -> None:
     shown = [summary for summary in overall.values() if summary.scored or summary.failed]
     columns: dict[str, Sequence[str | Text]] = {
         "Metric": [summary.metric for summary in shown],
@@ -99,7 +96,7 @@ def _print_metrics(overall: Mapping[str, "MetricSummary"]) -> None:
         out.print(plain(f"Applied to no case: {', '.join(unused)}", style="dim"))
 
 
-def _print_slices(run: "Run") -> None:
+def _print_slices(run: Run) -> None:
     sliced = {(each.slice, each.metric): each for each in run.summaries if each.slice and each.mean}
     if not sliced:
         return
@@ -121,16 +118,16 @@ def _print_slices(run: "Run") -> None:
         out.print(plain(f"These are the weakest; --json has {counted(left_out, 'more slice')}.", style="dim"))
 
 
-def _points_lost(summary: "MetricSummary") -> tuple[float, float]:
+def _points_lost(summary: MetricSummary) -> tuple[float, float]:
     """Against the baseline, and against a perfect score."""
     value = summary.mean.value if summary.mean else 1
     usual = summary.baseline.value if summary.baseline else value
     return round((usual - value) * summary.scored, 1), (1 - value) * summary.scored
 
 
-def mean_against_baseline(summary: "MetricSummary") -> Text:
+def mean_against_baseline(summary: MetricSummary) -> Text:
     return Text(figure(summary.mean.value if summary.mean else None), style="red" if summary.is_low else "")
 
 
-def _range(band: "Band | None") -> str:
+def _range(band: Band | None) -> str:
     return f"{band.low:.2f}-{band.high:.2f}" if band else "-"

@@ -110,5 +110,5 @@ def test_a_candidate_that_could_not_be_asked_is_refused(candidate):
 
 
 def test_reading_settings_does_not_import_the_http_client():
-    code = "import sys, monitor.endpoints.settings, monitor.cli.init; print('httpx' in sys.modules)"
+    code = "import sys, monitor.endpoints.settings, monitor.cli.main; print('httpx' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
