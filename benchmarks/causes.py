@@ -20,7 +20,7 @@ from monitor.config.load import load_target
 from monitor.config.settings import Config
 from monitor.demo.rag import FaultKind
 from monitor.demo.service import SampleService, sample_service
-from monitor.demo.story import TARGET, build_history, rehearse
+from monitor.demo.story import TARGET, backdated_run, build_history
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Cause
 from monitor.domain.cases import Case
@@ -76,7 +76,7 @@ async def measure(options: argparse.Namespace, service: SampleService, judges: J
                 with tempfile.TemporaryDirectory() as copy:
                     shutil.copytree(history, copy, dirs_exist_ok=True)
                     with monitor_in(Path(copy), config, judges) as monitor:
-                        run = await rehearse(monitor, target, TODAY)
+                        run = await backdated_run(monitor, target, TODAY)
                 alert = next((each for each in run.alerts if each.kind is Kind.QUALITY_DROP), None)
                 causes[alert.cause if alert else None] += 1
                 if options.verbose:

@@ -6,15 +6,7 @@ from xml.etree import ElementTree
 
 from rich.text import Text
 
-from monitor.cli.changes import (
-    CASES_SHOWN,
-    CHANGE_COLUMNS,
-    case_lines,
-    case_title,
-    change_cells,
-    change_table,
-    print_case,
-)
+from monitor.cli import changes
 from monitor.cli.terminal import figure, out, plain
 from monitor.cli.views import print_run
 from monitor.domain.runs import Ask
@@ -39,20 +31,20 @@ def print_report(report: Report) -> None:
     run = report.run
     print_run(run, heading=None if run.id else f"Gate of {run.target}")
     if report.differences:
-        changes = change_table(title=f"Against {report.baseline}")
+        table = changes.change_table(title=f"Against {report.baseline}")
         for difference in report.differences:
-            changes.add_row(*change_cells(difference), style="red" if difference.regressed else "")
-        out.print(changes)
+            table.add_row(*changes.change_cells(difference), style="red" if difference.regressed else "")
+        out.print(table)
         out.print()
     for each in _worth_a_line(report):
         out.print(Text.assemble((f"{each.outcome}: ", _WORDS[each.outcome][1]), _line(each.summary)), soft_wrap=True)
     for note in _explanations(report):
         out.print(_line(note), soft_wrap=True)
     blamed = _blamed(report, report.criteria)
-    for case in blamed[:CASES_SHOWN]:
-        print_case(*case)
-    if len(blamed) > CASES_SHOWN:
-        out.print(plain(f"\n… and {len(blamed) - CASES_SHOWN} more. --json names them all."))
+    for case in blamed[: changes.CASES_SHOWN]:
+        changes.print_case(*case)
+    if len(blamed) > changes.CASES_SHOWN:
+        out.print(plain(f"\n… and {len(blamed) - changes.CASES_SHOWN} more. --json names them all."))
     out.print(plain(f"\n{headline(report)}.", style=f"bold {_WORDS[report.outcome][1]}"))
 
 
@@ -88,7 +80,7 @@ def junit(reports: Sequence[Report]) -> str:
 
 def markdown(reports: Sequence[Report]) -> str:
     worst_first = sorted(reports, key=lambda report: -list(Outcome).index(report.outcome))
-    for cases in CASES_SHOWN, 3, 0:
+    for cases in changes.CASES_SHOWN, 3, 0:
         if len(text := "\n".join(line for each in worst_first for line in _markdown(each, cases))) <= MAX_MARKDOWN:
             return text
     return text[:MAX_MARKDOWN].rpartition("\n")[0] + "\n\nThe rest is too long for a comment.\n"
@@ -104,18 +96,18 @@ def _markdown(report: Report, cases: int) -> Iterator[str]:
     yield from (f"- {_code(note)}" for note in _explanations(report))
     if any(each.outcome is Outcome.ALLOWED for each in report.criteria):
         yield f"- {_code(run.note or '')}"
-    rows = {each.metric: change_cells(each) for each in report.differences}
+    rows = {each.metric: changes.change_cells(each) for each in report.differences}
     if rows:
         yield f"\nAgainst {_code(report.baseline or '')}:\n"
-        yield from _table(CHANGE_COLUMNS, list(rows.values()))
+        yield from _table(changes.CHANGE_COLUMNS, list(rows.values()))
     if others := [(name, each.mean, each.scored) for name, each in run.overall.items() if name not in rows]:
         cells = [[name, figure(m.value), f"{m.low:.3f} to {m.high:.3f}", str(count)] for name, m, count in others if m]
         yield from ["", *_table(("Metric", "Mean", "95% interval", "Cases"), cells)] if cells else []
     if blamed := _blamed(report, report.criteria):
         yield f"\n<details><summary>Cases that fell short: {len(blamed)}</summary>\n"
         for before, after, metrics in blamed[:cases]:
-            yield f"- {_code(case_title(after), 300)}"
-            for label, text in case_lines(before, after, metrics):
+            yield f"- {_code(changes.case_title(after), 300)}"
+            for label, text in changes.case_lines(before, after, metrics):
                 yield f"  - {label}: {_code(text, 300)}" if text else f"  - {label}"
         if len(blamed) > cases:
             yield f"- … and {len(blamed) - cases} more"
@@ -162,7 +154,7 @@ def _details(report: Report, criterion: Criterion) -> Iterator[str]:
     if criterion.kind == "regression" and report.diagnosis:
         yield _line(report.diagnosis.summary).plain
     for before, after, metrics in _blamed(report, [criterion])[:_CASES_IN_JUNIT]:
-        yield f"\n{_line(case_title(after)).plain}"
-        yield from (f"  {label}: {_line(text).plain}" for label, text in case_lines(before, after, metrics))
+        yield f"\n{_line(changes.case_title(after)).plain}"
+        yield from (f"  {label}: {_line(text).plain}" for label, text in changes.case_lines(before, after, metrics))
     if len(criterion.cases) > _CASES_IN_JUNIT:
         yield f"\n… and {len(criterion.cases) - _CASES_IN_JUNIT} more."

@@ -64,7 +64,7 @@ async def play(config: Config, rag: SampleRag, progress: Progress) -> Story:
         lost = _most_needed_documents(rag, target.cases)
         rag.damage("index", documents=lost)
         await monitor.database.commit(targets.add_marker, TARGET, today - timedelta(hours=1), "search index rebuilt")
-        run = await rehearse(monitor, target, today, progress)
+        run = await backdated_run(monitor, target, today, progress)
         return Story(runs=[*history, run], lost_documents=lost, message=await _alert(monitor, run))
 
 
@@ -76,14 +76,14 @@ async def build_history(
     unwatched = replace(target, settings=target.settings.model_copy(update={"judge_anchors": 0}))
     advance, runs = progress(f"Building {days} days of history", days), []
     for days_ago in range(days, 0, -1):
-        runs.append(await rehearse(monitor, unwatched, today - timedelta(days=days_ago), progress))
+        runs.append(await backdated_run(monitor, unwatched, today - timedelta(days=days_ago), progress))
         advance(1)
     return runs
 
 
-async def rehearse(monitor: Monitor, target: Target, at: datetime, progress: Progress = no_progress) -> Run:
+async def backdated_run(monitor: Monitor, target: Target, at: datetime, progress: Progress = no_progress) -> Run:
     run = await run_target(monitor, target, Trigger.BACKDATED, as_of=at, progress=progress)
-    assert run, "a rehearsal is always wanted"
+    assert run, "a backdated run is always wanted"
     if run.status is not RunStatus.MEASURED:
         raise MeasurementError(f"The sample service could not be measured. {run.note}")
     return run

@@ -45,7 +45,7 @@ async def _read_stream(
             async for frame in split(replies.chunks_of(response, settings.max_reply_megabytes)):
                 seconds = time.monotonic() - started
                 if settings.end_marker and settings.end_marker in (frame.data.strip(), frame.event):
-                    builder.take_last(frame)
+                    builder.take_details(json_or_text(frame.data))
                     return seconds
                 builder.take_frame(frame, seconds)
                 if builder.ended and ended_after is None:
@@ -84,7 +84,7 @@ class _AnswerBuilder:
                 raise EndpointError("The reply is a stream", f"set endpoint.stream to {stream}") from None
             advice = "check endpoint.url, or set endpoint.answer to null if it answers in plain text"
             raise EndpointError("The reply is not JSON" if text.strip() else "The reply is empty", advice) from None
-        self._take_details(document)
+        self.take_details(document)
         self._add(as_text(search(self._settings.answer or "@", document)), None, None)
 
     def take_frame(self, frame: ReplyFrame, seconds: float) -> None:
@@ -94,7 +94,7 @@ class _AnswerBuilder:
         if frame.data in ("", "[DONE]") or frame.event in _KEEP_ALIVE:
             return
         if settings.answer_event not in (None, frame.event):
-            self._take_details(json_or_text(frame.data))
+            self.take_details(json_or_text(frame.data))
         elif settings.answer is None:
             self._add(frame.data, None, seconds)
         else:
@@ -104,16 +104,13 @@ class _AnswerBuilder:
                 refuse_web_page(frame.data)
                 advice = "see the service's logs, or check endpoint.stream, endpoint.answer and endpoint.end_marker"
                 raise EndpointError("A frame of the stream is cut short or not JSON", advice) from None
-            self._take_details(document)
+            self.take_details(document)
             piece = as_text(search(settings.answer, document))
             if piece and is_true(search(settings.replace_when, document)):
                 self._pieces, self._length = [], 0
             self._add(piece, (frame.event, kind_of(document)), seconds)
 
-    def take_last(self, frame: ReplyFrame) -> None:
-        self._take_details(json_or_text(frame.data))
-
-    def _take_details(self, document: Any) -> None:
+    def take_details(self, document: Any) -> None:
         settings = self._settings
         if error := search(settings.error, document):
             raise _reported(error)

@@ -9,9 +9,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from monitor.domain.cases import Case
+from monitor.domain.grades import Score
 from monitor.domain.metrics import APPROPRIATE_DECLINE, CONTEXT_RELEVANCE, CORRECTNESS, FAITHFULNESS, SAS, metric_named
 from monitor.domain.review import Candidate, Label, Marking, Pool, ReviewItem, Ruling
-from monitor.domain.runs import Band
+from monitor.domain.runs import Ask, Band
 from monitor.domain.summaries import mean_with_interval
 
 _VALUES = {"yes": 1.0, "partly": 0.5, "no": 0.0}
@@ -41,6 +42,15 @@ def choose(
     chosen += [(origin, Pool.SUSPICIOUS) for doubt, origin in doubts if doubt >= _SUSPICIOUS_FROM]
     chance.shuffle(chosen)
     return chosen
+
+
+def rulings_of(ask: Ask, marks: Mapping[str, float | None], versions: Mapping[str, str]) -> dict[str, Ruling]:
+    """The ask's scores on the metrics in `marks`, as they stand now."""
+    return {
+        name: Ruling(score=grade.value, reason=grade.reason, pass_mark=marks[name], version=versions.get(name, ""))
+        for name, grade in ask.grades.items()
+        if isinstance(grade, Score) and name in marks
+    }
 
 
 def metric_labels(label: Label, *, should_decline: bool) -> dict[str, float]:
@@ -86,13 +96,11 @@ def revise(cases: Sequence[Case], labelled: Iterable[ReviewItem]) -> Revision:
 
     A case that the team has edited since its answer was drawn is left as they wrote it.
     """
-    by_id = {case.id: case for case in cases}
+    by_id, judged_on = {case.id: case for case in cases}, metric_named(CORRECTNESS).case_fields
     latest: dict[str, tuple[Label, datetime]] = {}
     for each in labelled:
         seen, label = each.item.case, each.label
-        same = seen.id in by_id and metric_named(CORRECTNESS).case_fields(by_id[seen.id]) == metric_named(
-            CORRECTNESS
-        ).case_fields(seen)
+        same = seen.id in by_id and judged_on(by_id[seen.id]) == judged_on(seen)
         if same and label and label.reference and each.labelled_at:
             earlier = latest.get(seen.id)
             # Saying once more that it is out of date does not withdraw a correction.

@@ -13,8 +13,7 @@ from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Finding, Status
 from monitor.domain.answers import Item
 from monitor.domain.errors import InputError
-from monitor.domain.grades import Score
-from monitor.domain.review import Label, Pool, ReviewItem, Ruling
+from monitor.domain.review import Label, Pool, ReviewItem
 from monitor.domain.runs import Run
 from monitor.domain.text import Document
 from monitor.domain.traffic import RECENT_DAYS, Drawn
@@ -50,10 +49,8 @@ def draw(
     places = {reviews.ask_place(origin): pool for origin, pool in chosen}
     stored = {(each.run_id, each.position): each for each in asks.at_places(connection, places)}
     runs = browsing.runs_by_id(connection, {run_id for run_id, _ in places})
-    drawn = [
-        replace(_copy(runs[place[0]], stored[place], pool, now), monthly=monthly) for place, pool in places.items()
-    ]
-    drawn += [replace(each, monthly=monthly) for each in _real_answers(connection, target, now, size // 3)]
+    copies = [_copy(runs[place[0]], stored[place], pool, now) for place, pool in places.items()]
+    drawn = [replace(each, monthly=monthly) for each in copies + _real_answers(connection, target, now, size // 3)]
     if not drawn and not monthly:
         raise InputError(f"{target} has no answers from the last {MONTH.days} days that are not in review already.")
     reviews.add(connection, drawn)
@@ -168,16 +165,8 @@ def _copy(run: Run, stored: StoredAsk, pool: Pool, now: datetime) -> ReviewItem:
     ask, overall = stored.ask, run.overall
     if ask.answer is None or not stored.has_text:
         raise InputError("There is no answer to label: none came, or retention has dropped its text.")
-    rulings = {
-        metric: Ruling(
-            score=grade.value,
-            reason=grade.reason,
-            pass_mark=overall[metric].pass_mark,
-            version=run.scorer_versions.get(metric, ""),
-        )
-        for metric, grade in ask.grades.items()
-        if isinstance(grade, Score) and metric in run.headline_metrics
-    }
+    marks = {metric: overall[metric].pass_mark for metric in run.headline_metrics}
+    rulings = labels.rulings_of(ask, marks, run.scorer_versions)
     origin = reviews.ask_origin(stored.run_id, stored.position)
     return ReviewItem(
         target=run.target, origin=origin, pool=pool, drawn_at=now, item=Item(ask.case, ask.answer), rulings=rulings

@@ -13,7 +13,7 @@ from monitor.domain.digest import digest
 from monitor.domain.grades import Failed, Grade, Score, Skipped
 from monitor.domain.runs import Ask
 from monitor.store.documents import ANSWER, CASE
-from monitor.store.statements import in_batches, insert_missing
+from monitor.store.statements import in_batches, insert_missing, rows_in
 from monitor.store.tables import ask_texts, asks, cases, runs
 
 TEXT_DROPPED = "[text removed by retention]"
@@ -131,13 +131,8 @@ def drop_texts(connection: Connection, target: str, before: datetime) -> None:
 
 
 def _cases(connection: Connection, digests: Collection[str]) -> dict[str, Case]:
-    return {
-        key: CASE.validate_json(document)
-        for batch in in_batches(digests)
-        for key, document in connection.execute(
-            select(cases.c.digest, cases.c.document).where(cases.c.digest.in_(batch))
-        )
-    }
+    rows = rows_in(connection, select(cases.c.digest, cases.c.document), cases.c.digest, digests)
+    return {key: CASE.validate_json(document) for key, document in rows}
 
 
 def _load(connection: Connection, where: ColumnElement[Any]) -> list[StoredAsk]:

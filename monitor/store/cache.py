@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, delete, select
 
 from monitor.store.database import Database, StoreError
-from monitor.store.statements import in_batches, insert_missing
+from monitor.store.statements import in_batches, insert_missing, rows_in
 from monitor.store.tables import cache
 
 log = logging.getLogger(__name__)
@@ -23,13 +23,8 @@ class StoredCache:
     def recall(self, keys: Collection[str]) -> dict[str, bytes]:
         try:
             with self.database.read() as connection:
-                return {
-                    key: value
-                    for batch in in_batches(keys)
-                    for key, value in connection.execute(
-                        select(cache.c.key, cache.c.value).where(cache.c.key.in_(batch))
-                    )
-                }
+                rows = rows_in(connection, select(cache.c.key, cache.c.value), cache.c.key, keys)
+                return {row.key: row.value for row in rows}
         except StoreError as error:
             log.warning("Stored verdicts could not be read: %s", error)
             return {}

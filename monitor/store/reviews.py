@@ -19,6 +19,7 @@ from monitor.store.tables import review_items as items
 MAX_CANDIDATES = 10_000
 
 _ITEM, _LABEL, _RULINGS = TypeAdapter(Item), TypeAdapter(Label), TypeAdapter[Mapping[str, Ruling]](Mapping[str, Ruling])
+_MEASURED = (runs.c.status == RunStatus.MEASURED) & runs.c.trigger.in_(MONITORING)
 _WAITING = items.c.labelled_at.is_(None) & (items.c.pool != Pool.PICKED)
 
 
@@ -37,9 +38,8 @@ def candidates(connection: Connection, target: str, since: datetime) -> list[Can
     Follow-up asks are left out: they are made because something looks wrong.
     """
     recent = select(runs.c.id).where(runs.c.target == target, runs.c.started_at >= since, ~runs.c.texts_dropped)
-    recent = recent.where(runs.c.status == RunStatus.MEASURED, runs.c.trigger.in_(MONITORING))
     query = select(asks.c.run_id, asks.c.position, asks.c.case_key, asks.c.scores).where(
-        asks.c.run_id.in_(recent), asks.c.round == 0, asks.c.unanswered_reason.is_(None)
+        asks.c.run_id.in_(recent.where(_MEASURED)), asks.c.round == 0, asks.c.unanswered_reason.is_(None)
     )
     rows = connection.execute(query.order_by(asks.c.run_id.desc()).limit(MAX_CANDIDATES)).all()
     taken = set(connection.scalars(select(items.c.origin).where(items.c.target == target, items.c.drawn_at >= since)))
@@ -51,9 +51,8 @@ def candidates(connection: Connection, target: str, since: datetime) -> list[Can
 
 
 def first_measured_at(connection: Connection, target: str) -> datetime | None:
-    query = select(runs.c.started_at).where(runs.c.target == target, runs.c.status == RunStatus.MEASURED)
     at: datetime | None = connection.scalar(
-        query.where(runs.c.trigger.in_(MONITORING)).order_by(runs.c.started_at).limit(1)
+        select(func.min(runs.c.started_at)).where(runs.c.target == target, _MEASURED)
     )
     return at
 

@@ -34,12 +34,9 @@ def begin(connection: Connection, target: str, trigger: Trigger, now: datetime) 
 def request(connection: Connection, target: str, now: datetime) -> Run:
     """Queue a run to follow any that is under way. Requests made before it begins share it."""
     hold(connection, target)
-    waiting = recent(connection, target, status=RunStatus.QUEUED)
-    return (
-        waiting[0]
-        if waiting
-        else _add(connection, Run(target=target, trigger=Trigger.API, status=RunStatus.QUEUED, started_at=now))
-    )
+    if waiting := recent(connection, target, status=RunStatus.QUEUED):
+        return waiting[0]
+    return _add(connection, Run(target=target, trigger=Trigger.API, status=RunStatus.QUEUED, started_at=now))
 
 
 def begin_requested(connection: Connection, target: str, now: datetime) -> Run | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
@@ -40,3 +40,11 @@ def in_batches(values: Iterable[T]) -> Iterator[list[T]]:
     """Split the list of an IN clause, which both databases limit."""
     whole = list(values)
     return (whole[start : start + _PARAMETERS_AT_ONCE] for start in range(0, len(whole), _PARAMETERS_AT_ONCE))
+
+
+def rows_in(
+    connection: Connection, query: Select[*tuple[Any, ...]], column: ColumnElement[Any], values: Iterable[object]
+) -> Iterator[Row[*tuple[Any, ...]]]:
+    """The query's rows whose column has one of the values, however many those are."""
+    for batch in in_batches(values):
+        yield from connection.execute(query.where(column.in_(batch)))

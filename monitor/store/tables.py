@@ -6,24 +6,8 @@ the stored format too.
 
 from datetime import UTC, datetime
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Date,
-    DateTime,
-    Dialect,
-    Double,
-    ForeignKey,
-    ForeignKeyConstraint,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-    TypeDecorator,
-)
+from sqlalchemy import Column, Dialect, ForeignKey, ForeignKeyConstraint, Index, MetaData, Table
+from sqlalchemy.types import BigInteger, Boolean, Date, DateTime, Double, Integer, LargeBinary, Text, TypeDecorator
 
 
 class Instant(TypeDecorator[datetime]):

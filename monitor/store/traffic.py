@@ -1,9 +1,8 @@
 """Real traffic: its records, their grades, and the last report on them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import to_json
@@ -13,19 +12,12 @@ from monitor.domain.cases import Case, Turn
 from monitor.domain.review import Ruling
 from monitor.domain.traffic import RECENT_DAYS, Drawn, Graded, Query, TrafficReport, TrafficRow, question_key
 from monitor.store.documents import ANSWER
-from monitor.store.statements import in_batches, insert_into, insert_missing
+from monitor.store.statements import insert_into, insert_missing, rows_in
 from monitor.store.tables import traffic, traffic_grades, traffic_reports, traffic_texts, traffic_vectors
 
 _REPORT, _HISTORY = TypeAdapter(TrafficReport), TypeAdapter(tuple[Turn, ...])
 _RULINGS = TypeAdapter[Mapping[str, Ruling]](Mapping[str, Ruling])
 _ROW = tuple(traffic.c[name] for name in TrafficRow._fields)
-
-
-class Asked(NamedTuple):
-    """A distinct question, by way of the last record that asked it."""
-
-    record_id: int
-    times: int
 
 
 def keep_for(connection: Connection, target: str, days: int) -> None:
@@ -35,8 +27,7 @@ def keep_for(connection: Connection, target: str, days: int) -> None:
 
 
 def retentions(connection: Connection) -> dict[str, int]:
-    rows = connection.execute(select(traffic_reports.c.target, traffic_reports.c.retention_days))
-    return {row.target: row.retention_days for row in rows}
+    return dict(connection.execute(select(traffic_reports.c.target, traffic_reports.c.retention_days)).all())
 
 
 def report(connection: Connection, target: str, *, to_change: bool = False) -> TrafficReport | None:
@@ -106,24 +97,22 @@ def some_questions(
     return [(question, at) for question, at in connection.execute(query)]
 
 
-def distinct_questions(connection: Connection, target: str, *, commonest: bool, limit: int) -> list[Asked]:
-    """The most asked, or else a fair sample."""
+def distinct_questions(connection: Connection, target: str, *, commonest: bool, limit: int) -> dict[int, int]:
+    """How often each was asked, by the id of the last record that asked it. The most asked, or else a fair sample."""
     times, key = func.count(), traffic.c.question_key
     query = select(func.max(traffic.c.id), times).where(traffic.c.target == target).group_by(key)
     rows = connection.execute(query.order_by(*([times.desc()] if commonest else []), key).limit(limit))
-    return [Asked(*row) for row in rows]
+    return dict(rows.all())
 
 
 def questions(connection: Connection, ids: Iterable[int]) -> dict[int, tuple[str, datetime]]:
     query = select(traffic.c.id, traffic_texts.c.question, traffic.c.at).join(traffic_texts)
-    rows = (row for batch in in_batches(ids) for row in connection.execute(query.where(traffic.c.id.in_(batch))))
-    return {record_id: (question, at) for record_id, question, at in rows}
+    return {row.id: (row.question, row.at) for row in rows_in(connection, query, traffic.c.id, ids)}
 
 
 def load(connection: Connection, ids: Iterable[int]) -> dict[int, Query]:
     query = select(traffic, traffic_texts).join(traffic_texts)
-    rows = (row for batch in in_batches(ids) for row in connection.execute(query.where(traffic.c.id.in_(batch))))
-    return {row.id: _query(row) for row in rows}
+    return {row.id: _query(row) for row in rows_in(connection, query, traffic.c.id, ids)}
 
 
 def ungraded(
@@ -163,24 +152,17 @@ def graded(
     """The newest, with the scores that scorers of these `versions` gave, or any scorers."""
     query = select(*_ROW, traffic_grades.c.drawn, traffic_grades.c.rulings).join(traffic_grades)
     rows = connection.execute(query.where(_within(target, None, until)).order_by(traffic.c.at.desc()).limit(limit))
-    return [
-        Graded(
-            TrafficRow(*record),
-            Drawn(drawn),
-            {
-                metric: ruling.score
-                for metric, ruling in _RULINGS.validate_json(document).items()
-                if versions is None or ruling.version == versions.get(metric)
-            },
-        )
-        for *record, drawn, document in rows
-    ]
+
+    def scores(document: str) -> dict[str, float]:
+        given = _RULINGS.validate_json(document).items()
+        return {name: each.score for name, each in given if versions is None or each.version == versions.get(name)}
+
+    return [Graded(TrafficRow(*record), Drawn(drawn), scores(document)) for *record, drawn, document in rows]
 
 
 def vectors(connection: Connection, target: str, keys: Iterable[str]) -> dict[str, bytes]:
     query = select(traffic_vectors.c.key, traffic_vectors.c.vector).where(traffic_vectors.c.target == target)
-    found = (connection.execute(query.where(traffic_vectors.c.key.in_(batch))) for batch in in_batches(keys))
-    return {key: vector for rows in found for key, vector in rows}
+    return {row.key: row.vector for row in rows_in(connection, query, traffic_vectors.c.key, keys)}
 
 
 def add_vectors(connection: Connection, target: str, new: Mapping[str, tuple[bytes, datetime]]) -> None:
@@ -203,11 +185,11 @@ def _within(target: str, since: datetime | None, until: datetime | None) -> Colu
 
 
 def _query(row: Row[*tuple[Any, ...]]) -> Query:
-    case = Case(id=f"traffic-{row.question_key[:12]}", question=row.question)
+    history = _HISTORY.validate_json(row.history) if row.history else ()
     return Query(
         key=row.key,
         at=row.at,
-        case=replace(case, history=_HISTORY.validate_json(row.history)) if row.history else case,
+        case=Case(id=f"traffic-{row.question_key[:12]}", question=row.question, history=history),
         answer=ANSWER.validate_json(row.answer) if row.answer else None,
         user_group=row.user_group,
         thumbs_down=row.thumbs_down,

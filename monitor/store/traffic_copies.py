@@ -1,14 +1,12 @@
 """Copies of traffic's text outside its own tables: drafts for the eval set, reviews and alerts."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import ColumnElement, Connection, delete, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.cases import Case
 from monitor.domain.traffic import DraftCase
 from monitor.store.documents import CASE
 from monitor.store.statements import insert_missing
@@ -50,12 +48,9 @@ def draft(connection: Connection, target: str) -> list[DraftCase]:
     ]
 
 
-def save_draft_case(connection: Connection, entry: DraftCase, case: Case) -> None:
-    values = {
-        "document": CASE.dump_json(case, exclude_defaults=True).decode(),
-        "done": replace(entry, case=case).is_done,
-    }
-    connection.execute(update(drafts).where(drafts.c.id == entry.id).values(values))
+def save_draft_case(connection: Connection, entry: DraftCase) -> None:
+    document = CASE.dump_json(entry.case, exclude_defaults=True).decode()
+    connection.execute(update(drafts).where(drafts.c.id == entry.id).values(document=document, done=entry.is_done))
 
 
 def drop_draft_case(connection: Connection, entry: DraftCase) -> None:
@@ -67,7 +62,8 @@ def review_origin(record_id: int) -> str:
 
 
 def records_in_review(connection: Connection, target: str) -> set[int]:
-    origins = connection.scalars(select(review_items.c.origin).where(_from_traffic(target)))
+    query = select(review_items.c.origin).where(review_items.c.target == target)
+    origins = connection.scalars(query.where(review_items.c.origin.startswith(_ORIGIN)))
     return {int(origin.removeprefix(_ORIGIN)) for origin in origins}
 
 
@@ -90,13 +86,8 @@ def forget_notes(connection: Connection, target: str, notes: Collection[str]) ->
     for table, column, where in (incidents, "document", about), (outbox, "message", messages):
         for row_id, text in connection.execute(select(table.c.id, table.c[column]).where(*where)).all():
             document = from_json(text)
-            before = document["finding"]["notes"]
-            document["finding"]["notes"] = [note for note in before if note not in notes]
-            if document["finding"]["notes"] != before:
-                connection.execute(
-                    update(table).where(table.c.id == row_id).values({column: to_json(document).decode()})
-                )
-
-
-def _from_traffic(target: str) -> ColumnElement[bool]:
-    return (review_items.c.target == target) & review_items.c.origin.startswith(_ORIGIN)
+            finding = document["finding"]
+            if any(note in notes for note in finding["notes"]):
+                finding["notes"] = [note for note in finding["notes"] if note not in notes]
+                changed = {column: to_json(document).decode()}
+                connection.execute(update(table).where(table.c.id == row_id).values(changed))

@@ -36,7 +36,7 @@ async def watch(
     embeddings: Embeddings, settings: TrafficSettings, cases: Sequence[Case], report: TrafficReport, now: datetime
 ) -> tuple[TrafficReport, Finding]:
     today = now.date()
-    incident, accepted_on = await embeddings.database.fetch(_standing, embeddings.target)
+    incident, accepted_on = await embeddings.database.fetch(_incident_state, embeddings.target)
     open_since = incident.since.date() if incident else None
     measured = await _compare_days(embeddings, cases, settings.min_similarity, now)
 
@@ -133,12 +133,9 @@ def _sample(connection: Connection, target: str, day: date, now: datetime) -> tu
     return traffic.count(connection, target, *span), [(shortened(text), at) for text, at in sample]
 
 
-def _standing(connection: Connection, target: str) -> tuple[Incident | None, date]:
+def _incident_state(connection: Connection, target: str) -> tuple[Incident | None, date]:
     """The open incident, and the day on which someone last took a rise as the new normal."""
-    ours = [
-        each
-        for each in incidents.recent(connection, target)
-        if each.finding.subject == (Kind.COVERAGE_DROP, TRAFFIC_TOPIC)
-    ]
+    subject = Kind.COVERAGE_DROP, TRAFFIC_TOPIC
+    ours = [each for each in incidents.recent(connection, target) if each.finding.subject == subject]
     accepted = [each.closed_at.date() for each in ours if each.accepted and each.closed_at]
     return next((each for each in ours if not each.closed_at), None), max(accepted, default=date.min)

@@ -8,7 +8,6 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from monitor.config.targets import Target
-from monitor.domain.alerts import Finding
 from monitor.domain.errors import MeasurementError
 from monitor.domain.runs import Run
 from monitor.domain.text import Document
@@ -49,7 +48,14 @@ async def check(
         report = await scoring.score_sample(database, target, evaluator, report, now)
     for problem in report.problems:
         log.warning("Traffic: %s", problem)
-    return await database.commit(_save, target, report, findings, announcer, now)
+
+    def save(connection: Connection) -> list[Step]:
+        targets.hold(connection, target.name)
+        traffic.save_report(connection, target.name, report)
+        remind = target.settings.remind_after_days
+        return announcer.report(connection, target.name, findings, now=now, remind_after_days=remind)
+
+    return await database.commit(save)
 
 
 def with_alerts(run: Run, steps: Sequence[Step]) -> Run:
@@ -74,22 +80,7 @@ def report_document(connection: Connection, target: str, now: datetime) -> Docum
 def _begin(connection: Connection, target: str, now: datetime) -> TrafficReport:
     """The day is used up first, so that work which breaks is not tried again by every run."""
     last = traffic.report(connection, target, to_change=True) or TrafficReport()
-    fresh = TrafficReport(
+    traffic.save_report(connection, target, replace(last, checked_at=now, problems=(_UNFINISHED,)))
+    return TrafficReport(
         checked_at=now, days=last.days, days_basis=last.days_basis, offered=last.offered, quotes=last.quotes
     )
-    traffic.save_report(connection, target, replace(last, checked_at=now, problems=(_UNFINISHED,)))
-    return fresh
-
-
-def _save(
-    connection: Connection,
-    target: Target,
-    report: TrafficReport,
-    findings: list[Finding],
-    announcer: Announcer,
-    now: datetime,
-) -> list[Step]:
-    targets.hold(connection, target.name)
-    traffic.save_report(connection, target.name, report)
-    remind = target.settings.remind_after_days
-    return announcer.report(connection, target.name, findings, now=now, remind_after_days=remind)

@@ -65,14 +65,14 @@ async def draw(embeddings: Embeddings, size: int, *, near: float, extend: Sequen
 
 def _candidates(connection: Connection, target: str) -> tuple[list[_Question], int]:
     records = traffic.count(connection, target)
-    common = dict(traffic.distinct_questions(connection, target, commonest=True, limit=COMMONEST))
+    common = traffic.distinct_questions(connection, target, commonest=True, limit=COMMONEST)
     # Among questions asked equally often the commonest are a sample too, and must not outweigh the others.
     least = min(common.values()) if len(common) == COMMONEST else 0
     common = {record_id: times for record_id, times in common.items() if times > least}
     sampled = traffic.distinct_questions(connection, target, commonest=False, limit=COMMONEST + OTHERS)
-    others = dict([each for each in sampled if each.record_id not in common][: COMMONEST + OTHERS - len(common)])
-    scale = (records - sum(common.values())) / max(sum(others.values()), 1)
-    asked = common | others
+    rare = [record_id for record_id in sampled if record_id not in common][: COMMONEST + OTHERS - len(common)]
+    scale = (records - sum(common.values())) / max(sum(sampled[record_id] for record_id in rare), 1)
+    asked = common | {record_id: sampled[record_id] for record_id in rare}
     return [
         _Question(record_id, (shortened(question), at), asked[record_id], 1 if record_id in common else scale)
         for record_id, (question, at) in traffic.questions(connection, asked).items()

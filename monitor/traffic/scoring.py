@@ -8,12 +8,12 @@ from datetime import UTC, datetime, time, timedelta
 from sqlalchemy import Connection
 
 from monitor.config.targets import Target, TargetSettings
-from monitor.domain.grades import Score, Usage
+from monitor.domain.grades import Usage
 from monitor.domain.metrics import metric_named
-from monitor.domain.review import Ruling
 from monitor.domain.summaries import why_ungraded
 from monitor.domain.traffic import RECENT_DAYS, TrafficReport
 from monitor.grading.evaluator import Evaluator
+from monitor.review.labels import rulings_of
 from monitor.scorers.llm.settings import DailyBudget, JudgeSettings
 from monitor.store import runs, traffic
 from monitor.store.database import Database
@@ -40,16 +40,7 @@ async def score_sample(
     versions, problem = evaluator.versions, why_ungraded(asks)
     marks = {metric: target.pass_marks.get(metric, metric_named(metric).pass_mark) for metric in versions}
     grades = {
-        each: (
-            chosen[each],
-            {
-                metric: Ruling(
-                    score=grade.value, reason=grade.reason, pass_mark=marks[metric], version=versions[metric]
-                )
-                for metric, grade in ask.grades.items()
-                if isinstance(grade, Score)
-            },
-        )
+        each: (chosen[each], rulings_of(ask, marks, versions))
         for each, ask in zip(items, asks, strict=True)
         # An empty answer scores 0 with no judge. Were only such answers kept, an outage would look like a drop.
         if not ask.failures and (not problem or (ask.answer and ask.answer.text.strip()))

@@ -1,36 +1,47 @@
 """The JSON API. Its documents are those that the commands print with `--json`."""
 
+from dataclasses import asdict
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Annotated, Literal
+from uuid import uuid4
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.security import HTTPBearer
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
 
+from monitor.config.targets import TargetSettings
+from monitor.datasets.json_files import as_row, json_documents
+from monitor.datasets.masking import masked_message
+from monitor.datasets.rows import Unreadable
+from monitor.datasets.traffic import QueryReader
 from monitor.datasets.write import case_document
 from monitor.domain.runs import RunStatus, Trigger
 from monitor.domain.text import Document
 from monitor.reports.documents import ask_document, incident_document, run_document
 from monitor.reports.overview import overview_document, overviews
-from monitor.store import incidents, runs, targets
+from monitor.review import sample
+from monitor.review.labels import revise
+from monitor.store import incidents, reviews, runs, targets, traffic_copies
 from monitor.store.asks import StoredAsk, case_key
+from monitor.traffic.daily import report_document
+from monitor.traffic.intake import Intake, take_in
+from monitor.web import inputs
 from monitor.web.case_pages import Search, find_case, search
 from monitor.web.inputs import (
-    Acceptance,
-    Instant,
     Limit,
-    Marker,
     Offset,
-    RunRequest,
-    SilenceRequest,
     find_incident,
     find_run,
     find_settings,
     find_target,
 )
-from monitor.web.replies import page
+from monitor.web.replies import JsonLines, download, page
 from monitor.web.results import Selection, select_results
 from monitor.web.service import Service
+
+MAX_BATCH_BYTES, MAX_BATCH_RECORDS = 32 * 2**20, 10_000
 
 # Only tells OpenAPI of the token. The guard checks it.
 _TOKEN = Depends(HTTPBearer(auto_error=False, description="`server.token`, if the configuration has one."))
@@ -38,6 +49,19 @@ _REFUSAL = {
     "description": "`detail` says what is wrong.",
     "content": {"application/json": {"schema": {"type": "object", "properties": {"detail": {"type": "string"}}}}},
 }
+_BATCH = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/json": {"schema": {"type": "array", "items": {"type": "object"}}}},
+    }
+}
+
+
+class Draw(inputs.Body):
+    size: int = Field(default=sample.RANDOM_SIZE, ge=1, le=sample.MAX_SIZE)
+    """Answers drawn at random."""
+    suspicious: int = Field(default=sample.SUSPICIOUS_SIZE, ge=0, le=sample.MAX_SIZE)
+    """The most answers to add because their grades look doubtful."""
 
 
 class _ResultsQuery(Selection):
@@ -45,12 +69,9 @@ class _ResultsQuery(Selection):
     limit: Limit = 100
 
 
-def api_router() -> APIRouter:
-    return APIRouter(prefix="/api", dependencies=[_TOKEN], responses={"4XX": _REFUSAL})
-
-
 def api(service: Service) -> APIRouter:
-    router, database = api_router(), service.monitor.database
+    router = APIRouter(prefix="/api", dependencies=[_TOKEN], responses={"4XX": _REFUSAL})
+    database = service.monitor.database
 
     @router.get("", include_in_schema=False)
     def reference(request: Request) -> Response:
@@ -70,7 +91,7 @@ def api(service: Service) -> APIRouter:
             return overview_document(overviews(connection, [find_settings(service, name)], datetime.now(UTC))[0])
 
     @router.post("/targets/{name}/markers", tags=["Targets"], status_code=HTTPStatus.CREATED)
-    def add_marker(name: str, marker: Marker) -> Document:
+    def add_marker(name: str, marker: inputs.Marker) -> Document:
         """Mark a deployment. Charts show it, and a diagnosis mentions it if a drop follows."""
         at = marker.at or datetime.now(UTC)
         with database.write() as connection:
@@ -86,7 +107,7 @@ def api(service: Service) -> APIRouter:
         return {"markers": [{"at": at.isoformat(), "label": label} for at, label in found[::-1]]}
 
     @router.post("/targets/{name}/silence", tags=["Targets"])
-    def silence_target(name: str, request: SilenceRequest) -> Document:
+    def silence_target(name: str, request: inputs.SilenceRequest) -> Document:
         """Hold back a target's alerts. Runs go on, and what is still wrong afterwards is announced."""
         silence = request.silence
         with database.write() as connection:
@@ -101,7 +122,7 @@ def api(service: Service) -> APIRouter:
         return {"target": name, "silenced_until": None}
 
     @router.post("/targets/{name}/runs", tags=["Runs"], status_code=HTTPStatus.ACCEPTED)
-    async def start_run(name: str, response: Response, _request: RunRequest | None = None) -> Document:
+    async def start_run(name: str, response: Response, _request: inputs.RunRequest | None = None) -> Document:
         """Queue a run and return it at once. Requests made before it begins share it."""
         target = find_target(service, name)
         run = await service.request_run(target.name)
@@ -111,7 +132,7 @@ def api(service: Service) -> APIRouter:
     @router.get("/targets/{name}/runs", tags=["Runs"])
     def list_runs(
         name: str,
-        before: Annotated[Instant | None, Query(description="Only runs started before this time.")] = None,
+        before: Annotated[inputs.Instant | None, Query(description="Only runs started before this time.")] = None,
         trigger: Trigger | None = None,
         limit: Limit = 50,
     ) -> Document:
@@ -171,14 +192,79 @@ def api(service: Service) -> APIRouter:
             return incident_document(find_incident(connection, incident_id))
 
     @router.post("/incidents/{incident_id}/accept", tags=["Incidents"])
-    def accept_incident(incident_id: str, request: Acceptance | None = None) -> Document:
+    def accept_incident(incident_id: str, request: inputs.Acceptance | None = None) -> Document:
         """Close an incident and take its level as the new normal."""
         now, reason = datetime.now(UTC), request.reason if request else ""
         with database.write() as connection:
             incident = find_incident(connection, incident_id)
             return incident_document(service.monitor.announcer.accept(connection, incident.id, now=now, reason=reason))
 
+    @router.post("/targets/{name}/review", tags=["Review"], status_code=HTTPStatus.CREATED)
+    def draw_sample(name: str, request: Draw | None = None) -> Document:
+        """Set aside answers from the last 30 days for people to label."""
+        sizes = (request or Draw()).model_dump()
+        with database.write() as connection:
+            drawn = sample.draw(connection, find_settings(service, name).name, datetime.now(UTC), **sizes)
+        return sample.draw_document(name, drawn, service.monitor.config.server.link_root)
+
+    @router.get("/targets/{name}/review/labels", tags=["Review"], response_class=JsonLines)
+    def export_labels(
+        name: str, every: Annotated[bool, Query(alias="all", description="Add suspicious and picked answers.")] = False
+    ) -> Response:
+        """The labels of the random sample, as the JSON Lines that `calibrate` reads."""
+        with database.read() as connection:
+            rows = sample.label_documents(connection, find_settings(service, name).name, every_pool=every)
+        return download("labels.jsonl", rows)
+
+    @router.get("/targets/{name}/review/eval-set", tags=["Review"], response_class=JsonLines)
+    def export_eval_set(name: str) -> Response:
+        """The eval set with corrected references and verification dates, as JSON Lines."""
+        with database.read() as connection:
+            revision = revise(find_target(service, name).cases, reviews.labelled(connection, name))
+        return download("eval-set.jsonl", map(case_document, revision.cases))
+
+    def store_traffic(settings: TargetSettings, body: bytes) -> Document:
+        now, intake, batch = datetime.now(UTC), Intake(), uuid4().hex
+        reader = QueryReader(settings.traffic.columns, mask=settings.traffic.mask, now=now)
+        rows = (
+            reader.read(as_row(f"item {number}", record), f"{batch} {number}")
+            for number, record in enumerate(_records(body), 1)
+        )
+        take_in(database, settings, filter(None, rows), now, intake)
+        return {"target": settings.name, **asdict(intake)}
+
+    @router.post("/targets/{name}/traffic", tags=["Traffic"], max_body_size=MAX_BATCH_BYTES, openapi_extra=_BATCH)
+    async def add_traffic(name: str, request: Request) -> Document:
+        """Take a list of up to 10,000 recorded answers. Bad ones are listed under `problems`, and the rest kept."""
+        return await run_in_threadpool(store_traffic, find_settings(service, name), await request.body())
+
+    @router.get("/targets/{name}/traffic", tags=["Traffic"])
+    def get_traffic(name: str) -> Document:
+        """The last check's coverage, uncovered topics and scores, and how well the scores predict feedback."""
+        with database.read() as connection:
+            return report_document(connection, find_settings(service, name).name, datetime.now(UTC))
+
+    @router.get("/targets/{name}/review/draft", tags=["Review"], response_class=JsonLines)
+    def export_draft(name: str) -> Response:
+        """The drawn questions that people have given references to, as JSON Lines."""
+        with database.read() as connection:
+            draft = traffic_copies.draft(connection, find_settings(service, name).name)
+        return download("new-cases.jsonl", (case_document(each.case) for each in draft if each.is_done))
+
     return router
+
+
+def _records(body: bytes) -> list[object]:
+    try:
+        documents = json_documents(body.decode("utf-8-sig"))
+    except (Unreadable, UnicodeDecodeError) as error:
+        cause = masked_message(str(error)) if isinstance(error, Unreadable) else "it is not UTF-8"
+        raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, f"The body cannot be read: {cause}.") from None
+    if len(documents) != 1 or not isinstance(records := documents[0], list):
+        raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, "Send one JSON list of records.")
+    if len(records) > MAX_BATCH_RECORDS:
+        raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"Send at most {MAX_BATCH_RECORDS:,} records at once.")
+    return records
 
 
 def _result(target: str, stored: StoredAsk) -> Document:

@@ -17,10 +17,9 @@ from monitor.web.incident_pages import incident_pages
 from monitor.web.prefix import UnderPrefix
 from monitor.web.probes import probes
 from monitor.web.replies import problem
-from monitor.web.review_pages import review_api, review_pages
+from monitor.web.review_pages import review_pages
 from monitor.web.service import Service
 from monitor.web.target_pages import target_pages
-from monitor.web.traffic_pages import draft_pages, traffic_api
 
 log = logging.getLogger(__name__)
 
@@ -28,17 +27,7 @@ log = logging.getLogger(__name__)
 MAX_BODY_BYTES = 256 * 1024
 
 # Each takes the service and gives a router. The guard covers whatever is added here.
-_ROUTERS = (
-    probes,
-    api,
-    review_api,
-    traffic_api,
-    draft_pages,
-    target_pages,
-    incident_pages,
-    case_pages,
-    review_pages,
-)
+_ROUTERS = (probes, api, target_pages, incident_pages, case_pages, review_pages)
 
 
 def create_app(service: Service) -> FastAPI:

@@ -1,35 +1,25 @@
-"""Human review in the browser, and its draws and exports in the API."""
+"""Human review in the browser: labelling answers, and giving references to a draft of the eval set."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from http import HTTPStatus
 from typing import Annotated, Literal, Self
 
-from fastapi import APIRouter, Form, Query, Request, Response
-from pydantic import Field, model_validator
+from fastapi import APIRouter, Form, Request, Response
+from pydantic import model_validator
 from sqlalchemy import Connection
 
-from monitor.datasets.write import case_document
 from monitor.domain.review import Label, Pool, ReviewItem, Verdict
-from monitor.domain.text import Document
+from monitor.domain.traffic import DraftCase
 from monitor.review import sample
-from monitor.review.labels import compared, revise
+from monitor.review.labels import compared
 from monitor.store import reviews, runs, traffic_copies
-from monitor.web.api import api_router
 from monitor.web.case_pages import find_ask
-from monitor.web.inputs import Body, Paragraph, configured, find_run, find_settings, find_target, found, next_after
+from monitor.web.inputs import Body, Paragraph, configured, find_run, find_settings, found, next_after
 from monitor.web.rendering import target_path
-from monitor.web.replies import JsonLines, download, page, see_other
+from monitor.web.replies import page, see_other
 from monitor.web.service import Service
 
 _LABELS_SHOWN = 50
-
-
-class Draw(Body):
-    size: int = Field(default=sample.RANDOM_SIZE, ge=1, le=sample.MAX_SIZE)
-    """Answers drawn at random."""
-    suspicious: int = Field(default=sample.SUSPICIOUS_SIZE, ge=0, le=sample.MAX_SIZE)
-    """The most answers to add because their grades look doubtful."""
 
 
 class _LabelForm(Body):
@@ -51,6 +41,17 @@ class _LabelForm(Body):
         # The form keeps what was typed in its hidden field after a change of mind.
         correction = self.new_reference if self.reference == "outdated" else ""
         return replace(Label(**self.model_dump()), new_reference=correction)
+
+
+class _ReferenceForm(Body):
+    verdict: Literal["answer", "decline", "leave_out"] = "answer"
+    reference: Paragraph = ""
+
+    @model_validator(mode="after")
+    def _has_a_reference(self) -> Self:
+        if self.verdict == "answer" and not self.reference:
+            raise ValueError("write the reference answer")
+        return self
 
 
 def review_pages(service: Service) -> APIRouter:
@@ -114,34 +115,38 @@ def review_pages(service: Service) -> APIRouter:
             sample.give_label(connection, item, form.label, service.monitor.announcer, datetime.now(UTC))
         return see_other(f"/review/{item_id}")
 
-    return router
+    def find_question(connection: Connection, name: str, entry_id: int) -> tuple[DraftCase, list[DraftCase]]:
+        draft = traffic_copies.draft(connection, find_settings(service, name).name)
+        return found(next((each for each in draft if each.id == entry_id), None), "such question in the draft"), draft
 
+    @router.get("/targets/{name}/draft")
+    def next_question(name: str, after: int = 0) -> Response:
+        with database.read() as connection:
+            draft = traffic_copies.draft(connection, find_settings(service, name).name)
+        following = next_after([each.id or 0 for each in draft if not each.is_done], after)
+        return see_other(f"{target_path(name)}/{f'draft/{following}' if following else 'review'}")
 
-def review_api(service: Service) -> APIRouter:
-    router, database = api_router(), service.monitor.database
+    @router.get("/targets/{name}/draft/{entry_id}")
+    def question_page(request: Request, name: str, entry_id: int) -> Response:
+        with database.read() as connection:
+            entry, draft = find_question(connection, name, entry_id)
+        return page(request, "draft_case.html", name=name, entry=entry, left=sum(not each.is_done for each in draft))
 
-    @router.post("/targets/{name}/review", tags=["Review"], status_code=HTTPStatus.CREATED)
-    def draw_sample(name: str, request: Draw | None = None) -> Document:
-        """Set aside answers from the last 30 days for people to label."""
-        sizes = (request or Draw()).model_dump()
+    @router.post("/targets/{name}/draft/{entry_id}")
+    def give_reference(name: str, entry_id: int, form: Annotated[_ReferenceForm, Form()]) -> Response:
         with database.write() as connection:
-            drawn = sample.draw(connection, find_settings(service, name).name, datetime.now(UTC), **sizes)
-        return sample.draw_document(name, drawn, service.monitor.config.server.link_root)
-
-    @router.get("/targets/{name}/review/labels", tags=["Review"], response_class=JsonLines)
-    def export_labels(
-        name: str, every: Annotated[bool, Query(alias="all", description="Add suspicious and picked answers.")] = False
-    ) -> Response:
-        """The labels of the random sample, as the JSON Lines that `calibrate` reads."""
-        with database.read() as connection:
-            rows = sample.label_documents(connection, find_settings(service, name).name, every_pool=every)
-        return download("labels.jsonl", rows)
-
-    @router.get("/targets/{name}/review/eval-set", tags=["Review"], response_class=JsonLines)
-    def export_eval_set(name: str) -> Response:
-        """The eval set with corrected references and verification dates, as JSON Lines."""
-        with database.read() as connection:
-            revision = revise(find_target(service, name).cases, reviews.labelled(connection, name))
-        return download("eval-set.jsonl", map(case_document, revision.cases))
+            entry, _ = find_question(connection, name, entry_id)
+            if form.verdict == "leave_out":
+                traffic_copies.drop_draft_case(connection, entry)
+            else:
+                declines = form.verdict == "decline"
+                case = replace(
+                    entry.case,
+                    reference_answer=None if declines else form.reference,
+                    should_decline=declines,
+                    last_verified=datetime.now(UTC).date(),
+                )
+                traffic_copies.save_draft_case(connection, replace(entry, case=case))
+        return see_other(f"{target_path(name)}/draft?after={entry_id}")
 
     return router

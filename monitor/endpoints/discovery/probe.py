@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
@@ -43,12 +44,6 @@ class Discovery:
     notes: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _TimedResponse:
-    response: httpx.Response
-    seconds: float
-
-
 async def discover(given: Keys, question: str, *, expected_ids: Collection[str] = ()) -> Discovery:
     """`given` holds `url` and perhaps `headers`, `preset`, `ca_file` and a `body`, whole or to be added to ours."""
     discovery = await _Probe(given, question, expected_ids).run()
@@ -64,9 +59,9 @@ class _Probe:
         self._given = {key: value for key, value in given.items() if key not in ("body", "preset")}
         self._preset: PresetName | None = given.get("preset")
         self._extra: Keys = given.get("body") or {}
-        self._case, self._expected_ids = Case(id="init", question=question), expected_ids
+        self._case, self._expected_ids = Case(id="init", question=question), set(expected_ids)
         self._path = urlsplit(given["url"]).path
-        self._unasked: _TimedResponse | None = None
+        self._unasked: httpx.Response | None = None
 
     async def run(self) -> Discovery:
         told = bodies.asks([self._given["url"], self._extra])
@@ -152,12 +147,12 @@ class _Probe:
         return [kept | other for other in better]
 
     async def _try(self, guess: Keys) -> Discovery:
-        timed = await self._send(self._settings(guess))
-        sample, stream = await self._sample(timed)
+        reply = await self._send(self._settings(guess))
+        sample, stream = await self._sample(reply)
         keys = self._keys(guess)
         if name := self._recognise(guess, sample):
             with suppress(EndpointError):
-                return await self._with_preset(name, guess, timed, sample, stream)
+                return await self._with_preset(name, guess, reply, sample, stream)
         # A preset that only lent its body is not named.
         keys = {key: value for key, value in with_preset(keys).items() if key in ("method", "query", "body")}
         keys |= {"stream": stream} if stream != "none" else {}
@@ -166,7 +161,7 @@ class _Probe:
             shape = f" (it has {', '.join(map(str, list(said)[:12]))})" if isinstance(said, dict) and said else ""
             happened = Redactor(self._settings(guess)).mask(f"Nothing in the reply looks like an answer{shape}")
             raise EndpointError(happened, "write endpoint.answer by hand", said=said or "")
-        return await self._complete(keys | answer | sample.ending(), timed, sample)
+        return await self._complete(keys | answer | sample.ending(), reply, sample)
 
     def _recognise(self, guess: Keys, sample: SampleReply) -> PresetName | None:
         if self._preset:
@@ -180,7 +175,7 @@ class _Probe:
         return "open-webui" if guess.get("preset") == "open-webui" and fitting else next(iter(fitting), None)
 
     async def _with_preset(
-        self, name: PresetName, guess: Keys, timed: _TimedResponse, sample: SampleReply, stream: str
+        self, name: PresetName, guess: Keys, reply: httpx.Response, sample: SampleReply, stream: str
     ) -> Discovery:
         keys = (
             {"preset": name} | self._keys(guess) | {"preset": name} | ({"stream": stream} if stream != "none" else {})
@@ -188,34 +183,34 @@ class _Probe:
         if keys.get("body") == PRESETS[name].blocking["body"]:
             del keys["body"]
         if self._settings(keys).body != self._settings(guess).body:
-            timed = await self._send(self._settings(keys))
-            sample, _ = await self._sample(timed)
+            reply = await self._send(self._settings(keys))
+            sample, _ = await self._sample(reply)
         try:
-            await self._read(keys, timed)
+            await self._read(keys, reply)
         except EndpointError as fault:
             if fault.said is not None or not (answer := sample.answer()):
                 raise
             keys |= answer
-        return await self._complete(keys, timed, sample)
+        return await self._complete(keys, reply, sample)
 
-    async def _complete(self, keys: Keys, timed: _TimedResponse, sample: SampleReply) -> Discovery:
+    async def _complete(self, keys: Keys, reply: httpx.Response, sample: SampleReply) -> Discovery:
         """Add what a preset's or the default mappings do not find."""
         keys = keys | ({"replace_when": True} if sample.is_cumulative() else {})
-        answer, is_preset, notes = await self._read(keys, timed), "preset" in keys, []
+        answer, is_preset, notes = await self._read(keys, reply), "preset" in keys, []
         if not (is_preset and answer.contexts) and (contexts := sample.contexts()):
             keys["contexts"] = contexts
         if ids := sample.document_ids(self._expected_ids):
-            found = (await self._read(keys | {"document_ids": ids}, timed)).document_ids or ()
+            found = (await self._read(keys | {"document_ids": ids}, reply)).document_ids or ()
             known = answer.document_ids if is_preset else None
-            if not known or (not self._any_expected(known) and self._any_expected(found)):
+            if not known or (self._expected_ids.isdisjoint(known) and self._expected_ids.intersection(found)):
                 keys["document_ids"] = ids
         if not is_preset and not keys.keys() & {"contexts", "document_ids"}:
             keys |= sample.for_empty_list()
         if version := sample.version():
             keys["version"] = version
-        elif header := next(filter(_VERSION_HEADER.fullmatch, timed.response.headers), None):
+        elif header := next(filter(_VERSION_HEADER.fullmatch, reply.headers), None):
             keys["version_header"] = header
-        answer = await self._read(keys, timed)
+        answer = await self._read(keys, reply)
         if answer.contexts == ():
             notes.append(
                 "Nothing was retrieved, so the passages' mapping is untried. Try a --question that it can answer."
@@ -223,9 +218,6 @@ class _Probe:
         elif answer.contexts is None:
             notes.append("The reply shows no passages, so faithfulness and context relevance cannot be scored.")
         return Discovery(keys=keys, answer=answer, notes=notes)
-
-    def _any_expected(self, ids: Collection[str]) -> bool:
-        return any(found in self._expected_ids for found in ids)
 
     async def _evidence(self, guess: Keys, discovery: Discovery) -> int:
         """How surely the question was read. A lax server that looks in another field replies as to no question."""
@@ -260,14 +252,15 @@ class _Probe:
             self._given | keys | {"url": url, "retries": 0}, context={"guessing": True}
         )
 
-    async def _send(self, settings: EndpointSettings) -> _TimedResponse:
-        async def keep(response: httpx.Response, started: float) -> _TimedResponse:
+    async def _send(self, settings: EndpointSettings) -> httpx.Response:
+        async def keep(response: httpx.Response, started: float) -> httpx.Response:
             text = await replies.text_of(response, settings.max_reply_megabytes)
             replies.refuse_web_page(text)
             headers = [item for item in response.headers.items() if not item[0].startswith("content-")]
             headers.append(("content-type", replies.media_type(response)))
             copy = httpx.Response(200, headers=httpx.Headers(headers, encoding="utf-8"), content=text.encode())
-            return _TimedResponse(response=copy, seconds=time.monotonic() - started)
+            copy.elapsed = timedelta(seconds=time.monotonic() - started)
+            return copy
 
         async with HttpEndpoint(settings) as endpoint:
             return await endpoint.call(self._case, keep)
@@ -277,25 +270,26 @@ class _Probe:
         url = SecretStr(urlunsplit(urlsplit(self._given["url"])._replace(path=path)))
         update = {"url": url, "method": "GET", "body": None, "timeout_seconds": 10}
         try:
-            timed = await self._send(self._settings({"body": bodies.asking_in("question")}).model_copy(update=update))
-            return replies.json_or_text(timed.response.text)
+            reply = await self._send(self._settings({"body": bodies.asking_in("question")}).model_copy(update=update))
+            return replies.json_or_text(reply.text)
         except EndpointError:
             return None
 
-    async def _sample(self, timed: _TimedResponse) -> tuple[SampleReply, str]:
-        text, kind = timed.response.text, replies.media_type(timed.response)
+    async def _sample(self, reply: httpx.Response) -> tuple[SampleReply, str]:
+        text, kind = reply.text, replies.media_type(reply)
         stream = "sse" if kind == "text/event-stream" else replies.stream_in(text)
         if stream == "none":
             frames = [replies.ReplyFrame(text)]
         else:
             split = replies.sse_frames if stream == "sse" else replies.ndjson_frames
-            frames = [frame async for frame in split(timed.response.aiter_bytes())]
+            frames = [frame async for frame in split(reply.aiter_bytes())]
         return SampleReply(frames, streamed=stream != "none", question=self._case.question), stream
 
-    async def _read(self, keys: Keys, timed: _TimedResponse) -> Answer:
+    async def _read(self, keys: Keys, reply: httpx.Response) -> Answer:
         """Read the reply again just as a run would."""
         settings = self._settings(keys)
-        return await read_answer(settings, Redactor(settings).mask, timed.response, time.monotonic() - timed.seconds)
+        started = time.monotonic() - reply.elapsed.total_seconds()
+        return await read_answer(settings, Redactor(settings).mask, reply, started)
 
 
 def with_query(url: str, query: Keys) -> str:
