@@ -26,6 +26,9 @@ from monitor.run.score_file import score_records
 _WORST_SHOWN = 10
 _FIGURE_NAMES = ("Agreement", "Kappa", "Balanced accuracy", "AUROC")
 
+Rows = dict[str, Record]  # by position, since several answers may share a case and its id
+Labels = dict[str, dict[str, float]]  # by metric, then by position
+
 
 class _Judged(NamedTuple):
     name: str
@@ -55,7 +58,6 @@ def calibrate(
     for note in dataset.notes:
         err.print(plain(note))
     chosen = _chosen_metrics(file, dataset.records, metrics, configs)
-    # Keyed by position, since several answers may share a case and its id.
     records = {str(n): record for n, record in enumerate(dataset.records, 1) if record.labels.keys() & chosen}
     if lacking := [record.case.id for record in records.values() if record.answer is None]:
         raise InputError(f"{file}: {len(lacking)} labelled cases have no generated_answer, such as {lacking[0]!r}.")
@@ -96,13 +98,7 @@ def _chosen_metrics(file: Path, records: Sequence[Record], asked: str | None, co
     return chosen
 
 
-def _judged(
-    config: Config,
-    path: Path | None,
-    target: TargetSettings | None,
-    records: dict[str, Record],
-    labels: dict[str, dict[str, float]],
-) -> _Judged:
+def _judged(config: Config, path: Path | None, target: TargetSettings | None, records: Rows, labels: Labels) -> _Judged:
     with progress_bar() as progress:
         scoring = score_records(
             config, [*records.values()], [*labels], target, stored=path is not None, progress=progress
@@ -130,7 +126,7 @@ def _figures(figures: Figures) -> dict[str, object]:
     return {name: band and asdict(band) for name, band in figures._asdict().items()}
 
 
-def _document(judge: _Judged, records: dict[str, Record]) -> dict[str, object]:
+def _document(judge: _Judged, records: Rows) -> dict[str, object]:
     metrics = {}
     for metric, result in judge.calibrations.items():
         disagreements = [
@@ -170,7 +166,7 @@ def _print_figures(metric: str, judges: Sequence[_Judged], comparison: JudgeComp
     out.print()
 
 
-def _print_disagreements(judge: _Judged, metric: str, records: dict[str, Record]) -> None:
+def _print_disagreements(judge: _Judged, metric: str, records: Rows) -> None:
     if not (disagreements := judge.calibrations[metric].disagreements):
         return
     worst = disagreements[:_WORST_SHOWN]
@@ -179,8 +175,7 @@ def _print_disagreements(judge: _Judged, metric: str, records: dict[str, Record]
     for n, label, score, reason in worst:
         record = records[n]
         texts = (record.case.question, record.answer.text if record.answer else "", reason)
-        grid.add_row(
-            plain(record.case.id, width=24), f"{label:g}", f"{score:.2f}", *(plain(t, width=120) for t in texts)
-        )
+        cells = (plain(text, width=120) for text in texts)
+        grid.add_row(plain(record.case.id, width=24), f"{label:g}", f"{score:.2f}", *cells)
     out.print(grid)
     out.print()

@@ -92,8 +92,9 @@ def _links(story: Story, monitor: str, service: str, config_file: Path) -> dict[
 
 
 def _print_story(story: Story, links: dict[str, str]) -> None:
+    lost = story.lost_documents[0] if len(story.lost_documents) == 1 else f"{len(story.lost_documents)} documents"
     out.print(display.trends(story.runs))
-    out.print(plain(f"\nToday the demo removed {_named(list(story.lost_documents))} from the index."))
+    out.print(plain(f"\nToday the demo removed {lost} from the index."))
     if story.message:
         out.print("This is the alert that Slack, email or a pager would get:\n")
         out.print(display.alert(word(story.message)))
@@ -115,7 +116,3 @@ def _print_document(story: Story, links: dict[str, str]) -> None:
         }
     )
     sys.stdout.flush()  # a script reads it while the daemon serves
-
-
-def _named(documents: list[str]) -> str:
-    return documents[0] if len(documents) == 1 else f"{len(documents)} documents"

@@ -86,11 +86,8 @@ def init(
         notes.append(
             f"{dataset} is a starter eval set. Add questions, each with a reference_answer to be scored against."
         )
-    _write(
-        config,
-        draft.configuration(target, _path_from(folder, dataset), endpoint, variables.to_set, columns),
-        replace=force,
-    )
+    text = draft.configuration(target, _path_from(folder, dataset), endpoint, variables.to_set, columns)
+    _write(config, text, replace=force)
 
     if as_json:
         answer = finding.answer

@@ -51,9 +51,8 @@ def print_failures(run: Run, asks: Sequence[Ask], *, limit: int | None, see_all:
         by_reason: dict[str, list[str]] = {}
         for metric in (*ask.failures, *ask.missed(marks)):
             value = ask.score(metric)
-            by_reason.setdefault(ask.grades[metric].reason, []).append(
-                f"{metric} {'failed' if value is None else f'{value:.2f}'}"
-            )
+            shown = "failed" if value is None else f"{value:.2f}"
+            by_reason.setdefault(ask.grades[metric].reason, []).append(f"{metric} {shown}")
         lines += [(", ".join(scores), reason) for reason, scores in by_reason.items()]
         print_labelled(lines)
     if limit is not None and len(failing) > limit:

@@ -119,9 +119,9 @@ def compare(before: SavedRun, after: SavedRun) -> RunComparison:
     metrics = [metric for metric in after.run.overall if metric in after.run.scorer_versions]
     layout = ScoreLayout(cases, metrics, after.run.scorer_versions)
     reference = Reference.of_run(before.sheet(layout), len(cases))
-    trial = RegressionTest(reference, metrics, DetectionSettings())
-    trial.record(after.sheet(layout))
-    differences = trial.differences()
+    test = RegressionTest(reference, metrics, DetectionSettings())
+    test.record(after.sheet(layout))
+    differences = test.differences()
     compared = {each.metric for each in differences}
     reasons = {
         metric: "no case was scored, unedited, in both runs"

@@ -141,11 +141,9 @@ def _real_answers(connection: Connection, target: str, now: datetime, size: int)
     graded = traffic.graded(connection, target, now, None, limit=_REAL_CANDIDATES)
     scored = [each.record.id for each in graded if each.drawn is Drawn.RANDOM and each.record.at >= since]
     random.shuffle(scored)
-    others = [
-        each.id for each in traffic.ungraded(connection, target, since, now, offered=None, limit=_REAL_CANDIDATES)
-    ]
+    others = traffic.ungraded(connection, target, since, now, offered=None, limit=_REAL_CANDIDATES)
     taken = traffic_copies.records_in_review(connection, target)
-    chosen = [each for each in (*scored, *others) if each not in taken][:size]
+    chosen = [each for each in (*scored, *(row.id for row in others)) if each not in taken][:size]
     rulings = traffic.rulings(connection, chosen)
     return [
         ReviewItem(

@@ -54,10 +54,8 @@ def clearest_rise(days: Days, today: date, *, open_since: date | None = None) ->
     """
     latest = recent(days, today)
     # A day's first hours have their own users, so they are not held against whole days.
-    if len(days) > 1 and today in days and days[today].records < median(each.records for each in days.values()) / 2:
-        starts = latest[:-1]
-    else:
-        starts = latest
+    just_begun = len(days) > 1 and today in days and days[today].records < median(d.records for d in days.values()) / 2
+    starts = latest[:-1] if just_begun else latest
     if open_since:
         starts = [day for day in latest if day >= open_since][:1]
     rises = []
@@ -116,10 +114,8 @@ def _rise(since: date, window: Sequence[Day], usual: Sequence[Day]) -> Rise:
     usual = [each._replace(uncovered=each.uncovered + each.self_covered) for each in usual]
     swing = _LEAST_DAILY_SWING**2
     if len(usual) > 2:
-        beyond_noise = variance(each.uncovered / each.compared for each in usual) - fmean(
-            _pooled([each])[1] for each in usual
-        )
-        swing = max(swing, beyond_noise)
+        observed = variance(each.uncovered / each.compared for each in usual)
+        swing = max(swing, observed - fmean(_pooled([each])[1] for each in usual))
     (share, noise), (usual_share, usual_noise) = _pooled(window), _pooled(usual)
     error = sqrt(noise + usual_noise + swing / len(window) + swing / len(usual))
     return Rise(since=since, share=share, usual=usual_share, error=error)

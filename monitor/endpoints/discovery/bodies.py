@@ -53,10 +53,9 @@ def _question_field(names: list[str]) -> str | None:
 def from_openapi(document: Any, path: str) -> dict[str, Any] | None:
     """The method and body of the operation at a path, which a proxy may have put under a prefix."""
     try:
+        path = path.rstrip("/")
         known = {key: re.sub(r"\\\{.*?\\\}", "[^/]+", re.escape(key.rstrip("/"))) for key in document["paths"]}
-        matches = [
-            key for key, pattern in known.items() if re.search(f"{pattern}$" if pattern else "^$", path.rstrip("/"))
-        ]
+        matches = [key for key, pattern in known.items() if re.search(f"{pattern}$" if pattern else "^$", path)]
         operations = document["paths"][max(matches, key=lambda key: (key.count("/"), -key.count("{")))]
         method = "post" if "post" in operations else "get"
         if method == "post" and "requestBody" in operations[method]:
@@ -64,9 +63,8 @@ def from_openapi(document: Any, path: str) -> dict[str, Any] | None:
             return {"body": body} if asks(body) else None
         query = [item for item in operations[method]["parameters"] if item.get("in") == "query"]
         required = [item["name"] for item in query if item.get("required")]
-        body = _example(
-            {"properties": {item["name"]: item["schema"] for item in query}, "required": required}, document
-        )
+        properties = {item["name"]: item["schema"] for item in query}
+        body = _example({"properties": properties, "required": required}, document)
     except (LookupError, TypeError, ValueError, AttributeError):  # Not OpenAPI, or silent on this path.
         return None
     return {"method": method.upper(), "query": body} if isinstance(body, dict) and asks(body) else None

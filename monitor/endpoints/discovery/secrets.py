@@ -52,16 +52,14 @@ class SecretVariables:
         return f"${{{name}}}"
 
     def in_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
-        return {
-            name: value if _PUBLIC_NAME.fullmatch(name) else self._in_header(name, value)
-            for name, value in headers.items()
-        }
+        return {name: self._in_header(name, value) for name, value in headers.items()}
 
     def _in_header(self, name: str, value: str) -> str:
+        if _PUBLIC_NAME.fullmatch(name):
+            return value
         if scheme := _SCHEME.match(value):
-            return scheme[0] + self._refer(
-                value[scheme.end() :], "token", f"what follows {scheme[1]} in the {name} header"
-            )
+            meaning = f"what follows {scheme[1]} in the {name} header"
+            return scheme[0] + self._refer(value[scheme.end() :], "token", meaning)
         return self._refer(value, name, f"the {name} header")
 
     def in_url(self, url: str) -> str:
