@@ -29,14 +29,7 @@ from monitor.traffic.daily import report_document
 from monitor.traffic.intake import Intake, take_in
 from monitor.web import inputs
 from monitor.web.case_pages import Search, find_case, search
-from monitor.web.inputs import (
-    Limit,
-    Offset,
-    find_incident,
-    find_run,
-    find_settings,
-    find_target,
-)
+from monitor.web.inputs import Limit, Offset, find_incident, find_run, find_settings, find_target
 from monitor.web.replies import JsonLines, download, page
 from monitor.web.results import Selection, select_results
 from monitor.web.service import Service
