@@ -32,6 +32,7 @@ def webhook_payload(message: Message) -> Json:
         "opened_at": message.opened_at.isoformat(),
         "onset": finding.onset.isoformat() if finding.onset else None,
         "cause": finding.cause,
+        "news": message.news and message.news.document,
         "drops": drops,
         "cases": [line(case_id, MAX_NAME) for case_id in finding.cases[:MAX_ITEMS]],
         "link": notice.link.text if notice.link else None,

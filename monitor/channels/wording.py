@@ -12,7 +12,7 @@ from monitor.domain.metrics import (
     Role,
     metric_named,
 )
-from monitor.domain.text import UNPRINTABLE, counted, moment
+from monitor.domain.text import UNPRINTABLE, counted, moment, shown_change
 from monitor.domain.traffic import TRAFFIC_TOPIC
 
 MAX_RETRIEVAL_METRICS = 2
@@ -90,6 +90,8 @@ def word(message: Message, room: float = 1) -> Notice:
     """`room` below 1 shortens quoted text, for a service that takes less."""
     finding, closes = message.finding, message.event.closes
     state = _STATES.get(message.event, message.severity.capitalize())
+    if message.news and not message.news.is_worse:
+        state = "New cause"
     if message.is_test:
         state = f"Rehearsal, {state.lower()}"
     target = line(message.target, 100)
@@ -141,7 +143,7 @@ def _row(drop: Drop, room: float) -> MetricRow:
         line(str(drop.slice or ""), width),
         f"{today:.{places}f}",
         f"{expected:.{places}f}",
-        f"{today - expected:+.{places}f}",
+        f"{shown_change(drop.value, drop.expected, places):+.{places}f}",
     )
 
 
@@ -155,10 +157,13 @@ def _headline_figure(finding: Finding, against: str) -> str:
 
 def _facts(message: Message) -> tuple[Labelled, ...]:
     finding, facts = message.finding, []
+    if message.news:
+        facts.append(Labelled("What changed", line(str(message.news), 400)))
     if not message.event.closes:
         if finding.cause:
             facts.append(Labelled("Likely cause", _CAUSES[finding.cause]))
-        if finding.onset:
+        # That day is the incident's, and a new cause has a date of its own.
+        if finding.onset and not (message.news and message.news.cause):
             facts.append(Labelled("Likely first day", moment(finding.onset, weekday=True)))
     if message.event is not Event.OPENED:
         facts.append(Labelled("Opened", f"{moment(message.opened_at, weekday=True)} ({_age(message)} ago)"))

@@ -33,9 +33,10 @@ def accept(
         ),
     ] = None,
     reason: Reason = "",
+    by: Annotated[str, typer.Option(metavar="NAME", help="Who you are, for whoever looks later.")] = "",
     as_json: AsJson = False,
 ) -> None:
-    """Its incident closes, and later runs are compared with the new level."""
+    """Its incident closes, and later runs are compared with the new level. The incident's page can undo this."""
     from monitor.run.monitor import open_monitor  # here, so that `silence` does not load the judges
 
     if kind not in (None, *ACCEPTABLE):
@@ -48,7 +49,7 @@ def accept(
             still_open = [each for each in await monitor.database.fetch(incidents.still_open) if each.target in names]
             chosen = _choose(still_open, [Kind(kind)] if kind else list(ACCEPTABLE))
             accepted = await monitor.database.commit(
-                monitor.announcer.accept, chosen.id, now=datetime.now(UTC), reason=reason
+                monitor.announcer.accept, chosen.id, now=datetime.now(UTC), reason=reason, by=by
             )
             await monitor.deliver_now()
             return accepted

@@ -84,7 +84,9 @@ def _print_state(overview: Overview) -> None:
         since = f"  {incident.finding.kind} since {moment(incident.since)}: "
         out.print(Text.assemble((since, "red"), plain(incident.finding.summary)))
         if incident.finding.kind is Kind.QUALITY_DROP and incident.finding.drops:
-            out.print(plain(f"    Over all that was asked, follow-ups included: {fell(incident.finding.drops)}"))
+            out.print(plain(f"    {fell(incident.finding.drops)}"))
+        if changes := [entry.news for entry in incident.timeline if entry.news]:
+            out.print(plain(f"    Since it opened: {changes[-1]}"))
         for alert in run.alerts if run else ():
             if alert.incident_id == incident.id and alert.summary != incident.finding.summary:
                 out.print(plain(f"    Last run: {alert.summary}"))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from monitor.domain.alerts import Drop
+from monitor.domain.text import counted, shown_change
 
 
 def others(metrics: Sequence[str], state: str) -> str:
@@ -19,7 +20,7 @@ def fell(drops: Sequence[Drop], *, gradual: bool = False) -> str:
     first = drops[0]
     rest = list(dict.fromkeys(drop.metric for drop in drops if drop.metric != first.metric))
     verb = "has slid" if gradual else "fell"
-    points = f"{100 * (first.expected - first.value):.1f} points"
+    points = counted(round(-100 * shown_change(first.value, first.expected)), "point")
     return (
         f"{subject(first)} {verb} {points}, from {first.expected:.2f} to {first.value:.2f}{others(rest, 'down too')}."
     )

@@ -24,6 +24,7 @@ _CAUSES = {
     Symptom.LOST_SOURCE: Cause.RETRIEVAL,
     Symptom.DEMOTED_SOURCE: Cause.RETRIEVAL,
     Symptom.EDITED_SOURCE: Cause.SOURCES_CHANGED,
+    Symptom.RENAMED_SOURCE: Cause.SOURCES_CHANGED,
     Symptom.DECLINES: Cause.REFUSALS,
     Symptom.STOPPED_DECLINING: Cause.REFUSALS,
     Symptom.WORSE_ANSWER: Cause.GENERATION,
@@ -52,7 +53,7 @@ def diagnose(
     `broken` are the cases in `finding.cases`, worst first; `steady` are today's other cases; `markers` are deployments.
     A floor can be crossed with no fall in quality, as when it is raised. Then there is no cause to find.
     """
-    everything = [*broken, *steady]
+    everything, listed_cases = [*broken, *steady], max(len(finding.cases), len(broken))
     if finding.kind is Kind.BELOW_FLOOR:
         # Under a floor, the cases are all that score low. Those that always have, or often, tell of no fault.
         fell = [each for each in broken if not each.wavered and _loss(each, finding.metrics[0]) > 0]
@@ -79,7 +80,7 @@ def diagnose(
     others = [other for other in ranked if other is not cause and (other is not Cause.GENERATION or reliable >= enough)]
 
     def sentence(about: Cause) -> str:
-        return _sentence([each for each in seen if each.cause is about], len(broken), everything)
+        return _sentence([each for each in seen if each.cause is about], listed_cases, everything)
 
     notes = [
         finding.summary,
@@ -95,7 +96,8 @@ def diagnose(
     return replace(
         finding,
         cause=cause,
-        summary=f"Cause unknown: {_why_unknown(seen, len(broken))}." if cause is Cause.UNKNOWN else sentence(cause),
+        lesser_causes=tuple(others),
+        summary=f"Cause unknown: {_why_unknown(seen, listed_cases)}." if cause is Cause.UNKNOWN else sentence(cause),
         examples=tuple(_example(change, finding) for change in shown[:MAX_EXAMPLES]),
         notes=tuple(note for note in notes if note),
     )
@@ -169,6 +171,12 @@ def _sentence(seen: Sequence[_Seen], broken: int, everything: Sequence[Change]) 
             return (
                 f"Sources changed: {some} follow an edited passage{where} "
                 f'("{short(old)}" is now "{short(new)}"), so their references may be stale.'
+            )
+        case Symptom.RENAMED_SOURCE:
+            old, new = next(each.evidence.edit for each in seen if each.evidence.edit)
+            return (
+                f"Sources changed: {some} get the same passage under another id "
+                f"({short(old)} is now {short(new)}), so their relevant_document_ids may be stale."
             )
         case Symptom.DECLINES:
             though = ", though they still get their sources" if all(map(has_sources, answers)) else ""

@@ -9,11 +9,13 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from monitor.domain.answers import Answer
-from monitor.domain.metrics import APPROPRIATE_DECLINE, FAITHFULNESS, NO_FALSE_DECLINE
+from monitor.domain.metrics import APPROPRIATE_DECLINE, FAITHFULNESS, NO_FALSE_DECLINE, Needs, metric_named
 from monitor.domain.runs import Ask
 
 # Two passages are versions of one another if they share this much of their vocabulary.
 SAME_PASSAGE = 0.6
+# A rewording moves an answer's scores by less than this.
+WORSE_SCORE = 0.25
 # Aligning two texts takes quadratic time, so an edit is looked for in this many words of each.
 MAX_ALIGNED_WORDS = 2000
 
@@ -46,6 +48,7 @@ class SourceDiff:
 
     lost_documents: tuple[str, ...]
     gained_documents: tuple[str, ...]
+    renamed_documents: Mapping[str, str]  # old id to new, for a passage that still comes; neither lost nor gained
     lost_passages: tuple[str, ...]
     gained_passages: tuple[str, ...]
 
@@ -54,6 +57,7 @@ class Symptom(Enum):
     LOST_SOURCE = auto()
     DEMOTED_SOURCE = auto()
     EDITED_SOURCE = auto()
+    RENAMED_SOURCE = auto()
     DECLINES = auto()
     STOPPED_DECLINING = auto()
     WORSE_ANSWER = auto()
@@ -64,7 +68,7 @@ class Symptom(Enum):
 class SymptomEvidence:
     symptom: Symptom | None  # None: it changed, and nothing shows why
     documents: tuple[str, ...] = ()  # those lost or edited
-    edit: tuple[str, str] | None = None  # the words a passage had, and has
+    edit: tuple[str, str] | None = None  # the words a passage had and has, or its old id and its new
 
 
 def broken_and_steady(
@@ -81,9 +85,12 @@ def broken_and_steady(
 
 def source_diff(before: Answer, after: Answer) -> SourceDiff:
     """Passages and documents lost and gained. What either answer does not expose counts as neither."""
+    lost, gained = _only_in(before.document_ids, after.document_ids), _only_in(after.document_ids, before.document_ids)
+    renamed = {old: new for old, new in _same_passages(before, after) if old in lost and new in gained}
     return SourceDiff(
-        lost_documents=_only_in(before.document_ids, after.document_ids),
-        gained_documents=_only_in(after.document_ids, before.document_ids),
+        lost_documents=_only_in(lost, renamed),
+        gained_documents=_only_in(gained, renamed.values()),
+        renamed_documents=renamed,
         lost_passages=_only_in(before.contexts, after.contexts),
         gained_passages=_only_in(after.contexts, before.contexts),
     )
@@ -115,10 +122,33 @@ def examine(change: Change, *, stock_refusals: Collection[str], refusals_hide_so
         return upstream
     if newly_declines:
         return SymptomEvidence(Symptom.DECLINES)
+    renamed = source_diff(before, after).renamed_documents
+    old_id = next((each for each in change.after.case.relevant_document_ids if each in renamed), None)
+    # A new id spoils the retrieval metrics alone, so it explains no answer that is worse.
+    if old_id is not None and not _answer_scores_lower(change.before, change.after):
+        return SymptomEvidence(Symptom.RENAMED_SOURCE, edit=(old_id, renamed[old_id]))
     if before.text == after.text:
         return SymptomEvidence(Symptom.SAME_ANSWER)
     # Without sources to compare, a worse answer could come from any stage.
     return SymptomEvidence(Symptom.WORSE_ANSWER if has_sources(before) and has_sources(after) else None)
+
+
+def _answer_scores_lower(before: Ask, after: Ask) -> bool:
+    pairs = (
+        (before.score(name), after.score(name)) for name in after.grades if Needs.ANSWER in metric_named(name).needs
+    )
+    return any(then is not None and now is not None and then - now >= WORSE_SCORE for then, now in pairs)
+
+
+def _same_passages(before: Answer, after: Answer) -> Iterable[tuple[str, str]]:
+    """The ids, then and now, of the passages that both answers have."""
+    old_ids, new_ids = before.document_ids or (), after.document_ids or ()
+    old, new = before.contexts or (), after.contexts or ()
+    if len(old) == len(old_ids) and len(new) == len(new_ids):
+        ids = dict(zip(new, new_ids, strict=True))
+        return [(name, ids[text]) for name, text in zip(old_ids, old, strict=True) if text.strip() and text in ids]
+    # Nothing says which passage is whose, unless all of them are unchanged.
+    return zip(old_ids, new_ids, strict=True) if any(old) and old == new and len(old_ids) == len(new_ids) else ()
 
 
 def _in_sources(ask: Ask, before: Answer, after: Answer) -> SymptomEvidence | None:

@@ -1,12 +1,14 @@
 """What a run found, the incident that follows from it, and the message that tells people."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Literal, Protocol
 
 from monitor.domain.alert_kinds import Kind, Severity
 from monitor.domain.cases import Slice
+from monitor.domain.text import Document, counted, day, listed, moment
 
 # Stands in for a target's name in an alert about the configuration as a whole.
 CONFIGURATION = "(configuration)"
@@ -72,6 +74,7 @@ class Finding:
     magnitude: float = 0.0  # 0 to 1: the size of the trouble that we are sure of
     onset: datetime | None = None  # the likely first bad run
     cause: Cause | None = None
+    lesser_causes: tuple[Cause, ...] = ()  # those that explain a part of it, and are in the notes
     examples: tuple[Example, ...] = ()
     notes: tuple[str, ...] = ()  # further evidence, a sentence each
 
@@ -82,6 +85,10 @@ class Finding:
     @property
     def metrics(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(drop.metric for drop in self.drops))
+
+    @property
+    def is_about_scores(self) -> bool:
+        return self.kind in (Kind.QUALITY_DROP, Kind.BELOW_FLOOR) and bool(self.drops)
 
 
 class Event(StrEnum):
@@ -98,6 +105,64 @@ class Event(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class News:
+    """What has changed about an open incident since people last heard of it."""
+
+    metrics: tuple[str, ...] = ()  # that are down too
+    cause: Cause | None = None
+    larger: bool = False
+    first_seen: datetime
+
+    @property
+    def is_worse(self) -> bool:
+        return self.larger or bool(self.metrics)
+
+    @property
+    def document(self) -> Document:
+        first_seen = self.first_seen.isoformat()
+        return {"metrics": list(self.metrics), "cause": self.cause, "larger": self.larger, "first_seen": first_seen}
+
+    def __str__(self) -> str:
+        parts = ["It is clearly worse."] * self.larger
+        if self.metrics:
+            parts.append(f"{listed(self.metrics, 'and')} {'are' if self.metrics[1:] else 'is'} down too.")
+        if self.cause:
+            parts.append(f"The likely cause is now: {self.cause.replace('_', ' ')}.")
+        return " ".join([*parts, f"First seen {moment(self.first_seen)}."])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Heard:
+    """What the messages about an incident have said so far."""
+
+    losses: Mapping[str, float] = field(default_factory=dict)  # by family of metrics, as a share of the baseline
+    causes: tuple[Cause, ...] = ()
+
+
+class Milestone(StrEnum):
+    OPENED = "opened"
+    ANNOUNCED = "announced"  # later than it opened: after a silence, or when its target came back
+    WORSENED = "worsened"
+    WORST = "worst"  # worse than any message said, but not by enough for another
+    RESOLVED = "resolved"
+    ACCEPTED = "accepted"
+    WITHDRAWN = "withdrawn"
+    REOPENED = "reopened"  # its acceptance was undone
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TimelineEntry:
+    at: datetime
+    milestone: Milestone
+    run_id: int | None = None
+    finding: Finding | None = None  # the trouble as it stood then
+    news: News | None = None
+    note: str = ""  # why it ended, or was reopened
+    by: str = ""  # the name that a person gave
+    silenced: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Incident:
     id: str
     target: str
@@ -105,6 +170,9 @@ class Incident:
     opened_at: datetime
     since: datetime  # anchors the frozen baseline
     run_id: int | None = None  # the run behind `finding`
+    seen_at: datetime | None = None  # when that run began
+    timeline: tuple[TimelineEntry, ...] = ()  # oldest first
+    heard: Heard = Heard()
     announced_at: datetime | None = None  # None while a silence has kept it from people, or once withdrawn
     announced_magnitude: float = 0.0
     closed_at: datetime | None = None
@@ -117,6 +185,37 @@ class Incident:
         if self.withdrawn:
             return "withdrawn"
         return "accepted" if self.accepted else "resolved" if self.closed_at else "open"
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return *(entry.finding for entry in self.timeline if entry.finding), self.finding
+
+    @property
+    def worst(self) -> TimelineEntry | None:
+        """Of equals, the one with more metrics down, and then the first."""
+
+        def size(entry: TimelineEntry) -> tuple[float, int]:
+            return (entry.finding.magnitude, len(entry.finding.metrics)) if entry.finding else (0, 0)
+
+        return max((entry for entry in self.timeline if entry.finding), key=size, default=None)
+
+    @property
+    def headline(self) -> str:
+        """A finding speaks of its own day, so an incident that has been mended is told afresh."""
+        if self.state != "resolved":
+            return self.finding.summary
+        worst = self.worst
+        finding = worst.finding if worst and worst.finding else self.finding
+        if not finding.is_about_scores:
+            return f"On {day(worst.at if worst else self.seen_at or self.opened_at)}: {finding.summary}"
+        drop, against = finding.drops[0], "floor" if finding.kind is Kind.BELOW_FLOOR else "baseline"
+        when = f"At its worst, on {day(worst.at)}" if worst else "When last seen"
+        where = f" for {drop.slice}" if drop.slice else ""
+        failed = f", and {counted(len(finding.cases), 'question')} failed" if finding.cases else ""
+        known = finding.cause and finding.cause is not Cause.UNKNOWN
+        cause = f" Likely cause: {finding.cause}.".replace("_", " ") if known else ""
+        level = f"{drop.value:.2f} against a {against} of {drop.expected:.2f}"
+        return f"{when}, {drop.metric}{where} was {level}{failed}.{cause}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -132,6 +231,7 @@ class Message:
     opened_at: datetime
     at: datetime
     link: str | None = None
+    news: News | None = None  # why a `worsened` message is sent
     is_test: bool = False  # a drill or test alert: must be clearly marked as one
 
 

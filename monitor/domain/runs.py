@@ -20,7 +20,7 @@ _WEIGHTS = {Role.RIGHTNESS: 100, Role.SUPPORT: 10}
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ask:
-    """One question put once. Round 0 is the day's subset; later rounds follow up a suspicion and enter no mean."""
+    """One question put once. Round 0 is the day's subset; later rounds follow up a suspicion."""
 
     case: Case
     reply: Reply
@@ -73,6 +73,7 @@ class MetricSummary:
     metric: str
     slice: Slice | None = None
     mean: Band | None = None  # with its 95% interval
+    sample_mean: float | None = None  # that of the first asks, where `mean` is an alert's figure instead
     median: float | None = None
     pass_mark: float | None = None
     pass_rate: float | None = None

@@ -29,6 +29,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def shown_change(value: float, expected: float, places: int = 2) -> float:
+    """The difference of two scores as they are printed, so that the three figures add up wherever they stand."""
+    return round(round(value, places) - round(expected, places), places)
+
+
 def moment(at: datetime, *, weekday: bool = False) -> str:
     at = at.astimezone(UTC)
     return f"{at:%a} " * weekday + f"{at.day} {at:%b %Y, %H:%M} UTC"

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from monitor.domain.alerts import Incident
+from monitor.domain.alerts import Finding, Incident, TimelineEntry
 from monitor.domain.runs import Ask, Band, MetricSummary, Run
 from monitor.domain.text import Document
 
@@ -56,7 +56,7 @@ def ask_document(ask: Ask) -> Document:
 
 
 def incident_document(incident: Incident) -> Document:
-    finding = incident.finding
+    finding, worst = incident.finding, incident.worst
     return {
         "id": incident.id,
         "target": incident.target,
@@ -66,6 +66,27 @@ def incident_document(incident: Incident) -> Document:
         "since": incident.since.isoformat(),
         "closed_at": incident.closed_at and incident.closed_at.isoformat(),
         "run_id": incident.run_id,
+        **_finding_document(finding),
+        "worst": worst and _entry_document(worst),
+        "timeline": [_entry_document(entry) for entry in incident.timeline],
+    }
+
+
+def _entry_document(entry: TimelineEntry) -> Document:
+    return {
+        "at": entry.at.isoformat(),
+        "event": entry.milestone,
+        "run_id": entry.run_id,
+        "silenced": entry.silenced,
+        "by": entry.by or None,
+        "note": entry.note or None,
+        "news": entry.news and entry.news.document,
+        "finding": entry.finding and _finding_document(entry.finding),
+    }
+
+
+def _finding_document(finding: Finding) -> Document:
+    return {
         "summary": finding.summary,
         "cause": finding.cause,
         "metrics": finding.metrics,
@@ -78,6 +99,7 @@ def incident_document(incident: Incident) -> Document:
 def metric_document(summary: MetricSummary) -> Document:
     return {
         "value": summary.mean and summary.mean.value,
+        "sample_value": summary.mean and (summary.mean.value if summary.sample_mean is None else summary.sample_mean),
         "baseline": summary.baseline and summary.baseline.value,
         "scored": summary.scored,
         "skipped": summary.skipped,

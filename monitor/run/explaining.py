@@ -1,7 +1,6 @@
 """Fetching what diagnosis needs, and giving each finding its cause."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from sqlalchemy import Connection
@@ -38,13 +37,10 @@ def explained(
     now: datetime,
 ) -> list[Finding]:
     fell = any(each.kind is Kind.QUALITY_DROP and each.status is Status.FIRING for each in findings)
-    extra = sum(ask.round > 0 for ask in asks)
-    notes = (f"These figures include {extra} follow-up asks, which the run's own score leaves out.",) * bool(extra)
 
     def with_cause(finding: Finding) -> Finding:
         markers = targets.markers_between(connection, target.name, (finding.onset or now) - MARKER_WINDOW, now)
         broken, steady = changes(connection, finding, asks, target, layout, now)
-        finding = diagnose(finding, broken, steady, markers=markers, quality_fell=fell)
-        return replace(finding, notes=(*finding.notes, *notes))
+        return diagnose(finding, broken, steady, markers=markers, quality_fell=fell)
 
     return [with_cause(each) if each.status is Status.FIRING else each for each in findings]

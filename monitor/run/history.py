@@ -118,7 +118,8 @@ def best_before(
     for run, rows in _scores(connection, settings.name, since, onset - timedelta(microseconds=1), case_ids=case_ids):
         judged_alike = [metric for metric in metrics if layout.same_scorer(metric, run.scorer_versions)]
         for row in rows:
-            if row.case.id in case_ids and row.answer_hash and (scores := layout.comparable(row)):
+            # A case that no metric applies to still shows how the system words a refusal.
+            if row.case.id in case_ids and row.answer_hash and ((scores := layout.comparable(row)) or not row.scores):
                 candidate = sum(scores.get(metric) or 0 for metric in judged_alike), row.run_id, row.position
                 best[row.case.id] = max(candidate, best.get(row.case.id, candidate))
                 if judged_alike and None not in map(scores.get, judged_alike):

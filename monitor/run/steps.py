@@ -21,6 +21,7 @@ from monitor.endpoints.client import HttpEndpoint
 from monitor.grading.evaluator import Progress, no_progress
 from monitor.review.sample import draw_if_due
 from monitor.run import history
+from monitor.run.alert_figures import with_alert_figures
 from monitor.run.explaining import explained
 from monitor.run.follow_up import follow_up
 from monitor.run.health import health_findings
@@ -99,6 +100,7 @@ async def run_target(
             await database.commit(cache.discard, evaluator.new_verdict_keys)
 
         # Save
+        run = with_alert_figures(run, findings)
         run = replace(run, extra_asks=len(asks) - len(first), scorer_versions=judge.trusted.versions, usage=spent.usage)
         run = replace(
             run, notices=tuple(notices(latest[-1], run) if latest else ()), duration_seconds=time.monotonic() - started

@@ -69,11 +69,12 @@ def cases_asked(connection: Connection, run_id: int, holding: str) -> Iterator[t
 
 
 def answer_texts(connection: Connection, run_id: int, positions: Iterable[int]) -> Iterator[tuple[int, str]]:
-    """Each with its position."""
+    """Each with its position, and followed by the ids of its documents."""
     query = select(ask_texts.c.position, ask_texts.c.answer).where(ask_texts.c.run_id == run_id)
     for batch in in_batches(positions):
         for at, answer in _streamed(connection, query.where(ask_texts.c.position.in_(batch))):
-            yield at, from_json(answer)["text"]
+            stored = from_json(answer)
+            yield at, "\n".join((stored["text"], *stored.get("document_ids", ())))
 
 
 def asks_of_cases(connection: Connection, run_id: int, keys: Collection[str]) -> list[StoredAsk]:

@@ -80,14 +80,15 @@ def forget_unlabelled(connection: Connection, target: str, record_ids: Collectio
 
 
 def forget_notes(connection: Connection, target: str, notes: Collection[str]) -> None:
-    """Take these notes out of the target's coverage incidents, and out of every message about them."""
+    """Take these notes out of the target's coverage incidents, their timelines, and every message about them."""
     about = incidents.c.target == target, incidents.c.kind == Kind.COVERAGE_DROP
     messages = (outbox.c.incident_id.in_(select(incidents.c.id).where(*about)),)
     for table, column, where in (incidents, "document", about), (outbox, "message", messages):
         for row_id, text in connection.execute(select(table.c.id, table.c[column]).where(*where)).all():
             document = from_json(text)
-            finding = document["finding"]
-            if any(note in notes for note in finding["notes"]):
-                finding["notes"] = [note for note in finding["notes"] if note not in notes]
+            findings = [each["finding"] for each in (document, *document.get("timeline", ())) if "finding" in each]
+            if any(note in notes for finding in findings for note in finding["notes"]):
+                for finding in findings:
+                    finding["notes"] = [note for note in finding["notes"] if note not in notes]
                 changed = {column: to_json(document).decode()}
                 connection.execute(update(table).where(table.c.id == row_id).values(changed))

@@ -12,9 +12,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from monitor.config.settings import ServerSettings
 from monitor.domain.network import is_loopback
 from monitor.web.credentials import Credentials
-from monitor.web.prefix import own_path
+from monitor.web.prefix import own_path, prefix
 from monitor.web.rendering import CONTENT_POLICY
-from monitor.web.replies import page, problem, see_other, wants_page
+from monitor.web.replies import Refusal, page, problem, refused, see_other, wants_page
 from monitor.web.service import Service
 
 OPEN_PATHS = ("/metrics", "/healthz", "/readyz")
@@ -63,10 +63,22 @@ class Guard:
         if scheme.lower() == "bearer" and self._credentials.is_token(request, token):
             return None
         if wants_page(request):
-            back = f"{quote(path)}?{query.decode('latin-1')}".rstrip("?")
-            return see_other(f"/sign-in?{urlencode({'to': back if request.method == 'GET' else '/'})}")
+            return _to_sign_in(request)
         detail = "Send the server's token as `Authorization: Bearer TOKEN`."
         return problem(request, HTTPStatus.UNAUTHORIZED, detail, {"WWW-Authenticate": "Bearer"})
+
+
+def _to_sign_in(request: Request) -> Response:
+    """Signing in leads back to the page that was asked for, or to the one whose form was sent."""
+    path, query = own_path(request), request.scope["query_string"].decode("latin-1")
+    if path == "/sign-out":
+        return see_other("/sign-in")
+    if request.method == "GET":
+        back = f"{quote(path)}?{query}".rstrip("?")
+    else:
+        origin = re.sub(rf"^https?://[^/]+({re.escape(prefix(request))})?", "", request.headers.get("referer", ""))
+        back = refused(origin if _OWN_PATH.fullmatch(origin) else "/", Refusal.SIGNED_OUT)
+    return see_other(f"/sign-in?{urlencode({'to': back})}")
 
 
 def sign_in(service: Service, credentials: Credentials) -> APIRouter:

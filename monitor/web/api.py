@@ -180,17 +180,29 @@ def api(service: Service) -> APIRouter:
 
     @router.get("/incidents/{incident_id}", tags=["Incidents"])
     def get_incident(incident_id: str) -> Document:
-        """An incident with its cause, drops and cases."""
+        """An incident with its cause, drops, cases and timeline."""
         with database.read() as connection:
             return incident_document(find_incident(connection, incident_id))
 
     @router.post("/incidents/{incident_id}/accept", tags=["Incidents"])
     def accept_incident(incident_id: str, request: inputs.Acceptance | None = None) -> Document:
         """Close an incident and take its level as the new normal."""
-        now, reason = datetime.now(UTC), request.reason if request else ""
+        now, given = datetime.now(UTC), request or inputs.Acceptance()
         with database.write() as connection:
             incident = find_incident(connection, incident_id)
-            return incident_document(service.monitor.announcer.accept(connection, incident.id, now=now, reason=reason))
+            incident = service.monitor.announcer.accept(
+                connection, incident.id, now=now, reason=given.reason, by=given.by
+            )
+        return incident_document(incident)
+
+    @router.delete("/incidents/{incident_id}/accept", tags=["Incidents"])
+    def undo_accept(incident_id: str, request: Annotated[inputs.Signed, Query()]) -> Document:
+        """Open an accepted incident again, and go back to the baseline from before it."""
+        now = datetime.now(UTC)
+        with database.write() as connection:
+            incident = find_incident(connection, incident_id)
+            incident = service.monitor.announcer.undo_accept(connection, incident.id, now=now, by=request.by)
+        return incident_document(incident)
 
     @router.post("/targets/{name}/review", tags=["Review"], status_code=HTTPStatus.CREATED)
     def draw_sample(name: str, request: Draw | None = None) -> Document:

@@ -94,7 +94,7 @@ def trend(
         incidents=[
             (x(each.since), round((x(each.closed_at) if each.closed_at else 100) - x(each.since), 2))
             for each in incidents
-            if metric in each.finding.metrics and (each.closed_at or now) >= start
+            if (each.closed_at or now) >= start and any(metric in finding.metrics for finding in each.findings)
         ],
         markers=[(x(at), f"{day(at)}: {label}") for at, label in (*markers, *_edits(metric, runs)) if at >= start],
         levels=(top, (top + bottom) / 2, bottom),

@@ -1,18 +1,19 @@
-"""An incident: its cause, the answers before and after, and what the person on call can do."""
+"""An incident: its cause, its timeline, the answers before and after, and what the person on call can do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Form, Query, Request, Response
 from sqlalchemy import Connection
 
 from monitor.channels.wording import word
 from monitor.config.targets import TargetSettings
 from monitor.diagnosis.symptoms import Before, SourceDiff, source_diff
 from monitor.domain.alert_kinds import ACCEPTABLE
-from monitor.domain.alerts import CONFIGURATION, Event, Incident
+from monitor.domain.alerts import CONFIGURATION, Event, Incident, TimelineEntry
+from monitor.incidents.announce import why_final
 from monitor.review.sample import SAMPLE_TOPIC
 from monitor.run import history
 from monitor.run.layout import ScoreLayout
@@ -20,8 +21,8 @@ from monitor.store import browsing, runs, targets
 from monitor.store.asks import StoredAsk, case_key
 from monitor.web import charts
 from monitor.web.differences import Marked, closest, marked
-from monitor.web.inputs import Acceptance, PageNumber, SilenceRequest, configured, find_incident, find_settings
-from monitor.web.replies import page, see_other
+from monitor.web.inputs import Acceptance, PageNumber, Signed, SilenceRequest, configured, find_incident, find_settings
+from monitor.web.replies import Refusal, page, see_other
 from monitor.web.service import Service
 from monitor.web.target_pages import MAX_CHART_RUNS, MAX_MARKERS
 
@@ -47,22 +48,29 @@ def incident_pages(service: Service) -> APIRouter:
     router, database = APIRouter(include_in_schema=False), service.monitor.database
 
     @router.get("/incidents/{incident_id}")
-    def incident_page(request: Request, incident_id: str, number: PageNumber = 1) -> Response:
+    def incident_page(
+        request: Request, incident_id: str, number: PageNumber = 1, run: Annotated[int | None, Query()] = None
+    ) -> Response:
         now = datetime.now(UTC)
         with database.read() as connection:
             incident = find_incident(connection, incident_id)
-            finding, settings = incident.finding, configured(service, incident.target)
+            then = _as_of(incident, _entry_shown(incident, run))
+            finding, settings = then.finding, configured(service, incident.target)
             # The alert's examples are the cases that show the cause best.
             ids = list(dict.fromkeys([*(example.case_id for example in finding.examples), *finding.cases]))
             shown = ids[(number - 1) * CASES_A_PAGE : number * CASES_A_PAGE]
-            broken = _broken(connection, incident, settings, shown) if finding.drops else []
-            trend = _trend(connection, incident, now)
+            broken = _broken(connection, then, settings, shown) if finding.drops else []
+            trend = _trend(connection, then, now)
+            final = why_final(connection, incident) if incident.accepted else None
             silence = targets.silences(connection, now).get(incident.target)
         target = service.targets.get(incident.target)
         return page(
             request,
             "incident.html",
             incident=incident,
+            then=then,
+            is_chosen=run is not None and run == then.run_id,
+            final=final,
             notice=word(service.monitor.announcer.message(incident, finding, Event.OPENED, now)),
             watched=settings is not None,
             is_removed=settings is None and incident.target != CONFIGURATION,
@@ -81,8 +89,19 @@ def incident_pages(service: Service) -> APIRouter:
     def accept(incident_id: str, form: Annotated[Acceptance, Form()]) -> Response:
         with database.write() as connection:
             incident = find_incident(connection, incident_id)
-            service.monitor.announcer.accept(connection, incident.id, now=datetime.now(UTC), reason=form.reason)
-        return see_other(f"/incidents/{incident.id}")
+            refusal = Refusal.CLOSED if incident.closed_at else None if form.reason else Refusal.NO_REASON
+            if not refusal:
+                now = datetime.now(UTC)
+                service.monitor.announcer.accept(connection, incident.id, now=now, reason=form.reason, by=form.by)
+        return see_other(f"/incidents/{incident.id}", refusal)
+
+    @router.post("/incidents/{incident_id}/accept/undo")
+    def undo_accept(incident_id: str, form: Annotated[Signed, Form()]) -> Response:
+        with database.write() as connection:
+            incident = find_incident(connection, incident_id)
+            if incident.accepted:
+                service.monitor.announcer.undo_accept(connection, incident.id, now=datetime.now(UTC), by=form.by)
+        return see_other(f"/incidents/{incident.id}", None if incident.accepted else Refusal.REOPENED)
 
     @router.post("/incidents/{incident_id}/silence")
     def silence(incident_id: str, form: Annotated[SilenceRequest, Form()]) -> Response:
@@ -92,6 +111,20 @@ def incident_pages(service: Service) -> APIRouter:
         return see_other(f"/incidents/{incident.id}")
 
     return router
+
+
+def _entry_shown(incident: Incident, run_id: int | None) -> TimelineEntry | None:
+    """None stands for the latest finding. An incident that has been mended is shown at its worst."""
+    if run_id is None:
+        return incident.worst if incident.state == "resolved" else None
+    return next((entry for entry in incident.timeline if entry.finding and entry.run_id == run_id), None)
+
+
+def _as_of(incident: Incident, entry: TimelineEntry | None) -> Incident:
+    if entry is None or entry.finding is None:
+        return incident
+    seen_at = incident.seen_at if entry.run_id and entry.run_id == incident.run_id else entry.at
+    return replace(incident, finding=entry.finding, run_id=entry.run_id, seen_at=seen_at)
 
 
 def _trend(connection: Connection, incident: Incident, now: datetime) -> charts.Trend | None:

@@ -63,7 +63,12 @@ class Marker(Body):
         return at
 
 
-class Acceptance(Body):
+class Signed(Body):
+    by: Annotated[str, Field(max_length=100), AfterValidator(storable)] = ""
+    """Who is doing this. There is one token for everyone, so it is taken on trust."""
+
+
+class Acceptance(Signed):
     reason: Line = ""
     """Why, for whoever looks later."""
 

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from monitor.domain.alerts import CONFIGURATION
 from monitor.domain.grades import Failed, Score
 from monitor.domain.runs import Ask
-from monitor.domain.text import counted, moment
+from monitor.domain.text import counted, moment, shown_change
 from monitor.store.asks import case_key
 
 # Both travel inside each page, so that a saved page is whole. The policy names them by hash and allows nothing else.
@@ -61,8 +61,9 @@ def _score(value: float | None) -> str:
     return "\N{EN DASH}" if value is None else f"{value:.2f}"
 
 
-def _change(difference: float) -> str:
-    return f"{difference:+.2f}".replace("-", "\N{MINUS SIGN}") if abs(difference) >= 0.005 else "±0.00"
+def _change(value: float, expected: float) -> str:
+    difference = shown_change(value, expected)
+    return f"{difference:+.2f}".replace("-", "\N{MINUS SIGN}") if difference else "±0.00"
 
 
 def _by_reason(ask: Ask, metrics: Iterable[str]) -> dict[str, list[str]]:
@@ -100,6 +101,7 @@ def _templates(root: str) -> Environment:
         by_reason=_by_reason,
         standalone=False,
         signed_in=False,
+        refusal=None,
     )
     templates.filters.update(
         moment=moment,

@@ -1,15 +1,34 @@
 """Responses: a page, a download, a redirect, or a problem told in the form that the caller reads."""
 
 from collections.abc import Iterable, Mapping
+from enum import StrEnum
 from http import HTTPStatus
 from io import BytesIO
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from starlette.datastructures import URL
 
 from monitor.datasets.write import as_json_lines
 from monitor.web.prefix import own_path, prefix
 from monitor.web.rendering import render
+
+
+class Refusal(StrEnum):
+    """Why a form changed nothing. An address names one, and so cannot put words of its own on a page."""
+
+    SIGNED_OUT = "signed-out"
+    NO_REASON = "no-reason"
+    CLOSED = "closed"
+    REOPENED = "reopened"
+
+
+_REFUSALS: dict[str, str] = {
+    Refusal.SIGNED_OUT: "Your sign-in had expired, so what you sent was not saved. Please send it again.",
+    Refusal.NO_REASON: "It was not accepted. Give a reason, for whoever looks later.",
+    Refusal.CLOSED: "It had been closed before you pressed Accept, so you changed nothing.",
+    Refusal.REOPENED: "Someone had undone the acceptance already, so you changed nothing.",
+}
 
 
 class JsonLines(Response):
@@ -21,7 +40,9 @@ def wants_page(request: Request) -> bool:
 
 
 def page(request: Request, template: str, status: int = HTTPStatus.OK, /, **context: object) -> Response:
-    context |= {"query": dict(request.query_params), "signed_in": getattr(request.state, "signed_in", False)}
+    query = dict(request.query_params)
+    refusal = _REFUSALS.get(query.pop("refused", ""))
+    context |= {"query": query, "refusal": refusal, "signed_in": getattr(request.state, "signed_in", False)}
     return HTMLResponse(render(template, prefix(request), **context), status)
 
 
@@ -32,8 +53,12 @@ def download(filename: str, rows: Iterable[object]) -> Response:
     return JsonLines(body.getvalue(), headers={"Content-Disposition": f'attachment; filename="{filename}"'})
 
 
-def see_other(path: str) -> Response:
-    return RedirectResponse(path, HTTPStatus.SEE_OTHER)
+def see_other(path: str, refusal: Refusal | None = None) -> Response:
+    return RedirectResponse(refused(path, refusal) if refusal else path, HTTPStatus.SEE_OTHER)
+
+
+def refused(path: str, refusal: Refusal) -> str:
+    return str(URL(path).include_query_params(refused=refusal))
 
 
 def problem(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:

@@ -19,7 +19,7 @@ from monitor.web.rendering import render
 
 _ANY_CASE, _ANY_ANSWER, _NO_ANSWER = Case(id="", question=""), Answer(text=""), Unanswered("")
 
-_Group = Literal["all", "failing", "passing", "unmeasured", "extra"]
+_Group = Literal["all", "failing", "passing", "unscored", "unmeasured", "extra"]
 
 
 class Selection(BaseModel):
@@ -28,7 +28,7 @@ class Selection(BaseModel):
     show: _Group = "all"
     """`extra` gives the follow-up asks; the others choose among the first asks."""
     q: str = Field(default="", max_length=200)
-    """Text in the id, question, reference or answer."""
+    """Text in the id, question, reference or answer, or in the id of a document that is relevant or was retrieved."""
     slice: str = Field(default="", max_length=500)
     """Such as `query_type=synthesis` or `tag=billing`."""
     sort: str = Field(default="worst", max_length=100)
@@ -43,7 +43,8 @@ class Results:
 
 
 def select_results(connection: Connection, run: Run, selection: Selection, *, offset: int, limit: int) -> Results:
-    run_id, shortfall = run.id or 0, _shortfall_by(run.pass_marks)
+    run_id, marks = run.id or 0, run.pass_marks
+    shortfall = _shortfall_by(marks)
     groups: dict[str, list[tuple[float, int]]] = {name: [] for name in get_args(_Group)}
     for row in browsing.outlines(connection, run_id, _matching(connection, run_id, selection)):
         is_measured = row.answered and None not in row.scores.values()
@@ -53,7 +54,9 @@ def select_results(connection: Connection, run: Run, selection: Selection, *, of
             groups["extra"].append(ranked)
             continue
         groups["all"].append(ranked)
-        groups["failing" if short else "passing"].append(ranked)
+        # With no score that could have missed its mark, a case has passed nothing.
+        is_scored = not row.scores.keys().isdisjoint(marks or row.scores)
+        groups["failing" if short else "passing" if is_scored else "unscored"].append(ranked)
         if not is_measured:
             groups["unmeasured"].append(ranked)
     chosen = [position for _, position in sorted(groups[selection.show])[offset : offset + limit]]
@@ -70,7 +73,10 @@ def saved_run_page(connection: Connection, run: Run) -> str:
 
 def mentions(case: Case, words: str) -> bool:
     """`words` are casefolded."""
-    return words in f"{case.id}\n{case.question}\n{case.reference_answer or ''}".casefold()
+    return (
+        words
+        in "\n".join((case.id, case.question, case.reference_answer or "", *case.relevant_document_ids)).casefold()
+    )
 
 
 def _matching(connection: Connection, run_id: int, selection: Selection) -> set[int] | None:

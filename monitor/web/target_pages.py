@@ -1,5 +1,6 @@
 """The front page, a target, its runs, and one run."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, get_args
@@ -7,7 +8,9 @@ from typing import Annotated, get_args
 from fastapi import APIRouter, Form, Query, Request, Response
 from sqlalchemy import Connection
 
+from monitor.domain.cases import Case
 from monitor.domain.runs import Run, RunStatus, Trigger
+from monitor.domain.summaries import MAX_SLICES
 from monitor.reports.overview import Overview, State, overviews
 from monitor.store import browsing, incidents, reviews, runs, targets, traffic
 from monitor.web import charts
@@ -88,6 +91,7 @@ def target_pages(service: Service) -> APIRouter:
             results = select_results(connection, found, selection, offset=offset, limit=CASES_A_PAGE)
         watched = configured(service, found.target) is not None
         context = {"results": results, "selection": selection, "size": CASES_A_PAGE, "watched": watched}
+        context["tags"] = _commonest_tags(target.cases) if (target := service.targets.get(found.target)) else []
         return page(request, "run.html", run=found, **context)
 
     @router.post("/targets/{name}/runs")
@@ -107,6 +111,12 @@ def target_pages(service: Service) -> APIRouter:
         return see_other(target_path(name))
 
     return router
+
+
+def _commonest_tags(cases: Iterable[Case]) -> list[str]:
+    """As slices. A run has no summaries of them to list."""
+    counts = Counter(tag for case in cases for tag in case.tags)
+    return sorted(f"tag={tag}" for tag, _ in counts.most_common(MAX_SLICES))
 
 
 def _charted(run: Run, floors: Iterable[str]) -> list[str]:

@@ -76,7 +76,7 @@ def test_a_break_is_one_incident_that_outlasts_the_baseline_and_resolves_when_me
 
     [(event, finding)] = target.run()
     assert event is Event.OPENED
-    assert finding.summary == "correctness fell 9.0 points, from 0.90 to 0.81; recall@5 is down too."
+    assert finding.summary == "correctness fell 9 points, from 0.90 to 0.81; recall@5 is down too."
     assert set(finding.cases) == {f"q{n}" for n in range(100, 130) if n % 10 != 9}
     assert (finding.onset, finding.magnitude) == (target.now, pytest.approx(0.09))
     assert target.run(45) == []

@@ -1,5 +1,8 @@
 """From the first release's format to the second's."""
 
+import json
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -11,6 +14,7 @@ def upgrade() -> None:
     _move_the_session_salt()
     _rename_key("runs", "document", "set_print", "eval_set_hash")
     _rename_key("targets", "detector_memory", "bad_spells", "bad_periods")
+    _give_incidents_timelines()
 
 
 def _move_the_session_salt() -> None:
@@ -25,3 +29,35 @@ def _rename_key(table: str, column: str, old: str, new: str) -> None:
     """In a column of JSON. Inside a string the quotes would be escaped, so only the key matches."""
     documents = sa.table(table, sa.column(column))
     op.execute(documents.update().values({column: sa.func.replace(documents.c[column], f'"{old}":', f'"{new}":')}))
+
+
+def _give_incidents_timelines() -> None:
+    """The messages that were queued say what was alerted, and the runs say which of them ended it."""
+    connection = op.get_bind()
+    messages = sa.text("SELECT message FROM outbox WHERE incident_id = :id ORDER BY id")
+    reports = sa.text("SELECT id, document FROM runs WHERE target = :target AND document LIKE :id")
+    for key, target, text in connection.execute(sa.text("SELECT id, target, document FROM incidents")).all():
+        incident = json.loads(text)
+        found = connection.execute(reports, {"target": target, "id": f'%"incident_id":"{key}"%'})
+        run_at = {json.loads(document)["started_at"]: run_id for run_id, document in found}
+        entries: dict[str, dict[str, Any]] = {incident["opened_at"]: {"milestone": "opened"}}
+        for message in map(json.loads, connection.scalars(messages, {"id": key})):
+            if message["event"] in ("opened", "worsened"):
+                late = message["event"] == "opened" and message["at"] != incident["opened_at"]
+                entries[message["at"]] = {
+                    "milestone": "announced" if late else message["event"],
+                    "finding": message["finding"],
+                }
+        seen_at = next((at for at, run_id in run_at.items() if run_id == incident.get("run_id")), None)
+        sizes = [entry["finding"]["magnitude"] for entry in entries.values() if "finding" in entry]
+        if seen_at in entries or (seen_at and sizes and incident["finding"]["magnitude"] > max(sizes)):
+            entries.setdefault(seen_at, {"milestone": "worst"})["finding"] = incident["finding"]
+        timeline = [{"at": at, "run_id": run_at.get(at), **entry} for at, entry in entries.items()]
+        if at := incident.get("closed_at"):
+            end = "withdrawn" if incident.get("withdrawn") else "accepted" if incident.get("accepted") else "resolved"
+            timeline.append({"at": at, "run_id": run_at.get(at), "milestone": end, "note": incident["closing_note"]})
+        timeline = [{name: value for name, value in entry.items() if value is not None} for entry in timeline]
+        connection.execute(
+            sa.text("UPDATE incidents SET document = :document WHERE id = :id"),
+            {"id": key, "document": json.dumps(incident | {"timeline": timeline, "seen_at": seen_at})},
+        )
