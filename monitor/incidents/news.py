@@ -33,7 +33,7 @@ def news(incident: Incident, earlier: Incident | None, now: datetime) -> News | 
     cause = _new_cause(finding, heard)
     lasted = bool(cause and earlier and earlier.finding.cause is cause)
     # While a cause that people know still explains part of the drop, which of the two leads is partly luck.
-    replaced = bool(heard.causes) and set(heard.causes).isdisjoint(finding.lesser_causes)
+    replaced = bool(cause and heard.causes) and set(heard.causes).isdisjoint(finding.lesser_causes)
     if not (lasted or replaced or metrics or larger):
         return None
     first_seen = earlier.seen_at if earlier and (lasted or (repeated and not plain)) else incident.seen_at

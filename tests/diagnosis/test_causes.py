@@ -255,3 +255,13 @@ def test_whatever_is_missing_the_alert_opens_with_one_line_and_keeps_its_figures
     assert finding.summary.endswith(".")
     assert "\n" not in finding.summary
     assert (len(finding.cases), finding.onset) == (len(broken) * 3, ONSET)
+
+
+def test_a_passage_that_still_comes_under_another_id_is_not_lost():
+    moved = (("v2/refunds", POLICY), SHIPPING)
+    reworded = replace(ask(sources=moved), reply=replace(ask(sources=moved).answer, text="In 30 days."))
+
+    assert "(refund-policy.md is now v2/refunds)" in diagnosed(changes(5, reworded)).summary
+    assert diagnosed(changes(5, ask(WRONG, moved))).cause is Cause.GENERATION
+    assert diagnosed(changes(5, ask(SORRY, moved))).cause is Cause.REFUSALS
+    assert diagnosed(changes(5, ask(WRONG, (("v2/shipping", SHIPPING[1]),)))).cause is Cause.RETRIEVAL

@@ -122,3 +122,32 @@ def test_a_saved_run_can_be_filtered_with_no_server(page, site, tmp_path):
     page.goto(file.as_uri())
     page.get_by_label("Filter the cases").fill(page.locator(".result bdi").first.inner_text())
     expect(page.locator(".result:visible")).to_have_count(1)
+
+
+def test_on_a_phone_the_actions_are_on_the_first_screen(page, site):
+    with serving(site.config_file) as address:
+        page.set_viewport_size({"width": 360, "height": 640})
+        for path, more in ("/targets/support", ()), (f"/incidents/{site.incident().id}", ("Accept",)):
+            page.goto(address + path)
+            for name in "Run now", "Silence", *more:
+                expect(page.get_by_role("button", name=name)).to_be_in_viewport(ratio=1)
+
+
+def test_a_silence_sent_after_the_sign_in_expired_leads_back_to_its_page_and_is_said_to_be_unsaved(page, site):
+    with behind_proxy(site.config_file, "/tools/rag", strips=True, token="on-call") as (proxy, _):
+        page.goto(f"{proxy}/tools/rag/incidents/{site.incident().id}")
+        page.get_by_label("server.token").fill("on-call")
+        page.keyboard.press("Enter")
+        expect(page.locator("h1")).to_have_text("Quality drop: support")
+        page.context.clear_cookies()
+
+        page.get_by_role("button", name="Silence").click()
+        expect(page.get_by_text("was not saved")).to_be_visible()
+        page.get_by_label("server.token").fill("on-call")
+        page.keyboard.press("Enter")
+
+        expect(page.locator("h1")).to_have_text("Quality drop: support")
+        expect(page.get_by_role("alert")).to_contain_text("was not saved")
+        page.get_by_role("button", name="Silence").click()
+        expect(page.get_by_text("Silenced until")).to_be_visible()
+        expect(page.get_by_role("alert")).to_have_count(0)
