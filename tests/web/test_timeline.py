@@ -1,10 +1,15 @@
 """An incident's story, from the real pipeline to the messages, the pages, the API and the commands."""
 
+import gzip
 import html
+import json
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
+from tests.store.test_formats import FORMATS
 from tests.support.rig import alerts_of, case, right
 from tests.web.site import HTML, open_site
 
@@ -173,7 +178,7 @@ async def test_accepting_needs_a_reason_tells_a_second_person_and_can_be_undone(
     client.post(f"{path}/accept", data={"reason": "retired", "by": "Ana"})
     second = text_of(client.post(f"{path}/accept", data={"reason": "mine", "by": "Bo"}))
     assert "you changed nothing" in second
-    assert re.search(r"Accepted \d+ \w+ \d+, [\d:]+ UTC\. Accepted by Ana as the new normal: retired", second)
+    assert re.search(r"Closed \d+ \w+ \d+, [\d:]+ UTC\. Accepted by Ana as the new normal: retired", second)
     refusal = client.post(f"/api{path}/accept")
     assert refusal.status_code == 409 and "by Ana as the new normal: retired" in refusal.json()["detail"]
     assert alerts_of(await rig.run(days=3)) == []
@@ -201,3 +206,21 @@ async def test_an_acceptance_that_a_later_incident_rests_on_is_not_undone(rig, c
     refusal = client.delete(f"/api{path}/accept")
     assert refusal.status_code == 409 and later in refusal.json()["detail"]
     assert "/accept/undo" not in client.get(path).text
+
+
+@pytest.mark.parametrize(("had_channels", "told"), [(True, "At its worst, on"), (False, "When last seen")])
+def test_an_incident_that_the_first_release_resolved_gets_its_timeline_from_its_messages(rig, had_channels, told):
+    with closing(sqlite3.connect(rig.folder / "monitor.db")) as raw, raw:
+        raw.executescript(json.loads(gzip.decompress((FORMATS / "0001-sqlite.json.gz").read_bytes()))["sql"])
+        (stored,) = raw.execute("SELECT document FROM incidents WHERE kind = 'quality_drop'").fetchone()
+        incident = json.loads(stored) | {"closed_at": "2027-01-01T06:00:00Z", "closing_note": "Back.", "run_id": 99}
+        incident["finding"] |= {"summary": "The last of it.", "magnitude": 0.01}
+        raw.execute("UPDATE incidents SET document = ? WHERE kind = 'quality_drop'", [json.dumps(incident)])
+        raw.execute("DELETE FROM outbox WHERE NOT ?", [had_channels])
+
+    with open_site(rig.config_file) as site:
+        page = text_of(site.client().get(f"/incidents/{incident['id']}"))
+
+    assert told in page
+    assert ("no longer get doc1" in page) is had_channels
+    assert re.search(r"Opened .* run #5.*Last seen .*The last of it\..*Resolved 1 Jan 2027.*Back\.", page)
