@@ -91,7 +91,7 @@ def target_pages(service: Service) -> APIRouter:
             results = select_results(connection, found, selection, offset=offset, limit=CASES_A_PAGE)
         watched = configured(service, found.target) is not None
         context = {"results": results, "selection": selection, "size": CASES_A_PAGE, "watched": watched}
-        context["tags"] = _commonest_tags(target.cases) if (target := service.targets.get(found.target)) else []
+        context["tags"] = _commonest_tags(loaded.cases) if (loaded := service.targets.get(found.target)) else []
         return page(request, "run.html", run=found, **context)
 
     @router.post("/targets/{name}/runs")
