@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.detection.detector import history_start
+from monitor.detection.state import history_start
 from monitor.domain.alerts import Event, Status
 from monitor.domain.cases import Slice
 from monitor.domain.metrics import DEFAULT_METRICS

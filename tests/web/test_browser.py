@@ -59,7 +59,7 @@ def test_the_person_on_call_follows_the_alert_labels_the_broken_case_and_accepts
             page.goto(link)
             page.get_by_label("Reason for accepting").fill("retired on purpose")
             page.get_by_role("button", name="Accept").click()
-            expect(page.get_by_text("Accepted as the new normal: retired on purpose")).to_be_visible()
+            expect(page.locator(".banner")).to_contain_text("Accepted as the new normal: retired on purpose")
             assert b"retired on purpose" in wait_for(lambda: hook.requests[1:])[0].body
 
     with open_site(config_file) as site:
