@@ -1,8 +1,9 @@
 """Detecting a drop in one run: what to ask, when to ask more, and what to conclude."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from monitor.detection.noise import LASTING
 from monitor.detection.sampling import CaseIndex, Indexes, rotation
 from monitor.detection.score_matrix import RecentMatrix, ScoreMatrix
 from monitor.detection.settings import DetectionSettings
-from monitor.detection.state import DetectorState, horizon, in_force, open_incident
+from monitor.detection.state import DetectorState, history_start, in_force, open_incident
 from monitor.detection.verdict import DropVerdict
 from monitor.detection.windows import FEWEST_CASES, WEEK, WindowTest, plan
 from monitor.domain.alert_kinds import Kind
@@ -25,6 +26,8 @@ from monitor.domain.sheets import History, ScoreSheet, joined
 
 CACHE_CONTROLS = 12  # sound cases asked twice, to see whether the endpoint gives a new draw at all
 BAND_ERRORS = 2
+
+Review = Callable[[Finding, Incident], Finding]  # may hold back a finding that would end the incident
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,14 +53,19 @@ class DropDetector:
         accepted_at: datetime | None,
         runs_per_day: float,
         now: datetime,
+        former_ids: Mapping[int, str] = MappingProxyType({}),
+        floors: Mapping[str, float] | None = None,
     ) -> None:
+        """`former_ids` are those of renamed cases, by index. `floors` are in force in place of the configured ones."""
         self._settings, self._metrics, self._runs_per_day, self._now = settings, list(metrics), runs_per_day, now
         self._state = DetectorState.model_validate(state)
+        self._start = history_start(settings, state, open_incidents, now)
+        self._floors_in_force = settings.floors if floors is None else floors
         self._incident = open_incident(open_incidents, Kind.QUALITY_DROP)
         self._floor_incident = open_incident(open_incidents, Kind.BELOW_FLOOR)
         self._cases = cases if isinstance(cases, CaseIndex) else CaseIndex(cases)
         # From here on a case goes by its index on the panel, in the order due.
-        self._panel = rotation(self._cases, settings.sample_size, self._state.cursor, now)
+        self._panel = rotation(self._cases.under_ids(former_ids), settings.sample_size, self._state.cursor, now)
         self._panel_indexes = self._cases.panel_indexes(self._panel)
         self._groups, self._members = self._cases.groups(self._panel, FEWEST_CASES)
         self._subset = min(settings.sample_size, len(self._panel))
@@ -76,17 +84,17 @@ class DropDetector:
 
     def next_asks(self) -> list[int]:
         """Indexes into the cases: first the day's subset, then follow-ups, then none."""
-        if not self._asked.any():
+        if not self._sheets:
             panel_indexes = np.arange(self._subset)
         else:
             room = self._subset + self._settings.extra_asks_allowed - self._asked.sum()
-            panel_indexes = self._follow_ups(room)[:room] if room and self._sheets else np.arange(0)
-        self._asked[panel_indexes] += 1
+            panel_indexes = self._follow_ups(room)[:room] if room > 0 else np.arange(0)
         asks: list[int] = self._panel[panel_indexes].tolist()
         return asks
 
     def record(self, sheet: ScoreSheet) -> None:
         self._sheets.append(sheet)
+        self._asked[self._panel_indexes[sheet.cases]] += 1
         self._today = self._lay_out([replace(joined(self._sheets), at=self._now)])
         self._recent = self._earlier + self._today
         self._tests = [
@@ -96,8 +104,8 @@ class DropDetector:
             for window, runs, baseline in self._plan
         ]
 
-    def conclude(self) -> Conclusion:
-        findings, state = self.decide()
+    def conclude(self, *, measured: bool = True, review: Review | None = None) -> Conclusion:
+        findings, state = self.decide(measured=measured, review=review)
         sizes = detectable_drops(self._tests[0], len(self._panel)) if self._tests else np.zeros(0)
         return Conclusion(
             findings=findings,
@@ -106,7 +114,9 @@ class DropDetector:
             state=state,
         )
 
-    def decide(self) -> tuple[tuple[Finding, ...], dict[str, Any]]:
+    def decide(
+        self, *, measured: bool = True, review: Review | None = None
+    ) -> tuple[tuple[Finding, ...], dict[str, Any]]:
         """The findings and the state alone, which is all that a simulation needs."""
         ids = [self._cases[index].id for index in self._panel.tolist()]
         verdict = DropVerdict(self._metrics, self._groups, self._members, ids, self._removed(self._incident))
@@ -119,20 +129,33 @@ class DropDetector:
             findings = [finding]
         else:
             findings = [verdict.on_healthy(self._tests, self._past)]
-        periods = [period for period in self._state.bad_periods if period[1] > horizon(self._settings, self._now)]
-        if self._incident and findings[0].status.closes:
-            periods.append((self._incident.since, self._recent.times[-good_runs]))
-        met_since = self._state.floors_met_since
         if floors := self._floors():
             findings.append(floors.finding(ids, self._removed(self._floor_incident)))
-            if self._floor_incident and findings[1].status.closes:
-                met_since = self._now
-        cursor = (self._state.cursor + self._subset / max(len(self._panel), 1)) % 1
-        state = DetectorState(cursor=cursor, last_run=self._now, bad_periods=tuple(periods), floors_met_since=met_since)
-        for at, incident in enumerate((self._incident, self._floor_incident)):
+        for at, incident in enumerate((self._incident, self._floor_incident)[: len(findings)]):
             if incident and findings[at].status is Status.FIRING:
                 findings[at] = replace(findings[at], onset=incident.since)
-        return tuple(findings), state.model_dump(mode="json", exclude_none=True)
+            elif findings[at].status.closes and not measured:
+                # What was graded can prove a drop, but not that the rest is well.
+                findings[at] = replace(findings[at], status=Status.UNKNOWN, summary="", drops=())
+            elif incident and review:
+                findings[at] = review(findings[at], incident)
+        return tuple(findings), self._next_state(findings, good_runs, measured).model_dump(
+            mode="json", exclude_none=True
+        )
+
+    def _next_state(self, findings: Sequence[Finding], good_runs: int, measured: bool) -> DetectorState:
+        state = self._state
+        cursor = (state.cursor + self._subset / max(len(self._panel), 1)) % 1
+        if not measured:
+            return state.model_copy(update={"cursor": cursor})
+        periods = [period for period in state.bad_periods if period[1] > self._start]
+        # However long a pause lasts, it takes up only one baseline's worth of the history that is read.
+        if state.last_run and (paused := state.last_run + timedelta(days=self._settings.baseline_days)) < self._now:
+            periods.append((paused, self._now))
+        if self._incident and findings[0].status.closes:
+            periods.append((self._incident.since, self._recent.times[-good_runs]))
+        met_since = self._now if self._floor_incident and findings[1].status.closes else state.floors_met_since
+        return DetectorState(cursor=cursor, last_run=self._now, bad_periods=tuple(periods), floors_met_since=met_since)
 
     def _removed(self, incident: Incident | None) -> int:
         return len(set(incident.finding.cases).difference(case.id for case in self._cases)) if incident else 0
@@ -194,7 +217,16 @@ class DropDetector:
         recent = self._lay_out([sheet for sheet in self._history if since is None or sheet.at >= since]) + self._today
         wobble = self._plan[0][2].noise.wobble[:, 0] if self._plan else np.zeros(len(self._metrics))
         past = self._plan[0][2].matrix if self._plan else self._past
-        return Floors(self._settings, self._metrics, recent, past, wobble, self._floor_incident, self._runs_per_day)
+        return Floors(
+            self._settings,
+            self._floors_in_force,
+            self._metrics,
+            recent,
+            past,
+            wobble,
+            self._floor_incident,
+            self._runs_per_day,
+        )
 
     def _bands(self) -> dict[tuple[str, Slice | None], Band]:
         if (first := self._first_round()) is None:

@@ -1,6 +1,6 @@
 """Whether a metric stands under its floor. Opening an alert takes proof; closing it, a level back at the floor."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +24,7 @@ class Floors:
     """Arrays are by metric."""
 
     settings: DetectionSettings
+    in_force: Mapping[str, float]  # the configured floors, on the scale of today's judge
     metrics: Sequence[str]
     recent: ScoreMatrix  # the latest runs since the floors were last met, ending with this one
     past: ScoreMatrix  # healthy runs, to learn the noise from
@@ -33,7 +34,7 @@ class Floors:
 
     @cached_property
     def _floors(self) -> Floats:
-        return np.array([self.settings.floors.get(metric, np.nan) for metric in self.metrics])
+        return np.array([self.in_force.get(metric, np.nan) for metric in self.metrics])
 
     @cached_property
     def _today(self) -> tuple[Floats, Floats]:
@@ -102,7 +103,7 @@ class Floors:
         if not met[watched].all():
             return Finding(kind=Kind.BELOW_FLOOR, status=Status.UNKNOWN, summary="Not yet back at the floor.")
         for drop in self._drops(watched):
-            if max(drop.expected, drop.value) < alerted[drop.metric]:
+            if max(self.settings.floors[drop.metric], drop.value) < alerted[drop.metric]:
                 summary = f"The floor of {drop.metric} was lowered to {drop.expected:g}. It is at {drop.value:.3f}."
                 return Finding(kind=Kind.BELOW_FLOOR, status=Status.UNWATCHED, summary=summary)
         if self.incident and removed > (1 - COVERED) * (failing := len(self.incident.finding.cases)):

@@ -7,6 +7,7 @@ from statistics import fmean, median
 
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import CASES_NAMED, Finding, Status
+from monitor.domain.answers import UsualSources
 from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.domain.summaries import why_unanswered, why_ungraded
 
@@ -18,6 +19,7 @@ _SPREAD_PER_MAD = 1.4826
 _RUNS_BEFORE_SLOW = 3
 _RECOVERED_FACTOR = 1.5
 _RECOVERED_SHARE_OF_LIMIT = 0.9
+_USUALLY = 0.5
 LASTING_RUNS = 3
 _FEWEST_UNANSWERED, _MORE_UNANSWERED = 3, 0.02
 
@@ -33,11 +35,11 @@ def endpoint_failing(run: Run, asks: Sequence[Ask], min_coverage: float) -> Find
         summary=why_unanswered(asks) or "",
         cases=unanswered[:CASES_NAMED],
         magnitude=len(unanswered) / run.cases,
-        notes=("This run measured nothing, so it neither raised nor cleared a quality alert.",),
+        notes=("This run has not measured, so it clears no quality alert.",),
     )
 
 
-def judge_failing(run: Run, asks: Sequence[Ask], min_coverage: float) -> list[Finding]:
+def judge_failing(run: Run, asks: Sequence[Ask], min_coverage: float, regraded: Sequence[Ask] = ()) -> list[Finding]:
     """One finding for a judge that broke and one for a budget that ran out."""
     ungraded = [ask for ask in asks if ask.failures]
     over_budget = [ask for ask in ungraded if all(failure.over_budget for failure in ask.failures.values())]
@@ -45,11 +47,13 @@ def judge_failing(run: Run, asks: Sequence[Ask], min_coverage: float) -> list[Fi
     unanswered = run.cases - run.answered
     firing = {
         Kind.JUDGE_FAILING: broken > len(over_budget) and _to_blame(len(ungraded), unanswered + 1, run, min_coverage),
-        Kind.BUDGET_EXHAUSTED: bool(over_budget),
+        Kind.BUDGET_EXHAUSTED: bool(over_budget)
+        or any(each.over_budget for ask in regraded for each in ask.failures.values()),
     }
+    summary = why_ungraded(asks) or f"The baseline is incomplete. {why_ungraded(regraded)}"
     quiet = Status.OK if run.coverage >= min_coverage else Status.UNKNOWN
     return [
-        Finding(kind=kind, status=Status.FIRING, summary=why_ungraded(asks) or "", magnitude=len(ungraded) / run.cases)
+        Finding(kind=kind, status=Status.FIRING, summary=summary, magnitude=len(ungraded) / run.cases)
         if fires
         else Finding(kind=kind, status=quiet, summary=f"{run.graded} of {run.answered} answers were graded.")
         for kind, fires in firing.items()
@@ -84,8 +88,18 @@ def endpoint_slow(run: Run, usual_runs: Sequence[Run], *, is_open: bool, limit: 
     return finding(Status.FIRING if slow else Status.OK, summary)
 
 
+def usual_sources(usual_runs: Sequence[Run]) -> UsualSources:
+    return UsualSources(
+        *(_usual_share(usual_runs, counted) >= _USUALLY for counted in ("with_passages", "with_document_ids"))
+    )
+
+
+def _usual_share(usual_runs: Sequence[Run], counted: str) -> float:
+    return float(median([getattr(past, counted) / past.answered for past in usual_runs if past.answered] or [0.0]))
+
+
 def sources_missing(run: Run, usual_runs: Sequence[Run], *, is_open: bool) -> Finding:
-    """Passages or ids that used to come and no longer do. Their metrics would otherwise be skipped in silence."""
+    """Passages or ids that used to come and no longer do. It may be the mapping that is at fault."""
     if run.answered < max(run.cases / 2, 1):
         return Finding(kind=Kind.COVERAGE_DROP, topic="sources", status=Status.UNKNOWN)
     losses = []
@@ -93,12 +107,12 @@ def sources_missing(run: Run, usual_runs: Sequence[Run], *, is_open: bool) -> Fi
         ("passages", "contexts", "with_passages"),
         ("document ids", "document_ids", "with_document_ids"),
     ):
-        usual = median([getattr(past, counted) / past.answered for past in usual_runs if past.answered] or [0.0])
+        usual = _usual_share(usual_runs, counted)
         today = getattr(run, counted)
-        if usual >= 0.5 and today / run.answered < usual * (0.8 if is_open else 0.5):
+        if usual >= _USUALLY and today / run.answered < usual * (0.8 if is_open else 0.5):
             losses.append(
-                f"Only {today} of {run.answered} answers came with {what}, against a usual {usual:.0%}, so the "
-                f"metrics that need them were skipped. Check that endpoint.{setting} still matches the reply."
+                f"Only {today} of {run.answered} answers came with {what}, against a usual {usual:.0%}. "
+                f"Check that endpoint.{setting} still matches the reply."
             )
     return Finding(
         kind=Kind.COVERAGE_DROP,

@@ -1,6 +1,7 @@
 """Which cases a run asks: a stable panel, and the part of it whose turn it is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from hashlib import blake2b
 
@@ -29,6 +30,12 @@ class CaseIndex(tuple[Case, ...]):
         pairs = [(row, slices.setdefault(part, len(slices))) for row, case in enumerate(self) for part in case.slices]
         self.slices = list(slices)
         self._members = np.array(pairs, dtype=np.intp).reshape(-1, 2)
+
+    def under_ids(self, former_ids: Mapping[int, str]) -> "CaseIndex":
+        """A place on the panel is drawn by id, and a case that was renamed keeps its draw."""
+        if not former_ids:
+            return self
+        return CaseIndex([replace(case, id=former_ids.get(index, case.id)) for index, case in enumerate(self)])
 
     def panel_indexes(self, chosen: Indexes) -> Indexes:
         """Each case's position in `chosen`, or -1."""

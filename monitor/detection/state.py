@@ -26,12 +26,12 @@ class DetectorState(BaseModel, frozen=True):
     version: Literal[1] = 1
     cursor: float = 0.0  # how far round the panel the rotation has come
     last_run: datetime | None = None
-    bad_periods: tuple[tuple[datetime, datetime], ...] = ()  # resolved incidents: first bad run, first good run
+    bad_periods: tuple[tuple[datetime, datetime], ...] = ()  # resolved incidents and long pauses, each up to its end
     floors_met_since: datetime | None = None
 
 
 def open_incident(incidents: Sequence[Incident], kind: Kind) -> Incident | None:
-    return next((incident for incident in incidents if incident.finding.kind is kind), None)
+    return next((incident for incident in incidents if incident.finding.subject == (kind, "")), None)
 
 
 def history_start(
@@ -44,12 +44,18 @@ def history_start(
     for first_bad, first_good in reversed(kept.bad_periods):
         if first_good > start:
             start -= first_good - first_bad
-    return max(start, horizon(settings, now))
+    return start
 
 
-def horizon(settings: DetectionSettings, now: datetime) -> datetime:
-    """Nothing older is ever read."""
-    return now - timedelta(days=max(120, 4 * settings.baseline_days))
+def with_bad_period(state: Mapping[str, Any], first_bad: datetime, first_good: datetime) -> dict[str, Any]:
+    kept = DetectorState.model_validate(state)
+    periods = tuple(sorted((*kept.bad_periods, (first_bad, first_good))))
+    return kept.model_copy(update={"bad_periods": periods}).model_dump(mode="json", exclude_none=True)
+
+
+def is_healthy(at: datetime, state: DetectorState, open_incidents: Sequence[Incident]) -> bool:
+    incident = open_incident(open_incidents, Kind.QUALITY_DROP)
+    return not (incident and at >= incident.since) and not any(bad <= at < good for bad, good in state.bad_periods)
 
 
 def worth_keeping(times: Sequence[datetime], edges: Iterable[datetime] = ()) -> list[int]:

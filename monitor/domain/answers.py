@@ -1,7 +1,7 @@
 """What a RAG system said to a question, or why it said nothing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from monitor.domain.cases import Case
@@ -46,3 +46,18 @@ class Record:
 class Endpoint(Protocol):
     async def ask(self, case: Case) -> Reply:
         """Never raises for a fault of the service. Bounds its own concurrency, so callers may ask all at once."""
+
+
+@dataclass(frozen=True, slots=True)
+class UsualSources:
+    """What a system usually sends with an answer. If it then leaves that out, it has found none."""
+
+    passages: bool = False
+    document_ids: bool = False
+
+    def filled(self, answer: Answer) -> Answer:
+        if self.passages and answer.contexts is None:
+            answer = replace(answer, contexts=())
+        if self.document_ids and answer.document_ids is None:
+            answer = replace(answer, document_ids=())
+        return answer

@@ -78,7 +78,8 @@ class MetricSummary:
     pass_mark: float | None = None
     pass_rate: float | None = None
     baseline: Band | None = None  # what these cases' history predicts, with the range of a healthy day
-    floor: float | None = None
+    floor: float | None = None  # in force
+    configured_floor: float | None = None  # only where a harsher judge has lowered the one in force
     detectable_drop: float | None = None  # the smallest sudden drop likely to be caught on its first day
     scored: int = 0
     skipped: int = 0
@@ -158,6 +159,8 @@ class Run:
     stale_cases: int = 0
     summaries: tuple[MetricSummary, ...] = ()
     scorer_versions: Mapping[str, str] = field(default_factory=dict)
+    in_doubt: bool = False  # its judge had drifted, or its baseline could not be graded again
+    plainly_broken: bool = False
     latency: Latency | None = None
     first_token: Latency | None = None
     usage: Usage = Usage()

@@ -1,7 +1,7 @@
 """A candidate against floors, pass rates and a baseline. It takes no lock, raises no alert and feeds no baseline."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 
@@ -21,12 +21,13 @@ from monitor.domain.runs import Ask, Band, Run, RunStatus, Trigger
 from monitor.domain.summaries import summarised, what_went_wrong
 from monitor.domain.text import Document
 from monitor.gate import criteria
+from monitor.gate.baseline import ProductionBaseline, SavedBaseline
 from monitor.gate.criteria import Criterion, Outcome
-from monitor.gate.regression import Difference, Reference, RegressionTest
+from monitor.gate.regression import Difference, RegressionTest
 from monitor.gate.saved import SavedRun, difference_document, not_comparable, why_not_compared
 from monitor.grading.evaluator import Evaluator
 from monitor.reports.documents import run_document
-from monitor.run import history
+from monitor.run.explaining import filled
 from monitor.run.follow_up import follow_up
 from monitor.run.layout import ScoreLayout
 from monitor.store import asks as ask_store
@@ -74,51 +75,48 @@ class Report:
 
 
 class Gate:
-    """Call `prepare`, which spends nothing and refuses a gate that could not fail, and then `carry_out`."""
+    """Call `prepare`, which asks nothing and refuses a gate that could not fail, and then `carry_out`."""
 
     def __init__(
         self, target: Target, options: GateOptions, evaluator: Evaluator, database: Database | None, now: datetime
     ) -> None:
-        self.target, self._options, self._evaluator, self._database, self._now = (
-            target,
-            options,
-            evaluator,
-            database,
-            now,
-        )
+        self.target, self._options, self._now = target, options, now
+        self._evaluator, self._database = evaluator, database
+        self._layout = ScoreLayout(target.cases, target.metrics, evaluator.versions)
         self._floors = {name: floor for name, floor in target.settings.floors.items() if name in target.metrics}
         self._baseline_name = options.saved.name if options.saved else "production's baseline"
-        self._reference: Reference | None = None
-        self._healthy_until = now
+        self._baseline: ProductionBaseline | SavedBaseline | None = None
         self._chosen = list(range(len(target.cases)))
         self._known: dict[str, int] = {}  # by metric, how many chosen cases have a baseline
         self._notes: list[str] = []
 
-    @property
-    def _layout(self) -> ScoreLayout:
-        return ScoreLayout(self.target.cases, self.target.metrics, self._evaluator.versions)
-
     async def prepare(self) -> None:
-        earlier = None
+        layout, evaluator, lost = self._layout, self._evaluator, {}
         if saved := self._options.saved:
             saved.require_measured()
-            earlier, self._reference = saved.run, Reference.of_run(saved.sheet(self._layout), len(self.target.cases))
-        elif self._database:
-            earlier = await self._database.fetch(self._read_production)
-        self._choose()
-        lost = {}
-        if self._reference and earlier:
-            lost = not_comparable(earlier, self._layout, self._reference, self.target.metrics)
-            counts = self._reference.known[:, self._chosen].sum(1).tolist()
+            self._choose({layout.index_of(ask.case) for ask in saved.asks if ask.answer})
+            self._baseline = await SavedBaseline.read(saved, layout, evaluator, set(self._chosen))
+        else:
+            if self._database:
+                self._baseline = await ProductionBaseline.read(
+                    self._database, self.target.settings, layout, evaluator, self._now
+                )
+            self._choose(set(np.flatnonzero(self._baseline.reference.known.any(0)).tolist()) if self._baseline else ())
+        if baseline := self._baseline:
+            self._evaluator = replace(evaluator, usual_sources=baseline.sources)
+            self._notes += baseline.notes
+            known = baseline.reference.known[:, self._chosen]
+            lost = not_comparable(baseline.run, layout, known)
+            counts = known.sum(1).tolist()
             self._known = {metric: count for metric, count in zip(self.target.metrics, counts, strict=True) if count}
         gaps = why_not_compared(lost)
         if not self._known and not lost:
-            gaps = [f"Nothing compares with {self._baseline_name}." if self._reference else "There is no baseline."]
+            gaps = [f"Nothing compares with {self._baseline_name}." if self._baseline else "There is no baseline."]
         if gaps and not self._floors and not self._options.pass_rates:
             lead = f"{self.target.name} has no criterion to pass"
             raise InputError(
                 f"{lead}{f' besides {self._baseline_name}' if lost else ''}. {' '.join(gaps)} Set `floors`, or give "
-                f"--min-pass-rate or {'another ' if self._reference else ''}--baseline"
+                f"--min-pass-rate or {'another ' if self._baseline else ''}--baseline"
                 f"{', or name the metrics that do compare with --metrics' if self._known else ''}."
             )
         if gaps:
@@ -145,8 +143,8 @@ class Gate:
             run, first, target.metrics, pass_marks=target.pass_marks, min_coverage=target.settings.min_coverage
         )
         asks, differences = list(first), list[Difference]()
-        if run.status is RunStatus.MEASURED and self._reference and self._known:
-            test = RegressionTest(self._reference, target.metrics, target.settings)
+        if run.status is RunStatus.MEASURED and self._baseline and self._known:
+            test = RegressionTest(self._baseline.reference, target.metrics, target.settings)
             asks = await follow_up(test, first, self._layout, self._evaluator, endpoint, self._now)
             differences = test.differences()
             run = self._unless_repeats_failed(run, asks, differences)
@@ -164,7 +162,8 @@ class Gate:
         if any(each.outcome is Outcome.ALLOWED for each in found):
             run = replace(run, note=f"A regression was let through: {self._options.allow_regression}")
         fallen = [each for each in differences if each.regressed]
-        before = await self._answers_before(fallen) if fallen else {}
+        ids, metrics = {ask.case.id for ask in first}, [each.metric for each in fallen]
+        before = await self._baseline.answers(ids, metrics) if fallen and self._baseline else {}
         diagnosis = self._diagnosis(fallen, first, before) if fallen else None
         run = replace(
             self._with_baselines(run, differences),
@@ -184,30 +183,12 @@ class Gate:
             notes=self._notes,
         )
 
-    def _read_production(self, connection: Connection) -> Run | None:
-        """Take production's baseline, and return its last measured run."""
-        settings, state = self.target.settings, history.target_state(connection, self.target.name)
-        if incident := state.open_incident(Kind.QUALITY_DROP):
-            self._healthy_until = incident.since
-            self._notes.append("Production has an open quality incident, so its baseline is from before that.")
-        self._reference = Reference.of_history(
-            history.history(connection, settings, state, self._layout, self._now),
-            len(self.target.cases),
-            settings,
-            state.memory,
-            state.open_incidents,
-            state.accepted_quality_at,
-        )
-        return runs.latest_measured(connection).get(self.target.name)
-
-    def _choose(self) -> None:
+    def _choose(self, with_baseline: Container[int | None]) -> None:
         """A sample is the same every time, spread over query types, and takes first the cases that have a baseline."""
         cases, size = self.target.cases, self._options.sample
         if size and size < len(cases):
-            order = rotation(CaseIndex(cases), len(cases), 0, self._now)
-            if self._reference:
-                order = order[np.argsort(self._reference.known[:, order].sum(0) == 0, kind="stable")]
-            self._chosen = sorted(order[:size].tolist())
+            order = rotation(CaseIndex(cases), len(cases), 0, self._now).tolist()
+            self._chosen = sorted(sorted(order, key=lambda index: index not in with_baseline)[:size])
             self._notes.append(f"This is a sample of {size} of the {len(cases)} cases.")
 
     def _unless_repeats_failed(self, run: Run, asks: Sequence[Ask], differences: Sequence[Difference]) -> Run:
@@ -220,19 +201,6 @@ class Gate:
         note = f"Cases that fell could not be asked again. {what_went_wrong(repeats)}"
         return replace(run, status=RunStatus.UNMEASURED, note=note)
 
-    async def _answers_before(self, fallen: Sequence[Difference]) -> dict[str, Before]:
-        if saved := self._options.saved:
-            return {
-                case_id: Before(ask, saved.run.started_at, saved.run.id)
-                for case_id, ask in saved.first_asks.items()
-                if ask.answer and ask.answer.text != ask_store.TEXT_DROPPED
-            }
-        assert self._database
-        ids, metrics = {self.target.cases[i].id for i in self._chosen}, [each.metric for each in fallen]
-        return await self._database.fetch(
-            history.best_before, self.target.settings, self._layout, ids, metrics, self._healthy_until
-        )
-
     def _diagnosis(self, fallen: Sequence[Difference], first: Sequence[Ask], before: Mapping[str, Before]) -> Finding:
         finding = Finding(
             kind=Kind.QUALITY_DROP,
@@ -241,7 +209,9 @@ class Gate:
             cases=tuple(dict.fromkeys(self.target.cases[index].id for each in fallen for index in each.broken)),
             notes=("A question counts as broken if it broke on any of these metrics.",) * (len(fallen) > 1),
         )
-        return diagnose(finding, *broken_and_steady(finding.cases, first, before))
+        return diagnose(
+            finding, *broken_and_steady(finding.cases, filled(first, self._evaluator.usual_sources), before)
+        )
 
     def _with_baselines(self, run: Run, differences: Sequence[Difference]) -> Run:
         bands = {}

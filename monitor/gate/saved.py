@@ -10,6 +10,7 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 from sqlalchemy import Connection
 
 from monitor.datasets.files import check_size
+from monitor.detection.score_matrix import Flags
 from monitor.detection.settings import DetectionSettings
 from monitor.domain.answers import Answer, Unanswered
 from monitor.domain.cases import Case
@@ -80,16 +81,15 @@ def filled_in(connection: Connection, before: SavedRun, after: SavedRun) -> Save
     return replace(before, asks=[*before.asks, *found.values()], notes=[note])
 
 
-def not_comparable(earlier: Run, layout: ScoreLayout, reference: Reference, metrics: Sequence[str]) -> dict[str, str]:
+def not_comparable(earlier: Run, layout: ScoreLayout, known: Flags) -> dict[str, str]:
     """The metrics for which less than half of what `earlier` scored still compares, each with the reason."""
-    known = reference.known
     # A set that was cut down has lost nothing that it could have used.
     share = min(1, known.shape[1] / max(earlier.set_size, earlier.cases, 1))
     return {
         metric: "most cases are new or edited"
-        if layout.same_scorer(metric, earlier.scorer_versions)
+        if layout.versions[metric] == earlier.scorer_versions.get(metric)
         else "another judge or model scored it"
-        for metric, count in zip(metrics, known.sum(1), strict=True)
+        for metric, count in zip(layout.metrics, known.sum(1), strict=True)
         if metric in earlier.overall and count < earlier.overall[metric].scored * share / 2
     }
 

@@ -11,6 +11,7 @@ from monitor.domain.alerts import Cause, Drop, Example, Finding, Status
 from monitor.domain.anchors import Anchor
 from monitor.domain.answers import Item
 from monitor.domain.grades import Grades, Score
+from monitor.domain.metrics import CORRECTNESS, DEFAULT_PASS_MARK, FAITHFULNESS
 from monitor.domain.runs import Ask
 
 # A judge wavers on borderline answers, so a move counts only if it holds over this many gradings.
@@ -19,6 +20,7 @@ _GRADINGS_KEPT = 5
 _SEASONED = 3
 _MARGIN = 0.1
 MOVES_NEEDED, _MOVES_NEEDED_UNSEASONED = 3, 5
+_WRONG_ANSWER = "It was settled in 1492 by the seven purple lighthouses of Mars."
 
 
 class _Move(NamedTuple):
@@ -36,15 +38,31 @@ class _Move(NamedTuple):
 
 
 def freeze(asks: Sequence[Ask], versions: Mapping[str, str]) -> list[Anchor]:
-    """Anchors from the asks that the judge scored, good and bad by turns, so that it can move either way."""
     anchors = []
     for ask in asks:
         gradings = {metric: (value,) for metric in versions if (value := ask.score(metric)) is not None}
         if ask.answer and ask.answer.text.strip() and gradings:
             anchors.append(Anchor(item=Item(ask.case, ask.answer), gradings=gradings, versions=versions))
-    good = [anchor for anchor in anchors if min(anchor.gradings.values()) > (0.5,)]
-    bad = [anchor for anchor in anchors if min(anchor.gradings.values()) <= (0.5,)]
-    return [anchor for anchor in chain.from_iterable(zip_longest(good, bad)) if anchor]
+    return anchors
+
+
+def topped_up(
+    anchors: Sequence[Anchor], today: Sequence[Ask], versions: Mapping[str, str], wanted: int
+) -> tuple[Anchor, ...]:
+    """Good and wrong answers by turns, so that the judge can move either way. The first wrong ones are made up."""
+    known = {anchor.item.case.question for anchor in anchors}
+    fresh = freeze([ask for ask in today if ask.case.question not in known], versions)
+    good = [anchor for anchor in fresh if min(anchor.gradings.values()) > (0.5,)]
+    bad = [anchor for anchor in fresh if min(anchor.gradings.values()) <= (0.5,)]
+    made_up = [] if anchors else list(filter(None, map(_made_wrong, fresh)))[: min(MOVES_NEEDED, wanted // 3)]
+    by_turns = chain.from_iterable(zip_longest(good, made_up + bad))
+    return (*anchors, *filter(None, by_turns))[:wanted]
+
+
+def _made_wrong(anchor: Anchor) -> Anchor | None:
+    gradings = {metric: (0.0,) * _GRADINGS_KEPT for metric in (CORRECTNESS, FAITHFULNESS) if metric in anchor.gradings}
+    item = Item(anchor.item.case, replace(anchor.item.answer, text=_WRONG_ANSWER))
+    return replace(anchor, item=item, gradings=gradings, made_up=True) if gradings else None
 
 
 def learn(anchor: Anchor, grades: Grades) -> Anchor:
@@ -61,6 +79,19 @@ def seasoned(anchor: Anchor) -> Anchor:
     return replace(anchor, gradings={metric: past[:1] * _GRADINGS_KEPT for metric, past in anchor.gradings.items()})
 
 
+def as_graded_now(anchors: Sequence[Anchor], regradings: Sequence[Sequence[Grades]]) -> tuple[Anchor, ...]:
+    """The anchors with the grades of a judge that has moved, against which a further move shows."""
+
+    def regraded(anchor: Anchor, grades: Sequence[Grades]) -> Anchor:
+        gradings = dict(anchor.gradings)
+        for metric in gradings:
+            if values := [grade.value for each in grades if isinstance(grade := each.get(metric), Score)]:
+                gradings[metric] = tuple(values * _GRADINGS_KEPT)[:_GRADINGS_KEPT]
+        return replace(anchor, gradings=gradings, made_up=False)
+
+    return tuple(map(regraded, anchors, zip(*regradings, strict=True)))
+
+
 def judge_drift(anchors: Sequence[Anchor], regradings: Sequence[Sequence[Grades]], *, share: float = 0) -> Finding:
     """Fires if enough anchors, and at least `share` of them, moved the same way on one metric in every regrading."""
     by_anchor = list(zip(anchors, zip(*regradings, strict=True), strict=True))
@@ -69,7 +100,7 @@ def judge_drift(anchors: Sequence[Anchor], regradings: Sequence[Sequence[Grades]
     ]
     moved = max(([move for move in moves if move.way == each.way] for each in moves), key=len, default=[])
     count = len(moved)
-    settled = all(len(move.anchor.gradings[move.metric]) >= _SEASONED for move in moved)
+    settled = sum(len(move.anchor.gradings[move.metric]) >= _SEASONED for move in moved) >= MOVES_NEEDED
     if count < max(MOVES_NEEDED if settled or share else _MOVES_NEEDED_UNSEASONED, share * len(anchors)):
         graded = sum(
             all(isinstance(each.get(metric), Score) for each in grades for metric in anchor.gradings)
@@ -84,14 +115,16 @@ def judge_drift(anchors: Sequence[Anchor], regradings: Sequence[Sequence[Grades]
         status=Status.FIRING,
         cause=Cause.JUDGE,
         summary=(
-            f"The judge has moved, not the RAG system: it now gives {count} of {len(anchors)} unchanged answers a "
+            f"The judge passes {made_up} answers that were made up to be wrong, so a fault could go unseen."
+            if (made_up := sum(move.anchor.made_up for move in moved)) >= MOVES_NEEDED
+            else f"The judge has moved: it now gives {count} of {len(anchors)} unchanged answers a "
             f"{'lower' if lower else 'higher'} {metric} than before."
         ),
         drops=(Drop(metric=metric, value=now, expected=before),),
         cases=tuple(move.anchor.item.case.id for move in moved),
         examples=tuple(map(_example, moved[:MOVES_NEEDED])),
         notes=(
-            "Until the judge is back, its scores are compared only with those since it moved, and with no floor. Pin a "
+            "Stored answers were graded again by the judge as it now is, so drops and floors are still watched. Pin a "
             "dated model, or keep the judge as it now is with `rag-monitor accept --kind judge_drift`.",
         ),
     )
@@ -100,7 +133,8 @@ def judge_drift(anchors: Sequence[Anchor], regradings: Sequence[Sequence[Grades]
 def _move(anchor: Anchor, metric: str, regradings: Sequence[Grades]) -> _Move | None:
     scores = [grade for grades in regradings if isinstance(grade := grades.get(metric), Score)]
     past, values = anchor.gradings[metric], [score.value for score in scores]
-    if len(scores) == len(regradings) and (max(values) <= min(past) - _MARGIN or min(values) >= max(past) + _MARGIN):
+    higher = DEFAULT_PASS_MARK if anchor.made_up else max(past) + _MARGIN
+    if len(scores) == len(regradings) and (max(values) <= min(past) - _MARGIN or min(values) >= higher):
         return _Move(anchor, metric, scores[-1])
     return None
 

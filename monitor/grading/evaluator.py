@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
 from pydantic_core import from_json, to_json
 
-from monitor.domain.answers import Answer, Endpoint, Item, Reply
+from monitor.domain.answers import Answer, Endpoint, Item, Reply, UsualSources
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
 from monitor.domain.grades import Cache, Failed, Grade, Grades, Score, Scorer, Skipped, Tally
@@ -37,7 +37,7 @@ class Evaluator:
     scorer_for: Callable[[Model, Sequence[str]], Scorer]
     judge_wavers: bool = False  # an LLM may rule differently on the same input; a local model does not
     drift_revision: str = ""  # part of the judge's version
-    unversioned: frozenset[str] = frozenset()  # metrics whose scores compare with nothing, today or later
+    usual_sources: UsualSources = field(default_factory=UsualSources)
     cache: Cache | None = None
     cache_scope: object = None  # settings that leave a scale alone, but decide whether a case gets a score
     progress: Progress = no_progress
@@ -63,10 +63,10 @@ class Evaluator:
         for model, names in self._by_model.items():
             revision = self.drift_revision if model is Model.JUDGE else ""
             versions |= {name: each + revision for name, each in self.scorer_for(model, names).versions.items()}
-        return {name: each for name, each in versions.items() if name not in self.unversioned}
+        return versions
 
-    def without_models(self) -> "Evaluator":
-        return replace(self, metrics=[name for name in self.metrics if callable(metric_named(name).scorer)])
+    def only(self, metrics: Collection[str]) -> "Evaluator":
+        return replace(self, metrics=[name for name in self.metrics if name in metrics])
 
     async def evaluate(self, cases: Sequence[Case], endpoint: Endpoint, *, round: int = 0) -> list[Ask]:
         return await self.score(cases, await self.ask(cases, endpoint), round=round)
@@ -92,6 +92,7 @@ class Evaluator:
         ]
 
     async def grade(self, items: Sequence[Item], *, judge_afresh: bool = False) -> list[Grades]:
+        items = self._filled(items)
         by_model = await together(
             self._tallied(model, names, items, self._bar(model, len(items)))
             if judge_afresh and model is Model.JUDGE
@@ -103,6 +104,14 @@ class Evaluator:
             from_models = {name: grade for part in parts for name, grade in part.items()}
             graded.append({row.name: from_models.get(row.name) or _without_model(row, item) for row in rows})
         return graded
+
+    async def has_judged(self, items: Sequence[Item]) -> bool:
+        """Whether a verdict is stored for all that the judge would be asked."""
+        wanted = {key for item in self._filled(items) for key in self._verdict_keys(self.judged, item).values()}
+        return self.cache is not None and len(await asyncio.to_thread(self.cache.recall, wanted)) == len(wanted)
+
+    def _filled(self, items: Sequence[Item]) -> list[Item]:
+        return [Item(case, self.usual_sources.filled(answer)) for case, answer in items]
 
     async def _grade_once(self, model: Model, names: Sequence[str], items: Sequence[Item]) -> list[Grades]:
         """Each verdict is kept under what its metric reads, so a reworded answer keeps its context relevance."""
@@ -135,7 +144,7 @@ class Evaluator:
         """For the metrics that apply."""
         return {
             row.name: digest(
-                {"metric": row.name, "version": self.versions.get(row.name), "scope": self.cache_scope}
+                {"metric": row.name, "version": self.versions[row.name], "scope": self.cache_scope}
                 | row.case_fields(item.case)
                 | row.answer_fields(item.answer)
             )

@@ -78,9 +78,9 @@ class Judges:
     async def _drift_revision(self, target: str | None) -> str:
         if not (self._database and target):
             return ""
-        from monitor.store.incidents import drift_revision
+        from monitor.store.targets import judge_state
 
-        return await self._database.fetch(drift_revision, target)
+        return (await self._database.fetch(judge_state, target)).revision
 
     def _client(self, settings: JudgeSettings) -> LlmClient:
         if self._llm is None or self._llm.settings != settings:

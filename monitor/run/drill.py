@@ -25,7 +25,8 @@ async def replay(
 ) -> Drill:
     state = await database.fetch(history.target_state, target.name)
     layout = ScoreLayout(target.cases, target.metrics, versions)
-    return drill(**await database.fetch(history.detector_inputs, target.settings, state, layout, now), metric=metric)
+    past = await database.fetch(history.load, target.settings, state, layout, now)
+    return drill(**history.detector_inputs(target.settings, state, past, now), metric=metric)
 
 
 async def send_test_alert(

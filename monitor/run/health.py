@@ -5,18 +5,25 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from monitor.config.targets import Target
+from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.lint import cases_unverified
 from monitor.detection import health
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Finding
+from monitor.domain.answers import UsualSources
 from monitor.domain.runs import Ask, Run
 from monitor.run import history
 from monitor.run.history import TargetState
 
 
 def health_findings(
-    connection: Connection, run: Run, first: Sequence[Ask], latest: Sequence[Run], target: Target, state: TargetState
+    connection: Connection,
+    run: Run,
+    first: Sequence[Ask],
+    regraded: Sequence[Ask],
+    latest: Sequence[Run],
+    target: Target,
+    state: TargetState,
 ) -> list[Finding]:
     def usual(kind: Kind, topic: str = "") -> dict[str, Any]:
         usual_runs = history.usual_runs(connection, target.name, state, kind, topic)
@@ -25,9 +32,18 @@ def health_findings(
     settings = target.settings
     return [
         health.endpoint_failing(run, first, settings.min_coverage),
-        *health.judge_failing(run, first, settings.min_coverage),
+        *health.judge_failing(run, first, settings.min_coverage, regraded),
         health.endpoint_slow(run, **usual(Kind.ENDPOINT_SLOW), limit=settings.max_latency_seconds),
         health.sources_missing(run, **usual(Kind.COVERAGE_DROP, "sources")),
         health.more_unanswered(run, first, latest, **usual(Kind.COVERAGE_DROP, "unanswered")),
         cases_unverified(target.cases, run.started_at.date()),
     ]
+
+
+def usual_sources(connection: Connection, settings: TargetSettings, state: TargetState, today: Run) -> UsualSources:
+    """A first run has only itself to go by."""
+    usual = health.usual_sources(
+        history.usual_runs(connection, settings.name, state, Kind.COVERAGE_DROP, "sources") or [today]
+    )
+    mapped = settings.endpoint
+    return UsualSources(usual.passages and bool(mapped.contexts), usual.document_ids and bool(mapped.document_ids))

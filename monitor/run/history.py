@@ -1,42 +1,38 @@
 """A target's stored history, reduced to what compares with today's cases and scorers."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
 from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
-from monitor.detection.state import edges_of, history_start, worth_keeping
-from monitor.diagnosis.symptoms import Before
+from monitor.detection.baseline import healthy_runs
+from monitor.detection.state import DetectorState, edges_of, history_start, is_healthy, worth_keeping
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Incident, Subject
-from monitor.domain.anchors import Anchor
+from monitor.domain.anchors import JudgeState
 from monitor.domain.cases import Case
-from monitor.domain.metrics import (
-    DEFAULT_PASS_MARK,
-)
-from monitor.domain.runs import Ask, Run, RunStatus
+from monitor.domain.runs import Run, RunStatus
 from monitor.domain.sheets import ScoreSheet
-from monitor.run.layout import ScoreLayout
-from monitor.store import asks, browsing, incidents, runs, targets
+from monitor.run.layout import RunScores, ScoreLayout
+from monitor.store import asks, browsing, incidents, regrades, runs, targets
 from monitor.store.asks import AskScores
 
 _USUAL_RUNS = 30
-_BROKEN_READ = 100
-_A_BAD_ANSWER = 0.5  # under the case's best
+RUNS_REGRADED = 3  # once round the panel
+_BROKEN_READ = 30
 
 
 @dataclass(frozen=True, kw_only=True)
 class TargetState:
     """What a run needs to know before it can tell which history is comparable."""
 
-    memory: Mapping[str, Any]
-    anchors: Sequence[Anchor]
+    detector: Mapping[str, Any]
+    judge: JudgeState
     open_incidents: Sequence[Incident]
     accepted: Mapping[Subject, datetime]
-    settled_revision: str
 
     @property
     def accepted_quality_at(self) -> datetime | None:
@@ -47,25 +43,105 @@ class TargetState:
 
 
 def target_state(connection: Connection, target: str) -> TargetState:
-    memory, anchors = targets.memory(connection, target)
     return TargetState(
-        memory=memory,
-        anchors=anchors,
+        detector=targets.detector_state(connection, target),
+        judge=targets.judge_state(connection, target),
         open_incidents=incidents.still_open(connection, target),
         accepted=incidents.last_accepted(connection, target),
-        settled_revision=incidents.drift_revision(connection, target, settled=True),
     )
 
 
-def history(
+@dataclass(frozen=True, kw_only=True)
+class StoredHistory:
+    layout: ScoreLayout  # with what has been graded again
+    sheets: list[ScoreSheet]
+    former_ids: Mapping[int, str]  # of the cases that were renamed
+    open_incidents: Sequence[Incident]  # with today's ids for their cases
+    # The answers that are kept graded by today's standard: the latest healthy ones, and those of each open incident.
+    healthy: Sequence[RunScores]
+    broken: Mapping[Subject, RunScores]
+
+
+def load(
     connection: Connection, settings: TargetSettings, state: TargetState, layout: ScoreLayout, now: datetime
-) -> list[ScoreSheet]:
-    since = history_start(settings, state.memory, state.open_incidents, now)
-    edges = edges_of(state.memory, state.open_incidents, state.accepted_quality_at)
-    return [
-        layout.sheet(run.started_at, run.scorer_versions, rows)
-        for run, rows in _scores(connection, settings.name, since, now, edges=edges)
+) -> StoredHistory:
+    since = history_start(settings, state.detector, state.open_incidents, now)
+    edges = edges_of(state.detector, state.open_incidents, state.accepted_quality_at)
+    kept, detector = (
+        runs_between(connection, settings.name, since, now, edges),
+        DetectorState.model_validate(state.detector),
+    )
+    alerted = [
+        (each, run)
+        for each in state.open_incidents
+        if each.finding.drops
+        and each.finding.kind is not Kind.JUDGE_DRIFT
+        and (run := runs.get(connection, each.run_id or 0))
     ]
+    stored = regrades.of_runs(connection, {run.id or 0 for run in (*kept, *(run for _, run in alerted))})
+    layout = replace(layout, regrades={**stored, **layout.regrades})
+
+    sheets: list[ScoreSheet] = []
+    ids: dict[int, str] = {}
+    # An old answer may fail a corrected reference because the facts changed, so it counts only until a new one comes.
+    answered_since_edit: set[int] = set()
+    for run, rows in scores_of(connection, settings.name, kept[::-1]):
+        sheets.insert(0, layout.sheet(run.started_at, run.scorer_versions, rows, answered_since_edit))
+        known = {index: row.case for row in rows if row.round == 0 and (index := layout.index_of(row.case)) is not None}
+        ids |= {index: case.id for index, case in known.items()}
+        if is_healthy(run.started_at, detector, state.open_incidents):
+            answered_since_edit.update(index for index, case in known.items() if case == layout.cases[index])
+
+    healthy_times = {
+        each.at for each in healthy_runs(sheets, detector, state.open_incidents, state.accepted_quality_at)
+    }
+    healthy = [run for run in kept if run.started_at in healthy_times]
+    broken = {
+        incident.finding.subject: RunScores(run, _first_asks(rows, incident.finding.cases))
+        for incident, of_incident in alerted
+        for run, rows in scores_of(connection, settings.name, [of_incident])
+    }
+    return StoredHistory(
+        layout=layout,
+        sheets=sheets,
+        former_ids={index: case_id for index, case_id in ids.items() if case_id != layout.cases[index].id},
+        open_incidents=[_renamed(each, broken.get(each.finding.subject), layout) for each in state.open_incidents],
+        healthy=list(_latest_healthy(connection, settings, healthy, state.accepted_quality_at, len(layout.cases))),
+        broken={subject: RunScores(run, rows[:_BROKEN_READ]) for subject, (run, rows) in broken.items()},
+    )
+
+
+def _latest_healthy(
+    connection: Connection, settings: TargetSettings, healthy: Sequence[Run], accepted_at: datetime | None, cases: int
+) -> Iterator[RunScores]:
+    """A run that is in doubt may hold a collapse that nobody could see, so it serves only if no other does."""
+    in_baseline = [
+        run for run in healthy if healthy[-1].started_at - run.started_at < timedelta(days=settings.baseline_days - 0.5)
+    ]
+    latest = ([run for run in in_baseline if not run.in_doubt] or in_baseline)[::-1][:RUNS_REGRADED]
+    room = RUNS_REGRADED * min(settings.sample_size, cases)
+    for run, rows in scores_of(connection, settings.name, latest):
+        # The run that was accepted is the baseline of every case that it asked.
+        was_accepted = accepted_at is not None and run.started_at <= accepted_at
+        first = _first_asks(row for row in rows if was_accepted or row.round == 0)[:room]
+        room -= len(first)
+        yield RunScores(run, first)
+
+
+def _first_asks(rows: Iterable[AskScores], case_ids: Sequence[str] | None = None) -> list[AskScores]:
+    """Each case's first answer; with `case_ids`, of those and in that order."""
+    first: dict[str, AskScores] = {}
+    for row in rows:
+        if row.answer_hash:
+            first.setdefault(row.case.id, row)
+    return [first[case_id] for case_id in (first if case_ids is None else case_ids) if case_id in first]
+
+
+def _renamed(incident: Incident, broken: RunScores | None, layout: ScoreLayout) -> Incident:
+    rows = broken.rows if broken else ()
+    today = {row.case.id: layout.cases[index].id for row in rows if (index := layout.index_of(row.case)) is not None}
+    cases = tuple(today.get(case_id, case_id) for case_id in incident.finding.cases)
+    return replace(incident, finding=replace(incident.finding, cases=cases))
 
 
 class DetectorInputs(TypedDict):
@@ -79,16 +155,14 @@ class DetectorInputs(TypedDict):
     runs_per_day: float
 
 
-def detector_inputs(
-    connection: Connection, settings: TargetSettings, state: TargetState, layout: ScoreLayout, now: datetime
-) -> DetectorInputs:
+def detector_inputs(settings: TargetSettings, state: TargetState, past: StoredHistory, now: datetime) -> DetectorInputs:
     return {
         "settings": settings,
-        "cases": layout.cases,
-        "metrics": layout.metrics,
-        "history": history(connection, settings, state, layout, now),
-        "state": state.memory,
-        "open_incidents": state.open_incidents,
+        "cases": past.layout.cases,
+        "metrics": past.layout.metrics,
+        "history": past.sheets,
+        "state": state.detector,
+        "open_incidents": past.open_incidents,
         "accepted_at": state.accepted_quality_at,
         "runs_per_day": settings.timetable.runs_per_day(now),
     }
@@ -101,63 +175,17 @@ def usual_runs(connection: Connection, target: str, state: TargetState, kind: Ki
     return runs.recent(connection, target, since=since, before=before, status=RunStatus.MEASURED, limit=_USUAL_RUNS)
 
 
-def best_before(
-    connection: Connection,
-    settings: TargetSettings,
-    layout: ScoreLayout,
-    case_ids: Collection[str],
-    metrics: Collection[str],
-    onset: datetime,
-) -> dict[str, Before]:
-    """For each case, its best ask on these metrics in the baseline before `onset`; the latest of equals."""
-    best: dict[str, tuple[float, int, int]] = {}
-    worst: dict[str, float] = {}
-    # Like the baseline, it counts back from the last run, so that a pause in monitoring does not empty it.
-    last = runs.recent(connection, settings.name, before=onset, status=RunStatus.MEASURED, limit=1)
-    since = (last[0].started_at if last else onset) - timedelta(days=settings.baseline_days)
-    for run, rows in _scores(connection, settings.name, since, onset - timedelta(microseconds=1), case_ids=case_ids):
-        judged_alike = [metric for metric in metrics if layout.same_scorer(metric, run.scorer_versions)]
-        for row in rows:
-            # A case that no metric applies to still shows how the system words a refusal.
-            if row.case.id in case_ids and row.answer_hash and ((scores := layout.comparable(row)) or not row.scores):
-                candidate = sum(scores.get(metric) or 0 for metric in judged_alike), row.run_id, row.position
-                best[row.case.id] = max(candidate, best.get(row.case.id, candidate))
-                if judged_alike and None not in map(scores.get, judged_alike):
-                    worst[row.case.id] = min(candidate[0], worst.get(row.case.id, candidate[0]))
-    found = asks.at_places(connection, [(run_id, position) for _, run_id, position in best.values()])
-    wavered = {case_id for case_id, lowest in worst.items() if best[case_id][0] - lowest >= _A_BAD_ANSWER}
-    return {
-        stored.ask.case.id: Before(stored.ask, stored.at, stored.run_id, stored.ask.case.id in wavered)
-        for stored in found
-        if stored.has_text
-    }
-
-
-def broken_asks(connection: Connection, layout: ScoreLayout, incident: Incident) -> list[Ask]:
-    """The failing answers behind an incident, worst first, if today's scorer is the one that failed them."""
-    metric, run = incident.finding.metrics[0], runs.get(connection, incident.run_id or 0)
-    if run is None or not layout.same_scorer(metric, run.scorer_versions):
-        return []
-    ids = incident.finding.cases[:_BROKEN_READ]
-    stored = browsing.asks_of_cases(connection, run.id or 0, [asks.case_key(run.target, each) for each in ids])
-    failing = {
-        each.ask.case.id: each.ask for each in stored if each.has_text and each.ask.missed({metric: DEFAULT_PASS_MARK})
-    }
-    return [failing[case_id] for case_id in ids if case_id in failing]
-
-
-def _scores(
-    connection: Connection,
-    target: str,
-    since: datetime,
-    until: datetime,
-    *,
-    edges: Sequence[datetime] = (),
-    case_ids: Collection[str] | None = None,
-) -> Iterator[tuple[Run, list[AskScores]]]:
+def runs_between(
+    connection: Connection, target: str, since: datetime, until: datetime, edges: Sequence[datetime] = ()
+) -> list[Run]:
     """Of frequent runs only some are read, so that running each minute costs no more than a few times a day."""
     times = runs.measured_times(connection, target, since, until)
     every = list(times)
     ids = [every[at] for at in worth_keeping(list(times.values()), edges)]
-    kept = browsing.runs_by_id(connection, ids)
-    return zip(map(kept.__getitem__, ids), asks.scores_by_run(connection, target, ids, case_ids), strict=True)
+    return list(map(browsing.runs_by_id(connection, ids).__getitem__, ids))
+
+
+def scores_of(
+    connection: Connection, target: str, of_runs: Sequence[Run], case_ids: Collection[str] | None = None
+) -> Iterator[RunScores]:
+    return map(RunScores, of_runs, asks.scores_by_run(connection, target, [run.id or 0 for run in of_runs], case_ids))

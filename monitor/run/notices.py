@@ -1,10 +1,12 @@
-"""Changes to the eval set or a judge. They raise no alert, but they explain a baseline that has gone or moved."""
+"""Changes to the eval set or a judge. They raise no alert, but they explain a baseline that has moved."""
 
 from collections.abc import Iterator, Sequence
 
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
-from monitor.domain.runs import Run
+from monitor.domain.runs import Ask, Run
+from monitor.domain.summaries import why_ungraded
+from monitor.domain.text import counted
 
 
 def eval_set_hash(cases: Sequence[Case]) -> str:
@@ -16,14 +18,24 @@ def eval_set_hash(cases: Sequence[Case]) -> str:
     return digest(sorted(asked))
 
 
-def notices(previous: Run, run: Run) -> Iterator[str]:
+def notices(previous: Run, run: Run, regraded: Sequence[Ask]) -> Iterator[str]:
     if previous.eval_set_hash and previous.eval_set_hash != run.eval_set_hash:
         sizes = f", from {previous.set_size:,} cases to {run.set_size:,}" * (previous.set_size != run.set_size)
-        yield f"The eval set changed{sizes}. New and edited cases start a new history, and the rest keep theirs."
+        yield f"The eval set changed{sizes}. New and reworded questions start a new history, and the rest keep theirs."
     rescaled = [
         metric
         for metric, version in run.scorer_versions.items()
         if previous.scorer_versions.get(metric, version) != version and run.overall[metric].scored
     ]
     if rescaled:
-        yield f"The judge or model changed, so a new history starts for {', '.join(rescaled)}."
+        done = sum(not ask.failures for ask in regraded)
+        baseline = f" {counted(done, 'stored answer')} were graded again for a baseline." * (done > 1)
+        yield f"The judge or model changed for {', '.join(rescaled)}.{baseline}"
+    if problem := why_ungraded(regraded):
+        yield f"The baseline is incomplete until a later run can grade its stored answers. {problem}"
+    for metric, summary in run.overall.items():
+        if summary.configured_floor and summary.floor != (previous.overall.get(metric) or summary).floor:
+            yield (
+                f"This judge gives the same answers a lower {metric}, so the floor of {summary.configured_floor:g} "
+                f"counts as {summary.floor:g} until you set it anew."
+            )

@@ -8,13 +8,14 @@ from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
 from monitor.domain.alerts import Finding, Status
-from monitor.domain.anchors import Anchor
+from monitor.domain.anchors import JudgeState
 from monitor.domain.errors import MeasurementError
 from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.incidents.announce import Announcer
 from monitor.run.history import TargetState
 from monitor.store import asks as ask_store
-from monitor.store import incidents, runs, targets
+from monitor.store import incidents, regrades, runs, targets
+from monitor.store.regrades import Regrades
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +24,8 @@ class RunOutcome:
     asks: Sequence[Ask]
     findings: Sequence[Finding]
     detector_state: Mapping[str, Any]
-    anchors: Sequence[Anchor]
+    judge_state: JudgeState
+    regrades: Regrades
 
 
 def save(
@@ -59,5 +61,6 @@ def save(
     run = replace(run, alerts=tuple(step.as_alert(run.started_at) for step in steps))
     runs.finish(connection, run)
     ask_store.save(connection, run.target, run_id, outcome.asks)
-    targets.save_memory(connection, run.target, outcome.detector_state, outcome.anchors)
+    regrades.add(connection, outcome.regrades)
+    targets.save_states(connection, run.target, outcome.detector_state, outcome.judge_state)
     return run

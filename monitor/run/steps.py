@@ -3,32 +3,39 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
+from typing import Any
 
-from monitor.config.targets import Target
+from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.lint import stale_cases
 from monitor.detection import health
 from monitor.detection.detector import Conclusion, DropDetector
-from monitor.domain.alert_kinds import Kind
-from monitor.domain.alerts import Status
+from monitor.detection.state import with_bad_period
+from monitor.domain.alerts import Finding
+from monitor.domain.answers import Item
 from monitor.domain.grades import Tally
-from monitor.domain.runs import Ask, Run, RunStatus, Trigger
+from monitor.domain.runs import Ask, MetricSummary, Run, RunStatus, Trigger
 from monitor.domain.summaries import summarised
 from monitor.endpoints.client import HttpEndpoint
 from monitor.grading.evaluator import Progress, no_progress
 from monitor.review.sample import draw_if_due
 from monitor.run import history
 from monitor.run.alert_figures import with_alert_figures
-from monitor.run.explaining import explained
+from monitor.run.blind_spots import plainly_broken, ungraded_findings
+from monitor.run.explaining import explained, filled
 from monitor.run.follow_up import follow_up
-from monitor.run.health import health_findings
-from monitor.run.judge_check import JudgeCheck
+from monitor.run.health import health_findings, usual_sources
+from monitor.run.history import StoredHistory, TargetState
+from monitor.run.judge_check import JudgeCheck, answers_in_question
 from monitor.run.layout import ScoreLayout
 from monitor.run.monitor import Monitor
 from monitor.run.notices import eval_set_hash, notices
+from monitor.run.recovery import reviewed
+from monitor.run.regrading import floors_in_force, regraded_history
 from monitor.run.retention import prune
 from monitor.run.saving import RunOutcome, save
 from monitor.run.starting import begun
@@ -36,6 +43,8 @@ from monitor.store import cache, runs
 from monitor.traffic import daily
 
 log = logging.getLogger(__name__)
+
+_FAIR_SAMPLE = 0.1
 
 
 async def run_target(
@@ -61,52 +70,76 @@ async def run_target(
         state = await database.fetch(history.target_state, target.name)
         evaluator = await monitor.judges.evaluator(monitor.config, target.name, target.metrics, progress)
         evaluator = replace(evaluator, spent=spent)
-        layout = ScoreLayout(target.cases, target.metrics, evaluator.versions)
+        latest = await database.fetch(runs.recent, run.target, status=RunStatus.MEASURED, limit=health.LASTING_RUNS - 1)
 
         # Choose
-        detector = DropDetector(**await database.fetch(history.detector_inputs, settings, state, layout, now), now=now)
-        chosen = [target.cases[index] for index in detector.next_asks()]
+        layout = ScoreLayout(target.cases, target.metrics, evaluator.versions)
+        past = await database.fetch(history.load, settings, state, layout, now)
+        chosen = [target.cases[index] for index in _detector(settings, state, past, now).next_asks()]
 
-        # Ask and score
-        first = asks = await evaluator.evaluate(chosen, endpoint)
-        run = _summarised(run, first, target)
+        # Ask
+        replies = await evaluator.ask(chosen, endpoint)
+        asks = [Ask(case=case, reply=reply) for case, reply in zip(chosen, replies, strict=True)]
+        sources = await database.fetch(usual_sources, settings, state, _summarised(run, asks, target))
+        evaluator = replace(evaluator, usual_sources=sources)
 
-        # Decide
-        latest = await database.fetch(runs.recent, run.target, status=RunStatus.MEASURED, limit=health.LASTING_RUNS - 1)
-        findings = await database.fetch(health_findings, run, first, latest, target, state)
-        judge, detector_state, quality = JudgeCheck.of(evaluator, state, settings.judge_anchors), state.memory, []
-        if run.status is RunStatus.MEASURED:
-            judge = await judge.on_anchors(first)
-            asks = await follow_up(detector, first, layout, judge.trusted, endpoint, now)
-            conclusion = await asyncio.to_thread(detector.conclude)
-            judge = await judge.on_findings(conclusion.findings, asks, database, target, layout, now)
-            run, detector_state = _with_baselines(run, conclusion, target), conclusion.state
-            quality = list(conclusion.findings)
-        elif (
-            run.answered >= settings.min_coverage * run.cases
-            and not state.open_incident(Kind.QUALITY_DROP)
-            and (plain := evaluator.without_models()).metrics
-        ):
-            # A judge's outage must not hide a lost index. What needs no model may open an incident, but end none.
-            asks = await follow_up(detector, first, layout, plain, endpoint, now)
-            found, _ = await asyncio.to_thread(detector.decide)
-            quality = [
-                each for each in found if each.status is Status.FIRING and not state.open_incident(*each.subject)
-            ]
-        findings += map(judge.screened, await database.fetch(explained, quality, asks, target, layout, now))
-        findings += [judge.finding] * (run.status is RunStatus.MEASURED)
-        if judge.unreliable_metrics:
+        # Score and decide. If the decision turns out to rest on a judge that has moved, both are done again.
+        items = [Item(ask.case, ask.answer) for ask in asks if ask.answer]
+        judge = await JudgeCheck.on_anchors(evaluator, state, settings.judge_anchors, items, now)
+        extra_asks = 0
+        for is_last_pass in (False, True):
+            evaluator = replace(evaluator, drift_revision=judge.state.revision)
+            first = await evaluator.score(chosen, replies)
+            run = _summarised(run, first, target)
+            working = evaluator.only(_worth_testing(run))
+            past, regrading = await regraded_history(past, working, database, settings, state, now)
+            detector = _detector(_allowing(settings, run, extra_asks), state, past, now)
+            asks = await follow_up(detector, first, past.layout, working, endpoint, now)
+            extra_asks += len(asks) - len(first)
+            review = partial(reviewed, past=past, asks=asks, drifted=judge.state.has_drifted)
+            conclusion = await asyncio.to_thread(
+                detector.conclude, measured=run.status is RunStatus.MEASURED, review=review
+            )
+            if is_last_pass or not working.judged or not settings.judge_anchors:
+                break
+            doubted = await database.fetch(
+                answers_in_question, conclusion.findings, asks, working.judged, settings, past, now
+            )
+            if (moved := await judge.on_answers(doubted)) is None:
+                break
             # Reused after the judge is back, these would look like a drop.
             await database.commit(cache.discard, evaluator.new_verdict_keys)
+            judge = moved
+
+        run = replace(
+            _with_baselines(run, conclusion, settings, past),
+            in_doubt=judge.state.has_drifted or regrading.mostly_failed,
+        )
+        is_broken, broken = await plainly_broken(run, first, latest, conclusion, evaluator, state)
+        findings = [
+            *await database.fetch(health_findings, run, first, regrading.asks, latest, target, state),
+            *await ungraded_findings(run, first, latest, evaluator, database, settings, state, past.layout),
+            *await database.fetch(explained, conclusion.findings, filled(asks, sources), settings, past.layout, now),
+            broken,
+            judge.finding,
+        ]
 
         # Save
         run = with_alert_figures(run, findings)
-        run = replace(run, extra_asks=len(asks) - len(first), scorer_versions=judge.trusted.versions, usage=spent.usage)
+        run = replace(run, plainly_broken=is_broken, extra_asks=extra_asks, scorer_versions=evaluator.versions)
         run = replace(
-            run, notices=tuple(notices(latest[-1], run) if latest else ()), duration_seconds=time.monotonic() - started
+            run,
+            notices=tuple(notices(latest[-1], run, regrading.asks) if latest else ()),
+            usage=spent.usage,
+            duration_seconds=time.monotonic() - started,
         )
         outcome = RunOutcome(
-            run=run, asks=asks, findings=findings, detector_state=detector_state, anchors=judge.anchors
+            run=run,
+            asks=asks,
+            findings=findings,
+            detector_state=_after(broken, conclusion, state, now),
+            judge_state=judge.next_state(first),
+            regrades=regrading.scores,
         )
         run = await database.commit(save, outcome, settings, state, monitor.announcer)
         if run.status is RunStatus.MEASURED and settings.review_size:
@@ -127,17 +160,47 @@ def _summarised(run: Run, first: Sequence[Ask], target: Target) -> Run:
     )
 
 
-def _with_baselines(run: Run, conclusion: Conclusion, target: Target) -> Run:
-    summaries = (
-        replace(
-            summary,
-            baseline=conclusion.baselines.get((summary.metric, summary.slice)),
-            floor=None if summary.slice else target.settings.floors.get(summary.metric),
-            detectable_drop=None if summary.slice else conclusion.detectable_drops.get(summary.metric),
-        )
-        for summary in run.summaries
+def _detector(settings: TargetSettings, state: TargetState, past: StoredHistory, now: datetime) -> DropDetector:
+    floors = floors_in_force(settings.floors, past)
+    return DropDetector(
+        **history.detector_inputs(settings, state, past, now), now=now, former_ids=past.former_ids, floors=floors
     )
-    return replace(run, summaries=tuple(summaries))
+
+
+def _worth_testing(run: Run) -> list[str]:
+    """The metrics whose scorer works. One that is down still gives an empty answer its 0, which is no fair sample."""
+    return [name for name, each in run.overall.items() if not each.failed or each.scored >= _FAIR_SAMPLE * run.answered]
+
+
+def _allowing(settings: TargetSettings, run: Run, asked_already: int) -> TargetSettings:
+    """With the follow-up asks that are left. An endpoint that is mostly down gets none."""
+    left = settings.extra_asks_allowed - asked_already if run.answered >= run.cases / 2 else 0
+    return settings.model_copy(update={"max_extra_asks": left})
+
+
+def _with_baselines(run: Run, conclusion: Conclusion, settings: TargetSettings, past: StoredHistory) -> Run:
+    floors = floors_in_force(settings.floors, past)
+
+    def completed(summary: MetricSummary) -> MetricSummary:
+        summary = replace(summary, baseline=conclusion.baselines.get((summary.metric, summary.slice)))
+        if summary.slice:
+            return summary
+        floor, configured = floors.get(summary.metric), settings.floors.get(summary.metric)
+        return replace(
+            summary,
+            floor=floor,
+            configured_floor=None if floor == configured else configured,
+            detectable_drop=conclusion.detectable_drops.get(summary.metric),
+        )
+
+    return replace(run, summaries=tuple(map(completed, run.summaries)))
+
+
+def _after(broken: Finding, conclusion: Conclusion, state: TargetState, now: datetime) -> Mapping[str, Any]:
+    """The detector's state. The runs of a target that was plainly broken are no baseline once it is mended."""
+    if broken.status.closes and (incident := state.open_incident(*broken.subject)):
+        return with_bad_period(conclusion.state, incident.since, now)
+    return conclusion.state
 
 
 def _log(run: Run) -> None:

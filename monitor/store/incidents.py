@@ -5,7 +5,6 @@ from datetime import datetime
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, select, true
 
-from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Incident, Subject
 from monitor.store.statements import insert_into
 from monitor.store.tables import incidents
@@ -42,13 +41,6 @@ def last_accepted(connection: Connection, target: str) -> dict[Subject, datetime
     """When someone last took each kind of trouble as the new normal."""
     oldest_first = reversed(_load(connection, _of(target) & incidents.c.accepted))
     return {incident.finding.subject: incident.closed_at for incident in oldest_first if incident.closed_at}
-
-
-def drift_revision(connection: Connection, target: str, *, settled: bool = False) -> str:
-    """A judge that has drifted is another judge: while its incident is open, and for good (`settled`) once accepted."""
-    lasting = incidents.c.accepted if settled else incidents.c.accepted | incidents.c.closed_at.is_(None)
-    latest = _load(connection, _of(target) & (incidents.c.kind == Kind.JUDGE_DRIFT) & lasting, limit=1)
-    return latest[0].id if latest else ""
 
 
 def _of(target: str | None) -> ColumnElement[bool]:

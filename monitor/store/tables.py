@@ -34,7 +34,7 @@ targets = Table(
     Column("silenced_until", Instant),
     Column("silence_reason", Text),
     Column("detector_memory", Text),
-    Column("anchors", Text),
+    Column("judge_state", Text),
 )
 
 runs = Table(
@@ -97,6 +97,17 @@ ask_texts = Table(
     Column("position", Integer, primary_key=True),
     Column("answer", Text, nullable=False),
     Column("reasons", Text, nullable=False),
+    ForeignKeyConstraint(["run_id", "position"], ["asks.run_id", "asks.position"], ondelete="CASCADE"),
+)
+
+# Scores that stored answers got later, from another scorer or against an edited case.
+regrades = Table(
+    "regrades",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("standard", Text, primary_key=True),  # a hash of the metric, its version and what it read of the case
+    Column("score", Double),  # null if skipped
     ForeignKeyConstraint(["run_id", "position"], ["asks.run_id", "asks.position"], ondelete="CASCADE"),
 )
 

@@ -1,7 +1,7 @@
 """What is remembered about a target from one run to the next."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, insert, select, update
 
-from monitor.domain.anchors import Anchor
+from monitor.domain.anchors import JudgeState
 from monitor.store.statements import insert_missing
 from monitor.store.tables import markers, targets
 
-_ANCHORS = TypeAdapter(tuple[Anchor, ...])
+_JUDGE = TypeAdapter(JudgeState)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,16 +28,20 @@ def hold(connection: Connection, target: str) -> None:
     connection.execute(select(targets.c.name).where(targets.c.name == target).with_for_update())
 
 
-def memory(connection: Connection, target: str) -> tuple[dict[str, Any], tuple[Anchor, ...]]:
-    """The detector's memory and the judge's frozen answers."""
-    row = connection.execute(select(targets).where(targets.c.name == target)).first()
-    if row is None or row.detector_memory is None:
-        return {}, ()
-    return json.loads(row.detector_memory), _ANCHORS.validate_json(row.anchors)
+def detector_state(connection: Connection, target: str) -> dict[str, Any]:
+    return dict(
+        json.loads(connection.scalar(select(targets.c.detector_memory).where(targets.c.name == target)) or "{}")
+    )
 
 
-def save_memory(connection: Connection, target: str, detector: Mapping[str, Any], anchors: Sequence[Anchor]) -> None:
-    values = {"detector_memory": json.dumps(detector), "anchors": _ANCHORS.dump_json(tuple(anchors)).decode()}
+def judge_state(connection: Connection, target: str) -> JudgeState:
+    return _JUDGE.validate_json(
+        connection.scalar(select(targets.c.judge_state).where(targets.c.name == target)) or "{}"
+    )
+
+
+def save_states(connection: Connection, target: str, detector: Mapping[str, Any], judge: JudgeState) -> None:
+    values = {"detector_memory": json.dumps(detector), "judge_state": _JUDGE.dump_json(judge).decode()}
     connection.execute(update(targets).where(targets.c.name == target).values(values))
 
 

@@ -15,7 +15,7 @@ from monitor.domain.alert_kinds import ACCEPTABLE
 from monitor.domain.alerts import CONFIGURATION, Event, Incident, TimelineEntry
 from monitor.incidents.announce import why_final
 from monitor.review.sample import SAMPLE_TOPIC
-from monitor.run import history
+from monitor.run.earlier_answers import best_before
 from monitor.run.layout import ScoreLayout
 from monitor.store import browsing, runs, targets
 from monitor.store.asks import StoredAsk, case_key
@@ -147,9 +147,7 @@ def _broken(
     made.sort(key=lambda each: -sum(each.ask.score(metric) or 0 for metric in metrics))
     after = {each.ask.case.id: each for each in made if each.ask.answer and not each.ask.failures}
     layout = ScoreLayout([each.ask.case for each in after.values()], metrics, run.scorer_versions)
-    before = (
-        history.best_before(connection, settings, layout, after.keys(), metrics, incident.since) if settings else {}
-    )
+    before = best_before(connection, settings, layout, after.keys(), metrics, incident.since) if settings else {}
     return [_compared(incident, before.get(case_id), after[case_id]) for case_id in ids if case_id in after]
 
 

@@ -1,33 +1,15 @@
 """One trouble on top of another, and edits during an incident, must neither hide a fault nor invent a recovery."""
 
-import re
 from datetime import timedelta
 
 import httpx
 import pytest
 
+from monitor.store.asks import drop_texts
+from tests.run.troubles import last, number_in, paraphrase
 from tests.support.http import Response
 from tests.support.judge import error
-from tests.support.rig import case, lost, right
-
-
-def number_in(call):
-    return int(re.search(r"\d+", call.question)[0])
-
-
-def paraphrase(rig, *, wrong=(), without_document=()):
-    """Each answer is new, as an LLM's would be, so that no stored verdict hides what the judge does."""
-
-    def reply(number):
-        said = (lost if number in without_document else right)(number)
-        text = "No idea which." if number in wrong else said["answer"]
-        return said | {"answer": f"{text} Reply {len(rig.endpoint.requests)}."}
-
-    rig.reply = reply
-
-
-def last(rig):
-    return rig.webhook.requests[-1].json
+from tests.support.rig import case, right
 
 
 @pytest.mark.parametrize("fixed_drop", [None, 0.05])
@@ -168,10 +150,13 @@ async def test_moving_a_floor_is_not_told_as_a_change_in_the_rag_system(rig):
 
 
 async def test_a_reminder_says_when_its_figures_are_old(rig):
+    """Retention has taken the answers that another judge would need for a baseline."""
     rig.configure(metrics=["correctness"], remind_after_days=2)
     await rig.run(days=5)
     rig.lose_documents(10)
     await rig.run()
+    async with rig.monitor() as monitor:
+        await monitor.database.commit(drop_texts, "support", rig.day)
     rig.config["judge"]["model"] = "another"
     rig.save()
     rig.lose_documents(30)

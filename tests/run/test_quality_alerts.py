@@ -207,8 +207,8 @@ async def test_frequent_runs_read_a_bounded_history_and_still_catch_and_clear_a_
     async with rig.monitor() as monitor:
         target = load_target(monitor.config, monitor.config.targets[0])
         state = await monitor.database.fetch(history.target_state, "support")
-        frame = ScoreLayout(target.cases, target.metrics, {})
-        sheets = await monitor.database.fetch(history.history, target.settings, state, frame, rig.day)
+        layout = ScoreLayout(target.cases, target.metrics, {})
+        sheets = (await monitor.database.fetch(history.load, target.settings, state, layout, rig.day)).sheets
     rig.mend()
     await rig.run(3, every=timedelta(minutes=1))
 
@@ -227,7 +227,7 @@ async def test_the_first_run_after_an_edit_or_a_new_judge_says_so(rig):
     edited, judged = (await rig.run()).notices
 
     assert "from 40 cases to 45" in edited
-    assert judged.endswith("starts for correctness, faithfulness.")
+    assert "changed for correctness, faithfulness. 120 stored answers were graded again" in judged
     assert judged in rig.command("status").stdout
     assert (await rig.run()).notices == ()
 

@@ -12,6 +12,8 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _move_the_session_salt()
+    _add_regrades()
+    _store_the_judges_state()
     _rename_key("runs", "document", "set_print", "eval_set_hash")
     _rename_key("targets", "detector_memory", "bad_spells", "bad_periods")
     _give_incidents_timelines()
@@ -23,6 +25,31 @@ def _move_the_session_salt() -> None:
     )
     op.execute("INSERT INTO secrets SELECT key, value FROM memo WHERE key = 'session salt'")
     op.execute("DELETE FROM memo WHERE key = 'session salt'")
+
+
+def _add_regrades() -> None:
+    op.create_table(
+        "regrades",
+        sa.Column("run_id", sa.Integer, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("standard", sa.Text, primary_key=True),
+        sa.Column("score", sa.Double),
+        sa.ForeignKeyConstraint(["run_id", "position"], ["asks.run_id", "asks.position"], ondelete="CASCADE"),
+    )
+
+
+def _store_the_judges_state() -> None:
+    """The judge's revision was the id of its latest drift incident: an accepted one, or one that is still open."""
+    latest = (
+        "coalesce((SELECT id FROM incidents WHERE target = targets.name AND kind = 'judge_drift' AND ({})"
+        " ORDER BY opened_at DESC LIMIT 1), '')"
+    )
+    op.alter_column("targets", "anchors", new_column_name="judge_state")
+    op.execute(
+        f"""UPDATE targets SET judge_state = '{{"anchors": ' || judge_state
+        || ', "settled_revision": "' || {latest.format("accepted")}
+        || '", "revision": "' || {latest.format("accepted OR closed_at IS NULL")} || '"}}'"""
+    )
 
 
 def _rename_key(table: str, column: str, old: str, new: str) -> None:

@@ -1,0 +1,95 @@
+"""Collapses that no comparison of scores would show: answers that get no grade, and a target with no baseline."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from scipy.special import pdtrc
+
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import CASES_NAMED, Example, Finding, Status
+from monitor.domain.metrics import CORRECTNESS
+from monitor.domain.runs import Ask, Run, RunStatus
+from monitor.domain.summaries import why_ungraded
+from monitor.domain.text import short
+
+SOME_UNGRADED = Finding(kind=Kind.COVERAGE_DROP, topic="ungraded", status=Status.UNKNOWN)
+MANY_UNGRADED = Finding(kind=Kind.QUALITY_DROP, topic="ungraded", status=Status.UNKNOWN)
+PLAINLY_BROKEN = Finding(kind=Kind.QUALITY_DROP, topic="broken", status=Status.UNKNOWN)
+
+FEWEST_QUESTIONS = 5
+_NEARLY_ALL = 0.9
+_NEARLY_NONE = 0.05
+_RARE, _ORDINARY = 0.003, 0.05
+_LEAST_UNGRADED = 0.02  # expected in a run even of a judge that has never failed
+
+
+def ungraded(asks: Sequence[Ask]) -> list[Ask]:
+    """A spent budget says nothing about an answer."""
+    return [ask for ask in asks if not all(failure.over_budget for failure in ask.failures.values())]
+
+
+def is_unusual(count: int, run: Run, usual_runs: Sequence[Run]) -> bool:
+    """Whether so many ungraded answers are far more than the target usually has."""
+    return bool(usual_runs) and _chance(count, run, usual_runs) < _RARE
+
+
+def is_ordinary(run: Run, latest: Sequence[Run], usual_runs: Sequence[Run]) -> bool:
+    """Runs take turns at the cases, so it takes the whole set, or the latest runs together."""
+    seen = [run] if run.cases == run.set_size else [*latest, run]
+    return run.status is RunStatus.MEASURED and all(
+        _chance(each.answered - each.graded, each, usual_runs) > _ORDINARY for each in seen
+    )
+
+
+def _chance(count: int, run: Run, usual_runs: Sequence[Run]) -> float:
+    usual = fmean([1 - past.graded / past.answered for past in usual_runs] or [0])
+    return float(pdtrc(count - 1, usual * run.answered + _LEAST_UNGRADED)) if count else 1.0
+
+
+def about_ungraded(subject: Finding, failed: Sequence[Ask], first: Sequence[Ask]) -> Finding:
+    if subject is MANY_UNGRADED:
+        note = "The judge still grades the earlier answers to these questions, so it is the answers that have changed."
+    else:
+        note = "A second try failed too. These answers enter no score, so no quality alert covers them."
+    return replace(
+        _firing(subject, why_ungraded(first) or "", failed), magnitude=len(failed) / len(first), notes=(note,)
+    )
+
+
+def one_reply_for_all(run: Run, first: Sequence[Ask]) -> Finding | None:
+    """Unless it is the right reply, as "Yes" can be."""
+    asks = list({ask.case.question: ask for ask in first if ask.answer and not ask.case.should_decline}.values())
+    if len(asks) < FEWEST_QUESTIONS or (_correctness(run) or 0) > 0.5:
+        return None
+    text, count = Counter(ask.answer.text.strip() for ask in asks if ask.answer).most_common(1)[0]
+    if count < _NEARLY_ALL * len(asks):
+        return None
+    reply = f'the same reply: "{short(text)}"' if text else "an empty reply."
+    return _firing(PLAINLY_BROKEN, f"{count} of {len(asks)} different questions got {reply}", asks)
+
+
+def all_wrong(run: Run, first: Sequence[Ask]) -> Finding | None:
+    if (level := _correctness(run)) is None or level > _NEARLY_NONE:
+        return None
+    asks = [ask for ask in first if ask.score(CORRECTNESS) is not None]
+    summary = f"Next to no answer is right: correctness is {level:.2f} on {len(asks)} questions, with no baseline yet."
+    return _firing(PLAINLY_BROKEN, summary, asks)
+
+
+def _correctness(run: Run) -> float | None:
+    summary = run.overall.get(CORRECTNESS)
+    return summary.mean.value if summary and summary.mean and summary.scored >= FEWEST_QUESTIONS else None
+
+
+def _firing(subject: Finding, summary: str, asks: Sequence[Ask]) -> Finding:
+    examples = tuple(
+        Example(
+            case_id=ask.case.id, question=ask.case.question, reference=ask.case.reference_answer, after=ask.answer.text
+        )
+        for ask in asks[:3]
+        if ask.answer
+    )
+    cases = tuple(ask.case.id for ask in asks[:CASES_NAMED])
+    return replace(subject, status=Status.FIRING, summary=summary, cases=cases, examples=examples)
