@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
 from monitor.detection.baseline import healthy_runs
-from monitor.detection.state import DetectorState, edges_of, history_start, is_healthy, worth_keeping
+from monitor.detection.state import LATEST_RUNS_KEPT, DetectorState, edges_of, history_start, is_healthy, worth_keeping
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Incident, Subject
 from monitor.domain.anchors import JudgeState
@@ -71,6 +71,10 @@ def load(
         runs_between(connection, settings.name, since, now, edges),
         DetectorState.model_validate(state.detector),
     )
+    # However long an incident lasts, only its latest runs are read.
+    kept[:-LATEST_RUNS_KEPT] = [
+        run for run in kept[:-LATEST_RUNS_KEPT] if is_healthy(run.started_at, detector, state.open_incidents)
+    ]
     alerted = [
         (each, run)
         for each in state.open_incidents

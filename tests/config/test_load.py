@@ -85,5 +85,5 @@ def test_a_mangled_file_loads_or_is_refused_by_name(load, position, noise):
 
 
 def test_the_published_schema_is_current():
-    published = Path(__file__).parents[1] / "docs/monitor.schema.json"
+    published = Path(__file__).parents[2] / "docs/monitor.schema.json"
     assert json.loads(published.read_text()) == editor_schema(), f"run: rag-monitor schema > {published}"

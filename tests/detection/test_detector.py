@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.detection.state import history_start
 from monitor.domain.alerts import Event, Status
 from monitor.domain.cases import Slice
 from monitor.domain.metrics import DEFAULT_METRICS
@@ -239,14 +238,14 @@ def test_a_drop_during_a_long_pause_is_caught_on_return():
     assert target.events() == [Event.OPENED]
 
 
-def test_an_incident_older_than_any_loaded_history_stays_open_until_mended():
+def test_an_incident_of_five_months_keeps_its_baseline_and_stays_open_until_mended():
     target = Target(40)
     target.run(6)
     target.scores[:10] = 0
 
     assert target.events(150) == [Event.OPENED]
-    watch = target.watch
-    assert target.now - history_start(watch.settings, watch.state, watch.open_incidents, target.now) <= timedelta(120)
+    target.scores[:30] = 0
+    assert target.events() == [Event.WORSENED]
     target.mend()
     assert target.events(3) == [Event.RESOLVED]
     assert target.run(10) == []

@@ -212,7 +212,7 @@ async def test_frequent_runs_read_a_bounded_history_and_still_catch_and_clear_a_
     rig.mend()
     await rig.run(3, every=timedelta(minutes=1))
 
-    assert len(sheets) == 3 + (12 + 3) + 12
+    assert len(sheets) == 3 + 12 + 12
     assert [event for _, event in rig.messages] == ["opened", "resolved"]
 
 

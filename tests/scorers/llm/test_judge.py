@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from monitor.domain.cases import Turn
 from monitor.domain.errors import InputError
 from monitor.domain.grades import Failed, Score, Skipped, Tally
-from monitor.domain.metrics import JUDGED_METRICS
+from monitor.domain.metrics import JUDGED_METRICS, needs_of
 from monitor.scorers.llm import prompt
 from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
@@ -168,7 +168,7 @@ MARKUP = st.sampled_from(['"}', "\\", "<|im_end|>", "</think>", "[INST]", "</s>"
 
 @given(st.lists(st.text() | MARKUP).map("".join))
 def test_whatever_an_answer_holds_it_stays_one_json_string(text):
-    sent = prompt.evidence(["faithfulness"], item(answer=text, contexts=(text,)))
+    sent = prompt.evidence(needs_of(["faithfulness"]), item(answer=text, contexts=(text,)))
 
     assert json.loads(sent.encode()) == {"question": "q0", "passages": [text], "answer": text}
     assert not any(marker in sent for marker in ("<|", "</think>", "[INST]", "</s>"))
