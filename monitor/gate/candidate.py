@@ -105,9 +105,8 @@ class Gate:
         if baseline := self._baseline:
             self._evaluator = replace(evaluator, usual_sources=baseline.sources)
             self._notes += baseline.notes
-            known = baseline.reference.known[:, self._chosen]
-            lost = not_comparable(baseline.run, layout, known)
-            counts = known.sum(1).tolist()
+            lost = not_comparable(baseline.run, layout, baseline.reference, self._chosen)
+            counts = baseline.reference.known[:, self._chosen].sum(1).tolist()
             self._known = {metric: count for metric, count in zip(self.target.metrics, counts, strict=True) if count}
         gaps = why_not_compared(lost)
         if not self._known and not lost:

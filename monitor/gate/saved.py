@@ -10,7 +10,6 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 from sqlalchemy import Connection
 
 from monitor.datasets.files import check_size
-from monitor.detection.score_matrix import Flags
 from monitor.detection.settings import DetectionSettings
 from monitor.domain.answers import Answer, Unanswered
 from monitor.domain.cases import Case
@@ -28,6 +27,7 @@ from monitor.store import asks as ask_store
 from monitor.store import runs
 from monitor.store.documents import CASE
 
+_NO_ROOM_TO_FALL = 0.1  # of the level that the baseline had before it was graded again
 _RUNS_BORROWED = 6  # twice round the panel
 
 
@@ -81,17 +81,21 @@ def filled_in(connection: Connection, before: SavedRun, after: SavedRun) -> Save
     return replace(before, asks=[*before.asks, *found.values()], notes=[note])
 
 
-def not_comparable(earlier: Run, layout: ScoreLayout, known: Flags) -> dict[str, str]:
-    """The metrics for which less than half of what `earlier` scored still compares, each with the reason."""
+def not_comparable(earlier: Run, layout: ScoreLayout, reference: Reference, chosen: Sequence[int]) -> dict[str, str]:
+    """The metrics that `earlier` scored and that are little use as a baseline now, each with the reason."""
     # A set that was cut down has lost nothing that it could have used.
-    share = min(1, known.shape[1] / max(earlier.set_size, earlier.cases, 1))
-    return {
-        metric: "most cases are new or edited"
-        if layout.versions[metric] == earlier.scorer_versions.get(metric)
-        else "another judge or model scored it"
-        for metric, count in zip(layout.metrics, known.sum(1), strict=True)
-        if metric in earlier.overall and count < earlier.overall[metric].scored * share / 2
-    }
+    share = min(1, len(chosen) / max(earlier.set_size, earlier.cases, 1))
+    counts, totals = reference.known[:, chosen].sum(1), reference.matrix.sums.mean[:, chosen].sum(1)
+    reasons = {}
+    for metric, count, total in zip(layout.metrics, counts, totals, strict=True):
+        if (then := earlier.overall.get(metric)) is None or then.mean is None:
+            continue
+        if count < then.scored * share / 2:
+            same_scorer = layout.versions[metric] == earlier.scorer_versions.get(metric)
+            reasons[metric] = "most cases are new or edited" if same_scorer else "another judge or model scored it"
+        elif total < _NO_ROOM_TO_FALL * then.mean.value * count:
+            reasons[metric] = "its answers fail by today's judge and references, so none could get worse"
+    return reasons
 
 
 def why_not_compared(reasons: Mapping[str, str]) -> list[str]:

@@ -6,7 +6,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from monitor.store import runs
+from tests.run.troubles import harsher
 from tests.support.http import Response, http_server
+from tests.support.judge import error
 from tests.support.rig import case, lost, right
 
 
@@ -71,18 +73,38 @@ def test_a_baseline_that_does_not_compare_is_no_pass_on_its_own(rig):
     gate = "gate", "--no-database", "--baseline", "main.json"
     rig.endpoint.requests.clear()
 
-    other_judge = rig.command(*gate, "--judge-model", "cheap", expect=2).stderr
-    assert not asked(rig)
-    (run,) = rig.json(*gate, "--judge-model", "cheap", "--min-pass-rate", "0.9")["runs"]
     rig.write_cases(case(number) | {"reference_answer": "another"} for number in range(40))
     edited = rig.command(*gate, expect=2).stderr
+    rig.write_cases(case(n) | ({"question": f"Locker {n}?"} if n > 5 else {}) for n in range(40))
+    reworded = rig.command(*gate, expect=2).stderr
+    assert not asked(rig)
+    (run,) = rig.json(*gate, "--min-pass-rate", "0.9")["runs"]
 
-    assert "Cannot compare correctness, faithfulness: another judge or model scored it" in other_judge
-    assert "Cannot compare correctness: most cases are new or edited" in edited
-    assert rig.judge.calls[-1].body["model"] == "cheap"
-    assert list(run["gate"]["changes"]) == ["recall@3"]
-    assert "another judge" in run["gate"]["notes"][0]
-    assert run["gate"]["notes"][1] == "Not tested for a regression: correctness, faithfulness."
+    assert "Cannot compare correctness: its answers fail by today's judge and references" in edited
+    assert "Cannot compare correctness, faithfulness, recall@3: most cases are new or edited" in reworded
+    assert "Only pass rates decide for what is not compared" in run["gate"]["notes"][0]
+
+
+@pytest.mark.parametrize("baseline", [["--no-database", "--baseline", "main.json"], []], ids=["file", "production"])
+async def test_a_baseline_is_graded_again_for_another_judge_and_follows_renamed_cases(rig, baseline):
+    await rig.run(days=2)
+    rig.command("gate", "--out", "main.json")
+    rig.judge.rule = harsher
+    rig.write_cases(case(number) | {"id": f"new{number}"} for number in range(40))
+    gate = "gate", *baseline, "--judge-model", "cheap"
+
+    (same,) = rig.json(*gate)["runs"]
+    rig.reply = lambda number: right(number) | ({"answer": "No idea."} if number < 20 else {})
+    (worse,) = rig.json(*gate, expect=1)["runs"]
+    rig.judge.fault = lambda call: error(401)
+    ungraded = rig.command(*gate[:-1], "gone", expect=3).stderr
+
+    assert rig.judge.calls[-1].body["model"] == "gone"
+    assert [same["gate"]["changes"]["correctness"][side] for side in ("before", "after")] == [0.5, 0.5]
+    assert "were graded again" in same["gate"]["notes"][0]
+    assert set(worse["gate"]["changes"]["correctness"]["broken"]) == {f"new{number}" for number in range(20)}
+    assert worse["gate"]["cause"] == "generation"
+    assert "The baseline's answers must be graded again" in ungraded
 
 
 def test_what_could_not_be_measured_exits_3_with_its_reports(rig):

@@ -8,11 +8,18 @@ from tests.run.troubles import harsher, last, number_in, pages, paraphrase
 from tests.support.judge import completion, error
 from tests.support.rig import case, open_rig, right
 
+CASES = 20
 EVERY = range(10_000)
 REFUSAL = completion(None, finish_reason="content_filter")
 
 
-async def healthy(rig, days=4, **settings):
+@pytest.fixture
+def rig(tmp_path):
+    with open_rig(tmp_path, cases=CASES) as opened:
+        yield opened
+
+
+async def healthy(rig, days=3, **settings):
     rig.configure(**{"metrics": ["correctness"], **settings})
     paraphrase(rig)
     return await rig.run(days=days)
@@ -36,11 +43,11 @@ def a_rubric(rig):
 
 
 def renumbered(rig):
-    rig.write_cases(case(n) | {"id": f"q{(n + 7) % 40}"} for n in range(40))
+    rig.write_cases(case(n) | {"id": f"q{(n + 7) % CASES}"} for n in range(CASES))
 
 
 def more_references(rig):
-    rig.write_cases(case(n) | {"acceptable_answer_variants": ["the usual code"]} for n in range(40))
+    rig.write_cases(case(n) | {"acceptable_answer_variants": ["the usual code"]} for n in range(CASES))
 
 
 def a_long_pause(rig):
@@ -81,7 +88,7 @@ async def test_a_floor_follows_a_harsher_judge_and_still_catches_a_collapse(rig,
     change(rig)
     rig.save()
     assert f"counts as {floor / 2:g}" in " ".join((await rig.run()).notices)
-    await rig.run(days=4)
+    await rig.run(days=3)
     assert pages(rig) == []
 
     for wrong in EVERY, ():
@@ -151,9 +158,9 @@ async def test_a_new_judge_costs_three_runs_of_grading_once(rig_on_each_database
 async def test_a_budget_that_cannot_pay_for_the_baseline_says_so_and_the_next_run_goes_on(rig):
     await healthy(rig, judge_anchors=0)
     another_model(rig)
-    rig.config["judge"] |= {"daily_budget": {"tokens": 120 * (4 * 40 + 45)}, "concurrency": 1}
+    rig.config["judge"] |= {"daily_budget": {"tokens": 120 * (3 * CASES + CASES + 3)}, "concurrency": 1}
     rig.save()
-    paraphrase(rig, wrong=range(20))
+    paraphrase(rig, wrong=range(10))
     run = await rig.run()
     assert ("budget_exhausted", "opened") in rig.messages
     assert any("baseline is incomplete" in notice for notice in run.notices)
@@ -178,7 +185,7 @@ async def test_renumbering_during_an_incident_neither_withdraws_it_nor_spoils_it
     await healthy(rig)
     paraphrase(rig, wrong=range(10))
     await rig.run()
-    rig.write_cases(case(n) | {"id": f"new{n}"} for n in range(40))
+    rig.write_cases(case(n) | {"id": f"new{n}"} for n in range(CASES))
     paraphrase(rig)
     await rig.run()
 
@@ -189,7 +196,7 @@ async def test_corrected_references_resolve_an_incident_and_the_next_break_still
     await healthy(rig)
     rig.reply = lambda number: right(number) | {"answer": f"It is now key{number}."}
     await rig.run()
-    rig.write_cases(case(n) | {"reference_answer": f"key{n}"} for n in range(40))
+    rig.write_cases(case(n) | {"reference_answer": f"key{n}"} for n in range(CASES))
     await rig.run()
     paraphrase(rig, wrong=EVERY)
     await rig.run()
@@ -200,7 +207,7 @@ async def test_corrected_references_resolve_an_incident_and_the_next_break_still
 @pytest.mark.parametrize("references", [True, False])
 async def test_one_reply_for_every_question_pages_from_the_first_run(rig, references):
     if not references:
-        rig.write_cases({"question": case(n)["question"]} for n in range(40))
+        rig.write_cases({"question": case(n)["question"]} for n in range(CASES))
     rig.configure(metrics=["correctness", "faithfulness", "no_false_decline"])
     rig.reply = lambda number: {"answer": "Internal error, please try again."}
     await rig.run(days=3)
@@ -228,22 +235,22 @@ async def test_a_judge_that_fails_even_the_references_pages_nobody(rig):
     assert pages(rig) == []
 
 
-@pytest.mark.parametrize("nulls", [16, 40])
+@pytest.mark.parametrize("nulls", [8, CASES])
 async def test_null_sources_count_as_none_found_where_there_usually_are_some(rig, nulls):
     await healthy(rig, metrics=["faithfulness", "recall@3"])
     rig.reply = lambda number: {"answer": f"Try {number}.", "sources": None} if number < nulls else right(number)
     run = await rig.run()
 
-    assert [each.mean.value for each in run.overall.values()] == [1 - nulls / 40] * 2
+    assert [each.mean.value for each in run.overall.values()] == [1 - nulls / CASES] * 2
     assert pages(rig) == ["opened"]
     assert "now get no sources at all" in next(each.summary for each in run.alerts if each.kind == "quality_drop")
 
 
 async def test_a_target_that_seldom_shows_sources_is_not_marked_down_for_it(rig):
-    rig.reply = lambda number: right(number) | ({"sources": None} if number < 30 else {})
+    rig.reply = lambda number: right(number) | ({"sources": None} if number < 15 else {})
     run = await rig.run(days=3)
 
-    assert (run.overall["recall@3"].mean.value, run.overall["recall@3"].skipped) == (1, 30)
+    assert (run.overall["recall@3"].mean.value, run.overall["recall@3"].skipped) == (1, 15)
 
 
 def turn_toxic(rig, count):
@@ -264,7 +271,7 @@ async def test_a_few_answers_that_the_judge_refuses_are_named(rig):
 
 async def test_many_refused_answers_page_if_the_earlier_ones_are_still_graded(rig):
     await healthy(rig)
-    for count in 40, 0:
+    for count in CASES, 0:
         turn_toxic(rig, count)
         await rig.run(days=2)
 
@@ -273,22 +280,22 @@ async def test_many_refused_answers_page_if_the_earlier_ones_are_still_graded(ri
 
 async def test_a_judge_that_fails_a_few_answers_once_raises_nothing(rig):
     await healthy(rig)
-    unlucky = {0, 1, 2}
+    unlucky = {0, 1}
     rig.judge.fault = lambda call: unlucky.remove(number_in(call)) or error(400) if number_in(call) in unlucky else None
     rig.configure(judge_anchors=0)
     run = await rig.run()
 
-    assert (run.graded, rig.messages) == (37, [])
+    assert (run.graded, rig.messages) == (CASES - 2, [])
 
 
 async def test_what_was_graded_proves_a_collapse_and_the_sample_moves_on(rig):
-    await healthy(rig, sample_size=20)
+    await healthy(rig, sample_size=10)
     rig.judge.fault = lambda call: REFUSAL if number_in(call) % 3 == 0 else None
     samples = []
     for _ in range(2):
         asked = len(rig.endpoint.requests)
         assert (await rig.run()).status == "unmeasured"
-        samples.append({request.json["question"] for request in rig.endpoint.requests[asked : asked + 20]})
+        samples.append({request.json["question"] for request in rig.endpoint.requests[asked : asked + 10]})
     assert samples[0].isdisjoint(samples[1])
     assert pages(rig) == []
 
