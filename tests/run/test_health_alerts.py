@@ -58,7 +58,9 @@ async def test_passages_that_stop_coming_are_noticed(rig):
     await rig.run()
 
     assert "endpoint.contexts" in run.alerts[0].summary
-    assert rig.messages == [("coverage_drop", "opened"), ("coverage_drop", "resolved")]
+    assert rig.messages == [
+        (kind, event) for event in ("opened", "resolved") for kind in ("coverage_drop", "quality_drop")
+    ]
 
 
 async def test_cases_not_verified_for_long_bring_one_notice(rig):

@@ -156,7 +156,7 @@ async def test_a_reminder_says_when_its_figures_are_old(rig):
     rig.lose_documents(10)
     await rig.run()
     async with rig.monitor() as monitor:
-        await monitor.database.commit(drop_texts, "support", rig.day)
+        await monitor.database.commit(drop_texts, "support", rig.day + timedelta(hours=1))
     rig.config["judge"]["model"] = "another"
     rig.save()
     rig.lose_documents(30)
