@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Self
 
 from monitor.config.targets import TargetSettings
-from monitor.detection import health
 from monitor.diagnosis.symptoms import Before
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.answers import UsualSources
@@ -19,7 +18,7 @@ from monitor.gate.saved import SavedRun
 from monitor.grading.evaluator import Evaluator
 from monitor.run import history
 from monitor.run.earlier_answers import best_before
-from monitor.run.health import usual_sources
+from monitor.run.health import mapped_sources, usual_sources
 from monitor.run.layout import RunScores, ScoreLayout
 from monitor.run.regrading import Regrading, regrade, regraded_history, stale_asks
 from monitor.store import runs
@@ -83,9 +82,16 @@ class SavedBaseline(GateBaseline):
     before: Mapping[str, Before]
 
     @classmethod
-    async def read(cls, saved: SavedRun, layout: ScoreLayout, evaluator: Evaluator, chosen: Collection[int]) -> Self:
+    async def read(
+        cls,
+        saved: SavedRun,
+        settings: TargetSettings,
+        layout: ScoreLayout,
+        evaluator: Evaluator,
+        chosen: Collection[int],
+    ) -> Self:
         """Only the answers to the `chosen` cases are graded again."""
-        run, asks, sources = saved.run, list(saved.first_asks.values()), health.usual_sources([saved.run])
+        run, asks, sources = saved.run, list(saved.first_asks.values()), mapped_sources([saved.run], settings)
         rows = [without_text(0, position, ask) for position, ask in enumerate(asks)]
         wanted = RunScores(run, [row for row in rows if layout.index_of(row.case) in chosen])
         answers = {(0, at): ask.answer for at, ask in enumerate(asks) if ask.answer and ask.answer.text != TEXT_DROPPED}

@@ -95,7 +95,7 @@ class Gate:
         if saved := self._options.saved:
             saved.require_measured()
             self._choose({layout.index_of(ask.case) for ask in saved.asks if ask.answer})
-            self._baseline = await SavedBaseline.read(saved, layout, evaluator, set(self._chosen))
+            self._baseline = await SavedBaseline.read(saved, self.target.settings, layout, evaluator, set(self._chosen))
         else:
             if self._database:
                 self._baseline = await ProductionBaseline.read(

@@ -42,8 +42,12 @@ def health_findings(
 
 def usual_sources(connection: Connection, settings: TargetSettings, state: TargetState, today: Run) -> UsualSources:
     """A first run has only itself to go by."""
-    usual = health.usual_sources(
-        history.usual_runs(connection, settings.name, state, Kind.COVERAGE_DROP, "sources") or [today]
+    return mapped_sources(
+        history.usual_runs(connection, settings.name, state, Kind.COVERAGE_DROP, "sources") or [today], settings
     )
-    mapped = settings.endpoint
+
+
+def mapped_sources(usual_runs: Sequence[Run], settings: TargetSettings) -> UsualSources:
+    """What has been taken out of the mapping is not missed."""
+    usual, mapped = health.usual_sources(usual_runs), settings.endpoint
     return UsualSources(usual.passages and bool(mapped.contexts), usual.document_ids and bool(mapped.document_ids))

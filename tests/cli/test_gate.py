@@ -116,8 +116,11 @@ def test_what_could_not_be_measured_exits_3_with_its_reports(rig):
     (thin,) = rig.json(*gate, "--junit", "gate.xml", expect=3)["runs"]
     rig.configure(floors={"recall@3": 0.5})
     rig.reply = lambda number: {"answer": right(number)["answer"]}
+    (sourceless,) = rig.json(*gate, expect=1)["runs"]
+    mapped = rig.target["endpoint"]
+    rig.configure(endpoint=mapped | {"document_ids": None})
     (blind,) = rig.json(*gate, expect=3)["runs"]
-    rig.configure(floors={})
+    rig.configure(floors={}, endpoint=mapped)
     rig.endpoint.requests.clear()
     rig.reply = lambda number: (
         Response("busy", 500) if len(asked(rig)) > 44 else (lost if number < 4 else right)(number)
@@ -126,6 +129,7 @@ def test_what_could_not_be_measured_exits_3_with_its_reports(rig):
 
     assert outcomes(thin) == {("coverage", None): "unmeasured"}
     assert "did not answer 5 of 40" in ElementTree.parse(rig.folder / "gate.xml").find(".//error").get("message")
+    assert sourceless["metrics"]["recall@3"]["value"] == 0
     assert outcomes(blind)["floor", "recall@3"] == outcomes(blind)["regression", "recall@3"] == "unmeasured"
     assert "could not be asked again" in unconfirmed["note"]
     assert "which is unmeasured" in rig.command("gate", "--baseline", thin["id"], expect=2).stderr

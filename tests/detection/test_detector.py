@@ -136,6 +136,7 @@ def test_a_decline_of_one_case_every_three_days_is_caught():
 
     [(event, finding)] = told
     assert event is Event.OPENED
+    assert "has slid" in finding.summary
     assert finding.onset - began < timedelta(days=10)
 
 
@@ -315,16 +316,3 @@ def test_any_scores_give_sound_figures_within_the_cap(count, sample_size, cap, f
             assert finding.summary
             assert 0 <= finding.magnitude <= 1
             assert all(-1e-9 <= drop.value <= 1 for drop in finding.drops)
-
-
-def test_a_slow_decline_is_told_as_a_slide():
-    target = Target()
-    target.run(45)
-    told = []
-    for case in range(18):
-        target.scores[case] = 0
-        told += target.run(2)
-
-    [(event, finding)] = told
-    assert event is Event.OPENED
-    assert "has slid" in finding.summary
