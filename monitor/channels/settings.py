@@ -41,7 +41,7 @@ def _one_address(text: str) -> str:
 
 def _existing(path: Path) -> Path:
     if not path.is_file():
-        raise ValueError(f"there is no file {path}")
+        raise ValueError("there is no such file")
     return path
 
 
@@ -226,8 +226,9 @@ class AlertSettings(Section):
     def require_known_targets(self, known: Collection[str]) -> None:
         """Raise ValueError for a misspelt target in a filter, which would drop its alerts in silence."""
         for name, channel in self.named_channels():
-            if unknown := [target for target in channel.targets or () if target not in known]:
-                raise ValueError(f"alerts.{name}: there is no target {unknown[0]!r}; there are: {', '.join(known)}")
+            for number, target in enumerate(channel.targets or (), 1):
+                if target not in known:
+                    raise ValueError(f"alerts.{name}.targets: entry {number} is not the name of a target")
 
     @model_validator(mode="after")
     def _a_name_means_one_channel(self) -> Self:

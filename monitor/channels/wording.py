@@ -201,6 +201,8 @@ def _link(message: Message) -> Labelled | None:
 
 def _commands(finding: Finding, target: str) -> tuple[Labelled, ...]:
     kind, option = finding.kind, f"--target {shlex.quote(target)}"
+    if kind is Kind.MONITOR_FAILING:
+        return (Labelled("Find what to mend", "rag-monitor check"),)
     commands = []
     if finding.topic == TRAFFIC_TOPIC:
         commands += [

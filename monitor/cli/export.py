@@ -41,7 +41,7 @@ def export(
     """The format is JSON Lines or CSV."""
     if out and out.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"--out {out}: workbooks are not written. Name a .csv file, which spreadsheets open.")
-    start, config = parse_time(since, "--since"), load_config(config_file)
+    start, config = parse_time(since, "--since"), load_config(config_file, ignore=("alerts", "server"))
     with (
         closing(config.open_database()) as database,
         database.read() as connection,
@@ -73,7 +73,7 @@ def _about(run: Run) -> Row:
 
 def _answers(connection: Connection, found: Sequence[Run]) -> Iterator[Row]:
     for run in found:
-        for stored in asks.of_run(connection, run.id or 0):
+        for stored in asks.as_stored(connection, run.id or 0):
             yield _about(run) | ask_document(stored.ask) | ({} if stored.has_text else {"answer": None})
 
 

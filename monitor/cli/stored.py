@@ -1,5 +1,6 @@
 """`status` and `show`: reading what is stored."""
 
+import sys
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -29,18 +30,31 @@ _TARGETS_IN_FULL = 5
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or `latest`.")]
 
 
-def status(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
+def status(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    target: TargetName = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit 3 if a drop could go unnoticed or untold, or else 1 if alerting.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """It also says how small a drop each would notice."""
-    config = load_config(config_file)
-    with closing(config.open_database()) as database, database.read() as connection:
-        found = overviews(connection, config.select(target), datetime.now(UTC))
+    config = load_config(config_file, ignore=("alerts", "server"))
+    with closing(config.open_database()) as database:
+        # Someone who only looks may have a PostgreSQL role that cannot write.
+        error = database.write_error() if check or config.database_file else None
+        trouble = f"Runs cannot be saved: {error}." if error else None
+        with database.read() as connection:
+            found = overviews(connection, config.select(target), datetime.now(UTC), trouble)
     if as_json:
         print_json({"targets": [overview_document(each) for each in found]})
-        return
-    for each in found:
-        _print_state(each)
-        if len(found) <= _TARGETS_IN_FULL:
-            _print_scores(each)
+    else:
+        for each in found:
+            _print_state(each)
+            if len(found) <= _TARGETS_IN_FULL:
+                _print_scores(each)
+    if check:
+        sys.exit(3 if any(each.lapses for each in found) else int(any(each.is_alerting for each in found)))
 
 
 def show(
@@ -51,7 +65,7 @@ def show(
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the run's page as one file.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    config = load_config(config_file)
+    config = load_config(config_file, ignore=("alerts", "server"))
     with closing(config.open_database()) as database, database.read() as connection:
         run = find_run(connection, config, run_name, target)
         made = [stored.ask for stored in asks.of_run(connection, run.id or 0)]
@@ -69,7 +83,7 @@ def show(
 
 
 def _print_state(overview: Overview) -> None:
-    colour = {"ok": "green", "alerting": "red"}.get(overview.state, "yellow")
+    colour = {"ok": "green", "alerting": "red", "monitor failing": "red"}.get(overview.state, "yellow")
     facts = [f"last run {run.id}, {moment(run.started_at)}"] if (run := overview.last_run) else []
     facts.append(f"next {moment(overview.next_run_at)}")
     out.print(
@@ -78,6 +92,8 @@ def _print_state(overview: Overview) -> None:
         ),
         soft_wrap=True,
     )
+    for lapse in overview.lapses:
+        out.print(plain(f"  {lapse}", style="yellow"))
     if silence := overview.silence:
         out.print(plain(f"  Silenced until {moment(silence.until)}. {silence.reason}", style="yellow"))
     for incident in overview.open_incidents:

@@ -3,14 +3,15 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import SecretStr, ValidationError
 
-from monitor.config.settings import Config, suggestion
+from monitor.config.mistakes import Mistake, Place, explained, mistakes_in, shown_key
+from monitor.config.settings import Config, ServerSettings
 from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.load import load_eval_set
 from monitor.datasets.rows import Unreadable
@@ -19,30 +20,54 @@ from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
 
 MAX_BYTES = 16 * 2**20
-_ERRORS_SHOWN = 10
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:file:(?P<file>[^}]+)|(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?)\}|\$\{")
+_PLAIN_FILE_NAME = re.compile(r"^[\w .-]+\.[A-Za-z]{2,5}$")  # any other may have had a secret run into it
 _TYPED = re.compile(r"true|false|True|False|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 
-Place = tuple[str | int, ...]
 
+def load_config(path: Path, *, ignore: Collection[str] = (), if_available: Collection[str] = ()) -> Config:
+    """Read and check a file.
 
-def load_config(path: Path, *, ignore: Collection[str] = ()) -> Config:
-    """Read and check a file. Sections named in `ignore` keep their defaults, so their secrets need not be there."""
+    Sections named in `ignore` keep their defaults, so their secrets need not be there. Those in `if_available` do so
+    only if a secret is missing.
+    """
     folder, sources = path.absolute().parent, [path]
     try:
-        written = {key: value for key, value in _document(path).items() if key not in ignore}
+        if not path.exists():
+            raise InputError("there is no such file. Name one with --config, or write one with `rag-monitor init URL`")
+        text = _text(path)
+        written = {key: value for key, value in _document(text).items() if key not in ignore}
         config = Config.model_validate(expanded(written, (), folder, sources), context={"folder": folder})
+    except Mistake as mistake:
+        if (section := str(mistake.place[0])) in if_available:
+            return load_config(path, ignore=(*ignore, section), if_available=if_available)
+        raise InputError(f"{path}: {explained([mistake], text)}") from None
     except (InputError, Unreadable) as error:
         raise InputError(f"{path}: {error}") from None
     except ValidationError as error:
-        problems = [_explained(details) for details in error.errors()[:_ERRORS_SHOWN]]
-        raise InputError(f"{path}: " + "\n  ".join(problems)) from None
-    config._folder, config._sources = folder, tuple(sources)
+        raise InputError(f"{path}: {explained(mistakes_in(error), text)}") from None
+    config._folder, config._sources, config._written_token = folder, tuple(sources), _written_token(written)
     return config
+
+
+def load_token(path: Path, last_good: Config) -> SecretStr | None:
+    """`server.token` alone, even from a file with a mistake in it, or else from where the last good version took it."""
+    written = last_good._written_token
+    with suppress(InputError, Unreadable):
+        written = _written_token(_document(_text(path))) or written
+    with suppress(InputError, ValidationError):
+        return ServerSettings.model_validate({"token": expanded(written, (), path.absolute().parent, [])}).token
+    return None
+
+
+def _written_token(document: dict[str, Any]) -> object:
+    return server.get("token") if isinstance(server := document.get("server"), dict) else None
 
 
 def load_target(config: Config, settings: TargetSettings, cases: Sequence[Case] = ()) -> Target:
     """Read the target's eval set, unless its `cases` are given."""
+    if not (cases or _PLAIN_FILE_NAME.search(settings.dataset.name) or settings.dataset.exists()):
+        raise InputError(f"The dataset of {settings.name}: there is no such file.")
     return Target(
         settings=settings,
         cases=cases or load_eval_set(settings.dataset, settings.columns).cases,
@@ -71,10 +96,8 @@ def editor_schema() -> dict[str, Any]:
     return {**dialect, **widened(Config.model_json_schema()), "patternProperties": {"^x-": {}}}
 
 
-def _document(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        raise InputError("there is no such file. Name one with --config, or write one with `rag-monitor init URL`")
-    documents = yaml_documents(_text(path), _unquoted, max_aliased=MAX_BYTES)
+def _document(text: str) -> dict[str, Any]:
+    documents = yaml_documents(text, _unquoted, MAX_BYTES, shown_key)
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise InputError("expected one YAML mapping, with keys such as `targets`")
     # As in Compose, a key that starts with x- is a place for YAML anchors. One with nothing under it is as if absent.
@@ -105,13 +128,16 @@ def expanded(value: object, place: Place, folder: Path, sources: list[Path]) -> 
             return "${"
         if reference["file"]:
             sources.append(folder / reference["file"])
-            return _text(sources[-1]).strip()
+            try:
+                return _text(sources[-1]).strip()
+            except InputError as error:
+                raise Mistake(place, str(error)) from None
         if not (name := reference["name"]):
-            raise InputError(f"{_dotted(place)}: write ${{NAME}} or ${{file:PATH}}, or $${{ for the characters ${{")
+            raise Mistake(place, "write ${NAME} or ${file:PATH}, or $${ for the characters ${")
         if reference["default"] is not None:
             return os.environ.get(name) or reference["default"]
         if name not in os.environ:
-            raise InputError(f"{_dotted(place)}: the environment variable {name} is not set")
+            raise Mistake(place, f"the environment variable {name} is not set")
         return os.environ[name]
 
     if isinstance(value, dict):
@@ -119,27 +145,3 @@ def expanded(value: object, place: Place, folder: Path, sources: list[Path]) -> 
     if isinstance(value, list):
         return [expanded(item, (*place, index), folder, sources) for index, item in enumerate(value)]
     return _REFERENCE.sub(fill, value) if isinstance(value, str) else value
-
-
-def _explained(details: ErrorDetails) -> str:
-    problem = details["msg"].removeprefix("Value error, ")
-    match details["type"]:
-        case "extra_forbidden":
-            problem = f"unknown setting{suggestion(str(details['loc'][-1]), _keys(Config.model_json_schema()))}"
-        case "missing":
-            problem = "this setting is required"
-        case "string_type":
-            problem = "expected text; put it in quotes"
-        case "model_type" | "dict_type":
-            problem = "expected a mapping of settings"
-        case "tuple_type":
-            problem = "expected a list"
-    return f"{_dotted(details['loc'])}: {problem}" if details["loc"] else problem
-
-
-def _keys(schema: dict[str, Any]) -> Iterator[str]:
-    return (key for section in (schema, *schema["$defs"].values()) for key in section.get("properties", ()))
-
-
-def _dotted(place: Place) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")

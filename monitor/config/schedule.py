@@ -17,6 +17,12 @@ _SHORTHANDS = {
     "@annually": "0 0 1 1 *",
 }
 _RUNS_SAMPLED = 50
+_CLOCK_SKEW = timedelta(minutes=1)
+
+
+def is_in_the_future(at: datetime, now: datetime) -> bool:
+    """By more than the clocks of two sound machines differ."""
+    return at > now + _CLOCK_SKEW
 
 
 def cron_fields(expression: str) -> str:
@@ -46,7 +52,7 @@ class Schedule:
 
     def is_due(self, last_run: datetime | None, now: datetime) -> bool:
         """A new target is due at once, and any number of missed slots make one run."""
-        return last_run is None or self.next_after(last_run) <= now
+        return last_run is None or is_in_the_future(last_run, now) or self.next_after(last_run) <= now
 
     def runs_per_day(self, now: datetime) -> float:
         first, *_, last = islice(self._from(now), _RUNS_SAMPLED + 1)

@@ -59,6 +59,7 @@ class Config(Section):
 
     _folder: Path = PrivateAttr(default=Path())
     _sources: tuple[Path, ...] = PrivateAttr(default=())
+    _written_token: object = PrivateAttr(default=None)  # before any ${...} is filled in
 
     @property
     def sources(self) -> tuple[Path, ...]:
@@ -105,9 +106,9 @@ class Config(Section):
 
     def require_known_metrics(self, metrics: Iterable[str], where: str) -> None:
         known = [*DEFAULT_METRICS, *self._custom_metrics()]
-        for metric in metrics:
+        for number, metric in enumerate(metrics, 1):
             if metric not in known and metric_named(metric).custom:
-                raise InputError(f"{where}: there is no metric {metric!r}{suggestion(metric, known)}")
+                raise InputError(f"{where}: entry {number} is not a metric{suggestion(metric, known)}")
 
     def _custom_metrics(self) -> Collection[str]:
         return self.judge.custom_metrics if self.judge else ()
@@ -122,7 +123,7 @@ class Config(Section):
         for index, target in enumerate(self.targets):
             where = f"targets[{index}]"
             if target.name in names:
-                raise ValueError(f"{where}.name: there is already a target {target.name!r}")
+                raise ValueError(f"{where}.name: an earlier target has the same name")
             names.add(target.name)
             for key in "metrics", "floors", "pass_marks":
                 self.require_known_metrics(getattr(target, key) or (), f"{where}.{key}")

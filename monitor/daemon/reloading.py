@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from monitor.config.load import load_config, load_target
+from monitor.config.load import load_config, load_target, load_token
 from monitor.config.targets import Target
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import CONFIGURATION, Finding, Status
@@ -70,6 +70,10 @@ class Reloader:
         old = self._monitor.config
         if self._config_file is None or self._stamps[CONFIGURATION] == (stamp := _stamp(old.sources)):
             return
+        # First and alone: a token that has leaked cannot wait for a mistake or the database to be mended.
+        if (token := load_token(self._config_file, old)) not in (None, old.server.token):
+            self._monitor.config = old.model_copy(update={"server": old.server.model_copy(update={"token": token})})
+            log.info("Took up the new server.token.")
         try:
             config = load_config(self._config_file)
             config.select(None)
@@ -77,12 +81,11 @@ class Reloader:
             # The stamp stays, so that a fix outside these files, such as a missing secret, is noticed too.
             self.problems[CONFIGURATION] = str(error)
             return
-        if any(getattr(config, key) != getattr(old, key) for key in _NEED_A_RESTART) or (
-            (config.server.host, config.server.port) != (old.server.host, old.server.port)
-        ):
+        server = config.server.model_copy(update={"host": old.server.host, "port": old.server.port})
+        in_force = config.model_copy(update={"server": server} | {key: getattr(old, key) for key in _NEED_A_RESTART})
+        if in_force != config:
             log.warning("The database, parallel_runs, and the server's host and port change only at a restart.")
-            config = config.model_copy(update={"server": old.server})
-        self._monitor.config, self.problems[CONFIGURATION] = config, None
+        self._monitor.config, self.problems[CONFIGURATION] = in_force, None
         self._stamps = {CONFIGURATION: stamp}
         log.info("Took up the edited configuration.")
 

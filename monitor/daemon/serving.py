@@ -6,44 +6,34 @@ import signal
 import socket
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
 import uvicorn
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
-from apscheduler.triggers.base import BaseTrigger
 
-from monitor.config.schedule import Schedule
+from monitor.config.schedule import Schedule, is_in_the_future
 from monitor.config.settings import Config, ServerSettings
 from monitor.config.targets import Target
 from monitor.daemon.reloading import Reloader
+from monitor.daemon.watchdog import Watchdog
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.runs import Run, Trigger
+from monitor.domain.text import moment
 from monitor.reports.prometheus import Exporter
 from monitor.run.monitor import Monitor, open_monitor
 from monitor.run.steps import run_target
-from monitor.store import outbox, runs
+from monitor.store import outbox, redating, runs
 from monitor.web.app import create_app
 
 log = logging.getLogger(__name__)
 
 _DELIVER_SECONDS, _RELOAD_SECONDS, _KEEP_ALIVE_SECONDS, _FORGET_SECONDS = 2, 3, 60, 86_400
-_STUCK_SECONDS = 60
+_TICK_SECONDS, _WATCH_SECONDS, _RELEASE_SECONDS, _STUCK_SECONDS = 1, 2, 60, 60
+_BEYOND_ANY_RETRY, _FAR_BEHIND = timedelta(minutes=35), timedelta(days=1)
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 30, 3600
 _STOP_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class _Cron(BaseTrigger):  # type: ignore[misc]
-    """APScheduler's own cron trigger differs from cron on weekdays and clock changes."""
-
-    schedule: Schedule
-
-    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
-        return self.schedule.next_after(previous_fire_time or now)
 
 
 class _Server(uvicorn.Server):
@@ -62,12 +52,12 @@ class Daemon:
         self._exporter = Exporter(datetime.now(UTC))
         self._scheduling = scheduling
         self._reloader = Reloader(monitor, config_file)
-        # By default a job that starts a second late is dropped.
-        self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
-        self._schedules: dict[str, Schedule] = {}
+        self._watchdog = Watchdog(monitor)
+        self._slots: dict[tuple[str, Schedule], datetime] = {}
+        self._waiting_to_retry: set[asyncio.Event] = set()
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._again: set[object] = set()
-        self._last_tick = time.monotonic()
+        self._clock, self._last_tick = datetime.now(UTC), time.monotonic()
 
     @property
     def targets(self) -> Mapping[str, Target]:
@@ -77,6 +67,10 @@ class Daemon:
     def is_ticking(self) -> bool:
         return time.monotonic() - self._last_tick < _STUCK_SECONDS
 
+    @property
+    def database_trouble(self) -> str | None:
+        return self._watchdog.database_trouble
+
     def scrape(self) -> bytes:
         config = self.monitor.config
         with self.monitor.database.read() as connection:
@@ -84,7 +78,7 @@ class Daemon:
 
     async def request_run(self, name: str) -> Run:
         run = await self.monitor.database.commit(runs.request, name, datetime.now(UTC))
-        await self._start_run(name)
+        self._start_run(name)
         return run
 
     async def serve(self) -> None:
@@ -100,11 +94,14 @@ class Daemon:
         with _listener(settings) as listener:
             self._start("deliver at start", self.monitor.deliver_now)
             self._start("spare the first scrape its wait", partial(asyncio.to_thread, self.scrape))
-            self._every(_RELOAD_SECONDS, self._reload)
+            self._every(_RELOAD_SECONDS, self._reloader.refresh)
             self._every(_KEEP_ALIVE_SECONDS, self.monitor.keep_alerts_alive)
             self._every(_FORGET_SECONDS, self.monitor.forget_old_traffic)
             self._every(_DELIVER_SECONDS, self._deliver)
-            self._scheduler.start()
+            self._every(_RELEASE_SECONDS, self._release_messages_dated_ahead)
+            self._every(_WATCH_SECONDS, self._watch_database)
+            self._every(_WATCH_SECONDS, self._watchdog.tell)
+            self._every(_TICK_SECONDS, self._tick)
             log.info("Watching %d target(s). Serving at %s", len(self.targets), settings.link_root)
             try:
                 await server.serve([listener])
@@ -113,18 +110,19 @@ class Daemon:
 
     async def _stop(self) -> None:
         """A run under way is given up, and made again by whoever starts next."""
-        self._scheduler.pause()
         if stopping := [task for task in self._tasks.values() if task.cancel()]:
             await asyncio.wait(stopping, timeout=_STOP_SECONDS)
-        self._scheduler.shutdown(wait=False)
         log.info("Stopped.")
 
     def _every(self, seconds: int, chore: Callable[[], Awaitable[None]]) -> None:
-        async def tick() -> None:
-            self._last_tick = time.monotonic()
-            self._start(chore, chore)
+        """By the monotonic clock. A scheduler that waits for a time of day stalls when the clock is set back."""
 
-        self._scheduler.add_job(tick, "interval", seconds=seconds, next_run_time=datetime.now(UTC))
+        async def repeat() -> None:
+            while True:
+                await _failure_of(chore())
+                await asyncio.sleep(seconds)
+
+        self._start(chore, repeat)
 
     def _start(self, key: object, work: Callable[[], Awaitable[object]]) -> None:
         """Do the work in the background; if it is under way already, once more after that."""
@@ -133,7 +131,7 @@ class Daemon:
             try:
                 while key in self._again:
                     self._again.discard(key)
-                    await _logging_errors(work())
+                    await _failure_of(work())
             finally:
                 del self._tasks[key]
 
@@ -145,40 +143,53 @@ class Daemon:
         for name in await self.monitor.database.fetch(outbox.channels_waiting, datetime.now(UTC)):
             self._start(("channel", name), partial(self.monitor.drain, name))
 
-    async def _reload(self) -> None:
-        try:
-            await self._reloader.refresh()
-        finally:
-            self._follow_schedules()
+    async def _release_messages_dated_ahead(self) -> None:
+        """Those that another process queued by a wrong clock."""
+        now = datetime.now(UTC)
+        await self.monitor.database.commit(redating.make_messages_due, now, now + _BEYOND_ANY_RETRY)
 
-    def _follow_schedules(self) -> None:
-        wanted = {name: target.settings.timetable for name, target in self.targets.items()}
-        for name in self._schedules.keys() - wanted.keys():
-            self._scheduler.remove_job(f"target {name}")
-        for name, schedule in wanted.items():
-            if self._schedules.get(name) != schedule:
-                # It fires at once too, for a new target or a slot that was missed. The database says if it is due.
-                self._scheduler.add_job(
-                    self._start_run,
-                    _Cron(schedule),
-                    [name],
-                    id=f"target {name}",
-                    replace_existing=True,
-                    next_run_time=datetime.now(UTC),
-                )
-        self._schedules = wanted
+    async def _watch_database(self) -> None:
+        if await self._watchdog.check_database():
+            for wake in self._waiting_to_retry:
+                wake.set()
 
-    async def _start_run(self, name: str) -> None:
+    async def _tick(self) -> None:
+        now = datetime.now(UTC)
+        if is_in_the_future(self._clock, now):
+            log.warning("The clock was set back from %s.", moment(self._clock))
+            self._slots.clear()
+            self._start("clock set back", partial(self.monitor.database.commit, redating.make_messages_due, now, now))
+        self._clock, self._last_tick = now, time.monotonic()
+        slots = {}
+        for name, target in self.targets.items():
+            # A new target or schedule is tried at once, for a slot that was missed. The database says if it is due.
+            key = name, target.settings.timetable
+            slots[key] = self._slots.get(key, now)
+            if slots[key] <= now:
+                slots[key] = target.settings.timetable.next_after(now)
+                self._start_run(name)
+        self._slots = slots
+
+    def _start_run(self, name: str) -> None:
         self._start(("target", name), partial(self._run_if_wanted, name))
 
     async def _run_if_wanted(self, name: str) -> None:
         """A run that could not be saved is still due, so it is tried until it is."""
-        trigger, pause = Trigger.SCHEDULE if self._scheduling else Trigger.API, _FIRST_RETRY_SECONDS
-        while (target := self.targets.get(name)) and not await _logging_errors(
-            run_target(self.monitor, target, trigger)
-        ):
-            await asyncio.sleep(pause)
+        pause = _FIRST_RETRY_SECONDS
+        while failure := await _failure_of(self._run(name)):
+            self._watchdog.note(name, f"The run of {name} could not be finished: {failure}")
+            self._waiting_to_retry.add(wake := asyncio.Event())
+            with suppress(TimeoutError):
+                await asyncio.wait_for(wake.wait(), pause)
+            self._waiting_to_retry.remove(wake)
             pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
+
+    async def _run(self, name: str) -> None:
+        trigger, trouble = Trigger.SCHEDULE if self._scheduling else Trigger.API, None
+        run = await run_target(self.monitor, target, trigger) if (target := self.targets.get(name)) else None
+        if run and run.started_at > (now := datetime.now(UTC)) + _FAR_BEHIND:
+            trouble = f"The clock reads {moment(now)}, but {name} has runs until {moment(run.started_at)}."
+        self._watchdog.note(name, trouble, passing=False)
 
 
 async def serve(config: Config, config_file: Path | None = None, *, scheduling: bool = True) -> None:
@@ -188,17 +199,17 @@ async def serve(config: Config, config_file: Path | None = None, *, scheduling: 
         await Daemon(monitor, config_file, scheduling=scheduling).serve()
 
 
-async def _logging_errors(work: Awaitable[object]) -> bool:
-    """One target's trouble must not stop the others. Returns whether the work ended well."""
+async def _failure_of(work: Awaitable[object]) -> str | None:
+    """One target's trouble must not stop the others. Logs what went wrong, and returns what an alert may say of it."""
     try:
         await work
     except (InputError, MeasurementError) as error:
         log.error("%s", error)
-    except Exception:
+        return str(error)
+    except Exception as error:
         log.exception("Unexpected error")
-    else:
-        return True
-    return False
+        return f"an unexpected {type(error).__name__}; the log has the details"
+    return None
 
 
 def _listener(settings: ServerSettings) -> socket.socket:

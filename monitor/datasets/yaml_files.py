@@ -21,10 +21,14 @@ class _Mapping(dict[str, Any]):
 
 
 def yaml_documents(
-    text: str, unquoted: Callable[[str], object] = str, max_aliased: int = MAX_ALIASED_CHARACTERS
+    text: str,
+    unquoted: Callable[[str], object] = str,
+    max_aliased: int = MAX_ALIASED_CHARACTERS,
+    shown: Callable[[str], str] = quoted,
 ) -> list[object]:
+    """`shown` gives what an error may say of a key."""
     try:
-        return _build(text, unquoted, max_aliased)
+        return _build(text, unquoted, max_aliased, shown)
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # the scanner looks ahead, and may get there before we do
             raise Unreadable(TOO_DEEP) from None
@@ -38,7 +42,7 @@ def yaml_documents(
         raise Unreadable(f"it is not valid YAML ({' '.join(str(error).split())})") from None
 
 
-def _build(text: str, unquoted: Callable[[str], object], max_aliased: int) -> list[object]:
+def _build(text: str, unquoted: Callable[[str], object], max_aliased: int, shown: Callable[[str], str]) -> list[object]:
     children: list[Any] = []
     parents: list[tuple[list[Any], Any, int]] = []
     anchors: dict[str, tuple[object, int]] = {}
@@ -62,10 +66,10 @@ def _build(text: str, unquoted: Callable[[str], object], max_aliased: int) -> li
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             members = children
             children, opening, before = parents.pop()
-            value = members if kind is yaml.SequenceEndEvent else _mapping(members, _line(opening))
+            value = members if kind is yaml.SequenceEndEvent else _mapping(members, _line(opening), shown)
         elif kind is yaml.AliasEvent:
             if event.anchor not in anchors:
-                raise Unreadable(f"line {_line(event)}: *{event.anchor} names no anchor. Quote text that starts with *")
+                raise Unreadable(f"line {_line(event)}: an alias names no anchor. Quote text that starts with *")
             value, weight = anchors[event.anchor]
             size, aliased = size + weight, aliased + weight
             if aliased > max_aliased:
@@ -80,14 +84,14 @@ def _build(text: str, unquoted: Callable[[str], object], max_aliased: int) -> li
     return children
 
 
-def _mapping(members: list[Any], line: int) -> _Mapping:
+def _mapping(members: list[Any], line: int, shown: Callable[[str], str]) -> _Mapping:
     mapping = _Mapping()
     mapping.line = line
     for key, value in zip(members[::2], members[1::2], strict=True):
         if not isinstance(key, str):
             raise Unreadable(f"line {line}: a key is not text. Quote text that starts with a brace")
         if key in mapping:
-            raise Unreadable(f"line {line}: the key {quoted(key)} is given twice. Does the next item lack its dash?")
+            raise Unreadable(f"line {line}: the key {shown(key)} is given twice. Does the next item lack its dash?")
         mapping[key] = value
     if merged := mapping.pop("<<", None):
         for defaults in merged if isinstance(merged, list) else [merged]:

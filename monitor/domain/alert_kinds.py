@@ -38,6 +38,7 @@ class Kind(StrEnum):
     JUDGE_FAILING = "judge_failing", Traits("Judge failing", checkable=True)
     JUDGE_DRIFT = "judge_drift", Traits("Judge drift", acceptable=True)
     CONFIG_INVALID = "config_invalid", Traits("Invalid configuration or eval set", checkable=True)
+    MONITOR_FAILING = "monitor_failing", Traits("The monitor cannot work", Severity.CRITICAL)
     BUDGET_EXHAUSTED = "budget_exhausted", Traits("Judge budget used up")
     COVERAGE_DROP = "coverage_drop", Traits("Fewer cases scored", acceptable=True, checkable=True)
     REVIEW_DUE = (

@@ -17,6 +17,7 @@ class Answer:
     latency_seconds: float | None = None
     first_token_seconds: float | None = None
     system_version: str | None = None
+    cut: tuple[str, ...] = ()  # the fields of which this holds only the start; nothing may be scored on them
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """What every section of the configuration has in common."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +24,7 @@ class Section(BaseModel):
 
 def _beside_configuration(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path.expanduser()
+    return folder / os.path.expanduser(path)  # noqa: PTH111 (pathlib raises for an unknown user)
 
 
 def _ascii_line(secret: SecretStr) -> SecretStr:

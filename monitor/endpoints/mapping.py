@@ -10,6 +10,7 @@ import httpx
 
 from monitor.domain.answers import Answer
 from monitor.domain.text import storable
+from monitor.domain.text_limits import within_limits
 from monitor.endpoints import replies
 from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.paths import is_true, search
@@ -32,7 +33,7 @@ async def read_answer(
     else:
         seconds = await _read_stream(settings, builder, response, started)
     version = response.headers.get(settings.version_header) if settings.version_header else None
-    return builder.answer(seconds, version, mask)
+    return within_limits(builder.answer(seconds, version, mask))
 
 
 async def _read_stream(

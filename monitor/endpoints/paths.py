@@ -54,13 +54,14 @@ def parse(expression: str) -> Node:
         tree: Node = jmespath.compile(expression).parsed
         calls = list(_calls(tree))
     except JMESPathError as error:
-        raise ValueError(f"not valid JMESPath: {' '.join(str(error).rstrip(' ^').split())}") from None
+        # Its own words quote the expression.
+        raise ValueError(f"not valid JMESPath, at character {getattr(error, 'lex_position', 0) + 1}") from None
     except RecursionError:
         raise ValueError("not valid JMESPath: it is nested too deeply") from None
     for call in calls:
         function = _Functions.FUNCTION_TABLE.get(call["value"])
         if function is None:
-            raise ValueError(f"not valid JMESPath: there is no function {call['value']}()")
+            raise ValueError("not valid JMESPath: it calls an unknown function")
         wanted, given = function["signature"], len(call["children"])
         if given < len(wanted) or (given > len(wanted) and not wanted[-1].get("variadic")):
             raise ValueError(f"not valid JMESPath: {call['value']}() takes {len(wanted)} argument(s)")

@@ -20,7 +20,7 @@ from monitor.domain.network import origin_of
 from monitor.domain.settings import ConfigPath, Section, WebAddress
 from monitor.endpoints import paths
 from monitor.endpoints.presets import PresetName, require_retrieval, with_preset
-from monitor.endpoints.template import CARRY_THE_QUESTION, PLACEHOLDERS, placeholders_in, strings_in
+from monitor.endpoints.template import CARRY_THE_QUESTION, PLACEHOLDERS, placeholders_in
 
 SECRET_NAME = re.compile(
     r"(auth(orization)?|(api|access|secret|subscription|functions)[-_]?key|token|secret|passw(or)?d|credentials?|jwt"
@@ -147,11 +147,9 @@ class EndpointSettings(Section):
     @field_validator("url", "headers", "body")
     @classmethod
     def _knows_every_placeholder(cls, template: Any) -> Any:
-        for key, text in strings_in(_revealed(template)):
-            if unknown := sorted(placeholders_in(text).difference(PLACEHOLDERS)):
-                known = ", ".join(f"{{{{{name}}}}}" for name in PLACEHOLDERS)
-                where = f" in {key.lstrip('.')}" if key else ""
-                raise ValueError(f"unknown placeholder {{{{{unknown[0]}}}}}{where}; use {known}")
+        if placeholders_in(_revealed(template)).difference(PLACEHOLDERS):
+            known = ", ".join(f"{{{{{name}}}}}" for name in PLACEHOLDERS)
+            raise ValueError(f"unknown placeholder; use {known}")
         return template
 
     @model_validator(mode="after")

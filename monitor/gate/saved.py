@@ -21,7 +21,7 @@ from monitor.domain.sheets import ScoreSheet
 from monitor.domain.summaries import summarised
 from monitor.domain.text import Document
 from monitor.gate.regression import Difference, Reference, RegressionTest
-from monitor.reports.documents import ask_document, run_document
+from monitor.reports.documents import PART_NAMES, ask_document, run_document
 from monitor.run.layout import ScoreLayout
 from monitor.store import asks as ask_store
 from monitor.store import runs
@@ -179,6 +179,7 @@ class _SavedAsk(BaseModel):
     error: str | None
     contexts: tuple[str, ...] | None
     retrieved_document_ids: tuple[str, ...] | None
+    cut: tuple[str, ...] = ()
     latency_seconds: float | None = Field(allow_inf_nan=False)
     system_version: str | None
     round: int = Field(ge=0, le=1000)
@@ -192,6 +193,7 @@ class _SavedAsk(BaseModel):
             document_ids=self.retrieved_document_ids,
             latency_seconds=self.latency_seconds,
             system_version=self.system_version,
+            cut=tuple(part for part, name in PART_NAMES.items() if name in self.cut),
         )
         return Ask(case=self.case, reply=answer, grades={m: self._grade(m) for m in self.scores}, round=self.round)
 

@@ -15,6 +15,7 @@ from monitor.domain.digest import digest
 from monitor.domain.grades import Cache, Failed, Grade, Grades, Score, Scorer, Skipped, Tally
 from monitor.domain.metrics import Metric, Model, metric_named
 from monitor.domain.runs import Ask
+from monitor.domain.text_limits import cut_short
 
 T = TypeVar("T")
 
@@ -94,9 +95,7 @@ class Evaluator:
     async def grade(self, items: Sequence[Item], *, judge_afresh: bool = False) -> list[Grades]:
         items = self._filled(items)
         by_model = await together(
-            self._tallied(model, names, items, self._bar(model, len(items)))
-            if judge_afresh and model is Model.JUDGE
-            else self._grade_once(model, names, items)
+            self._grade_whole(model, names, items, afresh=judge_afresh and model is Model.JUDGE)
             for model, names in self._by_model.items()
         )
         rows, graded = [metric_named(name) for name in self.metrics], list[Grades]()
@@ -112,6 +111,21 @@ class Evaluator:
 
     def _filled(self, items: Sequence[Item]) -> list[Item]:
         return [Item(case, self.usual_sources.filled(answer)) for case, answer in items]
+
+    async def _grade_whole(
+        self, model: Model, names: Sequence[str], items: Sequence[Item], *, afresh: bool
+    ) -> list[Grades]:
+        """No model is shown text that was cut."""
+        refusals = [cut_short(names, item.answer) for item in items]
+        whole = [item for item, refusal in zip(items, refusals, strict=True) if not refusal]
+        if afresh:
+            graded = iter(await self._tallied(model, names, whole, self._bar(model, len(whole))))
+        else:
+            graded = iter(await self._grade_once(model, names, whole))
+        return [
+            {name: refusal for name in names if not metric_named(name).why_skipped(*item)} if refusal else next(graded)
+            for item, refusal in zip(items, refusals, strict=True)
+        ]
 
     async def _grade_once(self, model: Model, names: Sequence[str], items: Sequence[Item]) -> list[Grades]:
         """Each verdict is kept under what its metric reads, so a reworded answer keeps its context relevance."""
@@ -180,7 +194,7 @@ def _without_model(row: Metric, item: Item) -> Grade:
     if reason := row.why_skipped(*item):
         return Skipped(reason)
     assert callable(row.scorer), "a model has graded all that applies"
-    return row.scorer(item)
+    return cut_short([row.name], item.answer) or row.scorer(item)
 
 
 def _packed(grade: Grade) -> bytes:

@@ -6,6 +6,9 @@ from monitor.domain.alerts import Finding, Incident, TimelineEntry
 from monitor.domain.runs import Ask, Band, MetricSummary, Run
 from monitor.domain.text import Document
 
+# What a document calls each field of an answer.
+PART_NAMES = {"text": "answer", "contexts": "contexts", "document_ids": "retrieved_document_ids"}
+
 
 def run_document(run: Run) -> Document:
     slices: Document = {}
@@ -50,6 +53,7 @@ def ask_document(ask: Ask) -> Document:
         "error": ask.why_unanswered,
         "contexts": answer and answer.contexts,
         "retrieved_document_ids": answer and answer.document_ids,
+        "cut": [PART_NAMES[part] for part in answer.cut] if answer else [],
         "latency_seconds": answer and answer.latency_seconds,
         "round": ask.round,
     }

@@ -1,22 +1,25 @@
 """Where each target stands, for `status`, the API and the front page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
 from sqlalchemy import Connection
 
+from monitor.config.schedule import is_in_the_future
 from monitor.config.targets import TargetSettings
 from monitor.domain.alerts import CONFIGURATION, Incident
 from monitor.domain.runs import Run, RunStatus
-from monitor.domain.text import Document
+from monitor.domain.text import Document, moment
 from monitor.reports.documents import incident_document, run_document
 from monitor.store import incidents, outbox, runs, targets
 
 _OVERDUE_AFTER = timedelta(hours=1)
+_UNDELIVERED_AFTER = timedelta(minutes=15)
+_MISDATED = "The last run is dated in the future: the clock was wrong then, or is now."
 
-State = Literal["alerting", "not measured", "overdue", "no runs yet", "ok"]
+State = Literal["monitor failing", "alerting", "not measured", "overdue", "no runs yet", "ok"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,27 +32,38 @@ class Overview:
     open_incidents: Sequence[Incident]
     silence: targets.Silence | None
     undelivered: Sequence[outbox.Backlog]
+    lapses: Sequence[str]  # why a drop might now go unnoticed or untold
+
+    @property
+    def is_alerting(self) -> bool:
+        return _is_alerting(self.open_incidents)
 
 
-def overviews(connection: Connection, watched: Sequence[TargetSettings], now: datetime) -> list[Overview]:
+def overviews(
+    connection: Connection, watched: Sequence[TargetSettings], now: datetime, database_trouble: str | None = None
+) -> list[Overview]:
     latest, measured = runs.latest(connection), runs.latest_measured(connection)
     still_open, backlog = incidents.still_open(connection), outbox.backlog(connection)
     silences = targets.silences(connection, now)
     found = []
     for target in watched:
         name, last = target.name, latest.get(target.name)
-        due = target.timetable.next_after(last.started_at) if last else now
+        misdated = last is not None and is_in_the_future(last.started_at, now)
+        due = target.timetable.next_after(last.started_at) if last and not misdated else now
+        failure = database_trouble or (_MISDATED if misdated else None)
+        undelivered = [waiting for waiting in backlog if waiting.target == name]
         open_incidents = [incident for incident in still_open if incident.target in (name, CONFIGURATION)]
         found.append(
             Overview(
                 target=name,
-                state=_state(last, open_incidents, late_by=now - due),
+                state="monitor failing" if failure else _state(last, open_incidents, late_by=now - due),
                 last_run=last,
                 last_measured_run=measured.get(name),
                 next_run_at=due,
                 open_incidents=open_incidents,
                 silence=silences.get(name),
-                undelivered=[waiting for waiting in backlog if waiting.target == name],
+                undelivered=undelivered,
+                lapses=[*filter(None, [failure]), *_lapses(last, due, undelivered, now)],
             )
         )
     return found
@@ -59,6 +73,7 @@ def overview_document(overview: Overview) -> Document:
     return {
         "name": overview.target,
         "state": overview.state,
+        "lapses": overview.lapses,
         "last_run": overview.last_run and run_document(overview.last_run),
         "last_measured_run": overview.last_measured_run and run_document(overview.last_measured_run),
         "next_run_at": overview.next_run_at.isoformat(),
@@ -71,8 +86,24 @@ def overview_document(overview: Overview) -> Document:
     }
 
 
+def _lapses(last: Run | None, due: datetime, undelivered: Sequence[outbox.Backlog], now: datetime) -> Iterator[str]:
+    if last is None:
+        yield "No run has finished yet."
+    elif last.status is not RunStatus.MEASURED:
+        yield "The last run did not measure."
+    if now - due > _OVERDUE_AFTER:
+        yield f"The run that was due on {moment(due)} has not finished. Is the daemon running?"
+    for waiting in undelivered:
+        if waiting.state is outbox.State.PENDING and now - waiting.oldest > _UNDELIVERED_AFTER:
+            yield f"A message has been waiting for {waiting.channel} since {moment(waiting.oldest)}."
+
+
+def _is_alerting(open_incidents: Sequence[Incident]) -> bool:
+    return not all(incident.finding.kind.traits.chore for incident in open_incidents)
+
+
 def _state(last: Run | None, open_incidents: Sequence[Incident], *, late_by: timedelta) -> State:
-    if not all(incident.finding.kind.traits.chore for incident in open_incidents):
+    if _is_alerting(open_incidents):
         return "alerting"
     if last is None:
         return "no runs yet"

@@ -9,6 +9,7 @@ from prometheus_client.core import Metric
 from sqlalchemy import Connection
 
 from monitor.channels.settings import AlertSettings
+from monitor.config.schedule import is_in_the_future
 from monitor.config.targets import TargetSettings
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import CONFIGURATION, Incident
@@ -71,12 +72,14 @@ class Exporter:
 
     def scrape(self, connection: Connection, watched: Sequence[TargetSettings], alerts: AlertSettings) -> bytes:
         latest, measured = runs.latest(connection), runs.latest_measured(connection)
-        totals, silences = runs.totals(connection), targets.silences(connection, datetime.now(UTC))
+        now = datetime.now(UTC)
+        totals, silences = runs.totals(connection), targets.silences(connection, now)
         with_traffic, still_open = traffic.retentions(connection), incidents.still_open(connection)
         parts = [_lines(waiting.target, _backlog(waiting)) for waiting in outbox.backlog(connection)]
         for target in watched:
             name, last = target.name, latest.get(target.name)
-            due = target.timetable.next_after(last.started_at if last else self._started_at)
+            dated_soundly = last and not is_in_the_future(last.started_at, now)
+            due = target.timetable.next_after(last.started_at if last and dated_soundly else self._started_at)
             samples = chain(
                 _target(target, due, silences.get(name)),
                 _totals(totals[name]),

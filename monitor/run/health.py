@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.lint import cases_unverified
 from monitor.detection import health
+from monitor.detection.lost_metrics import METRICS_TOPIC, metrics_lost
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Finding
 from monitor.domain.answers import UsualSources
@@ -36,6 +37,7 @@ def health_findings(
         health.endpoint_slow(run, **usual(Kind.ENDPOINT_SLOW), limit=settings.max_latency_seconds),
         health.sources_missing(run, **usual(Kind.COVERAGE_DROP, "sources")),
         health.more_unanswered(run, first, latest, **usual(Kind.COVERAGE_DROP, "unanswered")),
+        metrics_lost(target.metrics, target.cases, **usual(Kind.COVERAGE_DROP, METRICS_TOPIC)),
         cases_unverified(target.cases, run.started_at.date()),
     ]
 

@@ -19,13 +19,14 @@ from monitor.domain.metrics import (
 )
 from monitor.domain.runs import Ask
 from monitor.domain.summaries import why_unanswered, why_ungraded
+from monitor.domain.text import short
 from monitor.endpoints.client import HttpEndpoint
 from monitor.grading.judges import Judges
-from monitor.store import targets
 from monitor.store.database import Database
 
 _QUESTIONS_ASKED = 8
 _ANSWERS_GRADED = 2
+_FEWEST_ALIKE = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +48,8 @@ async def preflight(
         database: Database | None = None
         try:
             database = opened.enter_context(closing(config.open_database()))
-            with database.write() as connection:
-                targets.hold(connection, chosen[0].name)
+            if unwritable := database.write_error():
+                raise unwritable
             yield PartReport("database", "ok", f"{database.name} can be read and written.")
         except (InputError, MeasurementError) as error:
             database = None
@@ -59,6 +60,7 @@ async def preflight(
                     yield result
     async for result in _channels(config, chosen[0].name, send_test_alert):
         yield result
+    yield _heartbeat(config)
 
 
 async def _target(config: Config, settings: TargetSettings, judges: Judges) -> AsyncIterator[PartReport]:
@@ -80,7 +82,7 @@ async def _target(config: Config, settings: TargetSettings, judges: Judges) -> A
         ]
     answered = [ask for ask in asks if ask.answer]
     answers = [ask.answer for ask in asks if ask.answer]
-    if problem := why_unanswered(asks):
+    if problem := why_unanswered(asks) or _why_all_alike(answered):
         yield PartReport("endpoint", "failed", problem, name)
     else:
         seconds = max(answer.latency_seconds or 0 for answer in answers)
@@ -104,6 +106,28 @@ async def _target(config: Config, settings: TargetSettings, judges: Judges) -> A
         yield PartReport(
             "judge", "failed" if problem else "ok", problem or f"{who} graded {len(graded)} answer(s).", name
         )
+
+
+def _why_all_alike(answered: Sequence[Ask]) -> str | None:
+    """An error that the service words as an answer. Questions that may rightly share an answer count as one."""
+    texts = {ask.answer.text for ask in answered if ask.answer}
+    expected = {ask.case.reference_answer or ask.case.question for ask in answered if not ask.case.should_decline}
+    if len(texts) > 1 or len(expected) < _FEWEST_ALIKE:
+        return None
+    return (
+        f"{len(answered)} different questions all got the same answer: {short(texts.pop(), 200)!r}. See the service's "
+        "logs, and check that endpoint.body sends the question and that endpoint.answer points at the answer."
+    )
+
+
+def _heartbeat(config: Config) -> PartReport:
+    if config.alerts.heartbeat_url:
+        return PartReport("heartbeat", "ok", "alerts.heartbeat_url is fetched after each measured run.")
+    detail = (
+        "If the monitor stops, nothing will tell you, unless Prometheus has its alerting rules or something runs "
+        "`rag-monitor status --check`. Set alerts.heartbeat_url to a dead man's switch."
+    )
+    return PartReport("heartbeat", "warning", detail)
 
 
 def _document_ids(target: Target, answers: Sequence[Answer]) -> Iterator[PartReport]:

@@ -11,6 +11,7 @@ from monitor.config.targets import TargetSettings
 from monitor.domain.errors import InputError
 from monitor.domain.grades import Tally
 from monitor.domain.runs import Run, Trigger
+from monitor.run.clock import time_for_run
 from monitor.run.log_context import run_context
 from monitor.run.monitor import Monitor
 from monitor.store import runs
@@ -57,8 +58,8 @@ def _begin(connection: Connection, settings: TargetSettings, trigger: Trigger, a
     if as_of:
         require_backdatable(connection, name, as_of)
         return runs.begin(connection, name, trigger, as_of)
+    due = settings.timetable.is_due(runs.last_started_at(connection, name), now)
+    now = time_for_run(connection, name, now)
     if (requested := runs.begin_requested(connection, name, now)) or trigger is Trigger.API:
         return requested
-    if trigger is Trigger.SCHEDULE and not settings.timetable.is_due(runs.last_started_at(connection, name), now):
-        return None
-    return runs.begin(connection, name, trigger, now)
+    return None if trigger is Trigger.SCHEDULE and not due else runs.begin(connection, name, trigger, now)

@@ -1,7 +1,9 @@
 """Every question asked, with its answer, passages, grades and reasons."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import cache
+from math import inf
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -12,11 +14,14 @@ from monitor.domain.cases import Case
 from monitor.domain.digest import digest
 from monitor.domain.grades import Failed, Grade, Score, Skipped
 from monitor.domain.runs import Ask
+from monitor.domain.text_limits import excerpt_of, size_of, within_limits
 from monitor.store.documents import ANSWER, CASE
 from monitor.store.statements import in_batches, insert_missing, rows_in
 from monitor.store.tables import ask_texts, asks, cases, runs
 
 TEXT_DROPPED = "[text removed by retention]"
+PAGE_CHARACTERS = 20_000_000  # of answers and passages in one page of the API
+TEXTS_AT_ONCE = 4
 
 _FEW_CASES = 100  # beyond this, reading whole runs is as quick
 
@@ -82,18 +87,30 @@ def save(connection: Connection, target: str, run_id: int, made: Sequence[Ask]) 
 
 
 def of_run(connection: Connection, run_id: int) -> list[StoredAsk]:
-    return _load(connection, asks.c.run_id == run_id)
+    return list(_load(connection, asks.c.run_id == run_id, within_limits))
+
+
+def as_stored(connection: Connection, run_id: int) -> Iterator[StoredAsk]:
+    """A run's asks one at a time, with any text that the first release kept beyond today's limits."""
+    return _load(connection, asks.c.run_id == run_id, lambda answer: answer)
 
 
 def of_case(connection: Connection, key: str, *, limit: int) -> list[StoredAsk]:
     """The latest asks of the case with this `case_key`, oldest first."""
     newest = select(asks.c.run_id, asks.c.position).where(asks.c.case_key == key)
     rows = connection.execute(newest.order_by(asks.c.run_id.desc(), asks.c.position).limit(limit))
-    return at_places(connection, [(run_id, position) for run_id, position in rows])
+    return at_places(connection, [(run_id, position) for run_id, position in rows], room=PAGE_CHARACTERS)
 
 
-def at_places(connection: Connection, places: Iterable[tuple[int, int]]) -> list[StoredAsk]:
-    """The asks at these (run id, position) pairs."""
+def at_places(connection: Connection, places: Iterable[tuple[int, int]], *, room: float = inf) -> list[StoredAsk]:
+    """The asks at these (run id, position) pairs. Past `room` characters in all, answers come as excerpts."""
+
+    def fitted(answer: Answer) -> Answer:
+        nonlocal room
+        answer = within_limits(answer)
+        room -= size_of(answer)
+        return answer if room >= 0 else excerpt_of(answer)
+
     return [
         stored
         for batch in in_batches(sorted(places))
@@ -101,6 +118,7 @@ def at_places(connection: Connection, places: Iterable[tuple[int, int]]) -> list
             connection,
             # SQLite uses no index for the pairs alone.
             asks.c.run_id.in_({run_id for run_id, _ in batch}) & tuple_(asks.c.run_id, asks.c.position).in_(batch),
+            fitted,
         )
     ]
 
@@ -135,34 +153,28 @@ def _cases(connection: Connection, digests: Collection[str]) -> dict[str, Case]:
     return {key: CASE.validate_json(document) for key, document in rows}
 
 
-def _load(connection: Connection, where: ColumnElement[Any]) -> list[StoredAsk]:
+def _load(connection: Connection, where: ColumnElement[Any], kept: Callable[[Answer], Answer]) -> Iterator[StoredAsk]:
+    """A few rows at a time, since an answer that the first release stored can be of any size."""
+    case_of = cache(CASE.validate_json)
     query = (
-        select(asks, runs.c.started_at, ask_texts.c.answer, ask_texts.c.reasons)
-        .select_from(asks.join(runs).outerjoin(ask_texts))
+        select(asks, runs.c.started_at, cases.c.document, ask_texts.c.answer, ask_texts.c.reasons)
+        .select_from(asks.join(runs).join(cases).outerjoin(ask_texts))
         .where(where)
+        .order_by(asks.c.run_id, asks.c.position)
     )
-    rows = connection.execute(query.order_by(asks.c.run_id, asks.c.position)).mappings().all()
-    wordings = _cases(connection, {row["case_digest"] for row in rows})
-    return [
-        StoredAsk(
-            row["run_id"],
-            row["position"],
-            row["started_at"],
-            _ask(row, wordings[row["case_digest"]]),
-            bool(row["answer"]),
-        )
-        for row in rows
-    ]
+    for row in connection.execute(query.execution_options(yield_per=TEXTS_AT_ONCE)).mappings():
+        ask = _ask(row, case_of(row["document"]), kept)
+        yield StoredAsk(row["run_id"], row["position"], row["started_at"], ask, bool(row["answer"]))
 
 
-def _ask(row: RowMapping, case: Case) -> Ask:
+def _ask(row: RowMapping, case: Case, kept: Callable[[Answer], Answer]) -> Ask:
     if row["unanswered_reason"] is not None:
         return Ask(case=case, reply=Unanswered(row["unanswered_reason"]), round=row["round"])
     scores = from_json(row["scores"])
     if row["answer"] is None:
         answer, reasons = Answer(text=TEXT_DROPPED, latency_seconds=row["latency_seconds"]), dict.fromkeys(scores, "")
     else:
-        answer, reasons = ANSWER.validate_json(row["answer"]), from_json(row["reasons"])
+        answer, reasons = kept(ANSWER.validate_json(row["answer"])), from_json(row["reasons"])
     grades = {metric: _grade(scores, metric, reason) for metric, reason in reasons.items()}
     return Ask(case=case, reply=answer, grades=grades, round=row["round"])
 

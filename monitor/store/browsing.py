@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Row, Select, select
 
 from monitor.domain.cases import Case
 from monitor.domain.runs import MONITORING, Run, RunStatus
-from monitor.store.asks import StoredAsk, at_places
+from monitor.store.asks import TEXTS_AT_ONCE, StoredAsk, at_places
 from monitor.store.documents import CASE, RUN
 from monitor.store.statements import in_batches
 from monitor.store.tables import ask_texts, asks, cases, runs
@@ -72,7 +72,7 @@ def answer_texts(connection: Connection, run_id: int, positions: Iterable[int]) 
     """Each with its position, and followed by the ids of its documents."""
     query = select(ask_texts.c.position, ask_texts.c.answer).where(ask_texts.c.run_id == run_id)
     for batch in in_batches(positions):
-        for at, answer in _streamed(connection, query.where(ask_texts.c.position.in_(batch))):
+        for at, answer in _streamed(connection, query.where(ask_texts.c.position.in_(batch)), TEXTS_AT_ONCE):
             stored = from_json(answer)
             yield at, "\n".join((stored["text"], *stored.get("document_ids", ())))
 
@@ -83,6 +83,8 @@ def asks_of_cases(connection: Connection, run_id: int, keys: Collection[str]) ->
     return at_places(connection, [(run_id, position) for position in connection.scalars(query)])
 
 
-def _streamed(connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[Row[*tuple[Any, ...]]]:
+def _streamed(
+    connection: Connection, query: Select[*tuple[Any, ...]], rows: int = 500
+) -> Iterator[Row[*tuple[Any, ...]]]:
     """A large run is never held whole."""
-    return chain.from_iterable(connection.execute(query.execution_options(yield_per=500)).partitions())
+    return chain.from_iterable(connection.execute(query.execution_options(yield_per=rows)).partitions())

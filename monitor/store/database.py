@@ -2,13 +2,16 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, insert, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
@@ -16,11 +19,13 @@ from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponenti
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.store.migrate import migrate
+from monitor.store.tables import cache
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _LOCK_POLL_SECONDS = 0.5
+_ROOM_FOR_A_RUN = 2**20  # bytes
 
 
 class StoreError(MeasurementError):
@@ -46,6 +51,7 @@ class Database:
         self._file = Path(address.database or "") if address.drivername == "sqlite" else None
         self._engine = _sqlite_engine(address) if self._file else _postgresql_engine(address)
         self.name = str(self._file or f"postgresql://{address.host or ''}:{address.port or 5432}/{address.database}")
+        self._proven_writable = False
         migrate(self.read, self.write)
 
     def close(self) -> None:
@@ -54,9 +60,32 @@ class Database:
     def read(self) -> AbstractContextManager[Connection]:
         return self._transaction("BEGIN")
 
-    def write(self) -> AbstractContextManager[Connection]:
-        # SQLite cannot wait for the write lock once a transaction has read, so it is taken first.
-        return self._transaction("BEGIN IMMEDIATE")
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        try:
+            # SQLite cannot wait for the write lock once a transaction has read, so it is taken first.
+            with self._transaction("BEGIN IMMEDIATE") as connection:
+                yield connection
+        except StoreError:
+            self._proven_writable = False
+            raise
+
+    def write_error(self) -> StoreError | None:
+        """Why a run could not be saved now. Cheap, except at first and after a write has failed."""
+        try:
+            with self._translating_errors(OSError):
+                if self._file and shutil.disk_usage(self._file.parent).free < _ROOM_FOR_A_RUN:
+                    return StoreError(f"the disk of the database {self.name} is full", passing=False)
+            if not self._proven_writable:
+                # A small write can fit where a run would not. This one is too large for SQLite to hold in memory.
+                with self.write() as connection:
+                    row = {"key": uuid4().hex, "stored_at": datetime.now(UTC), "value": os.urandom(_ROOM_FOR_A_RUN)}
+                    connection.execute(insert(cache), row)
+                    connection.rollback()
+                self._proven_writable = True
+        except StoreError as error:
+            return error
+        return None
 
     async def fetch(self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a query off the event loop, waiting out a short outage."""
@@ -135,8 +164,8 @@ def _address(url: str, folder: Path) -> URL:
         backend = address.get_backend_name()
         if backend == "sqlite" and address.database not in (None, "", ":memory:"):
             return URL.create("sqlite", database=str(folder / str(address.database)))
-        # A bare @ in a password would put the rest of it in the host name, which errors show.
-        if backend in ("postgresql", "postgres") and "@" not in (address.host or ""):
+        # A bare @ in a password would put the rest of it in the host or database name, which errors show.
+        if backend in ("postgresql", "postgres") and "@" not in f"{address.host}{address.database}":
             return address.set(drivername="postgresql+psycopg")
     raise InputError(
         "database: expected sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME, "

@@ -124,6 +124,14 @@ def last_started_at(connection: Connection, target: str) -> datetime | None:
     return started_at
 
 
+def last_started_before(connection: Connection, target: str, moment: datetime) -> datetime | None:
+    """Of the finished runs that feed baselines and alerts."""
+    query = select(runs.c.started_at).where(runs.c.target == target, runs.c.started_at < moment)
+    query = query.where(runs.c.status.in_([RunStatus.MEASURED, RunStatus.UNMEASURED]), runs.c.trigger.in_(MONITORING))
+    started_at: datetime | None = connection.scalar(query.order_by(runs.c.started_at.desc()).limit(1))
+    return started_at
+
+
 def has_scheduled_runs(connection: Connection, target: str) -> bool:
     return bool(connection.scalar(select(exists().where(runs.c.target == target, runs.c.trigger == Trigger.SCHEDULE))))
 

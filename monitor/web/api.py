@@ -74,14 +74,15 @@ def api(service: Service) -> APIRouter:
     def list_targets() -> Document:
         """Where each target stands, under `targets`: its state, last run, next run and open incidents."""
         with database.read() as connection:
-            found = overviews(connection, service.monitor.config.targets, datetime.now(UTC))
+            found = overviews(connection, service.monitor.config.targets, datetime.now(UTC), service.database_trouble)
         return {"targets": [overview_document(each) for each in found]}
 
     @router.get("/targets/{name}", tags=["Targets"])
     def get_target(name: str) -> Document:
         """Where one target stands."""
         with database.read() as connection:
-            return overview_document(overviews(connection, [find_settings(service, name)], datetime.now(UTC))[0])
+            found = overviews(connection, [find_settings(service, name)], datetime.now(UTC), service.database_trouble)
+        return overview_document(found[0])
 
     @router.post("/targets/{name}/markers", tags=["Targets"], status_code=HTTPStatus.CREATED)
     def add_marker(name: str, marker: inputs.Marker) -> Document:

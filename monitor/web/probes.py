@@ -24,6 +24,8 @@ def probes(service: Service) -> APIRouter:
     def readyz() -> Response:
         with service.monitor.database.read() as connection:
             connection.execute(select(1))
+        if service.database_trouble:
+            return PlainTextResponse("the database cannot be written\n", HTTPStatus.SERVICE_UNAVAILABLE)
         return PlainTextResponse("ok\n")
 
     @router.get("/metrics")

@@ -60,7 +60,8 @@ def select_results(connection: Connection, run: Run, selection: Selection, *, of
         if not is_measured:
             groups["unmeasured"].append(ranked)
     chosen = [position for _, position in sorted(groups[selection.show])[offset : offset + limit]]
-    loaded = {each.position: each for each in asks.at_places(connection, [(run_id, position) for position in chosen])}
+    places = [(run_id, position) for position in chosen]
+    loaded = {each.position: each for each in asks.at_places(connection, places, room=asks.PAGE_CHARACTERS)}
     counts = {name: len(group) for name, group in groups.items()}
     return Results([loaded[position] for position in chosen], counts[selection.show], counts)
 

@@ -19,6 +19,10 @@ class Service(Protocol):
     def is_ticking(self) -> bool:
         """Whether the scheduler is still starting its jobs."""
 
+    @property
+    def database_trouble(self) -> str | None:
+        """Why runs cannot be saved, while that is so."""
+
     def scrape(self) -> bytes:
         """The body of /metrics."""
 

@@ -36,7 +36,7 @@ def target_pages(service: Service) -> APIRouter:
     def front(request: Request) -> Response:
         now = datetime.now(UTC)
         with database.read() as connection:
-            found = overviews(connection, service.monitor.config.targets, now)
+            found = overviews(connection, service.monitor.config.targets, now, service.database_trouble)
             found.sort(key=lambda each: get_args(State).index(each.state))
             glances = {each.target: _glance(connection, each, now) for each in found[:_TARGETS_CHARTED]}
             recent = incidents.recent(connection, limit=8)
@@ -47,7 +47,7 @@ def target_pages(service: Service) -> APIRouter:
         settings, now = find_settings(service, name), datetime.now(UTC)
         since = now - timedelta(days=days)
         with database.read() as connection:
-            (overview,) = overviews(connection, [settings], now)
+            (overview,) = overviews(connection, [settings], now, service.database_trouble)
             history, step = browsing.trend(connection, name, since, now, at_most=MAX_CHART_RUNS)
             past_incidents = incidents.recent(connection, name, limit=100)
             markers = targets.markers_between(connection, name, since, now, limit=MAX_MARKERS)

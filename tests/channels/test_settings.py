@@ -65,7 +65,7 @@ def test_a_destination_listed_under_two_filters_gets_a_message_once():
 
 
 def test_a_misspelt_target_in_a_filter_is_named():
-    with pytest.raises(ValueError, match=r"alerts\.slack: there is no target 'suport'"):
+    with pytest.raises(ValueError, match=r"alerts\.slack\.targets: entry 1 is not the name"):
         alerts(slack=HOOK | {"targets": "suport"}).require_known_targets(["support"])
 
 
@@ -81,7 +81,7 @@ def test_the_line_break_that_ends_a_secret_file_is_dropped():
         ({"slack": {"webhook_url": "https://slack.com/api/chat.postMessage?token=SECRET"}}, "incoming webhook"),
         ({"slack": {"webhook_url": ""}}, "not empty"),
         ({"slack": HOOK | {"targets": []}}, "at least 1"),
-        ({"slack": HOOK | {"ca_file": "nowhere.pem"}}, "no file nowhere.pem"),
+        ({"slack": HOOK | {"ca_file": "nowhere.pem"}}, "no such file"),
         ({"slack": [HOOK | {"name": "a"}, {"webhook_url": "https://example.com", "name": "a"}]}, "called slack:a"),
         ({"webhook": {"url": "https://example.com", "headers": {"Key": "SECRET\nHost: x"}}}, "one line"),
         ({"email": MAIL | {"to": "a@example.com, b@example.com"}}, "several as a list"),

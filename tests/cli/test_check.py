@@ -29,6 +29,26 @@ def test_ids_that_never_match_and_metrics_that_cannot_apply_are_explained(rig):
     assert "correctness, because the case has no reference answer" in found["metrics"]
 
 
+def test_one_answer_to_different_questions_fails_unless_they_expect_it(rig):
+    rig.reply = lambda number: {"answer": "Internal error, please try again."}
+    assert "same answer: 'Internal error, please" in problems(rig.json("check", expect=3))["endpoint"]
+
+    rig.write_cases(case(n) | {"reference_answer": "Yes"} for n in range(9))
+    rig.reply = lambda number: {"answer": "Yes."}
+    assert rig.json("check")["ok"]
+
+
+def test_it_warns_until_something_would_report_a_dead_monitor(rig):
+    def heartbeat():
+        return next(each for each in rig.json("check")["checks"] if each["part"] == "heartbeat")
+
+    assert "nothing will tell you" in heartbeat()["detail"]
+    rig.config["alerts"]["heartbeat_url"] = rig.webhook.url
+    rig.save()
+    assert heartbeat()["status"] == "ok"
+    assert rig.webhook.requests == [], "a check is no sign of life"
+
+
 def test_every_failing_service_is_reported_in_one_go(rig):
     rig.reply = lambda number: Response("no", 403)
     rig.judge.fault = lambda call: error(401)

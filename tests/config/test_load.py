@@ -1,11 +1,12 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from monitor.config.load import editor_schema, load_config
+from monitor.config.load import editor_schema, load_config, load_target
 from monitor.domain.errors import InputError
 
 TARGET = "targets:\n- name: support\n  dataset: cases.csv\n  endpoint:\n    url: http://127.0.0.1/ask\n"
@@ -44,19 +45,22 @@ def test_variables_and_mounted_files_are_filled_in_as_text(load, tmp_path, monke
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (TARGET + "  sample_sise: 5", "targets[0].sample_sise: unknown setting; did you mean sample_size?"),
+        (TARGET + "  sample_sise: 5", "targets[0].sample_sise: unknown setting; did you mean sample_size? (line 6)"),
         (TARGET + "sample_size: 5", "sample_size: unknown setting here; check its indentation"),
         (TARGET + "judge: {model: '${NO_SUCH_NAME}'}", "judge.model: the environment variable NO_SUCH_NAME is not set"),
         (TARGET + "database: ${file:absent}", "absent cannot be read"),
-        (TARGET + "  metrics: [corectness]", "no metric 'corectness'; did you mean correctness?"),
+        (TARGET + "  metrics: [corectness]", "metrics: entry 1 is not a metric; did you mean correctness?"),
         (TARGET + "  metrics: [sas]\n  floors: {mrr: 0.5}", "mrr has a floor but is not in `metrics`"),
         (TARGET + "  floors: {mrr: 85}", "targets[0].floors.mrr"),
         (TARGET + "  schedule: 0 0 30 2 *", "targets[0].schedule"),
         (TARGET + "  timezone: Mars/Olympus", "targets[0].timezone"),
         (TARGET + "  name: again", "given twice"),
-        (TARGET + TARGET.removeprefix("targets:\n"), "there is already a target 'support'"),
+        (TARGET + TARGET.removeprefix("targets:\n"), "targets[1].name: an earlier target has the same name"),
         (TARGET + "server: {token: ''}", "server.token"),
-        (TARGET + "alerts: {slack: {webhook_url: 'http://127.0.0.1/x', targets: [suport]}}", "no target 'suport'"),
+        (
+            TARGET + "alerts: {slack: {webhook_url: 'http://127.0.0.1/x', targets: [suport]}}",
+            "slack.targets: entry 1 is not the name",
+        ),
         ("targets: [{name: a}]", "targets[0].dataset: this setting is required"),
         ("targets:\n\t- a", "line 2"),
         ("", "expected one YAML mapping"),
@@ -68,6 +72,56 @@ def test_a_mistake_is_named(load, text, message):
     with pytest.raises(InputError, match=r"monitor\.yaml") as raised:
         load(text)
     assert message in str(raised.value)
+
+
+SECRET = "hunter2xyzzy"
+EVERYTHING = """
+database: sqlite:///monitor.db
+server: {port: 9464, token: t}
+judge: {model: m, api_key: k, headers: {X-A: b}, custom_metrics: {cites: It cites.}, rubrics: {correctness: c}}
+pass_marks: {correctness: 0.5}
+targets:
+  - name: support
+    dataset: cases.csv
+    columns: {question: q}
+    schedule: 0 6 * * *
+    timezone: UTC
+    metrics: [correctness, mrr]
+    floors: {mrr: 0.5}
+    endpoint:
+      url: http://127.0.0.1/ask
+      preset: dify
+      headers: {X-Key: k}
+      body: {q: "{{question}}"}
+      answer: join('', a)
+      remove: a
+alerts:
+  severities: {judge_drift: info}
+  slack: {webhook_url: "http://127.0.0.1/x", targets: [support], kinds: [judge_drift], ca_file: cases.csv}
+  email:
+    - {host: h, from: a@b.c, to: [a@b.c], username: u, password: p}
+"""
+
+
+@pytest.mark.parametrize("typo", ["S", "*S", "api_key:S", "S: 1", "{S: 1, S: 2}", "~S", "'{{S}}'", "S(a)", "x S:S"])
+def test_no_error_quotes_a_secret_wherever_a_typo_puts_it(load, tmp_path, typo):
+    (tmp_path / "cases.csv").write_text("q\nWhy?\n")
+    assert load(EVERYTHING).targets
+    errors = []
+    for word in re.finditer(r"[\w./@-]+", EVERYTHING):
+        try:
+            config = load(EVERYTHING[: word.start()] + typo.replace("S", SECRET) + EVERYTHING[word.end() :])
+            if not config.targets[0].dataset.exists():
+                load_target(config, config.targets[0])
+        except InputError as error:
+            errors.append(str(error))
+    assert len(errors) > 50
+    assert [error for error in errors if SECRET in error] == []
+
+
+def test_a_key_that_cannot_be_shown_is_found_by_its_line(load):
+    with pytest.raises(InputError, match=r"judge.<key>: unknown setting; put a space after the colon \(line 6\)"):
+        load(TARGET + f"judge: {{model: m, api_key:{SECRET}}}")
 
 
 def test_a_floor_on_any_depth_adds_that_metric(load):

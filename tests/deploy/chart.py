@@ -66,8 +66,8 @@ def helm(*arguments, values=None, env=None, succeeds=True):
     return result.stdout if succeeds else result.stderr
 
 
-def render(values, release="main", chart=CHART):
-    text = helm("template", release, chart, "--namespace=prod", values=values)
+def render(values, release="main", chart=CHART, options=()):
+    text = helm("template", release, chart, "--namespace=prod", *options, values=values)
     return [document for document in yaml.load_all(text, yaml.CSafeLoader) if document]
 
 

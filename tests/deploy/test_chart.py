@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import tomllib
 from functools import cache
@@ -196,6 +197,35 @@ def test_the_rules_of_a_release_watch_its_own_job_and_carry_its_labels(tmp_path)
         assert {f'job="{job}"'} == set(re.findall(r'job=~?"[^"]*"', rule["expr"]))
         assert rule["labels"].items() >= {"team": "search", "namespace": "prod"}.items()
         assert rule["annotations"]["runbook_url"] == f"https://wiki.example.com/r#{rule['alert'].lower()}"
+
+
+@pytest.mark.parametrize(
+    ("operator", "values", "made"),
+    [
+        (False, {}, set()),
+        (True, {}, {"ServiceMonitor", "PrometheusRule"}),
+        (True, {"prometheusRule": {"enabled": False}}, {"ServiceMonitor"}),
+        (True, {"serviceMonitor": {"enabled": False}}, set()),
+    ],
+)
+def test_the_rules_are_on_where_the_operator_is(operator, values, made):
+    objects = render(values, options=["--api-versions=monitoring.coreos.com/v1"] * operator)
+    assert {each["kind"] for each in objects} & {"ServiceMonitor", "PrometheusRule"} == made
+
+
+def test_the_notes_say_when_nothing_would_report_a_dead_daemon(tmp_path):
+    # `helm template` leaves the notes out, and `helm install --dry-run` needs a cluster, so they go in an object.
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    (chart / "templates/notes.yaml").write_text(
+        'kind: Notes\ntext: {{ include (print $.Template.BasePath "/NOTES.txt") . | toJson }}'
+    )
+
+    def notes(values):
+        return of_kind(render(values, chart=chart), "Notes")[0]["text"]
+
+    assert "nothing will tell you" in notes({})
+    assert "RagMonitorDown" in notes({"prometheusRule": {"enabled": True}})
+    assert "daemon" not in notes({"config": {"alerts": {"heartbeat_url": "http://127.0.0.1/beat"}}})
 
 
 def test_a_packaged_chart_holds_the_repositorys_dashboards_and_rules(tmp_path):

@@ -122,10 +122,11 @@ async def test_an_endless_reply_is_refused_at_the_size_limit(stream):
 
 async def test_the_size_limit_counts_decompressed_bytes_and_admits_what_is_under_it():
     swollen = Response(
-        gzip.compress(json.dumps({"answer": "x" * 2_000_000}).encode()), headers={"Content-Encoding": "gzip"}
+        gzip.compress(json.dumps({"debug": "x" * 1_800_000, "answer": "x" * 200_000}).encode()),
+        headers={"Content-Encoding": "gzip"},
     )
     assert "larger than 1 MB" in (await reply_to(swollen, max_reply_megabytes=1)).reason
-    assert len((await reply_to(swollen)).text) == 2_000_000
+    assert len((await reply_to(swollen)).text) == 200_000
 
 
 async def test_nesting_is_limited():

@@ -2,6 +2,7 @@
 
 import json
 import random
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -135,18 +136,26 @@ def small_disk(folder):
 def test_a_full_disk(tmp_path):
     full = threading.Event()
     with small_disk(tmp_path / "disk") as disk, open_rig(tmp_path, f"sqlite:///{disk}/monitor.db") as rig:
+        rig.configure(metrics=["recall@3"])
         with rig.serve("--no-schedule") as daemon:
             first = run_to_the_end(rig)
             rig.reply = lambda number: full.wait() and down(number)
             request_run(rig)
             wait_for(lambda: len(rig.endpoint.requests) > 40)
+            with closing(sqlite3.connect(disk / "monitor.db")) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or the run would fit into the log's spare room
             with suppress(OSError):
                 (disk / "filler").write_bytes(bytes(8 * 2**20))
             full.set()
-            wait_for(lambda: "disk is full" in daemon.output(), seconds=120)
-            assert rig.sample("score", metric="correctness") == 1
+            wait_for(lambda: "database or disk is full" in daemon.output(), seconds=120)
+            assert rig.messages == [("monitor_failing", "opened")]
+            assert [httpx.get(f"{rig.url}/{probe}").status_code for probe in ("healthz", "readyz")] == [200, 503]
+            assert "is full" in rig.command("status", "--check", expect=3).stdout
+            assert rig.sample("score", metric="recall@3") == 1
             (disk / "filler").unlink()
             run_to_the_end(rig)
+            wait_for(lambda: ("monitor_failing", "resolved") in rig.messages)
+            rig.webhook.requests[:] = [each for each in rig.webhook.requests if each.json["kind"] != "monitor_failing"]
             audit(rig, [first])
         assert stored(rig, lambda connection: connection.exec_driver_sql("PRAGMA integrity_check").scalar()) == "ok"
     assert rig.messages == [("endpoint_failing", "opened")]
@@ -221,6 +230,6 @@ def test_a_clock_change(rig, schedule, night, expected):
         wait_for(lambda: rig.sample("runs_total", status="measured"))
         for step in range(1, 9):
             set_clock(night + timedelta(minutes=30 * step))
-            time.sleep(5)  # the scheduler looks at the clock every two seconds
+            time.sleep(5)  # the scheduler looks at the clock every second
         every, _ = audit(rig)
     assert [f"{run.started_at:%H:%M}" for run in every] == expected

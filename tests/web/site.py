@@ -69,6 +69,7 @@ class Site:
     targets: dict
     started_at: datetime
     is_ticking: bool = True
+    database_trouble: str | None = None
 
     def client(self, address="http://localhost:9464", **options):
         return TestClient(create_app(self), base_url=address, **options)

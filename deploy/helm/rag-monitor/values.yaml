@@ -97,13 +97,14 @@ networkPolicy:
   # NetworkPolicy egress rules. If there are any, only these and DNS are allowed.
   egress: []
 
+# With `auto`, both are made if the cluster has the Prometheus Operator.
 # kube-prometheus-stack reads only those labelled `release: ITS_RELEASE_NAME`.
 serviceMonitor:
-  enabled: false
+  enabled: auto
   labels: {}
   interval: 60s
 prometheusRule:
-  enabled: false
+  enabled: auto
   labels: {}
   # Added to every alert, for routing.
   alertLabels: {}

@@ -103,7 +103,7 @@ class JudgeSettings(Section):
             if not metric_named(name).custom or name == DECLINED:
                 raise ValueError(f"{name!r} is built in; choose another name, or change it under `rubrics`")
             if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
-                raise ValueError(f"{name!r} must be up to 40 lower-case letters, digits or _, starting with a letter")
+                raise ValueError("each name must be up to 40 lower-case letters, digits or _, starting with a letter")
         return metrics
 
     @field_validator("extra_body")

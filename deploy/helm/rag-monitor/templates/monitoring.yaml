@@ -1,6 +1,6 @@
 {{- $name := include "rag-monitor.name" . }}
 {{- $labels := include "rag-monitor.labels" . | fromYaml }}
-{{- if .Values.serviceMonitor.enabled }}
+{{- if include "rag-monitor.serviceMonitor" . }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -19,9 +19,9 @@ spec:
       relabelings:
         - {action: replace, targetLabel: job, replacement: {{ include "rag-monitor.job" . | quote }}}
 {{- end }}
-{{- if .Values.prometheusRule.enabled }}
+{{- if include "rag-monitor.prometheusRule" . }}
 {{- $text := .Files.Get "files/rules.yml" | required "files/rules.yml is missing: it is a link to deploy/prometheus/rules.yml." }}
-{{- if .Values.serviceMonitor.enabled }}
+{{- if include "rag-monitor.serviceMonitor" . }}
 {{- $text = replace `job=~".*rag-monitor.*"` (printf "job=%q" (include "rag-monitor.job" .)) $text }}
 {{- end }}
 {{- $rules := fromYaml $text }}
