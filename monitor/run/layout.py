@@ -67,7 +67,15 @@ class ScoreLayout:
     ) -> ScoreSheet:
         """For the `superseded` cases, what was graded again because of an edit is left out."""
         kept = [(index, row) for row in rows if (index := self.index_of(row.case)) is not None]
-        scores = (self.scores(row, versions, with_edited=index not in superseded) for index, row in kept)
+        same_scorers = all(
+            metric in versions and versions[metric] == self.versions.get(metric) for metric in self.metrics
+        )
+        scores = (
+            row.scores
+            if same_scorers and row.case == self.cases[index]  # as nearly all of a long history is
+            else self.scores(row, versions, with_edited=index not in superseded)
+            for index, row in kept
+        )
         cells = [list(map(each.get, self.metrics)) for each in scores]
         return ScoreSheet(
             at=at,

@@ -23,6 +23,7 @@ TEXT_DROPPED = "[text removed by retention]"
 PAGE_CHARACTERS = 20_000_000  # of answers and passages in one page of the API
 TEXTS_AT_ONCE = 4
 
+_CHARACTERS_MATCHED = 500  # SQLite limits a pattern's length
 _FEW_CASES = 100  # beyond this, reading whole runs is as quick
 
 
@@ -102,6 +103,13 @@ def of_case(connection: Connection, key: str, *, limit: int) -> list[StoredAsk]:
     return at_places(connection, [(run_id, position) for run_id, position in rows], room=PAGE_CHARACTERS)
 
 
+def cases_asking(connection: Connection, question: str) -> list[Case]:
+    """Each stored wording of a case with this question, under whatever id and of whichever target."""
+    start = to_json(question[:_CHARACTERS_MATCHED]).decode().removesuffix('"')
+    documents = connection.scalars(select(cases.c.document).where(cases.c.document.contains(start, autoescape=True)))
+    return [case for case in map(CASE.validate_json, documents) if case.question == question]
+
+
 def at_places(connection: Connection, places: Iterable[tuple[int, int]], *, room: float = inf) -> list[StoredAsk]:
     """The asks at these (run id, position) pairs. Past `room` characters in all, answers come as excerpts."""
 
@@ -141,9 +149,9 @@ def scores_by_run(
         ]
 
 
-def drop_texts(connection: Connection, target: str, before: datetime) -> None:
+def drop_texts(connection: Connection, target: str, before: datetime, spared: Collection[int] = ()) -> None:
     """Forget the answers, passages and reasons of older runs. Their scores stay."""
-    old = (runs.c.target == target) & (runs.c.started_at < before) & ~runs.c.texts_dropped
+    old = (runs.c.target == target) & (runs.c.started_at < before) & ~runs.c.texts_dropped & runs.c.id.not_in(spared)
     connection.execute(delete(ask_texts).where(ask_texts.c.run_id.in_(select(runs.c.id).where(old))))
     connection.execute(update(runs).where(old).values(texts_dropped=True))
 

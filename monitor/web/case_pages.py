@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from sqlalchemy import Connection
 
 from monitor.domain.cases import Case
+from monitor.run.layout import ScoreLayout
 from monitor.store import asks, browsing, reviews
 from monitor.store.asks import StoredAsk
 from monitor.store.runs import MAX_RUN_ID
@@ -51,17 +52,28 @@ def search(cases: Sequence[Case], text: str) -> Sequence[Case]:
 def find_case(
     service: Service, connection: Connection, name: str, key: str, *, limit: int
 ) -> tuple[Case, list[StoredAsk]]:
-    """The case as the eval set has it now, or else as it was last asked; and its latest asks, newest first."""
-    history = [
-        each
-        for each in asks.of_case(connection, key, limit=limit)[::-1]
-        if asks.case_key(name, each.ask.case.id) == key
-    ]
-    cases = target.cases if (target := service.targets.get(name)) else ()
+    """The case as the eval set has it now, or else as it was last asked; and its latest asks, newest first.
+
+    They include those made under an earlier id, and leave out those of another case that had this one.
+    """
+
+    def under(key: str) -> list[StoredAsk]:
+        latest = asks.of_case(connection, key, limit=limit)[::-1]
+        return [each for each in latest if asks.case_key(name, each.ask.case.id) == key]
+
+    history, cases = under(key), target.cases if (target := service.targets.get(name)) else ()
     if history:
-        last = history[0].ask.case
-        return next((case for case in cases if case.id == last.id), last), history
-    return found(next((case for case in cases if asks.case_key(name, case.id) == key), None), "such case"), []
+        index = next((at for at, case in enumerate(cases) if case.id == history[0].ask.case.id), None)
+        if index is None:
+            return history[0].ask.case, history
+    else:
+        index = next((at for at, case in enumerate(cases) if asks.case_key(name, case.id) == key), None)
+        index = found(index, "such case")
+    case, layout = cases[index], ScoreLayout(cases, (), {})
+    history = [each for each in history if layout.index_of(each.ask.case) in (index, None)]
+    for case_id in {each.id for each in asks.cases_asking(connection, case.question)} - {case.id}:
+        history += [each for each in under(asks.case_key(name, case_id)) if layout.index_of(each.ask.case) == index]
+    return case, sorted(history, key=lambda each: each.run_id, reverse=True)[:limit]
 
 
 def find_ask(connection: Connection, name: str, key: str, run_id: int, position: int) -> StoredAsk:

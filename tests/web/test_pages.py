@@ -1,6 +1,7 @@
 import html
 import json
 import re
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -173,3 +174,19 @@ def test_a_new_judge_is_marked_on_the_charts_and_named_on_its_first_run(config_f
     with open_site(config_file) as site:
         assert "another judge or model</title>" in site.client().get("/targets/support").text
         assert "a new history starts for correctness" in site.client().get("/runs/10").text
+
+
+def test_a_case_keeps_its_answers_when_the_ids_are_swapped(site, client):
+    def questions_answered(case_id):
+        answers = client.get("/api" + case_path("support", case_id)).json()["answers"]
+        return [each["question"] for each in answers]
+
+    target = site.targets["support"]
+    first, second, third, *rest = target.cases
+    before = [questions_answered(case.id) for case in (first, second, third)]
+    renamed = replace(first, id=second.id), replace(second, id=first.id), replace(third, id="new")
+    site.targets["support"] = replace(target, cases=[*renamed, *rest])
+
+    assert all(before)
+    assert [questions_answered(case.id) for case in renamed] == before
+    assert client.get(case_path("support", "new")).text.count("?run=") == len(before[2])
