@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from scipy.special import pdtrc
+from scipy.special import bdtr, pdtrc
 
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import CASES_NAMED, Example, Finding, Status
@@ -20,8 +20,8 @@ PLAINLY_BROKEN = Finding(kind=Kind.QUALITY_DROP, topic="broken", status=Status.U
 
 FEWEST_QUESTIONS = 5
 _NEARLY_ALL = 0.9
-_NEARLY_NONE = 0.05
-_RARE, _ORDINARY = 0.003, 0.05
+_NEARLY_NONE, _WORKING = 0.05, 0.3
+_RARE, _UNLIKELY, _ORDINARY = 0.003, 0.01, 0.05
 _LEAST_UNGRADED = 0.02  # expected in a run even of a judge that has never failed
 
 
@@ -43,6 +43,11 @@ def is_ordinary(run: Run, latest: Sequence[Run], usual_runs: Sequence[Run]) -> b
     )
 
 
+def is_rarer(failed_controls: int, controls: int, share: float) -> bool:
+    """Whether the judge fails earlier answers clearly less often than this share of today's."""
+    return failed_controls < controls / 2 and bool(bdtr(failed_controls, controls, min(share, 0.9)) < _UNLIKELY)
+
+
 def _chance(count: int, run: Run, usual_runs: Sequence[Run]) -> float:
     usual = fmean([1 - past.graded / past.answered for past in usual_runs] or [0])
     return float(pdtrc(count - 1, usual * run.answered + _LEAST_UNGRADED)) if count else 1.0
@@ -60,10 +65,9 @@ def about_ungraded(subject: Finding, failed: Sequence[Ask], first: Sequence[Ask]
 
 def one_reply_for_all(run: Run, first: Sequence[Ask]) -> Finding | None:
     """Unless it is the right reply, as "Yes" can be."""
-    asks = list({ask.case.question: ask for ask in first if ask.answer and not ask.case.should_decline}.values())
+    asks, text, count = _commonest_reply(first)
     if len(asks) < FEWEST_QUESTIONS or (_correctness(run) or 0) > 0.5:
         return None
-    text, count = Counter(ask.answer.text.strip() for ask in asks if ask.answer).most_common(1)[0]
     if count < _NEARLY_ALL * len(asks):
         return None
     reply = f'the same reply: "{short(text)}"' if text else "an empty reply."
@@ -76,6 +80,29 @@ def all_wrong(run: Run, first: Sequence[Ask]) -> Finding | None:
     asks = [ask for ask in first if ask.score(CORRECTNESS) is not None]
     summary = f"Next to no answer is right: correctness is {level:.2f} on {len(asks)} questions, with no baseline yet."
     return _firing(PLAINLY_BROKEN, summary, asks)
+
+
+def no_longer_broken(run: Run, first: Sequence[Ask], previous: Run) -> Finding:
+    """Being a little less broken is no recovery, and nor is a kinder judge."""
+    asks, _, count = _commonest_reply(first)
+    if run.status is not RunStatus.MEASURED or count > max(len(asks) / 2, 1):
+        return PLAINLY_BROKEN
+    if (level := _correctness(run)) is None:
+        if _correctness(previous) is not None:
+            return replace(PLAINLY_BROKEN, status=Status.UNWATCHED, summary="Correctness is no longer scored.")
+        return replace(PLAINLY_BROKEN, status=Status.OK, summary="Different questions get different replies.")
+    earlier = run.overall[CORRECTNESS].baseline  # that of the broken runs, by today's judge
+    same_judge = not run.in_doubt and run.scorer_versions.get(CORRECTNESS) == previous.scorer_versions.get(CORRECTNESS)
+    if level >= _WORKING and (same_judge or (earlier and level - earlier.value >= _WORKING)):
+        return replace(PLAINLY_BROKEN, status=Status.OK, summary=f"correctness is now {level:.2f}.")
+    return PLAINLY_BROKEN
+
+
+def _commonest_reply(first: Sequence[Ask]) -> tuple[list[Ask], str, int]:
+    """An ask for each question that should be answered; the commonest reply to those, and its count."""
+    asks = list({ask.case.question: ask for ask in first if ask.answer and not ask.case.should_decline}.values())
+    replies = Counter(ask.answer.text.strip() for ask in asks if ask.answer)
+    return asks, *max(replies.items(), key=lambda reply: reply[1], default=("", 0))
 
 
 def _correctness(run: Run) -> float | None:

@@ -35,6 +35,7 @@ class Conclusion:
     findings: tuple[Finding, ...]
     baselines: Mapping[tuple[str, Slice | None], Band]  # for the cases scored in round 0
     detectable_drops: Mapping[str, float]
+    paired: Mapping[str, int]  # by metric, how many cases were held against a baseline
     state: dict[str, Any]
 
 
@@ -107,10 +108,12 @@ class DropDetector:
     def conclude(self, *, measured: bool = True, review: Review | None = None) -> Conclusion:
         findings, state = self.decide(measured=measured, review=review)
         sizes = detectable_drops(self._tests[0], len(self._panel)) if self._tests else np.zeros(0)
+        pairs = self._tests[0].evidence.cases[:, 0] if self._tests else np.zeros(0)
         return Conclusion(
             findings=findings,
             baselines=self._bands(),
             detectable_drops={m: float(size) for m, size in zip(self._metrics, sizes, strict=False) if size > 0},
+            paired={m: int(count) for m, count in zip(self._metrics, pairs, strict=False)},
             state=state,
         )
 

@@ -34,8 +34,10 @@ def confirmed(
     def instead(status: Status, summary: str) -> Finding:
         return replace(finding, status=status, summary=summary, drops=())
 
-    if finding.status is not Status.OK or not cases:
+    if finding.status is not Status.OK or not (cases or (new_judge and broken > removed)):
         return finding
+    if not cases:
+        return instead(Status.UNKNOWN, "The judge has changed, and the broken answers could not be graded again.")
     if new_judge and fmean(max(case.gap, 0) for case in cases) < _VISIBLE:
         unseen = "no longer tells the broken answers from the healthy ones"
         if drifted:

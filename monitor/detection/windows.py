@@ -70,7 +70,9 @@ class WindowTest:
         slices = tested[:, 1:].sum()
         shares = tested * (SLICES_SHARE / max(slices, 1))
         shares[:, 0] = tested[:, 0] * (1 - SLICES_SHARE * (slices > 0)) / max(tested[:, 0].sum(), 1)
-        newcomer = NEWCOMER_ALLOWANCE / len(self.evidence.baseline.matrix) ** 2 if self.window is TODAY else 0
+        # A metric whose judge has just changed has only the runs that were graded again.
+        runs = np.maximum(self.evidence.baseline.matrix.scored.any(2).sum(0), 1)[:, None]
+        newcomer = NEWCOMER_ALLOWANCE / runs**2 if self.window is TODAY else 0
         budget: Floats = shares * self.settings.false_alarms_per_year / 365 * (1 / self.runs_per_day + newcomer)
         return budget
 

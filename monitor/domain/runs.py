@@ -8,7 +8,7 @@ from typing import Literal
 
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Cause
-from monitor.domain.answers import Answer, Reply, Unanswered
+from monitor.domain.answers import Answer, Reply, Unanswered, UsualSources
 from monitor.domain.cases import Case, Slice
 from monitor.domain.grades import Failed, Grades, Score, Usage
 from monitor.domain.metrics import CORRECTNESS, EXACT_MATCH, Role, metric_named
@@ -80,6 +80,7 @@ class MetricSummary:
     baseline: Band | None = None  # what these cases' history predicts, with the range of a healthy day
     floor: float | None = None  # in force
     configured_floor: float | None = None  # only where a harsher judge has lowered the one in force
+    floor_scale: float = 1  # this judge's scores over those of the judge that the floor was set for
     detectable_drop: float | None = None  # the smallest sudden drop likely to be caught on its first day
     scored: int = 0
     skipped: int = 0
@@ -161,6 +162,7 @@ class Run:
     scorer_versions: Mapping[str, str] = field(default_factory=dict)
     in_doubt: bool = False  # its judge had drifted, or its baseline could not be graded again
     plainly_broken: bool = False
+    usual_sources: UsualSources = field(default_factory=UsualSources)
     latency: Latency | None = None
     first_token: Latency | None = None
     usage: Usage = Usage()

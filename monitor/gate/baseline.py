@@ -18,7 +18,6 @@ from monitor.gate.saved import SavedRun
 from monitor.grading.evaluator import Evaluator
 from monitor.run import history
 from monitor.run.earlier_answers import best_before
-from monitor.run.health import mapped_sources, usual_sources
 from monitor.run.layout import RunScores, ScoreLayout
 from monitor.run.regrading import Regrading, regrade, regraded_history, stale_asks
 from monitor.store import runs
@@ -50,8 +49,8 @@ class ProductionBaseline(GateBaseline):
         if (run := (await database.fetch(runs.latest_measured)).get(settings.name)) is None:
             return None
         state = await database.fetch(history.target_state, settings.name)
-        sources = await database.fetch(usual_sources, settings, state, run)
         past = replace(await database.fetch(history.load, settings, state, layout, now), broken={})
+        sources = past.sources or UsualSources()
         evaluator = replace(evaluator, usual_sources=sources)
         past, regrading = await regraded_history(past, evaluator, database, settings, state, now)
         reference = Reference.of_history(
@@ -91,12 +90,12 @@ class SavedBaseline(GateBaseline):
         chosen: Collection[int],
     ) -> Self:
         """Only the answers to the `chosen` cases are graded again."""
-        run, asks, sources = saved.run, list(saved.first_asks.values()), mapped_sources([saved.run], settings)
+        run, asks, sources = saved.run, list(saved.first_asks.values()), history.usual_sources([saved.run], settings)
         rows = [without_text(0, position, ask) for position, ask in enumerate(asks)]
         wanted = RunScores(run, [row for row in rows if layout.index_of(row.case) in chosen])
         answers = {(0, at): ask.answer for at, ask in enumerate(asks) if ask.answer and ask.answer.text != TEXT_DROPPED}
         stale = stale_asks(layout, [wanted], layout.metrics)
-        regrading = await regrade(layout, stale, answers, replace(evaluator, usual_sources=sources))
+        regrading = await regrade(layout, stale, answers, replace(evaluator, usual_sources=sources), len(wanted.rows))
         layout = replace(layout, regrades=regrading.scores)
         before = {}
         for row, ask in zip(rows, asks, strict=True):

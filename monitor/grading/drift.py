@@ -51,12 +51,23 @@ def topped_up(
 ) -> tuple[Anchor, ...]:
     """Good and wrong answers by turns, so that the judge can move either way. The first wrong ones are made up."""
     known = {anchor.item.case.question for anchor in anchors}
-    fresh = freeze([ask for ask in today if ask.case.question not in known], versions)
+    frozen = freeze(today, versions)
+    fresh = [anchor for anchor in frozen if anchor.item.case.question not in known]
     good = [anchor for anchor in fresh if min(anchor.gradings.values()) > (0.5,)]
     bad = [anchor for anchor in fresh if min(anchor.gradings.values()) <= (0.5,)]
-    made_up = [] if anchors else list(filter(None, map(_made_wrong, fresh)))[: min(MOVES_NEEDED, wanted // 3)]
-    by_turns = chain.from_iterable(zip_longest(good, made_up + bad))
-    return (*anchors, *filter(None, by_turns))[:wanted]
+    lacking = min(MOVES_NEEDED, wanted // 3) - sum(anchor.item.answer.text == _WRONG_ANSWER for anchor in anchors)
+    made_up = list(filter(None, map(_made_wrong, frozen)))[: max(lacking, 0)]
+    by_turns = chain.from_iterable(zip_longest(good, [*[None] * len(made_up), *bad]))
+    return (*made_up, *anchors, *filter(None, by_turns))[:wanted]
+
+
+def still_telling(anchors: Sequence[Anchor], versions: Mapping[str, str]) -> tuple[Anchor, ...]:
+    """The anchors with their grades on the metrics whose version is still the same."""
+    return tuple(
+        replace(anchor, gradings=gradings)
+        for anchor in anchors
+        if (gradings := {m: past for m, past in anchor.gradings.items() if anchor.versions[m] == versions.get(m)})
+    )
 
 
 def _made_wrong(anchor: Anchor) -> Anchor | None:

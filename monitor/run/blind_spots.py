@@ -19,7 +19,7 @@ from monitor.run.history import TargetState
 from monitor.run.layout import ScoreLayout
 from monitor.store.database import Database
 
-_CONTROLS, _FEWEST_CONTROLS = 10, 3
+_CONTROLS = 50
 _LASTING = 0.8  # the share that must fail a second time
 
 
@@ -35,29 +35,29 @@ async def ungraded_findings(
 ) -> list[Finding]:
     """Answers that used to get a grade and now do not, as when a content filter refuses them."""
     failed, measured = blind_spots.ungraded(first), run.status is RunStatus.MEASURED
-    graded = f"{run.graded} of {run.answered} answers were graded."
-    findings = [replace(MANY_UNGRADED, status=Status.OK, summary=graded)] if measured else []
-    if not failed and not state.open_incident(*SOME_UNGRADED.subject):
-        return findings
-    usual = await database.fetch(history.usual_runs, run.target, state, *SOME_UNGRADED.subject)
+    subjects = [each for each in (MANY_UNGRADED, SOME_UNGRADED) if state.open_incident(*each.subject)]
+    if not failed and not subjects:
+        return []
+    usual = await database.fetch(history.usual_runs, run.target, state, *(*subjects, SOME_UNGRADED)[0].subject)
     if blind_spots.is_ordinary(run, latest, usual):
-        return [*findings, replace(SOME_UNGRADED, status=Status.OK, summary=graded)]
-    if not blind_spots.is_unusual(len(failed), run, usual):
-        return findings
+        graded = f"{run.graded} of {run.answered} answers were graded."
+        return [replace(each, status=Status.OK, summary=graded) for each in subjects]
+    if not blind_spots.is_unusual(len(failed), run, usual) or (measured and MANY_UNGRADED in subjects):
+        return []
     afresh = replace(evaluator, cache=None).only({metric for ask in failed for metric in ask.failures})
     if not measured:
         accepted = state.accepted.get(MANY_UNGRADED.subject)
         if accepted and latest and accepted > latest[-1].started_at:
             return []
-        # A judge that is down fails the earlier answers too, and has an alert of its own.
-        ids = {ask.case.id for ask in failed[:_CONTROLS]}
-        before = await database.fetch(best_before, settings, layout, ids, afresh.metrics, run.started_at)
+        # A judge that is at fault fails the earlier answers too. They are the latest, whatever grade they got.
+        ids = list(dict.fromkeys(ask.case.id for ask in (*failed, *first)))[:_CONTROLS]
+        before = await database.fetch(best_before, settings, layout, set(ids), (), run.started_at)
         controls = [each.ask for each in before.values()]
-        if len(controls) < _FEWEST_CONTROLS or await _failing(controls, afresh):
+        if not blind_spots.is_rarer(len(await _failing(controls, afresh)), len(controls), len(failed) / run.answered):
             return []
     if len(lasting := await _failing(failed, afresh)) < _LASTING * len(failed):
-        return findings
-    return [*findings, blind_spots.about_ungraded(SOME_UNGRADED if measured else MANY_UNGRADED, lasting, first)]
+        return []
+    return [blind_spots.about_ungraded(SOME_UNGRADED if measured else MANY_UNGRADED, lasting, first)]
 
 
 async def _failing(asks: Sequence[Ask], evaluator: Evaluator) -> list[Ask]:
@@ -76,16 +76,12 @@ async def plainly_broken(
     """Whether the run needs no baseline to be called broken, and the finding, which fires if nobody hears otherwise."""
     is_open = state.open_incident(*PLAINLY_BROKEN.subject) is not None
     found = blind_spots.one_reply_for_all(run, first)
-    if found is None and (is_open or (CORRECTNESS, None) not in conclusion.baselines):
+    if found is None and (is_open or conclusion.paired.get(CORRECTNESS, 0) < FEWEST_QUESTIONS):
         found = blind_spots.all_wrong(run, first)
         if found and not await _passes_references(first, evaluator):
             return False, PLAINLY_BROKEN
     if found is None:
-        # A judge that has drifted may pass anything.
-        is_over = run.status is RunStatus.MEASURED and not run.in_doubt
-        return False, replace(
-            PLAINLY_BROKEN, status=Status.OK, summary="Questions get real answers."
-        ) if is_over else PLAINLY_BROKEN
+        return False, blind_spots.no_longer_broken(run, first, latest[-1] if latest else run)
     told = (
         conclusion.findings[0].status is Status.FIRING
         or state.open_incident(Kind.QUALITY_DROP)

@@ -5,13 +5,12 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from monitor.config.targets import Target, TargetSettings
+from monitor.config.targets import Target
 from monitor.datasets.lint import cases_unverified
 from monitor.detection import health
 from monitor.detection.lost_metrics import METRICS_TOPIC, metrics_lost
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Finding
-from monitor.domain.answers import UsualSources
 from monitor.domain.runs import Ask, Run
 from monitor.run import history
 from monitor.run.history import TargetState
@@ -40,16 +39,3 @@ def health_findings(
         metrics_lost(target.metrics, target.cases, **usual(Kind.COVERAGE_DROP, METRICS_TOPIC)),
         cases_unverified(target.cases, run.started_at.date()),
     ]
-
-
-def usual_sources(connection: Connection, settings: TargetSettings, state: TargetState, today: Run) -> UsualSources:
-    """A first run has only itself to go by."""
-    return mapped_sources(
-        history.usual_runs(connection, settings.name, state, Kind.COVERAGE_DROP, "sources") or [today], settings
-    )
-
-
-def mapped_sources(usual_runs: Sequence[Run], settings: TargetSettings) -> UsualSources:
-    """What has been taken out of the mapping is not missed."""
-    usual, mapped = health.usual_sources(usual_runs), settings.endpoint
-    return UsualSources(usual.passages and bool(mapped.contexts), usual.document_ids and bool(mapped.document_ids))

@@ -8,12 +8,15 @@ from typing import Any, TypedDict
 from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
+from monitor.detection import health
 from monitor.detection.baseline import healthy_runs
 from monitor.detection.state import LATEST_RUNS_KEPT, DetectorState, edges_of, history_start, is_healthy, worth_keeping
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Incident, Subject
 from monitor.domain.anchors import JudgeState
+from monitor.domain.answers import UsualSources
 from monitor.domain.cases import Case
+from monitor.domain.metrics import Needs, metric_named
 from monitor.domain.runs import Run, RunStatus
 from monitor.domain.sheets import ScoreSheet
 from monitor.run.layout import RunScores, ScoreLayout
@@ -57,6 +60,7 @@ class StoredHistory:
     sheets: list[ScoreSheet]
     former_ids: Mapping[int, str]  # of the cases that were renamed
     open_incidents: Sequence[Incident]  # with today's ids for their cases
+    sources: UsualSources | None  # None before the first measured run
     # The answers that are kept graded by today's standard: the latest healthy ones, and those of each open incident.
     healthy: Sequence[RunScores]
     broken: Mapping[Subject, RunScores]
@@ -75,8 +79,13 @@ def load(
     kept[:-LATEST_RUNS_KEPT] = [
         run for run in kept[:-LATEST_RUNS_KEPT] if is_healthy(run.started_at, detector, state.open_incidents)
     ]
+    if accepted := _accepted_run(connection, settings.name, state.accepted_quality_at, since):
+        kept = sorted([*kept, accepted], key=lambda run: run.started_at)
+    usual = usual_runs(connection, settings.name, state, Kind.COVERAGE_DROP, "sources")
+    sources = usual_sources(usual, settings)
+    kept = [_given(sources, run) for run in kept]
     alerted = [
-        (each, run)
+        (each, _given(sources, run))
         for each in state.open_incidents
         if each.finding.drops
         and each.finding.kind is not Kind.JUDGE_DRIFT
@@ -108,11 +117,41 @@ def load(
     return StoredHistory(
         layout=layout,
         sheets=sheets,
+        sources=sources if usual else None,
         former_ids={index: case_id for index, case_id in ids.items() if case_id != layout.cases[index].id},
         open_incidents=[_renamed(each, broken.get(each.finding.subject), layout) for each in state.open_incidents],
         healthy=list(_latest_healthy(connection, settings, healthy, state.accepted_quality_at, len(layout.cases))),
         broken={subject: RunScores(run, rows[:_BROKEN_READ]) for subject, (run, rows) in broken.items()},
     )
+
+
+def usual_sources(usual: Sequence[Run], settings: TargetSettings) -> UsualSources:
+    """What has been taken out of the mapping is not missed."""
+    found, mapped = health.usual_sources(usual), settings.endpoint
+    return UsualSources(found.passages and bool(mapped.contexts), found.document_ids and bool(mapped.document_ids))
+
+
+def _given(sources: UsualSources, run: Run) -> Run:
+    """The run without the versions of those scores that took missing sources otherwise than they are taken today."""
+    stale = Needs(0)
+    if sources.passages and not run.usual_sources.passages and run.with_passages < run.answered:
+        stale |= Needs.PASSAGES
+    if sources.document_ids and not run.usual_sources.document_ids and run.with_document_ids < run.answered:
+        stale |= Needs.DOCUMENT_IDS
+    versions = {name: each for name, each in run.scorer_versions.items() if not metric_named(name).needs & stale}
+    return replace(run, scorer_versions=versions)
+
+
+def _accepted_run(connection: Connection, target: str, accepted_at: datetime | None, since: datetime) -> Run | None:
+    """A drop can be proved, and then accepted, by a run that has not measured. No other such run is in a baseline."""
+    if accepted_at is None or accepted_at < since:
+        return None
+    accepted = (
+        each for each in incidents.recent(connection, target) if each.accepted and each.closed_at == accepted_at
+    )
+    run_id = next((each.run_id for each in accepted if each.finding.subject == (Kind.QUALITY_DROP, "")), None)
+    run = runs.get(connection, run_id or 0)
+    return run if run and run.status is RunStatus.UNMEASURED else None
 
 
 def _latest_healthy(

@@ -49,7 +49,10 @@ class JudgeCheck:
         if state.has_drifted and not target.open_incident(Kind.JUDGE_DRIFT):  # someone has accepted it
             state = JudgeState(anchors=state.moved_anchors, settled_revision=state.revision, revision=state.revision)
         check = cls(judge=evaluator.only(evaluator.judged), wanted=wanted, now=now, state=state)
-        anchors = tuple(anchor for anchor in state.anchors if anchor.versions == check._versions)[:wanted]
+        anchors = drift.still_telling(state.anchors, check._versions)[:wanted]
+        # After any change they are frozen anew, but not while they are the proof of a drift.
+        if not state.has_drifted and any(anchor.versions != check._versions for anchor in anchors):
+            anchors = ()
         if not anchors:
             return check._settled((), replace(_NOT_CHECKED, status=Status.OK, summary="Another judge is in use now."))
         # A local model with nothing new to grade cannot move a score, and loading it would be most of the run.
@@ -60,9 +63,9 @@ class JudgeCheck:
         if finding.status is Status.OK:
             return check._settled(tuple(map(drift.learn, anchors, regradings[0])), finding)
         check = replace(check, finding=finding)
-        known = state.moved_anchors[:wanted]
+        known = drift.still_telling(state.moved_anchors, check._versions)[:wanted]
         if finding.status is Status.FIRING and (
-            not known or drift.judge_drift(known, regradings).status is Status.FIRING
+            len(known) != len(anchors) or drift.judge_drift(known, regradings).status is Status.FIRING
         ):
             return check._moved(anchors, drift.as_graded_now(anchors, regradings))
         return check

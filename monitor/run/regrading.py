@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from statistics import fmean
 
 from monitor.config.targets import TargetSettings
 from monitor.domain.answers import Answer
@@ -24,17 +23,16 @@ from monitor.store.regrades import Regrades
 Place = tuple[int, int]  # of an ask: its run's id and its position
 Stale = Mapping[Place, tuple[int, tuple[str, ...]]]  # the index of its case, and the metrics that it lacks
 
-_AS_HARSH = 0.98  # of the old judge's level; an LLM grades the same answers no more alike than this
-
 
 @dataclass(frozen=True)
 class Regrading:
     scores: Regrades = field(default_factory=dict)
     asks: Sequence[Ask] = ()
+    out_of: int = 0  # the answers in the baseline, stale or not
 
     @property
     def mostly_failed(self) -> bool:
-        return sum(bool(ask.failures) for ask in self.asks) > len(self.asks) / 2
+        return sum(bool(ask.failures) for ask in self.asks) > self.out_of / 2
 
 
 def stale_asks(layout: ScoreLayout, scored: Iterable[RunScores], metrics: Sequence[str]) -> Stale:
@@ -49,7 +47,7 @@ def stale_asks(layout: ScoreLayout, scored: Iterable[RunScores], metrics: Sequen
 
 
 async def regrade(
-    layout: ScoreLayout, stale: Stale, answers: Mapping[Place, Answer], evaluator: Evaluator
+    layout: ScoreLayout, stale: Stale, answers: Mapping[Place, Answer], evaluator: Evaluator, out_of: int
 ) -> Regrading:
     """What fails is left stale, so the next run tries it again."""
     groups: defaultdict[tuple[str, ...], list[Place]] = defaultdict(list)
@@ -73,7 +71,7 @@ async def regrade(
         for metric, grade in ask.grades.items()
         if not isinstance(grade, Failed)
     }
-    return Regrading(scores, list(graded.values()))
+    return Regrading(scores, list(graded.values()), out_of)
 
 
 async def regraded_history(
@@ -89,34 +87,13 @@ async def regraded_history(
     if not evaluator.versions.items() <= layout.versions.items():
         layout = replace(layout, versions={**layout.versions, **evaluator.versions})
     regrading = Regrading()
-    if stale := stale_asks(layout, [*past.healthy, *past.broken.values()], evaluator.metrics):
+    kept = [*past.broken.values(), *past.healthy]
+    if stale := stale_asks(layout, kept, evaluator.metrics):
         stored = await database.fetch(ask_store.at_places, stale)
         answers = {
             (each.run_id, each.position): each.ask.answer for each in stored if each.has_text and each.ask.answer
         }
-        regrading = await regrade(layout, stale, answers, evaluator)
+        regrading = await regrade(layout, stale, answers, evaluator, sum(len(each.rows) for each in kept))
     if regrading.scores or layout is not past.layout:
         past = await database.fetch(history.load, settings, state, replace(layout, regrades=regrading.scores), now)
     return past, regrading
-
-
-def floors_in_force(configured: Mapping[str, float], past: StoredHistory) -> dict[str, float]:
-    """A floor was set for the judge of its day. Under a harsher one it sinks as the healthy answers' scores do."""
-    floors = {}
-    for metric, floor in configured.items():
-        scaled = [each for run in past.healthy if (each := _scaled_floor(metric, floor, run, past.layout)) is not None]
-        floors[metric] = floor if not scaled or fmean(scaled) >= _AS_HARSH * floor else round(fmean(scaled), 3)
-    return floors
-
-
-def _scaled_floor(metric: str, configured: float, scored: RunScores, layout: ScoreLayout) -> float | None:
-    """That run's floor on today's scale, unless it has been set anew since."""
-    summary = scored.run.overall.get(metric)
-    if summary is None or summary.floor is None or (summary.configured_floor or summary.floor) != configured:
-        return None
-    then = now = 0.0
-    for row in scored.rows:
-        old, new = row.scores.get(metric), layout.scores(row, scored.run.scorer_versions, with_edited=False).get(metric)
-        if old is not None and new is not None:
-            then, now = then + old, now + new
-    return summary.floor * now / then if then else None

@@ -27,15 +27,16 @@ from monitor.run import history
 from monitor.run.alert_figures import with_alert_figures
 from monitor.run.blind_spots import plainly_broken, ungraded_findings
 from monitor.run.explaining import explained, filled
+from monitor.run.floor_scales import floor_scales, in_force
 from monitor.run.follow_up import follow_up
-from monitor.run.health import health_findings, usual_sources
+from monitor.run.health import health_findings
 from monitor.run.history import StoredHistory, TargetState
 from monitor.run.judge_check import JudgeCheck, answers_in_question
 from monitor.run.layout import ScoreLayout
 from monitor.run.monitor import Monitor
 from monitor.run.notices import eval_set_hash, notices
 from monitor.run.recovery import reviewed
-from monitor.run.regrading import floors_in_force, regraded_history
+from monitor.run.regrading import regraded_history
 from monitor.run.retention import prune
 from monitor.run.saving import RunOutcome, save
 from monitor.run.starting import begun
@@ -80,7 +81,7 @@ async def run_target(
         # Ask
         replies = await evaluator.ask(chosen, endpoint)
         asks = [Ask(case=case, reply=reply) for case, reply in zip(chosen, replies, strict=True)]
-        sources = await database.fetch(usual_sources, settings, state, _summarised(run, asks, target))
+        sources = past.sources or history.usual_sources([_summarised(run, asks, target)], settings)
         evaluator = replace(evaluator, usual_sources=sources)
 
         # Score and decide. If the decision turns out to rest on a judge that has moved, both are done again.
@@ -91,9 +92,9 @@ async def run_target(
             evaluator = replace(evaluator, drift_revision=judge.state.revision)
             first = await evaluator.score(chosen, replies)
             run = _summarised(run, first, target)
-            working = evaluator.only(_worth_testing(run))
+            working = evaluator.only(_worth_testing(run, filled(first, sources)))
             past, regrading = await regraded_history(past, working, database, settings, state, now)
-            detector = _detector(_allowing(settings, run, extra_asks), state, past, now)
+            detector = _detector(_allowing(settings, run, extra_asks), state, past, now, _floors(settings, past, run))
             asks = await follow_up(detector, first, past.layout, working, endpoint, now)
             extra_asks += len(asks) - len(first)
             review = partial(reviewed, past=past, asks=asks, drifted=judge.state.has_drifted)
@@ -113,6 +114,8 @@ async def run_target(
 
         run = replace(
             _with_baselines(run, conclusion, settings, past),
+            scorer_versions=evaluator.versions,
+            usual_sources=sources,
             in_doubt=judge.state.has_drifted or regrading.mostly_failed,
         )
         is_broken, broken = await plainly_broken(run, first, latest, conclusion, evaluator, state)
@@ -126,7 +129,7 @@ async def run_target(
 
         # Save
         run = with_alert_figures(run, findings)
-        run = replace(run, plainly_broken=is_broken, extra_asks=extra_asks, scorer_versions=evaluator.versions)
+        run = replace(run, plainly_broken=is_broken, extra_asks=extra_asks)
         run = replace(
             run,
             notices=tuple(notices(latest[-1], run, regrading.asks) if latest else ()),
@@ -145,7 +148,7 @@ async def run_target(
         if run.status is RunStatus.MEASURED and settings.review_size:
             run = await database.commit(draw_if_due, run, monitor.announcer, settings.review_size)
         _log(run)
-        await database.commit(prune, settings, monitor.config.retention_days, now)
+        await database.commit(prune, settings, monitor.config.retention_days, run, past)
         if run.status is RunStatus.MEASURED:
             await monitor.channels.heartbeat()
     return daily.with_alerts(run, await monitor.check_traffic_if_due(target, now, progress))
@@ -160,16 +163,35 @@ def _summarised(run: Run, first: Sequence[Ask], target: Target) -> Run:
     )
 
 
-def _detector(settings: TargetSettings, state: TargetState, past: StoredHistory, now: datetime) -> DropDetector:
-    floors = floors_in_force(settings.floors, past)
+def _detector(
+    settings: TargetSettings,
+    state: TargetState,
+    past: StoredHistory,
+    now: datetime,
+    floors: Mapping[str, float] | None = None,
+) -> DropDetector:
     return DropDetector(
         **history.detector_inputs(settings, state, past, now), now=now, former_ids=past.former_ids, floors=floors
     )
 
 
-def _worth_testing(run: Run) -> list[str]:
-    """The metrics whose scorer works. One that is down still gives an empty answer its 0, which is no fair sample."""
-    return [name for name, each in run.overall.items() if not each.failed or each.scored >= _FAIR_SAMPLE * run.answered]
+def _floors(settings: TargetSettings, past: StoredHistory, run: Run) -> dict[str, float]:
+    """Those in force. The mean of what a failing scorer has left is no ground to hold against a floor."""
+    return {
+        metric: in_force(settings.floors[metric], scale)
+        for metric, scale in floor_scales(settings.floors, past).items()
+        if run.overall[metric].failed <= (1 - settings.min_coverage) * run.cases
+    }
+
+
+def _worth_testing(run: Run, first: Sequence[Ask]) -> list[str]:
+    """The metrics whose scorer works. One that is down still gives a 0 for no text or no passages: no fair sample."""
+    ruled = [ask for ask in first if ask.answer and ask.answer.text.strip() and ask.answer.contexts != ()]
+    return [
+        name
+        for name, summary in run.overall.items()
+        if not summary.failed or sum(ask.score(name) is not None for ask in ruled) >= _FAIR_SAMPLE * run.answered
+    ]
 
 
 def _allowing(settings: TargetSettings, run: Run, asked_already: int) -> TargetSettings:
@@ -179,16 +201,18 @@ def _allowing(settings: TargetSettings, run: Run, asked_already: int) -> TargetS
 
 
 def _with_baselines(run: Run, conclusion: Conclusion, settings: TargetSettings, past: StoredHistory) -> Run:
-    floors = floors_in_force(settings.floors, past)
+    scales = floor_scales(settings.floors, past)
 
     def completed(summary: MetricSummary) -> MetricSummary:
         summary = replace(summary, baseline=conclusion.baselines.get((summary.metric, summary.slice)))
         if summary.slice:
             return summary
-        floor, configured = floors.get(summary.metric), settings.floors.get(summary.metric)
+        configured, scale = settings.floors.get(summary.metric), scales.get(summary.metric, 1)
+        floor = configured and in_force(configured, scale)
         return replace(
             summary,
             floor=floor,
+            floor_scale=scale,
             configured_floor=None if floor == configured else configured,
             detectable_drop=conclusion.detectable_drops.get(summary.metric),
         )

@@ -1,5 +1,6 @@
 """Whatever else changes on the day that the answers go wrong, someone is paged. The change alone pages nobody."""
 
+import zlib
 from datetime import timedelta
 
 import pytest
@@ -313,3 +314,117 @@ async def test_an_open_incident_can_worsen_while_the_judge_is_down(rig):
     await rig.run()
 
     assert pages(rig) == ["opened", "worsened"]
+
+
+async def test_a_target_that_is_a_little_less_broken_has_not_recovered(rig):
+    rig.configure(metrics=["correctness"])
+    for wrong in EVERY, range(2, CASES), EVERY:
+        paraphrase(rig, wrong=wrong)
+        await rig.run()
+    rig.judge.rule, rig.config["judge"]["model"] = (lambda call: {"correctness": "yes"}), "kinder"
+    rig.save()
+    await rig.run(days=2)
+
+    assert pages(rig) == ["opened"]
+
+
+async def test_a_new_judge_that_refuses_some_of_any_answers_pages_nobody(rig):
+    await healthy(rig)
+    rig.config["judge"]["model"] = "another"
+    rig.save()
+    rig.judge.fault = lambda call: error(400) if zlib.crc32(call.answer.encode()) % 4 == 0 else None
+    await rig.run(days=4)
+
+    assert ("judge_failing", "opened") in rig.messages
+    assert pages(rig) == []
+
+
+async def test_fewer_refused_answers_are_no_recovery(rig):
+    await healthy(rig)
+    for count in 10, 2, 10:
+        turn_toxic(rig, count)
+        await rig.run()
+
+    assert pages(rig) == ["opened"]
+
+
+async def test_a_lowered_floor_outlasts_an_edit_and_returns_with_its_judge(rig):
+    await healthy(rig, floors={"correctness": 0.8})
+    drift(rig)
+    await rig.run()
+    more_references(rig)
+    assert (await rig.run(days=2)).overall["correctness"].floor == 0.4
+    rig.judge.rule = lambda call: {}
+
+    assert (await rig.run()).overall["correctness"].floor == 0.8
+    assert pages(rig) == []
+
+
+async def test_a_judge_outage_leaves_no_mean_to_hold_against_a_floor(rig):
+    rig.configure(metrics=["context_relevance"], floors={"context_relevance": 0.5})
+    rig.reply = lambda n: right(n) | {"sources": [{"text": f"Passage {len(rig.endpoint.requests)}."}] * (n > 4)}
+    await rig.run(days=3)
+    rig.judge.fault = lambda call: error(401)
+    await rig.run()
+
+    assert rig.messages == [("judge_failing", "opened")]
+
+
+async def test_a_collapse_pages_when_nearly_every_question_is_reworded_that_day(rig):
+    await healthy(rig)
+    rig.write_cases(case(n) | ({"question": f"And locker {n}?"} if n else {}) for n in range(CASES))
+    paraphrase(rig, wrong=EVERY)
+    await rig.run()
+
+    assert pages(rig) == ["opened"]
+
+
+async def test_a_drop_proved_during_a_judge_outage_can_be_accepted(rig):
+    await healthy(rig, metrics=["correctness", "recall@3"])
+    rig.judge.fault = lambda call: error(401)
+    paraphrase(rig, without_document=range(10))
+    await rig.run()
+    rig.command("accept")
+    await rig.run()
+    rig.judge.fault = lambda call: None
+    await rig.run(days=2)
+
+    assert pages(rig) == ["opened", "accepted"]
+
+
+async def test_adding_a_metric_does_not_end_a_drift(rig):
+    await healthy(rig)
+    drift(rig)
+    await rig.run()
+    rig.configure(metrics=["correctness", "no_false_decline"])
+    await rig.run(days=2)
+
+    assert rig.messages == [("judge_drift", "opened")]
+
+
+async def test_retention_spares_the_baseline_of_an_incident_that_opens_after_a_pause(rig):
+    rig.day -= timedelta(days=130)
+    rig.config["retention_days"] = 7
+    await healthy(rig)
+    a_long_pause(rig)
+    paraphrase(rig, wrong=range(10))
+    await rig.run()
+    another_model(rig)
+    rig.save()
+    paraphrase(rig)
+    await rig.run()
+
+    assert pages(rig) == ["opened", "resolved"]
+
+
+async def test_sources_that_become_usual_are_no_drop(rig):
+    """Their absence is then graded as none found, and so it must be in the baseline too."""
+    rig.configure(metrics=["recall@3"])
+    for kept_of_ten, days in (4, 4), (6, 6):
+        rig.reply = lambda n, kept=kept_of_ten: (
+            right(n) | ({} if (n + 3 * rig.day.toordinal()) % 10 < kept else {"sources": None})
+        )
+        run = await rig.run(days=days)
+
+    assert run.overall["recall@3"].mean.value == 0.6
+    assert pages(rig) == []

@@ -51,7 +51,7 @@ class Story:
         self.with_recall = self.chance.random() < 0.5
         rig.configure(metrics=["correctness", "recall@3"][: 1 + self.with_recall])
         if self.chance.random() < 0.5:
-            rig.configure(floors={"correctness": 0.45})
+            rig.configure(floors={"correctness": self.chance.choice([0.4, 0.55])})
         rig.reply = self.reply
         rig.judge.rule = lambda call: JUDGES[self.judge](call)
         rig.judge.fault = self.judge_fault

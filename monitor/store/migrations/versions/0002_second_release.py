@@ -14,6 +14,7 @@ def upgrade() -> None:
     _move_the_session_salt()
     _add_regrades()
     _store_the_judges_state()
+    _doubt_the_runs_of_a_drifted_judge()
     _rename_key("runs", "document", "set_print", "eval_set_hash")
     _rename_key("targets", "detector_memory", "bad_spells", "bad_periods")
     _give_incidents_timelines()
@@ -49,6 +50,14 @@ def _store_the_judges_state() -> None:
         f"""UPDATE targets SET judge_state = '{{"anchors": ' || judge_state
         || ', "settled_revision": "' || {latest.format("accepted")}
         || '", "revision": "' || {latest.format("accepted OR closed_at IS NULL")} || '"}}'"""
+    )
+
+
+def _doubt_the_runs_of_a_drifted_judge() -> None:
+    op.execute(
+        """UPDATE runs SET document = '{"in_doubt": true, ' || substr(document, 2) WHERE started_at >= (
+        SELECT min(opened_at) FROM incidents
+        WHERE target = runs.target AND kind = 'judge_drift' AND closed_at IS NULL)"""
     )
 
 
