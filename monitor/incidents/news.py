@@ -62,9 +62,14 @@ def on_todays_scale(incident: Incident, finding: Finding) -> Incident:
     shared = [drop for drop in incident.finding.drops if drop.expected and today.get((drop.metric, drop.slice))]
     if finding.kind is not Kind.QUALITY_DROP or not shared:
         return incident
-    largest = max(shared, key=lambda drop: (drop.slice is None, drop.expected - drop.value))
-    scale = today[largest.metric, largest.slice] / largest.expected
-    return replace(incident, announced_magnitude=incident.announced_magnitude * scale)
+    scales = {drop: today[drop.metric, drop.slice] / drop.expected for drop in shared}
+    scale = scales[max(shared, key=lambda drop: (drop.slice is None, drop.expected - drop.value))]
+    if min(scales.values()) > 1 - LARGER_MARGIN or len(finding.cases) >= LARGER_FACTOR * len(incident.finding.cases):
+        return replace(incident, announced_magnitude=incident.announced_magnitude * scale)
+    # No more cases are broken. A judge that is harsh on the others leaves the fault its points, and a larger share.
+    lowest = {_family(drop.metric): scales[drop] for drop in sorted(shared, key=scales.__getitem__, reverse=True)}
+    losses = {family: min(loss / min(lowest.get(family, 1), 1), 1) for family, loss in incident.heard.losses.items()}
+    return replace(incident, heard=replace(incident.heard, losses=losses))
 
 
 def _clearly_larger(size: float, before: float) -> bool:
