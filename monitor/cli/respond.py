@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
-from monitor.cli.terminal import out, plain, print_json, run_until_stopped
+from monitor.cli.terminal import err, out, plain, print_json, run_until_stopped
 from monitor.cli.views import moment
 from monitor.config.load import load_config
 from monitor.domain.alert_kinds import ACCEPTABLE, Kind
@@ -41,7 +41,7 @@ def accept(
 
     if kind not in (None, *ACCEPTABLE):
         raise InputError(f"--kind {kind}: only {', '.join(ACCEPTABLE)} can be accepted. The rest end when mended.")
-    config = load_config(config_file)
+    config = load_config(config_file, if_available=("alerts",))
     names = {each.name for each in config.select(target)}
 
     async def accept_and_tell() -> Incident:
@@ -51,7 +51,10 @@ def accept(
             accepted = await monitor.database.commit(
                 monitor.announcer.accept, chosen.id, now=datetime.now(UTC), reason=reason, by=by
             )
-            await monitor.deliver_now()
+            if monitor.channels.channels:
+                await monitor.deliver_now()
+            else:
+                err.print("No channel can be reached from here, so the daemon or the next `run` will tell people.")
             return accepted
 
     accepted = run_until_stopped(accept_and_tell())
@@ -73,7 +76,7 @@ def silence(
     if end == (duration is not None):
         raise InputError("Give either --for, such as --for 2h, or --end.")
     until = None if duration is None else datetime.now(UTC) + _length(duration)
-    config = load_config(config_file)
+    config = load_config(config_file, if_available=("alerts",))
     name = config.select_one(target).name
     with closing(config.open_database()) as database, database.write() as connection:
         set_silence(connection, name, Silence(until, reason) if until else None)

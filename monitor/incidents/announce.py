@@ -107,7 +107,9 @@ class Announcer:
             routes = set(self.alerts.routes(message))
             if step.event.closes:
                 # A filter edited in the meantime must not leave a page open for good.
-                routes |= dict(self.alerts.named_channels()).keys() & outbox.channels_told(connection, step.incident.id)
+                known, told = dict(self.alerts.named_channels()), outbox.channels_told(connection, step.incident.id)
+                # Whoever accepts may lack the channels' secrets, and so know of none.
+                routes.update(told if step.event is Event.ACCEPTED and not known else known.keys() & told)
             # The real clock, as `now` may be a backdated run's.
             outbox.queue(connection, message, sorted(routes), datetime.now(UTC))
         return step

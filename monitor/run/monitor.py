@@ -31,6 +31,7 @@ class Monitor:
     def __init__(self, config: Config, database: Database, judges: Judges) -> None:
         self.config, self.database, self.judges = config, database, judges
         self.room = asyncio.Semaphore(config.parallel_runs)
+        self._unrecorded: set[int] = set()
         self._traffic_turn = asyncio.Lock()
         self._channels = open_channels(config.alerts)
 
@@ -78,10 +79,10 @@ class Monitor:
         return []
 
     async def deliver_now(self) -> None:
-        await deliver_now(self.database, self.channels.channels)
+        await deliver_now(self.database, self.channels.channels, self._unrecorded)
 
     async def drain(self, channel: str) -> None:
-        await drain(self.database, channel, self.channels.channels.get(channel))
+        await drain(self.database, channel, self.channels.channels.get(channel), self._unrecorded)
 
     async def keep_alerts_alive(self) -> None:
         if self.config.alerts.alertmanager:

@@ -79,3 +79,21 @@ async def test_a_channel_that_heard_of_an_incident_hears_of_its_end_whatever_its
         await monitor.deliver_now()
 
     assert [event for _, event in rig.messages] == ["opened", "resolved"]
+
+
+async def test_what_cannot_be_marked_as_sent_is_not_sent_again_and_holds_up_nothing(rig):
+    def execute(connection, statement):
+        connection.exec_driver_sql(statement)
+
+    async with rig.monitor() as monitor:
+        await report(monitor, Status.FIRING)
+        await report(monitor, Status.FIRING, kind=Kind.JUDGE_FAILING)
+        refusal = "CREATE TRIGGER no_room BEFORE UPDATE ON outbox BEGIN SELECT RAISE(ABORT, 'no room'); END"
+        await monitor.database.commit(execute, refusal)
+        for _ in range(3):
+            await monitor.drain("webhook")
+        assert rig.messages == [("endpoint_failing", "opened"), ("judge_failing", "opened")]
+
+        await monitor.database.commit(execute, "DROP TRIGGER no_room")
+        await monitor.drain("webhook")
+        assert (await monitor.database.fetch(outbox.backlog), len(rig.messages)) == ([], 2)
