@@ -162,7 +162,7 @@ def test_a_named_preset_is_used_at_any_path(server, folder):
         (["--header", "X-Key: ${NOT_SET_ANYWHERE}"], "NOT_SET_ANYWHERE"),
         (["--preset", "difi"], "--preset.*dify"),
         (["--body", "model=m"], "--body"),
-        (["--body", '{"q": "{{query}}"}'], "--body.*query"),
+        (["--body", '{"q": "{{query}}"}'], "--body: unknown placeholder"),
         (["--target", ""], "--target"),
         (["--dataset", "gone.csv"], "gone.csv"),
     ],
