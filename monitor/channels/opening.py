@@ -21,6 +21,8 @@ from monitor.domain.digest import digest
 
 log = logging.getLogger(__name__)
 
+_RETIRED_KEYS_KEPT = 3
+
 # By their keys in AlertSettings.
 _CHANNELS: dict[str, Callable[[Any], Channel]] = {
     "slack": lambda to: JsonChannel(HttpDestination("Slack", to.webhook_url, to.ca_file), slack_payload),
@@ -64,10 +66,16 @@ class Channels:
         return True
 
 
-def open_channels(settings: AlertSettings) -> Channels:
+def open_channels(settings: AlertSettings, before: Channels | None = None) -> Channels:
     # httpx logs each URL at INFO, and a webhook's URL is its credential.
     logging.getLogger("httpx").setLevel(logging.WARNING)
     channels = {name: _CHANNELS[name.partition(":")[0]](entry) for name, entry in settings.named_channels()}
+    pagers = [each for each in channels.values() if isinstance(each, PagerDuty)]
+    had = [each for each in (before.channels.values() if before else ()) if isinstance(each, PagerDuty)]
+    every = dict.fromkeys(each for pager in had for each in (pager, *pager.predecessors))
+    retired = [each for each in every if not any(map(each.has_key_of, pagers))]
+    for pager in pagers:
+        pager.predecessors = retired[:_RETIRED_KEYS_KEPT]
     return Channels(settings, channels)
 
 

@@ -1,5 +1,8 @@
 """PagerDuty, through the Events API v2: one of its alerts for each incident."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from monitor.channels.plain import plain_text
@@ -15,10 +18,18 @@ class PagerDuty:
     def __init__(self, settings: PagerDutySettings) -> None:
         self._destination = HttpDestination("PagerDuty", settings.url, settings.ca_file)
         self._routing_key = settings.routing_key
+        self.predecessors: Sequence[PagerDuty] = ()  # with the keys that this process had before an edit
+
+    def has_key_of(self, other: "PagerDuty") -> bool:
+        return self._routing_key == other._routing_key
 
     async def send(self, message: Message) -> None:
         if message.event.closes:
             await self._post(message, {"event_action": "resolve"})
+            # Only the key that opened a page can resolve it. That key may well be revoked, so it gets one try.
+            for earlier in self.predecessors:
+                with suppress(DeliveryError):
+                    await earlier._post(message, {"event_action": "resolve"})
         elif message.is_test:
             await self._rehearse(message)
         else:
@@ -45,7 +56,7 @@ class PagerDuty:
 
     async def _post(self, message: Message, event: Json) -> None:
         # A rehearsal has keys of its own, so that it can never close a real page.
-        key = f"rag-monitor-{'rehearsal-' if message.is_test else ''}{line(message.incident_id, 200)}"
+        key = f"rag-monitor-{'rehearsal-' if message.is_test else ''}{line(message.page, 200)}"
         await self._destination.post({"routing_key": self._routing_key.get_secret_value(), "dedup_key": key, **event})
 
 

@@ -121,7 +121,7 @@ def word(message: Message, room: float = 1) -> Notice:
         + (f" ({len(cases)} of {len(finding.cases)})" if finding.cases[len(cases) :] else ""),
         cases=cases,
         link=_link(message),
-        commands=() if closes or message.is_test or not target else _commands(finding, target),
+        commands=() if closes or message.is_test or not target else _commands(finding, target, message.incident_id),
         footer=f"rag-monitor · incident {line(message.incident_id, 40)} · {moment(message.at, weekday=True)}",
     )
 
@@ -199,20 +199,20 @@ def _link(message: Message) -> Labelled | None:
     return Labelled("See the answers" if message.finding.cases else "See the details", url)
 
 
-def _commands(finding: Finding, target: str) -> tuple[Labelled, ...]:
+def _commands(finding: Finding, target: str, incident_id: str) -> tuple[Labelled, ...]:
     kind, option = finding.kind, f"--target {shlex.quote(target)}"
     if kind is Kind.MONITOR_FAILING:
         return (Labelled("Find what to mend", "rag-monitor check"),)
+    accept = f"rag-monitor accept {option} --incident {shlex.quote(line(incident_id, 40))}"
     commands = []
     if finding.topic == TRAFFIC_TOPIC:
         commands += [
             Labelled("Draw cases for the gaps", f"rag-monitor dataset sample {option} --extend --size 30"),
-            Labelled("If they need no cases", f"rag-monitor accept {option} --kind {kind}"),
+            Labelled("If they need no cases", accept),
         ]
-    elif kind.traits.checkable:
-        commands.append(Labelled("Find what to mend", f"rag-monitor check {option}"))
-    if kind is Kind.QUALITY_DROP:
-        commands.append(Labelled("If this is the new normal", f"rag-monitor accept {option}"))
+    else:
+        commands += [Labelled("Find what to mend", f"rag-monitor check {option}")] * kind.traits.checkable
+        commands += [Labelled("If this is the new normal", accept)] * kind.traits.acceptable
     return (*commands, Labelled("To pause messages while you work", f"rag-monitor silence {option} --for 2h"))
 
 

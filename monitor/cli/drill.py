@@ -57,7 +57,7 @@ async def _drill_all(
     """Each target's drill or why there is none, and each channel's error or None."""
     drills: dict[str, Drill | str] = {}
     sent = {}
-    async with open_monitor(config) as monitor:
+    async with open_monitor(config, claim=False) as monitor:
         for settings in config.select(name):
             target, now = load_target(config, settings), datetime.now(UTC)
             versions = (await monitor.judges.evaluator(config, target.name, target.metrics)).versions

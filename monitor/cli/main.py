@@ -56,6 +56,8 @@ add_command(app, "gate", "gate:gate", "Fail a candidate that is too poor or has 
 add_command(app, "compare", "compare:compare", "Show what changed between two runs, and in which cases.")
 add_command(app, "score", "score:score", "Score answers that are already in a file.")
 add_command(app, "calibrate", "calibrate:calibrate", "Hold one or two judges against people's labels.")
+add_command(app, "claim", "database:claim", "Take these targets over from another configuration.")
+add_command(app, "restored", "database:restored", "Say that the database was restored from a backup.")
 add_command(app, "export", "export:export", "Write stored answers, metrics or incidents to a file.")
 add_command(app, "schema", "schema:schema", "Print the JSON Schema of the configuration, for editors.")
 add_command(app, "demo-service", "demo:demo_service", "Run the demo's sample RAG service on its own.")

@@ -1,9 +1,10 @@
 """`accept` and `silence`: what the person on call can do about an alert."""
 
 import re
+import shlex
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,12 +12,17 @@ from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
 from monitor.cli.terminal import err, out, plain, print_json, run_until_stopped
 from monitor.cli.views import moment
 from monitor.config.load import load_config
+from monitor.config.settings import Config
 from monitor.domain.alert_kinds import ACCEPTABLE, Kind
 from monitor.domain.alerts import LONGEST_SILENCE, Incident
 from monitor.domain.errors import InputError
 from monitor.reports.documents import incident_document
+from monitor.run.claiming import Claimant
 from monitor.store import incidents
 from monitor.store.targets import Silence, set_silence
+
+if TYPE_CHECKING:
+    from monitor.run.monitor import Monitor
 
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for whoever looks later.")]
 
@@ -32,6 +38,9 @@ def accept(
             "--kind", metavar="KIND", help=f"One of {', '.join(ACCEPTABLE)}. By default the first of them that is open."
         ),
     ] = None,
+    incident: Annotated[
+        str | None, typer.Option("--incident", metavar="ID", help="The incident, as its alert or `status` names it.")
+    ] = None,
     reason: Reason = "",
     by: Annotated[str, typer.Option(metavar="NAME", help="Who you are, for whoever looks later.")] = "",
     as_json: AsJson = False,
@@ -45,16 +54,14 @@ def accept(
     names = {each.name for each in config.select(target)}
 
     async def accept_and_tell() -> Incident:
-        async with open_monitor(config) as monitor:
+        async with open_monitor(config, claim=False) as monitor:
             still_open = [each for each in await monitor.database.fetch(incidents.still_open) if each.target in names]
-            chosen = _choose(still_open, [Kind(kind)] if kind else list(ACCEPTABLE))
+            chosen = _choose(still_open, [Kind(kind)] if kind else list(ACCEPTABLE), incident)
+            await monitor.visit(chosen.target)
             accepted = await monitor.database.commit(
                 monitor.announcer.accept, chosen.id, now=datetime.now(UTC), reason=reason, by=by
             )
-            if monitor.channels.channels:
-                await monitor.deliver_now()
-            else:
-                err.print("No channel can be reached from here, so the daemon or the next `run` will tell people.")
+            await _tell(monitor)
             return accepted
 
     accepted = run_until_stopped(accept_and_tell())
@@ -79,14 +86,34 @@ def silence(
     config = load_config(config_file, if_available=("alerts",))
     name = config.select_one(target).name
     with closing(config.open_database()) as database, database.write() as connection:
+        Claimant.of(config, config.database_file).visit(connection, name)
         set_silence(connection, name, Silence(until, reason) if until else None)
+    if end:
+        run_until_stopped(_announce(config, name))
     if as_json:
         print_json({"target": name, "silenced_until": until and until.isoformat()})
     else:
         out.print(plain(f"{name} is silenced until {moment(until)}." if until else f"{name} is no longer silenced."))
 
 
-def _choose(still_open: list[Incident], kinds: list[Kind]) -> Incident:
+async def _announce(config: Config, target: str) -> None:
+    from monitor.run.monitor import open_monitor
+
+    async with open_monitor(config, claim=False) as monitor:
+        await monitor.visit(target)
+        await _tell(monitor)
+
+
+async def _tell(monitor: "Monitor") -> None:
+    if monitor.scope.only and monitor.channels.channels:
+        await monitor.deliver_now()
+    else:
+        err.print("The channels in use cannot be reached from here, so the daemon or the next `run` will tell people.")
+
+
+def _choose(still_open: list[Incident], kinds: list[Kind], incident_id: str | None) -> Incident:
+    if incident_id is not None and not (still_open := [each for each in still_open if each.id == incident_id]):
+        raise InputError(f"--incident {incident_id}: it is not open. `rag-monitor status` lists those that are.")
     candidates = [incident for kind in kinds for incident in still_open if incident.finding.kind is kind]
     if not candidates:
         others = ", ".join(dict.fromkeys(incident.finding.kind for incident in still_open))
@@ -94,6 +121,10 @@ def _choose(still_open: list[Incident], kinds: list[Kind]) -> Incident:
         raise InputError(f"There is no open incident to accept.{advice if others else ''}")
     if len(targets := sorted({incident.target for incident in candidates})) > 1:
         raise InputError(f"Choose a target with --target. These have a drop to accept: {', '.join(targets)}.")
+    if len(alike := [each for each in candidates if each.finding.kind is candidates[0].finding.kind]) > 1:
+        command = f"rag-monitor accept --target {shlex.quote(targets[0])} --incident"
+        choices = "".join(f"\n  {command} {each.id}\n    {each.finding.summary}" for each in alike)
+        raise InputError(f"{len(alike)} incidents of the kind {alike[0].finding.kind} are open. Choose one:{choices}")
     return candidates[0]
 
 

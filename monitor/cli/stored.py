@@ -1,6 +1,7 @@
 """`status` and `show`: reading what is stored."""
 
 import sys
+import shlex
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -106,6 +107,11 @@ def _print_state(overview: Overview) -> None:
         for alert in run.alerts if run else ():
             if alert.incident_id == incident.id and alert.summary != incident.finding.summary:
                 out.print(plain(f"    Last run: {alert.summary}"))
+        if incident.is_untold:
+            out.print("    Nobody has been told: a silence held the alert back.", style="yellow")
+        if incident.finding.kind.traits.acceptable:
+            accept = f"rag-monitor accept --target {shlex.quote(incident.target)} --incident {incident.id}"
+            out.print(plain(f"    If this is the new normal: {accept}"), soft_wrap=True)
     still_open = {incident.id for incident in overview.open_incidents}
     for alert in run.alerts if run else ():
         if alert.kind is Kind.QUALITY_DROP and alert.state != "resolved" and alert.incident_id not in still_open:
@@ -115,7 +121,9 @@ def _print_state(overview: Overview) -> None:
     if run and run.note and not overview.open_incidents:
         out.print(plain(f"  {run.note}", style="yellow"))
     for waiting in overview.undelivered:
-        text = f"  {waiting.messages} message(s) {waiting.state} for {waiting.channel}. {waiting.last_error or ''}"
+        text = (
+            f"  {waiting.messages} message(s) {waiting.shown_state} for {waiting.channel}. {waiting.last_error or ''}"
+        )
         out.print(plain(text, style="yellow"))
 
 

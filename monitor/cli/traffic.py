@@ -116,7 +116,7 @@ def sample(
     existing = load_target(config, settings).cases if extend else ()
 
     async def draw_and_keep() -> Draft:
-        async with open_monitor(config) as monitor:
+        async with open_monitor(config, claim=False) as monitor:
             with progress_bar() as progress:
                 embeddings, near = monitor.embeddings(settings, progress), settings.traffic.min_similarity
                 draft = await draw(embeddings, size, near=near, extend=existing, now=datetime.now(UTC))

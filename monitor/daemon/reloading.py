@@ -27,7 +27,8 @@ class Reloader:
         self.problems: dict[str, str | None] = {CONFIGURATION: None}
         self._monitor, self._config_file = monitor, config_file
         self._stamps: dict[str, Stamp] = {CONFIGURATION: _stamp(monitor.config.sources)}
-        self._reported: dict[str, str | None] = {}
+        # That a copy can be read says nothing of the original, so it ends only the alerts that it raises.
+        self._reported: dict[str, str | None] = dict.fromkeys(monitor.scope.only or ())
         self._watched: set[str] = set()
 
     def read_targets(self) -> None:
@@ -77,6 +78,7 @@ class Reloader:
         try:
             config = load_config(self._config_file)
             config.select(None)
+            self._monitor.claim(config)
         except InputError as error:
             # The stamp stays, so that a fix outside these files, such as a missing secret, is noticed too.
             self.problems[CONFIGURATION] = str(error)

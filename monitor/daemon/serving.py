@@ -97,6 +97,7 @@ class Daemon:
             self._every(_RELOAD_SECONDS, self._reloader.refresh)
             self._every(_KEEP_ALIVE_SECONDS, self.monitor.keep_alerts_alive)
             self._every(_FORGET_SECONDS, self.monitor.forget_old_traffic)
+            self._every(_DELIVER_SECONDS, self.monitor.end_silences)
             self._every(_DELIVER_SECONDS, self._deliver)
             self._every(_RELEASE_SECONDS, self._release_messages_dated_ahead)
             self._every(_WATCH_SECONDS, self._watch_database)
@@ -140,7 +141,7 @@ class Daemon:
             self._tasks[key] = asyncio.create_task(until_done())
 
     async def _deliver(self) -> None:
-        for name in await self.monitor.database.fetch(outbox.channels_waiting, datetime.now(UTC)):
+        for name in await self.monitor.database.fetch(outbox.channels_waiting, self.monitor.scope, datetime.now(UTC)):
             self._start(("channel", name), partial(self.monitor.drain, name))
 
     async def _release_messages_dated_ahead(self) -> None:

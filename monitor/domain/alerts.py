@@ -179,6 +179,12 @@ class Incident:
     accepted: bool = False
     withdrawn: bool = False  # no longer watched; that of a removed target stays unclosed, in case it returns
     closing_note: str = ""
+    owner: str | None = None  # of one about a configuration as a whole; any other goes with its target
+
+    @property
+    def is_untold(self) -> bool:
+        """Open, and kept from people by a silence."""
+        return self.state == "open" and self.announced_at is None
 
     @property
     def state(self) -> Literal["open", "resolved", "accepted", "withdrawn"]:
@@ -224,6 +230,7 @@ class Message:
 
     key: str  # the same on every attempt to send this message
     incident_id: str  # the same on every message about one incident
+    page_key: str = ""  # the same for each incident on one subject, so that a restored database can end a lost one
     target: str
     severity: Severity
     event: Event
@@ -233,6 +240,11 @@ class Message:
     link: str | None = None
     news: News | None = None  # why a `worsened` message is sent
     is_test: bool = False  # a drill or test alert: must be clearly marked as one
+
+    @property
+    def page(self) -> str:
+        """What a pager knows it by. The first release had no `page_key`."""
+        return self.page_key or self.incident_id
 
 
 class DeliveryError(Exception):

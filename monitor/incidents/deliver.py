@@ -5,8 +5,11 @@ import logging
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-from monitor.domain.alerts import Channel, DeliveryError
-from monitor.store import outbox
+from sqlalchemy import Connection
+
+from monitor.domain.alerts import Channel, DeliveryError, Message
+from monitor.domain.ownership import Scope
+from monitor.store import outbox, targets
 from monitor.store.database import Database, StoreError
 from monitor.store.outbox import Queued, State
 
@@ -18,51 +21,78 @@ _LONGEST_RETRY = timedelta(minutes=5)
 # A refusal, such as a revoked webhook, needs a person. It is tried again slowly, so that mending it delivers.
 _RETRY_A_REFUSAL = timedelta(minutes=30)
 _ABANDON_A_REFUSAL = timedelta(days=7)
+_MISSING = "it is no longer in the configuration"
 
 
-async def deliver_now(database: Database, channels: Mapping[str, Channel], unrecorded: set[int]) -> None:
+async def deliver_now(database: Database, scope: Scope, channels: Mapping[str, Channel], unrecorded: set[int]) -> None:
     """Try all that is waiting, due or not, and stay a few seconds for passing faults. For a process about to exit."""
-    names = await database.fetch(outbox.channels_waiting, None)
-    await asyncio.gather(*(_drain_patiently(database, name, channels.get(name), unrecorded) for name in names))
+    names = await database.fetch(outbox.channels_waiting, scope, None)
+    await asyncio.gather(*(_drain_patiently(database, scope, name, channels.get(name), unrecorded) for name in names))
 
 
-async def _drain_patiently(database: Database, name: str, channel: Channel | None, unrecorded: set[int]) -> None:
+async def _drain_patiently(database: Database, scope: Scope, name: str, channel: Channel | None, unrecorded: set[int]) -> None:
     give_up_at = datetime.now(UTC) + _LINGER
-    await drain(database, name, channel, unrecorded, impatient=True)
-    while waiting := await database.fetch(outbox.pending, name):
+    await drain(database, scope, name, channel, unrecorded, impatient=True)
+    while channel and (waiting := await database.fetch(_not_silenced, scope, name)):
         retry_at = max(waiting[0].next_attempt_at, datetime.now(UTC) + _FIRST_RETRY)
         if retry_at > give_up_at:
             return
         await asyncio.sleep((retry_at - datetime.now(UTC)).total_seconds())
-        await drain(database, name, channel, unrecorded)
+        await drain(database, scope, name, channel, unrecorded)
 
 
 async def drain(
-    database: Database, name: str, channel: Channel | None, unrecorded: set[int], *, impatient: bool = False
+    database: Database, scope: Scope, name: str, channel: Channel | None, unrecorded: set[int], *, impatient: bool = False
 ) -> None:
-    """Send one channel's messages, unless another process is doing so.
+    """Send one channel's messages, unless another process of this configuration is doing so.
 
     `unrecorded` holds the ids that this process has sent and could not mark as sent, as on a full disk.
     """
-    async with database.lock(f"channel {name}", wait=False) as ours:
-        # A recovery must not overtake the alert it ends.
+    if channel is None:
+        await _note_missing(database, scope, name)
+        return
+    async with database.lock(f"channel {name} of {scope.owner}", wait=False) as ours:
+        waiting = await database.fetch(outbox.pending, scope, name) if ours else []
+        endings = {each.message.incident_id: each.id for each in waiting if each.message.event.closes}
+        # A recovery must not overtake the alert it ends, nor be overtaken by the next alert on its subject.
         held_up: set[str] = set()
-        for queued in await database.fetch(outbox.pending, name) if ours else ():
-            if queued.message.incident_id in held_up or (not impatient and queued.next_attempt_at > datetime.now(UTC)):
-                held_up.add(queued.message.incident_id)
+        for queued in waiting:
+            message = queued.message
+            if await database.fetch(_is_silenced, message):
+                if endings.get(message.incident_id, 0) > queued.id:
+                    await database.commit(outbox.settle, queued.id, State.CANCELLED)
+                else:
+                    held_up.add(message.page)
+            elif message.page in held_up or (not impatient and queued.next_attempt_at > datetime.now(UTC)):
+                held_up.add(message.page)
             elif error := await _attempt(database, name, channel, queued, unrecorded):
-                held_up.add(queued.message.incident_id)
+                held_up.add(message.page)
                 if error.retry_after_seconds is not None:
                     return
 
 
-async def _attempt(
-    database: Database, name: str, channel: Channel | None, queued: Queued, unrecorded: set[int]
-) -> DeliveryError | None:
+def _is_silenced(connection: Connection, message: Message) -> bool:
+    """An ending always goes: an attempt that seemed to fail may have opened a page."""
+    return not message.event.closes and message.target in targets.silences(connection, datetime.now(UTC))
+
+
+def _not_silenced(connection: Connection, scope: Scope, name: str) -> list[Queued]:
+    return [each for each in outbox.pending(connection, scope, name) if not _is_silenced(connection, each.message)]
+
+
+async def _note_missing(database: Database, scope: Scope, name: str) -> None:
+    """The next attempt is not put off: a replica with a newer configuration may have the channel."""
+    for queued in await database.fetch(outbox.pending, scope, name) if scope.is_whole else ():
+        if datetime.now(UTC) - queued.queued_at > _ABANDON_A_REFUSAL:
+            await database.commit(outbox.settle, queued.id, State.ABANDONED, _MISSING)
+        elif queued.last_error != _MISSING:
+            log.warning("A message about %s waits for %s, but %s.", queued.message.target, name, _MISSING)
+            await database.commit(outbox.settle, queued.id, State.PENDING, _MISSING)
+
+
+async def _attempt(database: Database, name: str, channel: Channel, queued: Queued, unrecorded: set[int]) -> DeliveryError | None:
     about = f"{queued.message.finding.kind} ({queued.message.event}) of {queued.message.target}"
     try:
-        if channel is None:
-            raise DeliveryError("it is no longer in the configuration", retryable=False)
         if queued.id not in unrecorded:
             await channel.send(queued.message)
             log.info("Sent %s to %s.", about, name)

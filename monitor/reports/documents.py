@@ -67,6 +67,7 @@ def incident_document(incident: Incident) -> Document:
         "kind": finding.kind,
         "state": incident.state,
         "opened_at": incident.opened_at.isoformat(),
+        "announced_at": incident.announced_at and incident.announced_at.isoformat(),
         "since": incident.since.isoformat(),
         "closed_at": incident.closed_at and incident.closed_at.isoformat(),
         "run_id": incident.run_id,

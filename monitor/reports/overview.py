@@ -13,7 +13,7 @@ from monitor.domain.alerts import CONFIGURATION, Incident
 from monitor.domain.runs import Run, RunStatus
 from monitor.domain.text import Document, moment
 from monitor.reports.documents import incident_document, run_document
-from monitor.store import incidents, outbox, runs, targets
+from monitor.store import configurations, incidents, outbox, runs, targets
 
 _OVERDUE_AFTER = timedelta(hours=1)
 _UNDELIVERED_AFTER = timedelta(minutes=15)
@@ -43,7 +43,8 @@ def overviews(
     connection: Connection, watched: Sequence[TargetSettings], now: datetime, database_trouble: str | None = None
 ) -> list[Overview]:
     latest, measured = runs.latest(connection), runs.latest_measured(connection)
-    still_open, backlog = incidents.still_open(connection), outbox.backlog(connection)
+    names, backlog = [target.name for target in watched], outbox.backlog(connection)
+    still_open = configurations.incidents_for(connection, names, incidents.still_open(connection))
     silences = targets.silences(connection, now)
     found = []
     for target in watched:

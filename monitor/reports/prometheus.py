@@ -15,7 +15,7 @@ from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import CONFIGURATION, Incident
 from monitor.domain.runs import Run, RunStatus
 from monitor.review.sample import judge_agreement
-from monitor.store import incidents, outbox, runs, targets, traffic
+from monitor.store import configurations, incidents, outbox, runs, targets, traffic
 
 # Each name follows `rag_monitor_`. Those that end in `_total` are counters, and the rest gauges.
 SERIES = {
@@ -74,8 +74,9 @@ class Exporter:
         latest, measured = runs.latest(connection), runs.latest_measured(connection)
         now = datetime.now(UTC)
         totals, silences = runs.totals(connection), targets.silences(connection, now)
-        with_traffic, still_open = traffic.retentions(connection), incidents.still_open(connection)
-        parts = [_lines(waiting.target, _backlog(waiting)) for waiting in outbox.backlog(connection)]
+        with_traffic, names = traffic.retentions(connection), [target.name for target in watched]
+        still_open = configurations.incidents_for(connection, names, incidents.still_open(connection))
+        parts = [_lines(waiting.target, _backlog(waiting)) for waiting in outbox.backlog(connection, names)]
         for target in watched:
             name, last = target.name, latest.get(target.name)
             dated_soundly = last and not is_in_the_future(last.started_at, now)
@@ -202,5 +203,5 @@ def _alerts(open_incidents: Sequence[Incident], alerts: AlertSettings) -> Iterat
 
 def _backlog(waiting: outbox.Backlog) -> Iterator[Sample]:
     yield f"messages_{waiting.state}", {"channel": waiting.channel}, waiting.messages
-    if waiting.state is outbox.State.PENDING:
+    if waiting.state is outbox.State.PENDING and not waiting.held:
         yield "oldest_pending_message_timestamp_seconds", {"channel": waiting.channel}, waiting.oldest.timestamp()

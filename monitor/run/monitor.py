@@ -10,12 +10,14 @@ from monitor.channels.opening import Channels, open_channels
 from monitor.config.settings import Config
 from monitor.config.targets import Target, TargetSettings
 from monitor.domain.metrics import metric_named
+from monitor.domain.ownership import Scope
 from monitor.grading.evaluator import Progress, no_progress
 from monitor.grading.judges import Judges
 from monitor.incidents.announce import Announcer
 from monitor.incidents.deliver import deliver_now, drain
 from monitor.incidents.lifecycle import Step
-from monitor.store import outbox, traffic
+from monitor.run.claiming import Claimant
+from monitor.store import outbox, targets, traffic
 from monitor.store.database import Database
 from monitor.traffic import daily
 from monitor.traffic.embeddings import Embeddings
@@ -28,8 +30,10 @@ log = logging.getLogger(__name__)
 class Monitor:
     """One process's configuration, database and judges. The daemon replaces `config` when its file is edited."""
 
-    def __init__(self, config: Config, database: Database, judges: Judges) -> None:
+    def __init__(self, config: Config, database: Database, judges: Judges, scope: Scope | None = None) -> None:
         self.config, self.database, self.judges = config, database, judges
+        self.scope = scope or Scope(None, frozenset())
+        self._database_file = config.database_file  # an edit does not change the one in use
         self.room = asyncio.Semaphore(config.parallel_runs)
         self._unrecorded: set[int] = set()
         self._traffic_turn = asyncio.Lock()
@@ -37,13 +41,22 @@ class Monitor:
 
     @property
     def announcer(self) -> Announcer:
-        return Announcer(self.config.alerts, self.config.server.link_root)
+        return Announcer(self.config.alerts, self.config.server.link_root, self.scope)
 
     @property
     def channels(self) -> Channels:
         if self._channels.settings != self.config.alerts:
-            self._channels = open_channels(self.config.alerts)
+            self._channels = open_channels(self.config.alerts, self._channels)
         return self._channels
+
+    def claim(self, edited: Config) -> None:
+        """Before an edit is taken up. Raises InputError if it names another configuration's target."""
+        with self.database.write() as connection:
+            self.scope = Claimant.of(edited, self._database_file).claim(connection, self.scope)
+
+    async def visit(self, target: str) -> None:
+        """Before responding to an alert without a claim. Raises InputError if the name means another system here."""
+        self.scope = await self.database.fetch(Claimant.of(self.config, self._database_file).visit, target)
 
     async def forget_old_traffic(self, as_of: datetime | None = None) -> None:
         if await self.database.fetch(traffic.retentions):
@@ -78,20 +91,27 @@ class Monitor:
             log.exception("The traffic of %s could not be checked.", target.name)
         return []
 
+    async def end_silences(self) -> None:
+        if await self.database.fetch(targets.ended_silences, self.scope, now := datetime.now(UTC)):
+            await self.database.commit(self.announcer.end_silences, now)
+
     async def deliver_now(self) -> None:
-        await deliver_now(self.database, self.channels.channels, self._unrecorded)
+        await self.end_silences()
+        await deliver_now(self.database, self.scope, self.channels.channels, self._unrecorded)
 
     async def drain(self, channel: str) -> None:
-        await drain(self.database, channel, self.channels.channels.get(channel), self._unrecorded)
+        await drain(self.database, self.scope, channel, self.channels.channels.get(channel), self._unrecorded)
 
     async def keep_alerts_alive(self) -> None:
         if self.config.alerts.alertmanager:
-            messages = await self.database.fetch(outbox.latest_of_open_incidents)
+            messages = await self.database.fetch(outbox.latest_of_open_incidents, self.scope)
             await self.channels.keep_alive([each for each in messages if self.config.watches(each.target)])
 
 
 @asynccontextmanager
-async def open_monitor(config: Config) -> AsyncIterator[Monitor]:
+async def open_monitor(config: Config, *, claim: bool = True) -> AsyncIterator[Monitor]:
+    """Without a claim to its targets it sends nothing, so any copy of a configuration will do."""
     with closing(config.open_database()) as database:
+        scope = await database.commit(Claimant.of(config, config.database_file).claim) if claim else None
         async with Judges(database) as judges:
-            yield Monitor(config, database, judges)
+            yield Monitor(config, database, judges, scope)

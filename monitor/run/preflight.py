@@ -22,6 +22,8 @@ from monitor.domain.summaries import why_unanswered, why_ungraded
 from monitor.domain.text import short
 from monitor.endpoints.client import HttpEndpoint
 from monitor.grading.judges import Judges
+from monitor.run.claiming import Claimant
+from monitor.store import targets
 from monitor.store.database import Database
 
 _QUESTIONS_ASKED = 8
@@ -54,6 +56,8 @@ async def preflight(
         except (InputError, MeasurementError) as error:
             database = None
             yield PartReport("database", "invalid" if isinstance(error, InputError) else "failed", str(error))
+        if database and (refusal := await database.commit(Claimant.of(config, config.database_file).why_refused)):
+            yield PartReport("database", "warning", f"`run` and `serve` would refuse to start. {refusal}")
         async with Judges(database) as judges:
             for settings in chosen:
                 async for result in _target(config, settings, judges):

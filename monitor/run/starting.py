@@ -25,6 +25,8 @@ async def begun(
     """Wait for any run of the target that is under way anywhere. One that ends in an error is marked as interrupted."""
     database = monitor.database
     async with monitor.room, database.lock(f"target {settings.name}"):
+        if not await database.fetch(monitor.announcer.owns, settings.name):
+            raise InputError(f"{settings.name} has been claimed by another configuration. Remove it from this one.")
         if (run := await database.commit(_begin, settings, trigger, as_of)) is None:
             yield None
             return

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, select, true
 
 from monitor.domain.alerts import Incident, Subject
 from monitor.store.statements import insert_into
-from monitor.store.tables import incidents
+from monitor.store.tables import incidents, targets
 
 _INCIDENT = TypeAdapter(Incident)
 
@@ -32,9 +32,14 @@ def still_open(connection: Connection, target: str | None = None) -> list[Incide
     return _load(connection, incidents.c.closed_at.is_(None) & _of(target))
 
 
-def recent(connection: Connection, target: str | None = None, *, limit: int | None = None) -> list[Incident]:
-    """Open and closed, newest first."""
-    return _load(connection, _of(target), limit)
+def recent(
+    connection: Connection, target: str | None = None, *, limit: int | None = None, owner: str | None = None
+) -> list[Incident]:
+    """Open and closed, newest first. With `owner`, without those of other configurations."""
+    if owner is None:
+        return _load(connection, _of(target), limit)
+    ours = incidents.c.target.not_in(select(targets.c.name).where(targets.c.owner != owner))
+    return [each for each in _load(connection, _of(target) & ours, limit) if each.owner in (None, owner)]
 
 
 def last_accepted(connection: Connection, target: str) -> dict[Subject, datetime]:

@@ -35,6 +35,15 @@ targets = Table(
     Column("silence_reason", Text),
     Column("detector_memory", Text),
     Column("judge_state", Text),
+    Column("owner", Text),
+    Column("restored_at", Instant),
+)
+
+configurations = Table(
+    "configurations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("document", Text, nullable=False),
 )
 
 runs = Table(
@@ -132,12 +141,13 @@ outbox = Table(
     Column("channel", Text, nullable=False),
     Column("target", Text, nullable=False),
     Column("incident_id", Text, nullable=False),
-    Column("state", Text, nullable=False),  # pending, sent or abandoned
+    Column("state", Text, nullable=False),  # pending, sent, abandoned or cancelled
     Column("queued_at", Instant, nullable=False),
     Column("attempts", Integer, nullable=False),
     Column("next_attempt_at", Instant, nullable=False),
     Column("last_error", Text),
     Column("message", Text, nullable=False),
+    Column("owner", Text),
     Index("outbox_by_state", "state", "channel"),
     Index("outbox_by_incident", "incident_id"),
     sqlite_autoincrement=True,

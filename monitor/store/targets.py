@@ -3,17 +3,20 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, case, insert, literal, select, update
 
 from monitor.domain.anchors import JudgeState
+from monitor.domain.ownership import Scope
+from monitor.domain.runs import Trigger
 from monitor.store.statements import insert_missing
-from monitor.store.tables import markers, targets
+from monitor.store.tables import Instant, markers, runs, targets
 
 _JUDGE = TypeAdapter(JudgeState)
+_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +55,35 @@ def silences(connection: Connection, now: datetime) -> dict[str, Silence]:
 
 
 def set_silence(connection: Connection, target: str, silence: Silence | None) -> None:
+    """A silence that is lifted stays as one that has run out, until what it held back is announced."""
     hold(connection, target)
-    values = {"silenced_until": silence and silence.until, "silence_reason": silence and silence.reason}
-    connection.execute(update(targets).where(targets.c.name == target).values(values))
+    change = update(targets).where(targets.c.name == target)
+    if silence:
+        connection.execute(change.values(silenced_until=silence.until, silence_reason=silence.reason))
+    else:
+        connection.execute(change.where(targets.c.silenced_until.is_not(None)).values(silenced_until=_LONG_AGO))
+
+
+def ended_silences(connection: Connection, scope: Scope, now: datetime) -> list[str]:
+    """A target whose last run was backdated lives at that run's time."""
+    its_now = case((runs.c.trigger == Trigger.BACKDATED, runs.c.started_at), else_=literal(now, Instant))
+    query = select(targets.c.name, targets.c.owner).outerjoin(runs, runs.c.id == targets.c.last_run_id)
+    rows = connection.execute(query.where(targets.c.silenced_until <= its_now))
+    return sorted(name for name, owner in rows if scope.covers(name, owner))
+
+
+def forget_silence(connection: Connection, target: str) -> None:
+    connection.execute(update(targets).where(targets.c.name == target).values(silenced_until=None, silence_reason=None))
+
+
+def restored_at(connection: Connection, target: str) -> datetime | None:
+    at: datetime | None = connection.scalar(select(targets.c.restored_at).where(targets.c.name == target))
+    return at
+
+
+def mark_restored(connection: Connection, target: str, now: datetime) -> None:
+    hold(connection, target)
+    connection.execute(update(targets).where(targets.c.name == target).values(restored_at=now))
 
 
 def add_marker(connection: Connection, target: str, at: datetime, label: str) -> None:

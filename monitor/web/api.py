@@ -23,7 +23,7 @@ from monitor.reports.documents import ask_document, incident_document, run_docum
 from monitor.reports.overview import overview_document, overviews
 from monitor.review import sample
 from monitor.review.labels import revise
-from monitor.store import incidents, reviews, runs, targets, traffic_copies
+from monitor.store import configurations, incidents, reviews, runs, targets, traffic_copies
 from monitor.store.asks import StoredAsk, case_key
 from monitor.traffic.daily import report_document
 from monitor.traffic.intake import Intake, take_in
@@ -174,9 +174,11 @@ def api(service: Service) -> APIRouter:
         with database.read() as connection:
             name = find_settings(service, target).name if target else None
             if state == "open":
-                found = [each for each in incidents.still_open(connection, name) if not each.withdrawn][:limit]
+                found = [each for each in incidents.still_open(connection, name) if not each.withdrawn]
             else:
-                found = incidents.recent(connection, name, limit=limit)
+                found = incidents.recent(connection, name, limit=limit, owner=service.monitor.scope.owner)
+            watched = [each.name for each in service.monitor.config.targets]
+            found = configurations.incidents_for(connection, watched, found)[:limit]
         return {"incidents": [incident_document(each) for each in found]}
 
     @router.get("/incidents/{incident_id}", tags=["Incidents"])

@@ -39,7 +39,7 @@ def target_pages(service: Service) -> APIRouter:
             found = overviews(connection, service.monitor.config.targets, now, service.database_trouble)
             found.sort(key=lambda each: get_args(State).index(each.state))
             glances = {each.target: _glance(connection, each, now) for each in found[:_TARGETS_CHARTED]}
-            recent = incidents.recent(connection, limit=8)
+            recent = incidents.recent(connection, limit=8, owner=service.monitor.scope.owner)
         return page(request, "front.html", overviews=found, glances=glances, at_most=_GLANCE_METRICS, incidents=recent)
 
     @router.get("/targets/{name}")

@@ -73,7 +73,14 @@ def test_an_outage_suggests_checking_and_not_accepting():
 
 def test_a_command_is_safe_to_paste():
     command = word(message(target="a b; $(x)")).commands[0].text
-    assert shlex.split(command) == ["rag-monitor", "accept", "--target", "a b; $(x)"]
+    assert shlex.split(command) == [
+        "rag-monitor",
+        "accept",
+        "--target",
+        "a b; $(x)",
+        "--incident",
+        message().incident_id,
+    ]
 
 
 def test_only_a_web_address_becomes_a_link():

@@ -14,6 +14,7 @@ from monitor.domain.alerts import Cause, Finding, Status
 from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case, Slice
 from monitor.domain.grades import Usage
+from monitor.domain.ownership import Scope
 from monitor.domain.review import Label, Pool, ReviewItem, Ruling
 from monitor.domain.runs import Band, Latency, MetricSummary, RunStatus, Trigger
 from monitor.domain.traffic import GroupScore, Query, TrafficReport
@@ -115,7 +116,7 @@ def _store_day(connection, config, day):
         if finding := FINDINGS.get((name, day)):
             Announcer(config.alerts, "http://localhost").report(connection, name, [finding], now=now)
     if day < DROP_DAY:
-        for queued in outbox.pending(connection, "slack"):
+        for queued in outbox.pending(connection, Scope(), "slack"):
             state = outbox.State.ABANDONED if queued.message.target == "slow" else outbox.State.SENT
             outbox.record_attempt(connection, queued.id, state, now, None)
     if day == DROP_DAY:

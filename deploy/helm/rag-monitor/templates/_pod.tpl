@@ -27,6 +27,8 @@ securityContext:
 env:
   - {name: RAG_MONITOR_CONFIG, value: /etc/rag-monitor/monitor.yaml}
   {{- $defaults := deepCopy (.defaultEnv | default dict) }}
+  {{- /* Every release has its file at the same path, so this tells apart those that share a PostgreSQL. */}}
+  {{- $_ := set $defaults "RAG_MONITOR_INSTANCE" (printf "%s/%s" .Release.Namespace .Release.Name) }}
   {{- range .Values.env }}
   {{- $_ := unset $defaults .name }}
   - {{ toJson . }}

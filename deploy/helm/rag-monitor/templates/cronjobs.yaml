@@ -41,7 +41,7 @@ spec:
           containers:
             - name: run
               args: [run, --target, {{ quote .name }}]
-              {{- include "rag-monitor.configuredContainer" (dict "Values" $.Values "Chart" $.Chart "defaultEnv" $logging) | nindent 14 }}
+              {{- include "rag-monitor.configuredContainer" (dict "Values" $.Values "Chart" $.Chart "Release" $.Release "defaultEnv" $logging) | nindent 14 }}
               resources: {{- empty $.Values.config.targets | ternary $.Values.lightResources $.Values.resources | toYaml | nindent 16 }}
           volumes: {{- include "rag-monitor.volumes" $ | nindent 12 }}
 {{- end }}

@@ -15,6 +15,7 @@ def upgrade() -> None:
     _add_regrades()
     _store_the_judges_state()
     _doubt_the_runs_of_a_drifted_judge()
+    _add_owners()
     _rename_key("runs", "document", "set_print", "eval_set_hash")
     _rename_key("targets", "detector_memory", "bad_spells", "bad_periods")
     _give_incidents_timelines()
@@ -59,6 +60,14 @@ def _doubt_the_runs_of_a_drifted_judge() -> None:
         SELECT min(opened_at) FROM incidents
         WHERE target = runs.target AND kind = 'judge_drift' AND closed_at IS NULL)"""
     )
+def _add_owners() -> None:
+    """What is there already has none, until a configuration claims it."""
+    op.create_table(
+        "configurations", sa.Column("id", sa.Text, primary_key=True), sa.Column("document", sa.Text, nullable=False)
+    )
+    op.add_column("targets", sa.Column("owner", sa.Text))
+    op.add_column("targets", sa.Column("restored_at", sa.DateTime))
+    op.add_column("outbox", sa.Column("owner", sa.Text))
 
 
 def _rename_key(table: str, column: str, old: str, new: str) -> None:
