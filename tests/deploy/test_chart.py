@@ -136,6 +136,15 @@ async def test_the_ingress_passes_every_page_and_the_api_but_nothing_that_needs_
     assert [each["pathType"] for each in paths if each["path"] == "/"] == ["Exact"]
 
 
+def test_the_deployment_and_its_cronjobs_are_one_instance():
+    objects = render({"postgresql": {"existingSecret": "db"}, "cronJobs": {"enabled": True}})
+    pods = [pod_of(each) for each in (server(objects), *of_kind(objects, "CronJob"))]
+    variables = [each for pod in pods for each in pod["containers"][0]["env"] if each["name"] == "RAG_MONITOR_INSTANCE"]
+    assert len(variables) == len(pods) > 1
+    (instance,) = {each["value"] for each in variables}
+    assert instance.endswith(f"/{server(objects)['metadata']['labels']['app.kubernetes.io/instance']}")
+
+
 def test_the_ingress_follows_the_path_of_the_public_url():
     server = {"public_url": "https://rag.example.com/monitor/"}
     objects = render({"config": {"server": server}, "ingress": {"enabled": True, "host": "rag.example.com"}})
