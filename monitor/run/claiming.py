@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 from uuid import uuid4
@@ -130,10 +131,12 @@ class Claimant:
         if profile != before:
             configurations.save(connection, owner, profile)
         configurations.give(connection, owner, [name for name in names if owner_of.get(name) != owner])
-        if inherits:
+        if inherits and not self._default_file:
             self._inherit_incidents(connection, owner)
         # Whoever had these targets until now addressed their messages, too.
-        earlier = [known[old] for old in dict.fromkeys([owner, *map(owner_of.get, names)]) if old in known]
+        earlier = [
+            known[old] for old in dict.fromkeys([owner, *(owner_of.get(name, owner) for name in names)]) if old in known
+        ]
         announcer = Announcer(self.config.alerts, self.config.server.link_root, Scope(owner))
         if (channels := {name: to for was in earlier for name, to in was.channels.items()}) != profile.channels:
             announcer.follow_channels(connection, channels, profile.channels)
@@ -150,14 +153,17 @@ class Claimant:
 
     def _give_way_to_the_default_file(self, connection: Connection, name: str) -> None:
         """Nothing stored says whose an unclaimed history is. Beside monitor.yaml, it is unlikely to be this file's."""
-        file = self.config.sources[0] if self.config.sources else Path(_DEFAULT_FILE)
-        if file.name == _DEFAULT_FILE or name not in configurations.unclaimed(connection):
-            return
-        default = None
-        with suppress(InputError):
-            default = load_config(file.with_name(_DEFAULT_FILE), ignore=("alerts", "server"))
-        if default and default.database == self.config.database and default.watches(name):
+        if name in configurations.unclaimed(connection) and self._default_file and self._default_file.watches(name):
             raise self._refusal(name, f"presumably the {_DEFAULT_FILE} beside this file")
+
+    @cached_property
+    def _default_file(self) -> Config | None:
+        """The monitor.yaml beside this file, if it uses the same database."""
+        if self.config.sources and (file := self.config.sources[0]).name != _DEFAULT_FILE:
+            with suppress(InputError):
+                default = load_config(file.with_name(_DEFAULT_FILE), ignore=("alerts", "server"))
+                return default if default.database == self.config.database else None
+        return None
 
     def _refusal(self, name: str, holder: str) -> InputError:
         return InputError(

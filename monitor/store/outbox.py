@@ -145,4 +145,7 @@ def latest_of_open_incidents(connection: Connection, scope: Scope) -> list[Messa
 
 
 def _within(scope: Scope) -> ColumnElement[bool]:
-    return (outbox.c.owner == scope.owner) & (true() if scope.only is None else outbox.c.target.in_(scope.only))
+    # During a rolling upgrade, the first release still queues messages, and names no owner.
+    of_target = select(targets.c.owner).where(targets.c.name == outbox.c.target).scalar_subquery()
+    ours = func.coalesce(outbox.c.owner, of_target) == scope.owner
+    return ours & (true() if scope.only is None else outbox.c.target.in_(scope.only))

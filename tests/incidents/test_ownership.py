@@ -21,7 +21,7 @@ from monitor.domain.alerts import CONFIGURATION, Finding, Status
 from monitor.domain.errors import InputError
 from monitor.run.claiming import INSTANCE
 from monitor.run.monitor import open_monitor
-from monitor.store import incidents, outbox
+from monitor.store import incidents, outbox, tables
 from tests.store.test_formats import FORMATS
 from tests.support.http import Response, free_port, http_server, wait_for
 from tests.support.rig import open_rig, right
@@ -246,6 +246,14 @@ async def test_an_old_replica_neither_takes_nor_delays_a_message_for_a_channel_i
     assert (rig.messages, len(slack.requests)) == ([OPENED], 1)
 
 
+async def test_a_message_queued_by_the_first_release_during_a_rolling_upgrade_is_sent(shared):
+    await page(shared, delivered=False)
+    async with shared.monitor() as monitor:
+        await monitor.database.commit(lambda connection: connection.execute(tables.outbox.update().values(owner=None)))
+        await monitor.deliver_now()
+    assert shared.messages == [OPENED]
+
+
 async def test_a_live_edit_that_names_another_configurations_target_is_a_broken_edit(rig):
     async with open_monitor(load_config(copy_of(rig, "other.yaml", name="billing").file)):
         pass
@@ -322,6 +330,20 @@ def test_after_an_upgrade_no_other_configuration_gets_in_first(released, staging
         wait_for(lambda: rig.messages)
     assert rig.messages == [("quality_drop", "opened")]
     assert ("quality_drop", "open") in open_alerts(rig)
+
+
+async def test_after_an_upgrade_the_incident_about_a_broken_file_goes_to_its_own_configuration(released, servers):
+    rig, test_channel = released, servers()
+    async with open_monitor(load_config(rig.config_file), claim=False) as as_released:
+        await report(as_released, Status.FIRING, CONFIGURATION, Kind.CONFIG_INVALID)
+
+    for file in copy_of(rig, "test.yaml", name="trial", webhook=test_channel).file, rig.config_file:
+        async with open_monitor(load_config(file)) as monitor:
+            await report(monitor, Status.OK, CONFIGURATION, Kind.CONFIG_INVALID)
+            await monitor.deliver_now()
+
+    assert [event for kind, event in rig.messages if kind == "config_invalid"] == ["opened", "resolved"]
+    assert test_channel.requests == []
 
 
 def test_after_an_upgrade_accept_alone_sends_what_is_queued(released):
