@@ -1,7 +1,7 @@
 """`status` and `show`: reading what is stored."""
 
-import sys
 import shlex
+import sys
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path

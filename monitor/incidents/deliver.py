@@ -30,7 +30,9 @@ async def deliver_now(database: Database, scope: Scope, channels: Mapping[str, C
     await asyncio.gather(*(_drain_patiently(database, scope, name, channels.get(name), unrecorded) for name in names))
 
 
-async def _drain_patiently(database: Database, scope: Scope, name: str, channel: Channel | None, unrecorded: set[int]) -> None:
+async def _drain_patiently(
+    database: Database, scope: Scope, name: str, channel: Channel | None, unrecorded: set[int]
+) -> None:
     give_up_at = datetime.now(UTC) + _LINGER
     await drain(database, scope, name, channel, unrecorded, impatient=True)
     while channel and (waiting := await database.fetch(_not_silenced, scope, name)):
@@ -42,7 +44,13 @@ async def _drain_patiently(database: Database, scope: Scope, name: str, channel:
 
 
 async def drain(
-    database: Database, scope: Scope, name: str, channel: Channel | None, unrecorded: set[int], *, impatient: bool = False
+    database: Database,
+    scope: Scope,
+    name: str,
+    channel: Channel | None,
+    unrecorded: set[int],
+    *,
+    impatient: bool = False,
 ) -> None:
     """Send one channel's messages, unless another process of this configuration is doing so.
 
@@ -90,7 +98,9 @@ async def _note_missing(database: Database, scope: Scope, name: str) -> None:
             await database.commit(outbox.settle, queued.id, State.PENDING, _MISSING)
 
 
-async def _attempt(database: Database, name: str, channel: Channel, queued: Queued, unrecorded: set[int]) -> DeliveryError | None:
+async def _attempt(
+    database: Database, name: str, channel: Channel, queued: Queued, unrecorded: set[int]
+) -> DeliveryError | None:
     about = f"{queued.message.finding.kind} ({queued.message.event}) of {queued.message.target}"
     try:
         if queued.id not in unrecorded:

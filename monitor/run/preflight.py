@@ -23,7 +23,6 @@ from monitor.domain.text import short
 from monitor.endpoints.client import HttpEndpoint
 from monitor.grading.judges import Judges
 from monitor.run.claiming import Claimant
-from monitor.store import targets
 from monitor.store.database import Database
 
 _QUESTIONS_ASKED = 8

@@ -60,6 +60,8 @@ def _doubt_the_runs_of_a_drifted_judge() -> None:
         SELECT min(opened_at) FROM incidents
         WHERE target = runs.target AND kind = 'judge_drift' AND closed_at IS NULL)"""
     )
+
+
 def _add_owners() -> None:
     """What is there already has none, until a configuration claims it."""
     op.create_table(
