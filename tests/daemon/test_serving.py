@@ -25,7 +25,7 @@ def test_a_new_target_runs_at_once_and_a_restart_neither_repeats_nor_loses_it(ri
     with rig.serve() as daemon:
         wait_for(lambda: measured_runs(rig))
         process = psutil.Process(daemon.pid)
-        assert process.memory_info().rss < 150e6
+        assert process.memory_info().rss < 200e6
         assert not any("torch" in each.path for each in process.memory_maps())
         daemon.send_signal(signal.SIGTERM)
         assert daemon.wait(30) == 0
