@@ -44,6 +44,7 @@ from monitor.domain.runs import Ask, Band, Run, Trigger
 from monitor.domain.summaries import summarised
 from monitor.domain.traffic import DraftCase, Drawn, Query
 from monitor.incidents.announce import Announcer
+from monitor.review.sample import draw_if_due
 from monitor.store import asks, reviews, runs, targets, traffic, traffic_copies
 
 TARGET, TOKEN = "support", "benchmark"
@@ -137,7 +138,7 @@ def build(config: Config, days: int, size: int, sample: int) -> None:
             if days_ago % 30 == 0:
                 findings = [drop(Kind.QUALITY_DROP, made, at), *[drop(Kind.JUDGE_DRIFT, made, at)] * (days_ago == 0)]
             with database.write() as connection:
-                sample.draw_if_due(connection, save_run(connection, announcer, at, made, size, findings), announcer, 30)
+                draw_if_due(connection, save_run(connection, announcer, at, made, size, findings), announcer, 30)
                 for item in reviews.waiting(connection, TARGET) if days_ago > 30 else ():
                     reviews.set_label(connection, item, Label(correct="yes", supported="yes", reference="current"), at)
                 if days_ago % 7 == 0:

@@ -89,7 +89,7 @@ def _chosen_metrics(file: Path, records: Sequence[Record], asked: str | None, co
     for metric in () if chosen else labelled:
         try:
             for config in configs:
-                config.require_known_metrics([metric], str(file))
+                config.require_known_metrics([metric], str(file), quoting=True)
             chosen.append(metric)
         except InputError as error:
             err.print(plain(f"Labels left out. {error}"), soft_wrap=True)

@@ -24,7 +24,7 @@ def parse_metrics(option: str | None, config: Config) -> tuple[str, ...]:
     if option is None:
         return ()
     metrics = tuple(dict.fromkeys(filter(None, map(str.strip, option.split(","))))) or ("",)
-    config.require_known_metrics(metrics, "--metrics")
+    config.require_known_metrics(metrics, "--metrics", quoting=True)
     return metrics
 
 

@@ -104,11 +104,13 @@ class Config(Section):
     def pass_marks_of(self, target: TargetSettings | None) -> dict[str, float]:
         return self.pass_marks | (target.pass_marks if target else {})
 
-    def require_known_metrics(self, metrics: Iterable[str], where: str) -> None:
+    def require_known_metrics(self, metrics: Iterable[str], where: str, *, quoting: bool = False) -> None:
+        """Nothing from the configuration is quoted, as a typo can put a secret anywhere."""
         known = [*DEFAULT_METRICS, *self._custom_metrics()]
         for number, metric in enumerate(metrics, 1):
             if metric not in known and metric_named(metric).custom:
-                raise InputError(f"{where}: entry {number} is not a metric{suggestion(metric, known)}")
+                entry = repr(metric) if quoting else f"entry {number}"
+                raise InputError(f"{where}: {entry} is not a metric{suggestion(metric, known)}")
 
     def _custom_metrics(self) -> Collection[str]:
         return self.judge.custom_metrics if self.judge else ()

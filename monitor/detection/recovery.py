@@ -13,7 +13,7 @@ from monitor.domain.metrics import DEFAULT_PASS_MARK
 _VISIBLE = 0.05  # a smaller gap between two scores tells no fault
 
 
-class BrokenCase(NamedTuple):
+class CaseScores(NamedTuple):
     """Three answers to one of the incident's cases, all scored by today's judge against today's case."""
 
     healthy: float
@@ -27,7 +27,7 @@ class BrokenCase(NamedTuple):
 
 
 def confirmed(
-    finding: Finding, cases: Sequence[BrokenCase], *, broken: int, removed: int, new_judge: bool, drifted: bool
+    finding: Finding, cases: Sequence[CaseScores], *, broken: int, removed: int, new_judge: bool, drifted: bool
 ) -> Finding:
     """The recovery, or what is known in its place. `cases` sample the `broken` ones that were not `removed`."""
 

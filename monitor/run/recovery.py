@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from monitor.detection.recovery import BrokenCase, confirmed
+from monitor.detection.recovery import CaseScores, confirmed
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Finding, Incident, Status
 from monitor.domain.runs import Ask
@@ -31,7 +31,7 @@ def reviewed(
             continue
         # Under a floor a case may never have been healthy, so today's answer must be the better one.
         if usual := [now] if finding.kind is Kind.BELOW_FLOOR else healthy[index]:
-            cases.append(BrokenCase(fmean(usual), then, now, layout.is_edited(row, metric, index)))
+            cases.append(CaseScores(fmean(usual), then, now, layout.is_edited(row, metric, index)))
     return confirmed(
         finding,
         cases,

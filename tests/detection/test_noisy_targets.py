@@ -109,5 +109,5 @@ def test_a_drill_finds_larger_drops_and_more_cases_easier():
 def test_a_drill_needs_a_history_and_a_metric_of_the_target():
     with pytest.raises(MeasurementError, match="none yet"):
         drill_on(watched(0)[1])
-    with pytest.raises(InputError, match="entry 1 is not a metric"):
+    with pytest.raises(InputError, match="no metric 'speed'"):
         drill_on(watched(1)[1], metric="speed")

@@ -57,4 +57,4 @@ async def test_an_old_database_opens_whole_and_its_incident_goes_on(rig_on_each_
     rig.lose_documents(10)
     run = await rig.run()
     assert ("quality_drop", "ongoing") in alerts_of(run)
-    assert run.overall["recall@3"].baseline.value > 0.95
+    assert all(run.overall[metric].baseline.value > 0.95 for metric in ("recall@3", "correctness"))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from monitor.domain.review import Label
 from monitor.review import sample
-from monitor.store import reviews, targets
+from monitor.store import reviews, secrets, targets
 from tests.store.test_formats import FORMATS, REVISIONS, contents
 from tests.support.programs import program
 from tests.support.rig import case, open_rig, right
@@ -32,10 +32,13 @@ async def fill(rig):
     rig.command("dataset", "sample", "--size", "2")
     rig.write_cases([case(0) | {"tags": ["größe"], "last_verified": "2020-01-01"}, *map(case, range(1, 40))])
     await rig.run(days=4)
+    rig.config["judge"]["model"] = "another"
+    rig.save()
     rig.lose_documents(10)
     await rig.run()
     async with rig.monitor() as monitor:
         with monitor.database.write() as connection:
+            secrets.shared(connection, "session salt")
             targets.add_marker(connection, "support", rig.day, "index rebuilt")
             targets.set_silence(connection, "support", targets.Silence(rig.day, "maintenance"))
             sample.draw(connection, "support", rig.day, size=3, suspicious=1)

@@ -173,7 +173,7 @@ def test_a_new_judge_is_marked_on_the_charts_and_named_on_its_first_run(config_f
 
     with open_site(config_file) as site:
         assert "another judge or model</title>" in site.client().get("/targets/support").text
-        assert "a new history starts for correctness" in site.client().get("/runs/10").text
+        assert "The judge or model changed for correctness" in site.client().get("/runs/10").text
 
 
 def test_a_case_keeps_its_answers_when_the_ids_are_swapped(site, client):
