@@ -181,18 +181,19 @@ def calls(client: httpx.Client) -> list[tuple[str, str, dict[str, Any]]]:
         ("POST", f"/api{target}/review", {}),
         *(("POST", f"/api{target}/traffic#{size}-records", batch(size)) for size in (100, 1000, 10_000)),
         ("POST", f"{incident}/accept", {"data": {"reason": "planned"}}),
+        ("POST", f"{incident}/accept/undo", {}),
         ("POST", f"/api{still_open['judge_drift']}/accept", {}),
+        ("DELETE", f"/api{still_open['judge_drift']}/accept", {}),
         ("POST", f"/api{target}/runs", {}),
         ("POST", f"{target}/runs", {}),
     ]
 
 
 def measure(client: httpx.Client, daemon: psutil.Process, *, quick: bool) -> None:
-    time.sleep(0 if quick else 5)  # it gives back the memory that loading took
     print(f"Idle daemon: {daemon.memory_info().rss / 2**20:.0f} MB\n")
     print(f"{'first':>7}{'median':>8}{'CPU':>7}{'KB':>7}{'MB':>5}  (times in ms; MB is the daemon afterwards)")
     for method, path, content in calls(client):
-        once = method == "POST" and path.endswith(("/accept", "/runs", "#10000-records"))
+        once = method != "GET" and path.endswith(("/accept", "/undo", "/runs", "#10000-records"))
         times, used = [], sum(daemon.cpu_times()[:2])
         for _ in range(1 if once or quick else 5):
             started = time.perf_counter()

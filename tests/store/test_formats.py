@@ -53,6 +53,8 @@ async def test_an_old_database_opens_whole_and_its_incident_goes_on(rig_on_each_
     assert holds(contents(rig), stored)
     assert all(stored["rows"].values()), "every table has something to lose"
 
+    if revision != "0001":  # the configuration that wrote it was another file, with other addresses
+        rig.command("claim")
     rig.day = datetime.fromisoformat(stored["answers"][-1]["at"]) + timedelta(minutes=1)
     rig.lose_documents(10)
     run = await rig.run()
