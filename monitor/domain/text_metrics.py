@@ -6,27 +6,44 @@ import unicodedata
 from monitor.domain.answers import Item
 from monitor.domain.grades import Score
 
-# A decimal point or a minus sign is part of its number: 1.5 is not 15, and -5 is not 5.
-_SIGNIFICANT = re.compile(r"(?<=\d)\.(?=\d)|(?<!\w)-(?=\d)|(?<=\d),(?=\d{1,2}(?!\d))|(\W|_)")
 # Scripts written without spaces have no word boundaries to look for.
 _SPACED_WORD = r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]"
 _WORD_EDGE = f"(?:(?<!{_SPACED_WORD})|(?!{_SPACED_WORD}))"
+
+# Punctuation that is part of a value, with the digits that it joins.
+_VALUE = re.compile(
+    rf"""(
+        (?: (?<![\w.]) \. )? \d+ (?: (?: [.,:] | \s?[-/*]\s? ) \d+ )*   # .5, 1,5, 10:30, 3-5, 1/2
+      | (?<!\w) - (?=[^\s-]) | (?<!{_SPACED_WORD}) - (?=\d)           # a sign: -5, -$200
+      | (?<=[a-z]) (?: \# | -(?=\W*$) )                              # C#, grade A-
+      | [%\u2030\u2032]                                              # per cent, per mille, feet
+    )""",
+    re.VERBOSE,
+)
+_GROUPED_DIGITS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:[, ']\d{3})+(?!\d)")
+_DASH = re.compile("[\u2010-\u2013\u2212]")
+# Folding would make 102 of ten squared.
+_BEFORE_SMALL_DIGITS = re.compile(r"(?<=\d)(?=[\xb2\xb3\xb9\xbc-\xbe\u2070-\u2079\u2150-\u215e])")
 
 
 def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'").split())
 
 
-def _bare(text: str) -> str:
-    """Without case, punctuation and spacing. Symbols and accents stay: C++ is not C."""
-    return _SIGNIFICANT.sub(
-        lambda match: "" if match[1] and unicodedata.category(match[1])[0] in "PZ" else match[0], _folded(text)
-    )
+def _bare(text: str) -> list[str]:
+    """Wording and values by turns. Wording loses its case, punctuation and spacing, but not symbols or accents."""
+    text = _DASH.sub("-", _folded(_BEFORE_SMALL_DIGITS.sub(" ", text)))
+    text = re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text)
+    text = _GROUPED_DIGITS.sub(lambda number: re.sub(r"\D", "", number[0]), text)
+    return [
+        "".join(each for each in part if unicodedata.category(each)[0] not in ("Z" if place % 2 else "PZ"))
+        for place, part in enumerate(_VALUE.split(text))
+    ]
 
 
 def exact_match(item: Item) -> Score:
     answer = _bare(item.answer.text)
-    if answer and any(answer == _bare(reference) for reference in item.case.references):
+    if any(answer) and any(answer == _bare(reference) for reference in item.case.references):
         return Score(1.0)
     return Score(0.0, "The answer differs from every reference.")
 

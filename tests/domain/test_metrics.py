@@ -49,6 +49,31 @@ def test_retrieval_metrics_stay_between_zero_and_one(retrieved, relevant):
         ("e-mail", "E mail", 1),
         ("1,000 euros!", "1000 Euros", 1),
         ("北京。", "北京", 1),
+        ("**24 months**", "24 months", 1),
+        ("### Paris", "Paris", 1),
+        ("- 5 apples", "5 apples", 1),
+        ("3 \u2013 5 days", "3-5 days", 1),
+        ("\u2212$200", "-$200", 1),
+        ("March 4, 2019", "march 4 2019", 1),
+        ("B-52", "B52", 1),
+        ("60 %.", "60%", 1),
+        ("10 000", "10,000", 1),
+        ("२४ महीने", "24 महीने", 1),
+        ("酸枣仁", "酸枣仁", 1),
+        ("35 days", "3-5 days", 0),
+        ("$200", "-$200", 0),
+        ("5 mg", ".5 mg", 0),
+        ("C", "C#", 0),
+        ("60%", "60", 0),
+        ("A", "A-.", 0),
+        ("温度5度", "温度-5度", 0),
+        ("1/2", "12", 0),
+        ("1/2", "1-2", 0),
+        ("10:30", "1030", 0),
+        ("1, 2", "12", 0),
+        ("0,125", "125", 0),
+        ("10²", "102", 0),
+        ("2019-04-03", "2019-03-04", 0),
         ("1.5", "15", 0),
         ("1,5", "15", 0),
         ("-5", "5", 0),
@@ -59,6 +84,18 @@ def test_retrieval_metrics_stay_between_zero_and_one(retrieved, relevant):
 def test_exact_match_ignores_case_punctuation_and_spacing_but_not_meaning(answer, reference, expected):
     grades = grade(["exact_match"], Answer(text=answer), acceptable_answer_variants=("x", reference))
     assert grades["exact_match"].value == expected
+
+
+VALUES = st.from_regex(r"-?[1-9][0-9]?([-./:][0-9]{1,2})?%?", fullmatch=True)
+
+
+@given(VALUES, VALUES, st.sampled_from(["{}", "{}.", "**{}**", '"{}"!', "({})"]))
+def test_two_values_match_only_if_they_are_the_same_whatever_surrounds_them(one, other, dress):
+    def matches(reference):
+        return grade(["exact_match"], Answer(text=dress.format(one)), reference_answer=reference)["exact_match"].value
+
+    assert matches(one)
+    assert matches(other) == (one == other)
 
 
 @pytest.mark.parametrize(
