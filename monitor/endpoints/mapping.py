@@ -11,6 +11,7 @@ import httpx
 from monitor.domain.answers import Answer
 from monitor.domain.text import storable
 from monitor.domain.text_limits import within_limits
+from monitor.domain.thinking import without_thinking
 from monitor.endpoints import replies
 from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.paths import is_true, search
@@ -153,13 +154,6 @@ def kind_of(document: Any) -> tuple[str, str] | None:
     """The field by which a frame says what it is, and its value."""
     fields = ("event", "type") if isinstance(document, dict) else ()
     return next(((field, document[field]) for field in fields if isinstance(document.get(field), str)), None)
-
-
-def without_thinking(text: str) -> str:
-    *closed, rest = text.split("</think>")
-    # A block with no opening tag was opened by the prompt; one that never closes ran out of tokens.
-    kept = "".join(part.partition("<think>")[0] for part in closed if "<think>" in part) + rest
-    return "" if kept.lstrip().startswith("<think>") else kept
 
 
 def as_text(value: Any) -> str | None:

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from monitor.datasets.records import case_id
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
+from monitor.domain.thinking import without_thinking
 from monitor.domain.traffic import DraftCase
 from monitor.store import traffic
 from monitor.traffic.embeddings import Embeddings, shortened
@@ -55,7 +56,7 @@ async def draw(embeddings: Embeddings, size: int, *, near: float, extend: Sequen
             case=replace(query.case, id=case_id(query.case.question, query.case.history), created_at=now.date()),
             asked_at=query.at,
             times_asked=pool[index].times,
-            suggestion=query.answer.text if query.answer else None,
+            suggestion=without_thinking(query.answer.text) if query.answer else None,
         )
         for index in chosen
         if (query := queries.get(pool[index].record_id))
