@@ -1,7 +1,7 @@
 """The table of metrics. Whatever differs from one metric to another is read from its row."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from functools import cache, partial
@@ -104,6 +104,7 @@ _AT_K = re.compile(r"(precision|recall|ndcg)@([1-9][0-9]{0,3})")
 # The metrics that diagnosis and review reason about by name.
 CORRECTNESS, FAITHFULNESS, CONTEXT_RELEVANCE, SAS = "correctness", "faithfulness", "context_relevance", "sas"
 APPROPRIATE_DECLINE, NO_FALSE_DECLINE, EXACT_MATCH = "appropriate_decline", "no_false_decline", "exact_match"
+ANSWER_RELEVANCE = "answer_relevance"
 
 
 def _at_k(family: str, k: int) -> Metric:
@@ -127,8 +128,9 @@ METRICS = {
         _against_reference(name=CORRECTNESS, scorer=Model.JUDGE, role=Role.RIGHTNESS),
         _judged(name=FAITHFULNESS, needs=Needs.ANSWER | Needs.PASSAGES, role=Role.SUPPORT),
         _judged(name=CONTEXT_RELEVANCE, needs=Needs.PASSAGES),
+        _judged(name=ANSWER_RELEVANCE, needs=Needs.ANSWER, should_decline=False),
         _against_reference(name=SAS, scorer=Model.SIMILARITY, role=Role.WORDING),
-        _against_reference(name=EXACT_MATCH, scorer=text_metrics.exact_match, role=Role.WORDING),
+        _against_reference(name=EXACT_MATCH, scorer=text_metrics.exact_match, role=Role.WORDING, version="2"),
         *(_at_k(family, k) for family in ("precision", "recall", "ndcg") for k in (1, 3, 5)),
         Metric(name="mrr", needs=Needs.DOCUMENT_IDS, scorer=retrieval_metrics.mrr, role=Role.RANKING, pass_mark=None),
         _judged(name=APPROPRIATE_DECLINE, needs=Needs.ANSWER, should_decline=True, role=Role.RIGHTNESS),
@@ -143,22 +145,30 @@ METRICS = {
 DEFAULT_METRICS = tuple(METRICS)
 JUDGED_METRICS = tuple(name for name, row in METRICS.items() if row.scorer is Model.JUDGE)
 DECLINE_METRICS = (APPROPRIATE_DECLINE, NO_FALSE_DECLINE)
+# These are newer than custom metrics, so a team may already have its own of the same name.
+YIELD_TO_CUSTOM = (ANSWER_RELEVANCE,)
+
+
+def metric_named(name: str, custom: Collection[str] = ()) -> Metric:
+    """A name that is among `custom`, or is not built in, is a team's own judged metric."""
+    return _custom(name) if name in custom else _built_in(name) or _custom(name)
 
 
 @cache
-def metric_named(name: str) -> Metric:
-    """A name that is not built in is a team's own judged metric."""
-    if name in METRICS:
-        return METRICS[name]
-    if at_k := _AT_K.fullmatch(name):
-        return _at_k(at_k[1], int(at_k[2]))
+def _built_in(name: str) -> Metric | None:
+    at_k = _AT_K.fullmatch(name)
+    return _at_k(at_k[1], int(at_k[2])) if at_k else METRICS.get(name)
+
+
+@cache
+def _custom(name: str) -> Metric:
     return _judged(name=name, needs=Needs.ANSWER | Needs.REFERENCES | Needs.PASSAGES, custom=True)
 
 
-def needs_of(names: Iterable[str]) -> Needs:
+def needs_of(names: Iterable[str], custom: Collection[str] = ()) -> Needs:
     together = Needs(0)
     for name in names:
-        together |= metric_named(name).needs
+        together |= metric_named(name, custom).needs
     return together
 
 

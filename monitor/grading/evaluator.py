@@ -16,6 +16,7 @@ from monitor.domain.grades import Cache, Failed, Grade, Grades, Score, Scorer, S
 from monitor.domain.metrics import Metric, Model, metric_named
 from monitor.domain.runs import Ask
 from monitor.domain.text_limits import cut_short
+from monitor.domain.thinking import without_thinking
 
 T = TypeVar("T")
 
@@ -36,6 +37,7 @@ class Evaluator:
 
     metrics: Sequence[str]
     scorer_for: Callable[[Model, Sequence[str]], Scorer]
+    custom: Collection[str] = ()  # the team's own metrics
     judge_wavers: bool = False  # an LLM may rule differently on the same input; a local model does not
     drift_revision: str = ""  # part of the judge's version
     usual_sources: UsualSources = field(default_factory=UsualSources)
@@ -46,8 +48,12 @@ class Evaluator:
     new_verdict_keys: set[str] = field(default_factory=set)  # what the judge added to the cache
 
     @cached_property
+    def _rows(self) -> dict[str, Metric]:
+        return {name: metric_named(name, self.custom) for name in self.metrics}
+
+    @cached_property
     def _by_model(self) -> dict[Model, list[str]]:
-        by_model = {model: [name for name in self.metrics if metric_named(name).scorer is model] for model in Model}
+        by_model = {model: [name for name, row in self._rows.items() if row.scorer is model] for model in Model}
         return {model: names for model, names in by_model.items() if names}
 
     @property
@@ -60,7 +66,7 @@ class Evaluator:
 
     @cached_property
     def versions(self) -> dict[str, str]:
-        versions = {name: metric_named(name).version for name in self.metrics}
+        versions = {name: row.version for name, row in self._rows.items()}
         for model, names in self._by_model.items():
             revision = self.drift_revision if model is Model.JUDGE else ""
             versions |= {name: each + revision for name, each in self.scorer_for(model, names).versions.items()}
@@ -93,12 +99,13 @@ class Evaluator:
         ]
 
     async def grade(self, items: Sequence[Item], *, judge_afresh: bool = False) -> list[Grades]:
-        items = self._filled(items)
+        """Every answer reaches its scorers through here, whether it is live, from a file or stored long ago."""
+        items = self._as_read(items)
         by_model = await together(
             self._grade_whole(model, names, items, afresh=judge_afresh and model is Model.JUDGE)
             for model, names in self._by_model.items()
         )
-        rows, graded = [metric_named(name) for name in self.metrics], list[Grades]()
+        rows, graded = self._rows.values(), list[Grades]()
         for item, *parts in zip(items, *by_model, strict=True):
             from_models = {name: grade for part in parts for name, grade in part.items()}
             graded.append({row.name: from_models.get(row.name) or _without_model(row, item) for row in rows})
@@ -106,11 +113,14 @@ class Evaluator:
 
     async def has_judged(self, items: Sequence[Item]) -> bool:
         """Whether a verdict is stored for all that the judge would be asked."""
-        wanted = {key for item in self._filled(items) for key in self._verdict_keys(self.judged, item).values()}
+        wanted = {key for item in self._as_read(items) for key in self._verdict_keys(self.judged, item).values()}
         return self.cache is not None and len(await asyncio.to_thread(self.cache.recall, wanted)) == len(wanted)
 
-    def _filled(self, items: Sequence[Item]) -> list[Item]:
-        return [Item(case, self.usual_sources.filled(answer)) for case, answer in items]
+    def _as_read(self, items: Sequence[Item]) -> list[Item]:
+        return [
+            Item(case, replace(self.usual_sources.filled(answer), text=without_thinking(answer.text)))
+            for case, answer in items
+        ]
 
     async def _grade_whole(
         self, model: Model, names: Sequence[str], items: Sequence[Item], *, afresh: bool
@@ -162,7 +172,7 @@ class Evaluator:
                 | row.case_fields(item.case)
                 | row.answer_fields(item.answer)
             )
-            for row in map(metric_named, names)
+            for row in (self._rows[name] for name in names)
             if not row.why_skipped(*item)
         }
 

@@ -68,6 +68,7 @@ class Judges:
         return Evaluator(
             metrics=metrics,
             scorer_for=scorer_for,
+            custom=config.judge.custom_metrics if config.judge else (),
             judge_wavers=llm is not None,
             drift_revision=await self._drift_revision(target),
             cache=self._cache,

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from tests.support.http import Request, Response, http_server
 
 PROMPT_TOKENS, COMPLETION_TOKENS = 100, 20
+NONSENSE = "Purple monkey dishwasher"  # the one answer that does not address its question
 _DECLINING = ("i don t know", "i do not know", "cannot answer", "can t answer", "could not find", "couldn t find")
 
 
@@ -52,6 +53,7 @@ def by_containment(call):
         "correctness": any(reference in answer for reference in references),
         "faithfulness": answer in passages,
         "context_relevance": any(reference in passages for reference in references or [" "]),
+        "answer_relevance": NONSENSE not in call.answer,
     }
     return {axis: "yes" if found.get(axis, True) else "no" for axis in call.axes}
 

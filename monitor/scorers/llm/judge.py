@@ -26,8 +26,8 @@ class LlmJudge:
         self, client: LlmClient, metrics: Collection[str], budget: DailyBudget | None = None, beside: Iterable[str] = ()
     ) -> None:
         self._client, self._settings, self._budget = client, client.settings, budget
-        self._shown = needs_of([*metrics, *beside])
-        known = (*JUDGED_METRICS, *self._settings.custom_metrics)
+        self._shown = needs_of([*metrics, *beside], self._settings.custom_metrics)
+        known = dict.fromkeys([*JUDGED_METRICS, *self._settings.custom_metrics])
         if unknown := [metric for metric in metrics if metric not in known]:
             raise InputError(f"The judge has no metric {unknown[0]!r}. It has {', '.join(known)}.")
         self.versions = {metric: prompt.version(metric, self._shown, self._settings) for metric in metrics}
@@ -36,17 +36,18 @@ class LlmJudge:
         return await self._client.map(self._grade_one, items, tally, self._budget)
 
     async def _grade_one(self, item: Item, batch: LlmBatch) -> Grades:
-        metrics = self.versions.keys()
-        grades = settled_grades(metrics, item)
+        metrics, custom = self.versions.keys(), self._settings.custom_metrics
+        grades = settled_grades(metrics, item, custom)
         if undecided := [metric for metric in metrics if metric not in grades]:
             try:
-                rulings = await self._median_rulings(prompt.axes_for(undecided, item), item, batch)
+                rulings = await self._median_rulings(prompt.axes_for(undecided, custom, item), item, batch)
             except CallError as error:
                 grades |= dict.fromkeys(undecided, Failed(str(error), over_budget=isinstance(error, OverBudgetError)))
             else:
                 # An answer that declines only in part is judged on the part it gives.
                 declined = rulings.get(DECLINED, Score(0.0))
-                grades |= ruled_grades(undecided, item, Declining(declined.value == 1, declined.reason), rulings)
+                declining = Declining(declined.value == 1, declined.reason)
+                grades |= ruled_grades(undecided, item, declining, rulings, custom)
         return {metric: grades[metric] for metric in metrics}
 
     async def _median_rulings(self, axes: tuple[str, ...], item: Item, batch: LlmBatch) -> dict[str, Score]:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Annotated, Literal
 
@@ -11,7 +12,15 @@ from pydantic import BaseModel, BeforeValidator, StringConstraints, TypeAdapter,
 from monitor.domain.answers import Item
 from monitor.domain.digest import digest
 from monitor.domain.grades import Score
-from monitor.domain.metrics import CONTEXT_RELEVANCE, CORRECTNESS, DECLINE_METRICS, FAITHFULNESS, Needs
+from monitor.domain.metrics import (
+    ANSWER_RELEVANCE,
+    CONTEXT_RELEVANCE,
+    CORRECTNESS,
+    DECLINE_METRICS,
+    FAITHFULNESS,
+    Needs,
+)
+from monitor.domain.thinking import without_thinking
 from monitor.scorers.llm.errors import BadReplyError
 from monitor.scorers.llm.settings import DECLINED, JudgeSettings
 
@@ -27,12 +36,21 @@ _PREAMBLE = (
 _BUILT_IN = {
     DECLINED: "Does the answer refuse or say it does not know, instead of answering? "
     'A negative fact ("not in the plan") is no refusal.',
-    CORRECTNESS: "Does the answer agree in meaning with any one of the references? "
-    "partly: right but incomplete. no: a wrong name, number or fact, or none given.",
-    FAITHFULNESS: "Do the passages alone support every claim of the answer? "
+    CORRECTNESS: "Does the answer give what the question asks for, as any one reference has it? "
+    "Only that main point is needed, not the reference's side remarks or examples. "
+    "For an open question (tips, steps, details), some of its key points are enough. "
+    "Extras that the reference does not cover cost nothing. "
+    "partly: a part that was asked for is missing, or a side detail contradicts the reference. "
+    "no: the main point is missing or reversed, or has a wrong name, number or fact.",
+    FAITHFULNESS: "Do the passages or earlier turns support every fact that the answer states? "
     "References and your knowledge are no evidence. "
-    "partly: a minor claim lacks support. no: a main one does, or any is contradicted.",
+    "Rewording, summing up and plain inference count as support. "
+    "Courtesies, general advice and saying what the passages lack need none. "
+    "partly: a minor claim (a fact, name or figure beside the main point) lacks support. "
+    "no: a main one does, or any is contradicted.",
     CONTEXT_RELEVANCE: "Do the passages hold what the question needs? Ignore the answer. partly: only some of it.",
+    ANSWER_RELEVANCE: "Does the answer address the question, rightly or not? Terse is fine. "
+    "partly: only part of it. no: another matter, an echo or nonsense.",
 }
 
 # Self-hosted servers read a chat template's markers even inside a message. JSON can spell "<" another way.
@@ -51,21 +69,22 @@ class _AxisReply(BaseModel):
 _JSON_OBJECT = TypeAdapter(dict[str, object])
 
 
-def axes_for(metrics: Iterable[str], item: Item | None = None) -> tuple[str, ...]:
+def axes_for(metrics: Iterable[str], custom: Collection[str], item: Item | None = None) -> tuple[str, ...]:
     """The rulings that these metrics rest on, in the order the judge gives them."""
-    wanted = set(metrics)
-    if wanted & {CORRECTNESS, FAITHFULNESS, *DECLINE_METRICS}:
+    asked = set(metrics)
+    wanted = asked.difference(custom)
+    if wanted & {CORRECTNESS, FAITHFULNESS, ANSWER_RELEVANCE, *DECLINE_METRICS}:
         wanted = (wanted | {DECLINED}).difference(DECLINE_METRICS)
     if item and not item.answer.contexts:
         wanted.discard(FAITHFULNESS)
-    return (*(axis for axis in _BUILT_IN if axis in wanted), *sorted(wanted - _BUILT_IN.keys()))
+    return (*(axis for axis in _BUILT_IN if axis in wanted), *sorted(asked.intersection(custom)))
 
 
 def instructions(axes: Sequence[str], settings: JudgeSettings) -> str:
     rubrics = {str(axis): rubric for axis, rubric in settings.rubrics.items()}
     lines = [_PREAMBLE]
     for axis in axes:
-        if axis not in _BUILT_IN:
+        if axis in settings.custom_metrics:
             lines.append(f"{axis}: Does the answer meet this requirement? {settings.custom_metrics[axis]}")
         elif axis in rubrics:
             lines.append(f"{axis}: {_BUILT_IN[axis]} This rule comes first: {rubrics[axis]}")
@@ -78,7 +97,8 @@ def version(metric: str, shown: Needs, settings: JudgeSettings) -> str:
     """A fingerprint of what decides this metric's scale. What is shown for another metric can sway this one too."""
     withheld = [need.name for need in (Needs.REFERENCES | Needs.PASSAGES) & ~shown]
     judge = (settings.base_url, settings.model, settings.temperature, settings.extra_body, settings.median_of)
-    return digest("llm", judge, instructions(axes_for([metric]), settings), _SCALE, *withheld)
+    asked = instructions(axes_for([metric], settings.custom_metrics), settings)
+    return digest("llm", judge, asked, _SCALE, *withheld)
 
 
 def evidence(shown: Needs, item: Item) -> str:
@@ -123,14 +143,11 @@ def read_rulings(content: str, axes: Sequence[str]) -> dict[str, Score]:
 
 
 def _json_object(content: str) -> dict[str, object]:
-    # Some chat templates put the opening tag in the prompt, so only the closing one is sure to be here.
-    _, closed, after_thinking = content.partition("</think>")
-    if content.startswith("<think>") and not closed:
-        raise BadVerdictError("it was cut off while thinking")
-    quotes_the_tag = content.startswith(("{", "```")) and not after_thinking.lstrip().startswith(("{", "```"))
-    if closed and not quotes_the_tag:
-        content = after_thinking
-    try:
-        return _JSON_OBJECT.validate_json(content[content.find("{") : content.rfind("}") + 1])
-    except ValidationError:
-        raise BadVerdictError("it was not one whole JSON object") from None
+    # A reply that starts with its verdict may quote a thinking tag in a reason.
+    said = without_thinking(content)
+    for text in (content, said) if content.startswith(("{", "```")) else (said,):
+        with suppress(ValidationError):
+            return _JSON_OBJECT.validate_json(text[text.find("{") : text.rfind("}") + 1])
+    raise BadVerdictError(
+        "it was cut off while thinking" if content and not said else "it was not one whole JSON object"
+    )

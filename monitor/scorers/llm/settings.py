@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from monitor.domain.metrics import metric_named
+from monitor.domain.metrics import YIELD_TO_CUSTOM, metric_named
 from monitor.domain.network import origin_of
 from monitor.domain.settings import AsciiSecret, Section
 
@@ -36,6 +36,7 @@ def _api_root(url: str) -> str:
 ApiVersion = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, date) else value)]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 Instruction = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
+BuiltInRuling = Literal["correctness", "faithfulness", "context_relevance", "answer_relevance", "declined"]
 
 
 class Prices(Section):
@@ -87,9 +88,7 @@ class JudgeSettings(Section):
     """With these, money is reported beside tokens."""
     daily_budget: DailyBudget = DailyBudget.model_construct()
     """No limit by default."""
-    rubrics: dict[Literal["correctness", "faithfulness", "context_relevance", "declined"], Instruction] = Field(
-        default={}
-    )
+    rubrics: dict[BuiltInRuling, Instruction] = Field(default={})
     """The team's own rule for a built-in ruling. It is added to ours, and wins where they differ."""
     custom_metrics: dict[str, Instruction] = Field(default={}, max_length=20)
     """A metric's name, and what a good answer does, such as "Every claim has a citation"."""
@@ -100,7 +99,7 @@ class JudgeSettings(Section):
     @classmethod
     def _names_are_free(cls, metrics: dict[str, str]) -> dict[str, str]:
         for name in metrics:
-            if not metric_named(name).custom or name == DECLINED:
+            if not (metric_named(name).custom or name in YIELD_TO_CUSTOM) or name == DECLINED:
                 raise ValueError(f"{name!r} is built in; choose another name, or change it under `rubrics`")
             if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
                 raise ValueError("each name must be up to 40 lower-case letters, digits or _, starting with a letter")
@@ -117,6 +116,8 @@ class JudgeSettings(Section):
     def _parts_agree(self) -> Self:
         if self.daily_budget.cost is not None and self.prices is None:
             raise ValueError("daily_budget.cost needs `prices`")
+        if both := sorted(self.custom_metrics.keys() & self.rubrics.keys()):
+            raise ValueError(f"{both[0]} is under both `rubrics` and `custom_metrics`; keep one")
         if self.azure_api_version and self.base_url == OPENAI_URL:
             raise ValueError("azure_api_version needs the address of the Azure resource as `base_url`")
         return self

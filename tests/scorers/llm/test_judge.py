@@ -25,7 +25,7 @@ async def test_one_call_grades_every_axis_and_gives_reasons(server):
 
     right, wrong = await judged(server.settings(), batch, tally=Tally(advance=finished.append))
 
-    assert values(right) == {"correctness": 1, "faithfulness": 1, "context_relevance": 1, "no_false_decline": 1}
+    assert values(right) == dict.fromkeys(set(JUDGED_METRICS) - {"appropriate_decline"}, 1)
     assert wrong["correctness"] == Score(0, "Scripted correctness: no.")
     assert len(server.calls) == sum(finished) == 2
 
@@ -37,7 +37,7 @@ async def test_the_schema_asks_for_the_reason_before_the_verdict_and_stays_small
     spec = call.body["response_format"]["json_schema"]
     jsonschema.validate(json.loads(verdict(call)), spec["schema"])
     assert list(spec["schema"]["$defs"]["r"]["properties"]) == ["reason", "verdict"]
-    assert len(call.body["messages"][0]["content"]) + len(json.dumps(spec)) < 1500
+    assert len(call.body["messages"][0]["content"]) + len(json.dumps(spec)) < 2300
 
 
 async def test_declining_is_wrong_only_where_there_is_an_answer(server):
@@ -47,6 +47,7 @@ async def test_declining_is_wrong_only_where_there_is_an_answer(server):
 
     assert (values(answerable)["correctness"], values(answerable)["no_false_decline"]) == (0, 0)
     assert isinstance(answerable["faithfulness"], Skipped)
+    assert all(isinstance(grades["answer_relevance"], Skipped) for grades in (answerable, unanswerable))
     assert values(unanswerable)["appropriate_decline"] == 1
     assert isinstance(unanswerable["correctness"], Skipped)
 
@@ -67,9 +68,9 @@ async def test_an_empty_answer_is_wrong_and_costs_no_call(server):
 async def test_no_passages_retrieved_scores_zero_and_passages_not_exposed_is_skipped(server):
     none_found, not_exposed = await judged(server.settings(), [item(contexts=()), item("q1", contexts=None)])
 
-    assert values(none_found) == {"correctness": 1, "faithfulness": 0, "context_relevance": 0, "no_false_decline": 1}
-    assert values(not_exposed) == {"correctness": 1, "no_false_decline": 1}
-    assert all(call.axes == ["declined", "correctness"] for call in server.calls)
+    assert values(not_exposed) == {"correctness": 1, "answer_relevance": 1, "no_false_decline": 1}
+    assert values(none_found) == values(not_exposed) | {"faithfulness": 0, "context_relevance": 0}
+    assert all(call.axes == ["declined", "correctness", "answer_relevance"] for call in server.calls)
 
 
 async def test_the_judge_sees_earlier_turns_but_not_what_it_does_not_need(server):
@@ -106,6 +107,7 @@ async def test_the_median_of_three_outvotes_one_stray_verdict(server):
     ("change", "restarted"),
     [
         ({"rubrics": {"faithfulness": "Be strict."}}, {"faithfulness"}),
+        ({"rubrics": {"answer_relevance": "A link alone is no answer."}}, {"answer_relevance"}),
         ({"rubrics": {"declined": "Handing over counts."}}, set(JUDGED_METRICS) - {"context_relevance"}),
         ({"custom_metrics": {"cited": "It cites.", "polite": "It is polite."}}, set()),
         ({"custom_metrics": {"cited": "It cites a page."}}, {"cited"}),
