@@ -22,7 +22,7 @@ from monitor.daemon import serving
 from monitor.demo import display
 from monitor.demo.corpus import CASES, HANDBOOK
 from monitor.demo.service import sample_service
-from monitor.demo.story import Story, play, reserve_port, write_config
+from monitor.demo.story import WORDINGS, Story, play, reserve_port, write_config
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.reports.documents import run_document
 
@@ -50,7 +50,8 @@ def demo(
         raise InputError("Give --corpus and --cases together: the questions must be about the passages.")
     with (
         tempfile.TemporaryDirectory(prefix="rag-monitor-demo-") as folder,
-        sample_service(corpus or HANDBOOK) as sample,
+        # The service rewords in English, which another corpus may not be in.
+        sample_service(corpus or HANDBOOK, wordings=0 if corpus else WORDINGS) as sample,
     ):
         with reserve_port(None if exit_after else port) as reserved, progress_bar() as progress:
             file = write_config(Path(folder), url=sample.url, cases=cases or CASES, port=reserved.getsockname()[1])
@@ -70,10 +71,19 @@ def demo_service(
     corpus: Corpus = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
+    wordings: Annotated[
+        int,
+        typer.Option(
+            min=0, metavar="N", help="Write long, cited Markdown answers, each in up to N wordings. 0 quotes."
+        ),
+    ] = 0,
 ) -> None:
     """It can be damaged and mended over HTTP."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), sample_service(corpus or HANDBOOK, host=host, port=port) as service:
+    with (
+        suppress(KeyboardInterrupt),
+        sample_service(corpus or HANDBOOK, host=host, port=port, wordings=wordings) as service,
+    ):
         err.print(plain(f"The sample RAG service answers at {service.url}"), soft_wrap=True)
         threading.Event().wait()
 

@@ -1,4 +1,4 @@
-"""A small RAG system that quotes its best-matching sentences, and can be damaged and mended."""
+"""A small RAG system that answers with its best-matching sentences, and can be damaged and mended."""
 
 import random
 import re
@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from monitor.demo.corpus import Passage
 from monitor.demo.search import Index, sentences, terms
+from monitor.demo.writing import write_up
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
 from monitor.domain.settings import Share
@@ -50,13 +51,17 @@ class Response(BaseModel):
 
 
 class SampleRag:
-    """The nth answer to a question depends only on the seed and the faults, not on what else was asked."""
+    """The nth answer to a question depends only on the seed and the faults, not on what else was asked.
 
-    def __init__(self, passages: Sequence[Passage], *, seed: int = 0) -> None:
+    With `wordings` it writes long answers, each in one of that many ways. Without, it quotes.
+    """
+
+    def __init__(self, passages: Sequence[Passage], *, seed: int = 0, wordings: int = 0) -> None:
         self.documents = frozenset(passage.id for passage in passages)
         self.faults: tuple[Fault, ...] = ()
         self._index = Index(passages)
         self._seed = seed
+        self._wordings = wordings
         self._release = 0
         self._lost: Collection[str] = ()
         self._times_asked: Counter[str] = Counter()
@@ -102,17 +107,29 @@ class SampleRag:
             return REFUSAL
         ranked = sorted((each for source in sources for each in sentences(source.text)), key=match, reverse=True)
         best, runner_up = ranked[0], ranked[:2][-1]
+        missing = wanted.difference(terms(best))
+        addition = max(ranked, key=lambda sentence: match(sentence, missing))
+        closeness = match(runner_up) / (match(best) or 1)
         if self._suffers("generation", question, sources[0].id):
             # Two ways to go wrong: inventing a figure, and missing the point.
             invented = _with_other_numbers(best)
-            return invented if invented != best and _chance(question) < 0.5 else ranked[-1]
-        missing = wanted.difference(terms(best))
-        addition = max(ranked, key=lambda sentence: match(sentence, missing))
-        if match(addition, missing) >= SECOND_SENTENCE:
-            return f"{best} {addition}"
-        closeness = match(runner_up) / (match(best) or 1)
-        slips = self._draw(question) < MAX_SLIP * (closeness - CLOSE_CALL) / (1 - CLOSE_CALL)
-        return runner_up if slips else best
+            points = [invented if invented != best and _chance(question) < 0.5 else ranked[-1]]
+        elif match(addition, missing) >= SECOND_SENTENCE:
+            points = [best, addition]
+        else:
+            slips = self._draw(question) < MAX_SLIP * (closeness - CLOSE_CALL) / (1 - CLOSE_CALL)
+            points = [runner_up if slips else best]
+        return self._written_up(question, points, best, sources) if self._wordings else " ".join(points)
+
+    def _written_up(self, question: str, points: Sequence[str], best: str, sources: Sequence[Passage]) -> str:
+        """With the rest of the first point's passage, but for the best sentence: a slip must stay wrong."""
+        origins = {
+            each: (number, source) for number, source in enumerate(sources, 1) for each in sentences(source.text)
+        }
+        origins.setdefault(points[0], origins[best])  # an invented figure
+        extras = [each for each in sentences(origins[points[0]][1].text) if each not in (*points, best)]
+        wording = int(self._draw(f"wording of {question}") * self._wordings)
+        return write_up(points, extras, origins, digest(question, wording))
 
     def _draw(self, question: str) -> float:
         if len(self._times_asked) > MAX_REMEMBERED_QUESTIONS:

@@ -60,10 +60,10 @@ def create_app(rag: SampleRag) -> FastAPI:
 
 @contextmanager
 def sample_service(
-    corpus: Path = HANDBOOK, *, host: str = "127.0.0.1", port: int = 0, seed: int = 0
+    corpus: Path = HANDBOOK, *, host: str = "127.0.0.1", port: int = 0, seed: int = 0, wordings: int = 0
 ) -> Iterator[SampleService]:
     """Serve from a background thread, by default on any free port."""
-    rag = SampleRag(read_corpus(corpus), seed=seed)
+    rag = SampleRag(read_corpus(corpus), seed=seed, wordings=wordings)
     server = uvicorn.Server(uvicorn.Config(create_app(rag), log_config=None, access_log=False, lifespan="off"))
     try:
         listener = socket.create_server((host, port))

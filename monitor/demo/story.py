@@ -26,6 +26,7 @@ from monitor.store import incidents, targets
 
 TARGET = "demo"
 DAYS = 30
+WORDINGS = 2  # of each answer. The local judge reads every new one, so more would make the demo slow
 SHARE_OF_QUESTIONS_HIT = 0.1
 
 

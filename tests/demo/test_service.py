@@ -79,9 +79,35 @@ def test_each_fault_breaks_its_own_stage_and_mending_undoes_it(rag):
     assert (rag.ask(RETURNS).answer, rag.ask(RETURNS).sources) == (healthy.answer, healthy.sources)
 
 
+def test_long_answers_are_reworded_in_markdown_and_cite_the_passage_that_holds_them():
+    rag = SampleRag(PASSAGES, wordings=12)
+
+    replies = [rag.ask("How long does standard shipping take?") for _ in range(60)]
+
+    answers = {reply.answer for reply in replies}
+    assert 5 < len(answers) <= 24  # it may slip to its second-best sentence
+    assert any("**7 business days**" in answer for answer in answers)
+    assert all(len(answer.split()) > 20 and "\n\n" in answer for answer in answers)
+    for reply in replies:
+        cited = re.findall(r"(\d+)[^\d\n]* \[(\d)\]\.", reply.answer)
+        assert cited
+        assert all(figure in reply.sources[int(number) - 1].text for figure, number in cited)
+
+
+@pytest.mark.parametrize("kind", ["index", "generation", "refusals", "sources"])
+def test_each_fault_spoils_a_long_answer_too(kind):
+    rag = SampleRag(PASSAGES, wordings=3)
+    assert "60 days" in rag.ask(RETURNS).answer
+
+    rag.damage(kind, documents=["refund-policy.md"])
+
+    assert "60 days" not in rag.ask(RETURNS).answer
+
+
+@pytest.mark.parametrize("wordings", [0, 3])
 @given(question=st.text(), kind=st.sampled_from(["index", "generation", "refusals", "sources"]), share=st.floats(0, 1))
-def test_any_question_gets_a_reply_under_any_fault(question, kind, share):
-    rag = SampleRag(PASSAGES[:5])
+def test_any_question_gets_a_reply_under_any_fault(wordings, question, kind, share):
+    rag = SampleRag(PASSAGES[:5], wordings=wordings)
     rag.damage(kind, share=share)
     assert rag.ask(question).answer
     assert rag.ask(f"refund {question}").answer

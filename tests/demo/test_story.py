@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import select
 import socket
 import subprocess
@@ -16,11 +17,14 @@ from monitor.demo import display
 from monitor.demo.corpus import CASES, HANDBOOK, read_corpus
 from monitor.demo.rag import SampleRag
 from monitor.demo.service import sample_service
-from monitor.demo.story import play, reserve_port, write_config
+from monitor.demo.story import WORDINGS, play, reserve_port, write_config
+from monitor.domain.alerts import Cause
 from monitor.domain.errors import MeasurementError
 from monitor.grading.evaluator import no_progress
+from monitor.scorers.llm.settings import JudgeSettings
 from tests.support.command import COMMAND, rag_monitor
 from tests.support.http import Response, free_port, http_server, wait_for
+from tests.support.judge import judge_server
 
 
 def test_the_demo_blames_the_lost_document_serves_its_incident_and_recovers_when_mended(tmp_path):
@@ -64,9 +68,11 @@ def open_quality_alerts(url):
     return None
 
 
-def without_models(folder, url):
+def without_models(folder, url, *more):
     config = load_config(write_config(folder, url=url, cases=CASES, port=free_port()))
-    return config.model_copy(update={"targets": (config.targets[0].model_copy(update={"metrics": ("recall@3",)}),)})
+    return config.model_copy(
+        update={"targets": (config.targets[0].model_copy(update={"metrics": ("recall@3", *more)}),)}
+    )
 
 
 async def test_the_terminal_shows_the_trend_and_every_line_of_the_alert_in_80_columns(tmp_path):
@@ -80,6 +86,25 @@ async def test_the_terminal_shows_the_trend_and_every_line_of_the_alert_in_80_co
     assert f"recall@3 {'█' * 30} ▁" in shown
     for text in (notice.lead, *notice.notes, *(detail.text for case in notice.cases for detail in case.details)):
         assert text in shown
+
+
+async def test_long_answers_tell_the_same_story_to_an_llm_judge(tmp_path):
+    def by_figures(call):
+        figures = set(re.findall(r"\d+", " ".join(call.references)))
+        return {
+            "correctness": "yes" if figures <= set(re.findall(r"\d+", call.answer)) else "no",
+            "faithfulness": "yes",
+        }
+
+    with sample_service(wordings=WORDINGS) as service, judge_server(by_figures) as judge:
+        config = without_models(tmp_path, service.url, "correctness", "faithfulness", "answer_relevance")
+        story = await play(
+            config.model_copy(update={"judge": JudgeSettings(**judge.settings())}), service.rag, no_progress
+        )
+
+    assert not any(run.alerts for run in story.runs[:-1])
+    assert story.message.finding.cause is Cause.RETRIEVAL
+    assert 200 < len({(call.question, call.answer) for call in judge.calls}) < 300
 
 
 async def test_a_day_that_cannot_be_measured_stops_the_demo_instead_of_giving_a_score(tmp_path):
