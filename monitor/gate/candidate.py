@@ -82,7 +82,7 @@ class Gate:
     ) -> None:
         self.target, self._options, self._now = target, options, now
         self._evaluator, self._database = evaluator, database
-        self._layout = ScoreLayout(target.cases, target.metrics, evaluator.versions)
+        self._layout = ScoreLayout(target.cases, target.metrics, evaluator.versions, evaluator.custom)
         self._floors = {name: floor for name, floor in target.settings.floors.items() if name in target.metrics}
         self._baseline_name = options.saved.name if options.saved else "production's baseline"
         self._baseline: ProductionBaseline | SavedBaseline | None = None

@@ -133,7 +133,7 @@ class Evaluator:
         else:
             graded = iter(await self._grade_once(model, names, whole))
         return [
-            {name: refusal for name in names if not metric_named(name).why_skipped(*item)} if refusal else next(graded)
+            {name: refusal for name in names if not self._rows[name].why_skipped(*item)} if refusal else next(graded)
             for item, refusal in zip(items, refusals, strict=True)
         ]
 

@@ -1,6 +1,6 @@
 """Asks of any time, laid out against today's cases and scorers."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -29,6 +29,7 @@ class ScoreLayout:
     cases: Sequence[Case]
     metrics: Sequence[str]
     versions: Mapping[str, str]
+    custom: Collection[str] = ()  # the team's own metrics
     regrades: Regrades = field(default_factory=dict)
 
     def index_of(self, case: Case) -> int | None:
@@ -39,11 +40,11 @@ class ScoreLayout:
         return self._by_question.get((*_asks(case), case.references), self._by_question.get(_asks(case)))
 
     def standard(self, metric: str, index: int) -> str:
-        fields = metric_named(metric).case_fields(self.cases[index])
+        fields = metric_named(metric, self.custom).case_fields(self.cases[index])
         return digest({"metric": metric, "version": self.versions.get(metric)} | fields)
 
     def is_edited(self, row: AskScores, metric: str, index: int) -> bool:
-        fields = metric_named(metric).case_fields
+        fields = metric_named(metric, self.custom).case_fields
         return row.case != self.cases[index] and fields(row.case) != fields(self.cases[index])
 
     def scores(

@@ -74,7 +74,7 @@ async def run_target(
         latest = await database.fetch(runs.recent, run.target, status=RunStatus.MEASURED, limit=health.LASTING_RUNS - 1)
 
         # Choose
-        layout = ScoreLayout(target.cases, target.metrics, evaluator.versions)
+        layout = ScoreLayout(target.cases, target.metrics, evaluator.versions, evaluator.custom)
         past = await database.fetch(history.load, settings, state, layout, now)
         chosen = [target.cases[index] for index in _detector(settings, state, past, now).next_asks()]
 
