@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from monitor.domain.answers import Answer, Item
-from monitor.domain.cases import Case
+from monitor.domain.cases import Case, Turn
 
 Row = dict[str, Any]
 
@@ -23,6 +23,7 @@ def item(row: Row, **changes: Any) -> Item:
         question=row["question"],
         reference_answer=row.get("reference_answer"),
         acceptable_answer_variants=tuple(row.get("acceptable_answer_variants", ())),
+        history=tuple(Turn(turn["role"], turn["content"]) for turn in row.get("history", ())),
     )
     contexts = tuple(row["contexts"]) if "contexts" in row else None
     return Item(case, Answer(text=row["generated_answer"], contexts=contexts))

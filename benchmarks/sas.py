@@ -12,13 +12,13 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import psutil
 
+from benchmarks.judge_speed import Stored
 from benchmarks.labelled import item, rows, workload
 from monitor.domain.answers import Item
 from monitor.domain.grades import Score, Tally
@@ -33,14 +33,6 @@ class Timing(NamedTuple):
     scores: list[float]
     wall: float
     cpu: float
-
-
-class Stored(dict[str, bytes]):
-    def recall(self, keys: Collection[str]) -> dict[str, bytes]:
-        return {key: self[key] for key in keys if key in self}
-
-    def remember(self, values: Mapping[str, bytes]) -> None:
-        self.update(values)
 
 
 def cpu_seconds(worker: ModelWorker) -> float:

@@ -63,7 +63,11 @@ class Judges:
         def scorer_for(model: Model, names: Sequence[str]) -> Scorer:
             if model is Model.SIMILARITY:
                 return SasScorer(config.sas, self.worker, self._cache)
-            return LlmJudge(llm, names, budget, judged) if llm else LocalJudge(config.local_judge, self.worker, names)
+            return (
+                LlmJudge(llm, names, budget, judged)
+                if llm
+                else LocalJudge(config.local_judge, self.worker, names, self._cache)
+            )
 
         return Evaluator(
             metrics=metrics,

@@ -57,12 +57,22 @@ class SimilarityJob(Job[Similarities]):
     embeddings: Mapping[str, bytes] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class JudgeJob(Job[list[Grades]]):
-    """Rule on each item, for the metrics beside it."""
+class JudgeRequest(NamedTuple):
+    item: Item
+    metrics: Sequence[str]
+    outputs: Mapping[str, bytes]
+    """What the models gave when this question was judged before."""
 
+
+class JudgeReply(NamedTuple):
+    grades: Grades
+    new_outputs: Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class JudgeJob(Job[list[JudgeReply]]):
     settings: LocalJudgeSettings
-    items: Sequence[tuple[Item, Sequence[str]]]
+    requests: Sequence[JudgeRequest]
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,28 @@
-"""The judge that needs no key: correctness, faithfulness, context relevance and declining from local models."""
+"""The judge that needs no key: correctness, faithfulness, relevance and declining from local models."""
 
+import asyncio
 from collections.abc import Collection, Mapping, Sequence
 
 from monitor.domain.answers import Item
 from monitor.domain.digest import digest
-from monitor.domain.grades import Failed, Grade, Grades, Tally
-from monitor.domain.metrics import JUDGED_METRICS
+from monitor.domain.grades import Cache, Failed, Grade, Grades, Tally
+from monitor.domain.metrics import CONTEXT_RELEVANCE, JUDGED_METRICS
 from monitor.scorers.judged import settled_grades
-from monitor.scorers.local.jobs import JudgeJob, ModelError
+from monitor.scorers.local.jobs import JudgeJob, JudgeReply, JudgeRequest, ModelError
 from monitor.scorers.local.limits import too_long
 from monitor.scorers.local.settings import LocalJudgeSettings
+from monitor.scorers.local.stored_outputs import StoredOutputs
 from monitor.scorers.local.worker import ModelWorker
 
-_METHOD = 1  # raise it when the same models would give other scores
+_METHOD = 2  # raise it when the same models would give other scores
 _ITEMS_PER_JOB = 16
 
 
 class LocalJudge:
-    def __init__(self, settings: LocalJudgeSettings, worker: ModelWorker, metrics: Collection[str]) -> None:
+    def __init__(
+        self, settings: LocalJudgeSettings, worker: ModelWorker, metrics: Collection[str], cache: Cache | None = None
+    ) -> None:
+        self._cache = cache
         self._settings = settings
         self._worker = worker
         self.versions: Mapping[str, str] = {
@@ -32,13 +37,19 @@ class LocalJudge:
         tally.advance(len(items) - len(waiting))
         for start in range(0, len(waiting), _ITEMS_PER_JOB):
             batch = waiting[start : start + _ITEMS_PER_JOB]
-            asked = [(item, [metric for metric in self.versions if metric not in own]) for item, own in batch]
+            stored = await asyncio.to_thread(StoredOutputs, self._cache, [item.case for item, _ in batch])
+            requests = [
+                JudgeRequest(item, [metric for metric in self.versions if metric not in own], stored.of(item.case))
+                for item, own in batch
+            ]
             try:
-                rulings = await self._worker.run(JudgeJob(self._settings, asked))
+                replies = await self._worker.run(JudgeJob(self._settings, requests))
             except ModelError as error:
-                rulings = [dict.fromkeys(metrics, Failed(str(error))) for _, metrics in asked]
-            for (_, own), ruled in zip(batch, rulings, strict=True):
-                own.update(ruled)
+                replies = [JudgeReply(dict.fromkeys(request.metrics, Failed(str(error))), {}) for request in requests]
+            for (item, own), reply in zip(batch, replies, strict=True):
+                own.update(reply.grades)
+                stored.add(item.case, reply.new_outputs)
+            await asyncio.to_thread(stored.save)
             tally.advance(len(batch))
         return list(grades)
 
@@ -48,6 +59,6 @@ class LocalJudge:
 
 
 def _models_behind(metric: str, settings: LocalJudgeSettings) -> list[str | None]:
-    if metric == "context_relevance":
+    if metric == CONTEXT_RELEVANCE:
         return [settings.relevance_model]
-    return [settings.model, settings.multilingual_model, settings.embedding_model]
+    return [settings.model, settings.multilingual_model, settings.embedding_model, settings.relevance_model]

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationInfo
 from monitor.domain.settings import Section
 
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
+SMALL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def _locate(model: str, info: ValidationInfo) -> str:
@@ -49,5 +50,5 @@ class LocalJudgeSettings(_Runtime):
     """ISO 639 codes of the languages that `multilingual_model` reads. Cases in any other are skipped."""
     relevance_model: ModelName = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
     """The cross-encoder that rates a passage against a question."""
-    embedding_model: ModelName = MULTILINGUAL_EMBEDDER
-    """The bi-encoder that recognises declining."""
+    embedding_model: ModelName = SMALL_EMBEDDER
+    """The bi-encoder that recognises declining and pairs up sentences."""

@@ -13,10 +13,10 @@ from typing import Self, cast
 import numpy as np
 
 from monitor.scorers.local.jobs import EmbedJob, Job, ModelError, ModelSource, Result, Vectors
+from monitor.scorers.local.settings import SMALL_EMBEDDER
 
 logger = logging.getLogger(__name__)
 
-SMALL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 HEADER_BYTES = 8
 _TEXTS_PER_JOB = 2048
 _QUIET = {

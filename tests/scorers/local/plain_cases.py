@@ -73,6 +73,42 @@ CORRECTNESS = [
     (RESET, RESET_STEPS, "Call the help desk, and they will read a new password to you.", False),
 ]
 
+LONG_QUESTION = "How do I get a refund for a cancelled flight?"
+LONG_REFERENCE = (
+    "You can claim a refund for a cancelled flight through the Skylark app within 60 days. The money goes back to the "
+    "card you paid with. Vouchers were offered until 2022. Our staff are always happy to help at the airport."
+)
+LONG_ANSWER = """## Getting your money back
+
+If your flight was cancelled, you can request the refund in the **Skylark** app [1]. Do so within 60 days.
+
+- **Payment:** it is returned to your original card ([policy](https://example.com/refunds/77)).
+- **Tip:** keep your booking number at hand.
+
+Let me know if you need anything else!"""
+LONG_ANSWERS = [
+    (LONG_ANSWER, True),
+    (LONG_ANSWER.replace("60 days", "30 days"), False),
+    (LONG_ANSWER.replace("Skylark", "Condor"), False),
+    (LONG_ANSWER.replace("you can request", "you cannot request"), False),
+    ("Vouchers for cancelled flights were offered until 2022. Our staff at the airport are happy to help.", False),
+]
+
+ANSWER_RELEVANCE = [
+    (WINDOW, RETURNS, True),
+    (WINDOW, "90 days", True),
+    (WINDOW, "purple monkey dishwasher", False),
+    (WINDOW, "Our office is closed on public holidays.", False),
+    (WINDOW, WINDOW, False),
+    (WINDOW, "Yes.", False),
+    (WINDOW, "Thanks for asking! Have a nice day.", False),
+    (DENTAL, "No.", True),
+    (DENTAL, "Banana cloud running.", False),
+    ("Who leads the support team?", "Maria Lopez", True),
+    (LONG_QUESTION, LONG_ANSWER, True),
+    (RESET, LONG_ANSWER, False),
+]
+
 PARTLY_CORRECT = [
     ("Which colours does it come in?", "red, green and blue", "It comes in red and green."),
     (PLAN, PLAN_TERMS, "On plan K007 you have 17 days to file a refund request."),

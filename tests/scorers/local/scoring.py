@@ -16,3 +16,11 @@ async def grades(scorer, *items):
     """The grades of a scorer with one metric."""
     [metric] = scorer.versions
     return [own[metric] for own in await scorer.score(items, Tally())]
+
+
+class Cache(dict):
+    def recall(self, keys):
+        return {key: self[key] for key in keys if key in self}
+
+    def remember(self, values):
+        self.update(values)

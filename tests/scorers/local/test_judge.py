@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import pytest
 
 from monitor.domain.answers import Item
@@ -9,9 +12,10 @@ from monitor.scorers.local.settings import LocalJudgeSettings
 from monitor.scorers.local.worker import ModelWorker
 from tests.scorers.local import plain_cases as plain
 from tests.scorers.local.plain_cases import HANDBOOK, RETURNS, WINDOW
-from tests.scorers.local.scoring import grades, item
+from tests.scorers.local.scoring import Cache, grades, item
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
+HARD_CASES = [json.loads(line) for line in Path(__file__).with_name("hard_cases.jsonl").read_text("utf-8").splitlines()]
 FILLER = " ".join(f"Room {number} on the east side has a view of the garden." for number in range(100, 200))
 
 
@@ -33,6 +37,53 @@ async def test_a_paraphrase_is_correct_and_a_changed_fact_is_not(worker, questio
 async def test_half_an_answer_gets_half(worker, question, reference, answer):
     [grade] = await judged(worker, "correctness", item(answer, reference, question=question))
     assert grade.value == 0.5, grade.reason
+
+
+@pytest.mark.parametrize("row", HARD_CASES, ids=lambda row: row["id"])
+async def test_markdown_values_and_refusals_are_read_for_what_they_are(worker, row):
+    case = {"question": row["question"], "should_decline": row.get("should_decline", False)}
+    passages = tuple(row["contexts"]) if "contexts" in row else None
+    asked = item(row["generated_answer"], row.get("reference_answer"), passages=passages, **case)
+    [own] = await LocalJudge(LocalJudgeSettings(), worker, row["labels"]).score([asked], Tally())
+    assert {metric: grade.value >= 0.7 for metric, grade in own.items()} == row["labels"], own
+
+
+@pytest.mark.parametrize(("answer", "right"), plain.LONG_ANSWERS)
+async def test_a_long_answer_needs_the_main_point_and_no_changed_fact(worker, answer, right):
+    [grade] = await judged(worker, "correctness", item(answer, plain.LONG_REFERENCE, question=plain.LONG_QUESTION))
+    assert (grade.value == 1) == right, grade.reason
+
+
+@pytest.mark.parametrize(("question", "answer", "relevant"), plain.ANSWER_RELEVANCE)
+async def test_an_answer_is_relevant_if_it_addresses_the_question_rightly_or_not(worker, question, answer, relevant):
+    [grade] = await judged(worker, "answer_relevance", item(answer, question=question))
+    assert (grade.value >= 0.7) == relevant, grade.reason
+
+
+async def test_a_follow_up_is_read_with_its_conversation(worker):
+    earlier = (Turn("user", "How long is the warranty on the kettle?"), Turn("assistant", "It lasts two years."))
+    answers = "The warranty lasts one year.", "Our office is closed on public holidays."
+    asked = (item(answer, question="And the toaster?", history=earlier) for answer in answers)
+    assert passes(await judged(worker, "answer_relevance", *asked)) == [True, False]
+
+
+async def test_an_honest_refusal_is_neither_relevant_nor_irrelevant(worker):
+    [grade] = await judged(worker, "answer_relevance", item("I don't know.", question=WINDOW))
+    assert isinstance(grade, Skipped)
+
+
+async def test_a_refusal_that_is_the_reference_of_a_case_to_decline_is_still_a_refusal(worker):
+    refusal = "I do not have any information about that."
+    assert passes(await judged(worker, "appropriate_decline", item(refusal, refusal, should_decline=True))) == [True]
+
+
+async def test_passages_that_were_rated_on_an_earlier_day_need_no_model(worker):
+    cache, asked = Cache(), item("", question=WINDOW, passages=HANDBOOK)
+    first = await grades(LocalJudge(LocalJudgeSettings(), worker, ["context_relevance"], cache), asked)
+    # No model loads on a device that does not exist.
+    later = LocalJudge(LocalJudgeSettings(device="nowhere"), worker, ["context_relevance"], cache)
+    assert await grades(later, asked) == first and passes(first) == [True]
+    assert len(cache) == 1
 
 
 async def test_the_reason_names_the_wrong_figure(worker):
@@ -147,5 +198,6 @@ async def test_a_new_model_starts_a_new_history_only_for_its_own_metrics(worker)
         return LocalJudge(LocalJudgeSettings(**settings), worker, [*JUDGED_METRICS, "sas"]).versions
 
     assert versions() == versions(device="cuda", token="secret")
-    changed = versions(relevance_model="another")
-    assert [metric for metric, version in versions().items() if changed[metric] != version] == ["context_relevance"]
+    changed = versions(model="another")
+    assert [metric for metric, version in versions().items() if changed[metric] == version] == ["context_relevance"]
+    assert not versions(relevance_model="another").items() & versions().items()

@@ -11,6 +11,8 @@ SCRIPT = """
 import copy, json, sys, torch, transformers as t
 from monitor.scorers.local.child import packed
 
+if sys.argv[1] == "no operators":
+    torch.ops.mkldnn = object()
 if sys.argv[1] == "bfloat16":
     packed._fastest_dtype = lambda: torch.bfloat16
     if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
@@ -47,8 +49,8 @@ print(json.dumps(errors))
 """
 
 
-def relative_errors(dtype):
-    return json.loads(subprocess.run([sys.executable, "-c", SCRIPT, dtype], stdout=subprocess.PIPE, check=True).stdout)
+def relative_errors(mode):
+    return json.loads(subprocess.run([sys.executable, "-c", SCRIPT, mode], stdout=subprocess.PIPE, check=True).stdout)
 
 
 def test_in_float32_it_computes_what_the_library_does(monkeypatch):
@@ -60,3 +62,7 @@ def test_in_bfloat16_it_differs_from_the_library_by_rounding_alone():
     errors = relative_errors("bfloat16")
     # Rounding to 8 bits gives 0.004 to 0.018 here. The lower bound shows that bfloat16 was really used.
     assert len(errors) == 6 and all(1e-4 < error < 0.03 for error in errors), errors
+
+
+def test_a_torch_without_the_private_operators_gives_the_librarys_own_pass():
+    assert relative_errors("no operators") == [0] * 6

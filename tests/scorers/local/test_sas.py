@@ -5,19 +5,11 @@ from monitor.domain.grades import Failed, Score, Skipped, Tally
 from monitor.scorers.local.sas import SasScorer
 from monitor.scorers.local.settings import LocalJudgeSettings, SasSettings
 from monitor.scorers.local.worker import ModelWorker
-from tests.scorers.local.scoring import SMALL_BI_ENCODER, SMALL_CROSS_ENCODER, grades, item
+from tests.scorers.local.scoring import SMALL_BI_ENCODER, SMALL_CROSS_ENCODER, Cache, grades, item
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 either_kind = pytest.mark.parametrize("model", [SasSettings().model, SMALL_CROSS_ENCODER])
 REFERENCE = "Refunds are paid within thirty days."
-
-
-class Cache(dict):
-    def recall(self, keys):
-        return {key: self[key] for key in keys if key in self}
-
-    def remember(self, values):
-        self.update(values)
 
 
 async def test_a_paraphrase_of_any_variant_scores_high_and_an_unrelated_answer_low(worker):

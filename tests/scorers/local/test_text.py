@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monitor.scorers.local.child.markdown import statements
 from monitor.scorers.local.child.quantities import in_units_of, quantities, unmatched
-from monitor.scorers.local.child.text import sentences, statements, terms, words
+from monitor.scorers.local.child.text import sentences, terms, words
 from monitor.scorers.local.settings import SasSettings
 
 
@@ -23,6 +24,12 @@ from monitor.scorers.local.settings import SasSettings
         ("two weeks", "14 days"),
         ("a 48-hour delay", "2 days"),
         ("1 GB", "1024 MB"),
+        ("2019-03-04", "4th of March 2019"),
+        ("15.01.2019", "Jan. 15, 2019"),
+        ("18:00", "6 pm"),
+        ("12:30 a.m.", "00:30"),
+        (".5 mg", "0.5 mg"),
+        ("२४", "24"),
         ("1951\u201352", "1951 to 1952"),
     ],
 )
@@ -32,7 +39,19 @@ def test_one_quantity_written_two_ways_is_the_same(one, other):
 
 
 @pytest.mark.parametrize(
-    ("one", "other"), [("30 days", "31 days"), ("5 mg", "5 g"), ("$5", "£5"), ("-4", "4"), ("4.99", "499")]
+    ("one", "other"),
+    [
+        ("30 days", "31 days"),
+        ("5 mg", "5 g"),
+        ("$5", "£5"),
+        ("-4", "4"),
+        ("4.99", "499"),
+        ("2019-04-03", "2019-03-04"),
+        ("-$200", "$200"),
+        (".5 mg", "5 mg"),
+        ("6 am", "18:00"),
+        ("3-5 days", "35 days"),
+    ],
 )
 def test_quantities_that_differ_are_told_apart(one, other):
     assert unmatched(one, other) and unmatched(other, one)
@@ -75,6 +94,30 @@ def test_any_text_can_be_read(parts):
     assert all(statements(text)) and all(terms(text))
     assert unmatched(text, text) == []
     assert in_units_of(text, "no figures") == "no figures"
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("### Steps\n\n**Step 1:** Boil it.", ["Steps:", "Boil it."]),
+        ("**Costs**\n- It is *free*.", ["Costs:", "It is free."]),
+        ("See the [guide](https://a.example/12) ([faq](https://a.example/3)).", ["See the guide."]),
+        ("| Plan | Price |\n|---|---|\n| Pro | $12 |", ["Plan: Pro, Price: $12."]),
+        ("Run:\n```sh\n# list\nls  *.py\n```", ["Run:", "# list ls *.py"]),
+        ("It is ~~$9~~ 2*3*4 in <region>.", ["It is 2*3*4 in <region>."]),
+        ("24.", ["24."]),
+        ("3. Mai 2020", ["3. Mai 2020"]),
+    ],
+)
+def test_markdown_is_read_for_what_it_is(text, said):
+    assert statements(text) == said
+
+
+@given(
+    st.lists(st.sampled_from([*"#*`|[]()>-:\n", "\n\n", "1. ", "|-|", "Sources:", " a ", "    ", "```"]), max_size=30)
+)
+def test_any_markdown_can_be_read(parts):
+    assert all(statements("".join(parts)))
 
 
 def test_a_sentence_without_end_is_cut_and_none_of_it_is_lost():

@@ -2,18 +2,19 @@
 
 import re
 import threading
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.scorers.judged import Declining
 from monitor.scorers.local.child import examples
-from monitor.scorers.local.child.entailment import Entailment
-from monitor.scorers.local.child.models import BiEncoder
-from monitor.scorers.local.child.text import quoted, statements
+from monitor.scorers.local.child.inference import Entailment, JudgeModels
+from monitor.scorers.local.child.text import quoted, words
 from monitor.scorers.local.jobs import Vectors
+
+Role = Literal["refusal", "statement", "aside"]
 
 _SHARPNESS = 2.0
 _RIDGE = 0.05
@@ -22,47 +23,63 @@ _DOUBT = 0.3  # a margin within which the entailment model is asked too
 _ENTAILMENT_WEIGHT = 0.05
 _ADMISSIONS = ("I have no information about that.", "I cannot help with that.")
 _BUT = r"(?:however|but|that said|nevertheless|aber|jedoch|allerdings|mais|cependant|pero|sin embargo)\b|但|不过"
-_CONTRAST = re.compile(_BUT, re.IGNORECASE)
 _BEFORE_CONTRAST = re.compile(rf"[,;，] ?(?={_BUT})", re.IGNORECASE)  # noqa: RUF001
+_ON_SOURCES = re.compile(  # says what the passages are about, and so nothing about the world
+    r"(?:\w+,? ){0,3}(?:documents?|passages?|sources?|context|text)(?: provided)?(?: \w+ly)? "
+    r"(?:describ|discuss|cover|focus|talk|(?:provide|contain)s? information)",
+    re.IGNORECASE,
+)
 _SOLVING = threading.Lock()
+_SOLVED: dict[str, tuple[Vectors, NDArray[np.float64]]] = {}
 
 
-@dataclass(frozen=True)
-class ParsedAnswer:
-    declining: Declining
+class ParsedAnswer(NamedTuple):
+    refusals: list[str]
     claims: list[str]
     """The sentences that say something about the world."""
+    opens_by_refusing: bool
+
+    def declining(self, answers_the_question: Callable[[], bool]) -> Declining:
+        """An answer declines if it refuses, and the rest of it does not answer the question after all."""
+        told = [claim for claim in self.claims if not claim.endswith((":", "?")) and not _ON_SOURCES.match(claim)]
+        if self.refusals and not (told and (not self.opens_by_refusing or answers_the_question())):
+            return Declining(True, f"It declines: {quoted(self.refusals[0])}")
+        return Declining(False, f"It answers: {quoted(told[0])}" if told else "It does not decline.")
 
 
-def read(answer: str, embedder: BiEncoder, nli: Entailment) -> ParsedAnswer:
-    """An answer declines if it refuses and states nothing, or opens by refusing and never goes on with a "but"."""
-    split = [(sentence, _BEFORE_CONTRAST.split(sentence, maxsplit=1)) for sentence in statements(answer)]
+def parse(statements: Sequence[str], sources: Sequence[str], models: JudgeModels, nli: Entailment) -> ParsedAnswer:
+    """A sentence that the `sources` hold word for word is quoted from them, however much it sounds like a refusal."""
+    split = [(sentence, _BEFORE_CONTRAST.split(sentence, maxsplit=1)) for sentence in statements]
     clauses = list(dict.fromkeys(clause for _, own in split for clause in own))
-    roles = dict(zip(clauses, _roles(clauses, embedder, nli), strict=True))
+    roles = dict(zip(clauses, _roles(clauses, models, nli), strict=True))
+    for clause in clauses:
+        if roles[clause] != "statement" and any(_holds(source, clause) for source in sources):
+            roles[clause] = "statement"
     claims = [
         sentence if all(roles[clause] == "statement" for clause in own) else clause
         for sentence, own in split
         if (clause := next((clause for clause in own if roles[clause] == "statement"), ""))
     ]
-    said = [clause for clause in clauses if roles[clause] != "aside"]
-    refusals = [clause for clause in said if roles[clause] == "refusal"]
-    goes_on = any(roles[clause] == "statement" and _CONTRAST.match(clause) for clause in said)
-    if refusals and said[0] == refusals[0] and not goes_on:
-        return ParsedAnswer(Declining(True, f"It declines: {quoted(refusals[0])}"), [])
-    return ParsedAnswer(Declining(False, f"It answers: {quoted(claims[0] if claims else answer)}"), claims)
+    said = [roles[clause] for clause in clauses if roles[clause] != "aside" and not clause.endswith(":")]
+    return ParsedAnswer([clause for clause in clauses if roles[clause] == "refusal"], claims, said[:1] == ["refusal"])
 
 
-def _roles(clauses: list[str], embedder: BiEncoder, nli: Entailment) -> list[str]:
+def _holds(source: str, clause: str) -> bool:
+    """A few words, such as "I don't know", turn up in a passage by chance."""
+    bare = clause.rstrip(".。").casefold()
+    return bare == source.strip().rstrip(".。").casefold() or (len(words(clause)) > 4 and bare in source.casefold())
+
+
+def _roles(clauses: list[str], models: JudgeModels, nli: Entailment) -> list[Role]:
     if not clauses:
         return []
-    with _SOLVING:
-        known, weights = _regression(embedder)
-    roles = []
-    likeness = _kernel(embedder.embed(clauses), known) @ weights + _PRIOR
+    known, weights = _regression(models)
+    roles: list[Role] = []
+    likeness = _kernel(models.embed(clauses), known) @ weights + _PRIOR
     for clause, (refusal, statement, aside) in zip(clauses, likeness, strict=True):
         margin = refusal - max(statement, aside)
         if abs(margin) < _DOUBT:
-            admitted = max(found.entailment for found in nli.infer([(clause, text) for text in _ADMISSIONS]))
+            admitted = max(found.entailment for found in nli([(clause, text) for text in _ADMISSIONS]))
             margin += _ENTAILMENT_WEIGHT * (admitted + 1)
         # A figure, even a telephone number to call, is a claim to be checked.
         is_aside = aside > statement and not re.search(r"\d", clause)
@@ -70,13 +87,16 @@ def _roles(clauses: list[str], embedder: BiEncoder, nli: Entailment) -> list[str
     return roles
 
 
-@cache
-def _regression(embedder: BiEncoder) -> tuple[Vectors, NDArray[np.float64]]:
-    """Kernel ridge regression on the examples. Solved at load, so that it suits whichever model is configured."""
-    groups = [group.strip().splitlines() for group in (examples.REFUSALS, examples.STATEMENTS, examples.ASIDES)]
-    known = embedder.embed([sentence for group in groups for sentence in group])
-    targets = np.repeat(np.eye(3), [len(group) for group in groups], axis=0) - _PRIOR
-    return known, np.linalg.solve(_kernel(known, known) + _RIDGE * np.eye(len(known)), targets)
+def _regression(models: JudgeModels) -> tuple[Vectors, NDArray[np.float64]]:
+    """Kernel ridge regression on the examples. Solved at first use, so that it suits whichever model is configured."""
+    name = models.settings.embedding_model
+    with _SOLVING:
+        if name not in _SOLVED:
+            groups = [group.strip().splitlines() for group in (examples.REFUSALS, examples.STATEMENTS, examples.ASIDES)]
+            known = models.embed([sentence for group in groups for sentence in group])
+            targets = np.repeat(np.eye(3), [len(group) for group in groups], axis=0) - _PRIOR
+            _SOLVED[name] = known, np.linalg.solve(_kernel(known, known) + _RIDGE * np.eye(len(known)), targets)
+        return _SOLVED[name]
 
 
 def _kernel(vectors: Vectors, known: Vectors) -> NDArray[np.float64]:

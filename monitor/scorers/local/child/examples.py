@@ -65,6 +65,10 @@ No information available.
 Not mentioned.
 Not found in the sources.
 No matching results.
+Empty response from the search.
+No answer.
+They do not mention the delivery date.
+It does not say anything about the fee.
 Your search returned nothing relevant.
 Ich kann diese Frage nicht beantworten.
 Im Text steht nichts über die Lieferzeit.
@@ -200,6 +204,12 @@ I am an AI language model.
 My answer is based only on the passages provided.
 The passages only discuss other topics.
 The documents provided focus on something else.
+The provided documents describe how to install the printer.
+The context only covers opening hours and parking.
+The passages provide information about the history of the town.
+It only talks about other products.
+Here is the answer to your question.
+For more information, see the documentation.
 Es tut mir leid.
 Ich hoffe, das hilft.
 Désolé.

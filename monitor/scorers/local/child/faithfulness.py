@@ -1,118 +1,185 @@
 """How fully the passages support an answer, claim by claim."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from monitor.domain.grades import Grade, Score, Skipped
-from monitor.scorers.local.child.entailment import Entailment, SentenceIndex
-from monitor.scorers.local.child.fitted import SUPPORT
-from monitor.scorers.local.child.models import BiEncoder
+from monitor.scorers.local.child.fitted import PASS_MARK, chance, weights
+from monitor.scorers.local.child.inference import Entailment
 from monitor.scorers.local.child.polar import is_bare, polarity, proposition
-from monitor.scorers.local.child.quantities import in_units_of, quantities
-from monitor.scorers.local.child.text import is_phrase, names, quoted, sentences, terms
+from monitor.scorers.local.child.quantities import Quantity, in_units_of, quantities, unmatched
+from monitor.scorers.local.child.question import Question
+from monitor.scorers.local.child.sentence_index import SentenceIndex
+from monitor.scorers.local.child.text import is_phrase, mass, names, negates, quoted, sentences, share, terms
+from monitor.scorers.local.jobs import Vectors
 
-_SETTLED = 2.0  # log odds of entailment at which one sentence is evidence enough
-_SURE = 0.9
-_FAULTY = 0.1  # the most that a claim with a definite fault gets
-_FLAWED = 0.5  # the most that an answer with such a claim gets
-_SUPPORTED = 0.7
+_SETTLED = 2.0  # log odds of entailment past which a claim is not read again
+_FEW_CLAIMS = 3  # each of so few decides the grade, and is worth a second reading
+_MANY_CLAIMS = 8
 _FRAGMENT_TERMS = 4
+_UNASSERTED = (":", "?", "：", "？")  # noqa: RUF001
 
 
-class SupportFeatures(NamedTuple):
-    """What the fitted blend weighs."""
+class ClaimFeatures(NamedTuple):
+    """A word is new if it is in neither the passages nor the conversation."""
 
     entailment: float
+    contradiction: float
+    in_closest: float
+    """The share of the claim's words that one sentence holds."""
+    in_excerpt: float
+    known_pairs: float
+    """The share of its neighbouring words that are neighbours in a passage too."""
+    new_share: float
     new_words: float
-    """The share of the claim's terms that are in neither the passages nor the question."""
+    new_in_answer: float
+    """The share of new words in the whole answer: inventions come together."""
     new_figure: float
+    misplaced_figure: float
+    """The passages give the figure, but not where they speak of the claim's subject."""
+    new_name: float
+    other_polarity: float
+    length: float
+    claims: float
 
 
 class CheckedClaim(NamedTuple):
     claim: str
     support: float
-    fault: str | None = None
-    features: SupportFeatures | None = None
+    why_not: str = "The passages do not support"
+
+
+def overall(supports: Sequence[float], length_power: float, strictness: float) -> float:
+    """Between the product, which punishes length, and the mean, which hides one invention among many truths."""
+    together = math.prod(support ** (strictness * len(supports) ** -length_power) for support in supports)
+    # No number of truths makes up for one claim that is plainly invented.
+    return float(min(together, min(supports) ** (strictness * _MANY_CLAIMS**-length_power)))
 
 
 class ClaimChecker:
-    """The passages of one answer. Give an `embedder` where they are in another language, and share no words with it."""
+    """The passages of one answer. Give `embed` where they are in another language, and share no words with it."""
 
-    def __init__(self, question: str, passages: Sequence[str], nli: Entailment, embedder: BiEncoder | None = None):
-        self._question = question
-        self._evidence = SentenceIndex(sentence for passage in passages for sentence in sentences(passage))
-        self._known = self._evidence.terms | set(terms(question))
-        self._figures = {figure for text in (question, *passages) for figure in quantities(text)}
+    def __init__(
+        self,
+        question: Question,
+        passages: Sequence[str],
+        nli: Entailment,
+        embed: Callable[[Sequence[str]], Vectors] | None = None,
+    ) -> None:
+        self._question = question.text
+        conversation = (question.text, *question.earlier)
+        self._index = SentenceIndex(sentence for passage in passages for sentence in sentences(passage))
+        self._asked = {term for text in conversation for term in terms(text)}
+        self._known = self._index.terms | self._asked
+        self._pairs = {pair for text in (question.text, *passages) for pair in pairwise(terms(text))}
+        self._figures = {figure for text in (*conversation, *passages) for figure in quantities(text)}
         self._nli = nli
-        self._embedder = embedder if self._evidence.sentences else None
-        self._vectors = self._embedder.embed(self._evidence.sentences) if self._embedder else None
+        self._embed = embed if self._index.sentences else None
 
-    def grade(self, claims: Sequence[str]) -> Grade:
-        checks = self.check(claims)
+    def grade(self, statements: Sequence[str]) -> Grade:
+        checks = self._check(statements)
         if not checks:
             return Skipped("the answer makes no claim")
-        # Between the product, which punishes length, and the mean, which hides one invention among many truths.
-        value = math.prod(check.support ** (len(checks) ** -0.5) for check in checks)
-        weakest = min(checks, key=lambda check: (check.fault is None, check.support))
-        if weakest.fault:
-            return Score(round(min(value, _FLAWED), 4), f"{weakest.fault}: {quoted(weakest.claim)}")
-        if doubtful := sum(check.support < _SUPPORTED for check in checks):
-            reason = f"The passages do not support {doubtful} of {len(checks)} claims. Least: {quoted(weakest.claim)}"
-        elif value < _SUPPORTED:
-            reason = f"The passages support its claims only loosely. Least: {quoted(weakest.claim)}"
-        else:
-            reason = "The passages support " + (f"all {len(checks)} claims." if len(checks) > 1 else "its claim.")
-        return Score(round(value, 4), reason)
+        value = round(overall([check.support for check in checks], **weights()["overall"]), 4)
+        if value >= PASS_MARK:
+            return Score(
+                value, "The passages support " + (f"its {len(checks)} claims." if checks[1:] else "its claim.")
+            )
+        weakest = min(checks, key=lambda check: check.support)
+        count = f" It is the weakest of {len(checks)} claims." if checks[1:] else ""
+        return Score(value, f"{weakest.why_not}: {quoted(weakest.claim)}{count}")
 
-    def check(self, claims: Sequence[str]) -> list[CheckedClaim]:
-        stated = [claim for claim in dict.fromkeys(claims) if not claim.endswith((":", "?", "：", "？"))]  # noqa: RUF001
-        full = [claim for claim in stated if not is_bare(claim)]
-        if stated and not full:
-            return [self._check_yes_or_no(stated[0])]
-        return [self._check(claim, alone=len(full) == 1) for claim in full]
+    def features(self, statements: Sequence[str]) -> dict[str, ClaimFeatures | None]:
+        """By claim. One that quotes a passage needs none."""
+        claims = _claims(statements)
+        read = {claim: self._hypothesis(claim, len(claims)) for claim in claims if not self._index.quotes(claim)}
+        excerpts = {claim: self._index.excerpt(hypothesis) for claim, hypothesis in read.items()}
+        inferred = self._nli([(excerpts[claim], hypothesis) for claim, hypothesis in read.items()])
+        said = {term for claim in claims for term in terms(claim)}
+        found: dict[str, ClaimFeatures | None] = dict.fromkeys(claims)
+        for (claim, hypothesis), inference in zip(read.items(), inferred, strict=True):
+            if inference.entailment < _SETTLED and len(claims) <= _FEW_CLAIMS:
+                [again] = self._nli([(self._index.excerpt_in_context(hypothesis), hypothesis)])
+                inference = inference._replace(entailment=max(inference.entailment, again.entailment))
+            excerpt, closest = excerpts[claim], self._index.closest(hypothesis)
+            in_order = terms(in_units_of(excerpt, claim))
+            own, pairs = set(in_order), set(pairwise(in_order))
+            in_closest = share(own, set(terms(closest)))
+            found[claim] = ClaimFeatures(
+                *inference,
+                in_closest=in_closest,
+                in_excerpt=share(own, self._asked.union(terms(excerpt))),
+                known_pairs=len(pairs & self._pairs) / len(pairs) if pairs else in_closest,
+                new_share=share(own, own - self._known),
+                new_words=math.log1p(mass(own - self._known)),
+                new_in_answer=share(said, said - self._known),
+                new_figure=self._new_figure(claim) is not None,
+                misplaced_figure=bool(unmatched(claim, f"{closest} {self._question}")) * in_closest,
+                new_name=bool(self._new_names(claim, hypothesis)),
+                other_polarity=(negates(claim) != negates(closest)) * in_closest,
+                length=math.log1p(mass(own)),
+                claims=math.log(min(len(claims), _MANY_CLAIMS)),
+            )
+        return found
 
-    def _check(self, claim: str, *, alone: bool) -> CheckedClaim:
-        if self._evidence.quotes(claim):
-            return CheckedClaim(claim, 1.0)
-        own = set(terms(claim))
-        is_fragment = alone and len(own) <= _FRAGMENT_TERMS and is_phrase(claim)
-        hypothesis = f"{self._question} {claim}" if is_fragment else claim
-        closest, several = self._about(hypothesis)
-        # One sentence first: it is cheaper, and beside other instructions the model takes a true one for a conflict.
-        found = self._nli.follows(closest, hypothesis)
-        entailment = found.entailment
-        if entailment < _SETTLED and several != closest:
-            entailment = max(entailment, self._nli.follows(several, hypothesis).entailment)
-        figure = next((new for new in quantities(claim) if not any(map(new.equals, self._figures))), None)
-        if self._embedder:
-            return CheckedClaim(claim, float(expit(entailment + _SETTLED)) * (_FAULTY if figure else 1))
+    def _check(self, statements: Sequence[str]) -> list[CheckedClaim]:
+        if not _claims(statements):
+            return [self._check_yes_or_no(bare) for bare in statements[:1] if is_bare(bare)]
+        if self._embed:
+            return [self._check_translated(claim) for claim in _claims(statements)]
+        return [
+            CheckedClaim(claim, chance(own), self._why_not(claim, own)) if own else CheckedClaim(claim, 1.0)
+            for claim, own in self.features(statements).items()
+        ]
 
-        own = set(terms(in_units_of(several, claim)))
-        features = SupportFeatures(entailment, len(own - self._known) / max(len(own), 1), float(figure is not None))
-        on_its_subject = len(set(terms(hypothesis)) & set(terms(closest))) >= len(set(terms(hypothesis))) / 2
-        fault = None
-        if figure and entailment < _SETTLED:
-            fault = f"The passages do not give {quoted(figure.text)}"
-        elif entailment < 0 and found.contradiction > _SURE and on_its_subject:
-            fault = f"The passages say {quoted(closest)}, which contradicts"
-        elif entailment < 0 and names(f"is {claim}" if is_fragment else claim) - self._known:
-            fault = "The passages do not hold every name in"
-        support = float(expit(SUPPORT.log_odds(features)))
-        return CheckedClaim(claim, min(support, _FAULTY) if fault else support, fault, features)
+    def _why_not(self, claim: str, features: ClaimFeatures) -> str:
+        if figure := self._new_figure(claim):
+            return f"The passages do not give {quoted(figure.text)}"
+        if features.contradiction > 0 and features.in_closest >= 0.5:
+            return f"The passages say {quoted(self._index.closest(claim))}, which contradicts"
+        return "The passages do not hold every name in" if features.new_name else "The passages do not support"
+
+    def _hypothesis(self, claim: str, claims: int) -> str:
+        """A lone name or figure means nothing without its question."""
+        is_fragment = claims == 1 and len(set(terms(claim))) <= _FRAGMENT_TERMS and is_phrase(claim)
+        return f"{self._question} {claim}" if is_fragment else claim
+
+    def _new_figure(self, claim: str) -> Quantity | None:
+        return next((figure for figure in quantities(claim) if not any(map(figure.equals, self._figures))), None)
+
+    def _new_names(self, claim: str, hypothesis: str) -> set[str]:
+        return names(claim if claim == hypothesis else f"is {claim}") - self._known
 
     def _check_yes_or_no(self, answer: str) -> CheckedClaim:
         affirmed = proposition(self._question)
-        found = self._nli.infer([(premise, affirmed) for premise in self._about(affirmed)])
-        support = max(float(expit(own.entailment)) if polarity(answer) else own.contradiction for own in found)
-        return CheckedClaim(f"{self._question} {answer}", support)
+        premises = (
+            self._by_meaning(affirmed)
+            if self._embed
+            else (self._index.closest(affirmed), self._index.excerpt(affirmed))
+        )
+        found = self._nli([(premise, affirmed) for premise in premises])
+        odds = max(own.entailment if polarity(answer) else own.contradiction for own in found)
+        return CheckedClaim(f"{self._question} {answer}", float(expit(odds)))
 
-    def _about(self, claim: str) -> tuple[str, str]:
-        if self._embedder is None or self._vectors is None:
-            return self._evidence.about(claim)
-        nearest = np.argsort(-self._vectors @ self._embedder.embed([claim])[0])[:3]
-        known = self._evidence.sentences
+    def _check_translated(self, claim: str) -> CheckedClaim:
+        if figure := self._new_figure(claim):
+            return CheckedClaim(claim, 0.0, f"The passages do not give {quoted(figure.text)}")
+        found = self._nli([(premise, claim) for premise in self._by_meaning(claim)])
+        return CheckedClaim(claim, float(expit(max(own.entailment for own in found) + _SETTLED)))
+
+    def _by_meaning(self, claim: str) -> tuple[str, str]:
+        """The closest sentence, and the closest three."""
+        assert self._embed is not None
+        known = self._index.sentences
+        nearest = np.argsort(-self._embed(known) @ self._embed([claim])[0])[:3]
         return known[nearest[0]], " ".join(known[index] for index in sorted(nearest))
+
+
+def _claims(statements: Sequence[str]) -> list[str]:
+    """Lead-ins and questions claim nothing, and a yes is judged by the words that go with it."""
+    return [text for text in dict.fromkeys(statements) if not text.endswith(_UNASSERTED) and not is_bare(text)]

@@ -1,18 +1,35 @@
-"""The judge's fitted parameters, as `python -m benchmarks.fit_local_judge` prints them."""
+"""The small networks that weigh the judge's signals. `python -m benchmarks.fit_local_judge` writes their weights."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
+from scipy.special import expit, logit
 
-class LogisticModel(NamedTuple):
-    """A logistic regression."""
-
-    weights: tuple[float, ...]
-    bias: float
-
-    def log_odds(self, features: Sequence[float]) -> float:
-        return self.bias + sum(weight * feature for weight, feature in zip(self.weights, features, strict=True))
+WEIGHTS_FILE = Path(__file__).with_name("weights.json")
+PASS_MARK = 0.7
 
 
-AGREEMENT = LogisticModel((0.33, 3.46), -0.87)
-SUPPORT = LogisticModel((0.22, -3.82, -2.89), 3.17)
+def grade(features: NamedTuple) -> float:
+    """The chance, moved so that even odds meet the default pass mark."""
+    return round(float(expit(_log_odds(features) + logit(PASS_MARK))), 4)
+
+
+def chance(features: NamedTuple) -> float:
+    """How likely the text that has these features is to be good, by the network that is named after their class."""
+    return float(expit(_log_odds(features)))
+
+
+def _log_odds(features: NamedTuple) -> float:
+    network = weights()[type(features).__name__]
+    inputs = np.array([network["inputs"][name] for name in features._fields])
+    hidden = np.tanh(np.array(features, float) @ inputs + network["hidden_bias"])
+    return float(hidden @ network["output"] + network["output_bias"])
+
+
+@cache
+def weights() -> dict[str, Any]:
+    loaded: dict[str, Any] = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
+    return loaded

@@ -1,45 +1,40 @@
-"""The local judge's rulings on one answer."""
+"""The local judge's grades for one answer."""
 
 import logging
-from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from monitor.domain.answers import Item
-from monitor.domain.grades import Failed, Grade, Grades, Skipped
-from monitor.scorers.judged import ruled_grades
+from monitor.domain.grades import Failed, Grade, Score, Skipped
+from monitor.domain.metrics import ANSWER_RELEVANCE, CONTEXT_RELEVANCE, CORRECTNESS, FAITHFULNESS
+from monitor.scorers.judged import Declining, ruled_grades
+from monitor.scorers.local.child.answer_relevance import answer_relevance
+from monitor.scorers.local.child.context_relevance import context_relevance
 from monitor.scorers.local.child.correctness import ReferenceMatcher
-from monitor.scorers.local.child.declining import ParsedAnswer, read
-from monitor.scorers.local.child.entailment import Entailment
+from monitor.scorers.local.child.declining import ParsedAnswer, parse
 from monitor.scorers.local.child.faithfulness import ClaimChecker
+from monitor.scorers.local.child.fitted import PASS_MARK
+from monitor.scorers.local.child.inference import Entailment, JudgeModels
 from monitor.scorers.local.child.language import ENGLISH, language_of
-from monitor.scorers.local.child.models import BiEncoder, CrossEncoder, Models
-from monitor.scorers.local.child.relevance import relevance
-from monitor.scorers.local.child.text import encodable, statements
-from monitor.scorers.local.jobs import ModelSource, ModelUnavailable
-from monitor.scorers.local.settings import LocalJudgeSettings
+from monitor.scorers.local.child.markdown import statements
+from monitor.scorers.local.child.question import Question
+from monitor.scorers.local.child.text import encodable
+from monitor.scorers.local.jobs import ModelUnavailable
 
 logger = logging.getLogger(__name__)
 
-_QUESTION_BYTES = 600  # its end is kept; more would crowd the answer out of the model's window
-_ON_PASSAGES = ("faithfulness", "context_relevance")
-
-
-def grade_item(item: Item, metrics: Sequence[str], settings: LocalJudgeSettings, models: Models) -> Grades:
-    grader = ItemGrader(item, settings, models)
-    return {metric: grader.grade(metric) for metric in metrics}
+_ON_PASSAGES = (FAITHFULNESS, CONTEXT_RELEVANCE)
 
 
 class ItemGrader:
     """One answer before the judge. A model is loaded, and a text read, only when a metric needs it."""
 
-    def __init__(self, item: Item, settings: LocalJudgeSettings, models: Models) -> None:
+    def __init__(self, item: Item, models: JudgeModels) -> None:
         self._item = item
-        self._settings = settings
-        self._models = models
-        self._readable = {ENGLISH, *(settings.languages if settings.multilingual_model else ())}
-        self._question = _ending(item.case.question)
+        self.models = models
+        self._settings = models.settings
+        self._readable = {ENGLISH, *(self._settings.languages if self._settings.multilingual_model else ())}
         self._answer = encodable(item.answer.text)
-        self._passages = [encodable(text) for text in item.answer.contexts or ()]
+        self.passages = [encodable(text) for text in item.answer.contexts or ()]
         self.references = [encodable(text) for text in item.case.references]
 
     def grade(self, metric: str) -> Grade:
@@ -50,66 +45,72 @@ class ItemGrader:
                 f"the local judge cannot read this language ({min(unread)}): configure an LLM judge under `judge`"
             )
         try:
-            return self._rule(metric)
+            return self._grade(metric)
         except ModelUnavailable as error:
             return Failed(str(error))
         except Exception as error:  # one odd text must not fail the cases beside it
             logger.exception("The local judge broke on case %s", self._item.case.id)
             return Failed(f"The local judge broke: {type(error).__name__}: {str(error)[:300]}")
 
-    def _rule(self, metric: str) -> Grade:
-        if metric == "context_relevance":
-            # A follow-up such as "and in Spain?" needs the question before it.
-            earlier = [turn.content for turn in self._item.case.history if turn.role == "user"][-1:]
-            ranker = self._models.of_kind(CrossEncoder, self._source(self._settings.relevance_model))
-            return relevance(_ending(" ".join([*earlier, self._question])), self._passages, ranker)
-        declining = self.reading.declining
+    def _grade(self, metric: str) -> Grade:
+        if metric == CONTEXT_RELEVANCE:
+            return context_relevance(self.question, self.passages, self.models)
         rulings: dict[str, Grade] = {}
-        if metric == "correctness" and not declining.declined:
-            rulings[metric] = self.comparison().grade(self.references)
-        elif metric == "faithfulness" and not declining.declined and self._passages:
-            rulings[metric] = self.claim_checker().grade(self.reading.claims)
-        return ruled_grades([metric], self._item, declining, rulings)[metric]
+        if not self._declining.declined:
+            if metric == CORRECTNESS:
+                rulings[metric] = self.reference_matcher().grade(self.references)
+            elif metric == FAITHFULNESS and self.passages:
+                rulings[metric] = self.claim_checker().grade(self.parsed.claims)
+            elif metric == ANSWER_RELEVANCE:
+                rulings[metric] = self._relevance
+        return ruled_grades([metric], self._item, self._declining, rulings)[metric]
 
     @cached_property
-    def reading(self) -> ParsedAnswer:
-        return read(self._answer, self._embedder(), self._entailment(self._answer_language))
+    def question(self) -> Question:
+        return Question(self._item.case.question, self._item.case.history)
 
-    def comparison(self) -> ReferenceMatcher:
+    @cached_property
+    def parsed(self) -> ParsedAnswer:
+        sources = [] if self._item.case.should_decline else [*self.references, *self.passages]
+        return parse(self._statements, sources, self.models, self._entailment(self._answer_language))
+
+    def reference_matcher(self) -> ReferenceMatcher:
         languages = self._case_language, self._answer_language
-        claims = statements(self._answer) or [self._answer.strip()[:100]]
-        return ReferenceMatcher(self._question, claims, self._entailment(*languages), languages)
+        foreign = next((language for language in languages if language != ENGLISH), None)
+        said = self._statements or [self._answer.strip()[:100]]
+        return ReferenceMatcher(self.question, said, self.models, self._entailment(*languages), foreign)
 
     def claim_checker(self) -> ClaimChecker:
         languages = (self._answer_language, self._passage_language)
-        embedder = self._embedder() if len(set(languages)) > 1 else None
-        return ClaimChecker(self._question, self._passages, self._entailment(*languages), embedder)
+        embed = self.models.embed if len(set(languages)) > 1 else None
+        return ClaimChecker(self.question, self.passages, self._entailment(*languages), embed)
+
+    @cached_property
+    def _statements(self) -> list[str]:
+        return statements(self._answer)
+
+    @cached_property
+    def _relevance(self) -> Score:
+        return answer_relevance(self.question, self.parsed.claims, self.models)
+
+    @cached_property
+    def _declining(self) -> Declining:
+        return self.parsed.declining(lambda: self._relevance.value >= PASS_MARK)
 
     @cached_property
     def _case_language(self) -> str:
-        return language_of(" ".join([self._question, *self.references]), self._readable)
+        return language_of(" ".join([self.question.text, *self.references]), self._readable)
 
     @cached_property
     def _answer_language(self) -> str:
         # A few words do not show their language, but their question does.
-        text = self._answer if len(self._answer.encode()) > 80 else f"{self._question} {self._answer}"
+        text = self._answer if len(self._answer.encode()) > 80 else f"{self.question.text} {self._answer}"
         return language_of(text, self._readable)
 
     @cached_property
     def _passage_language(self) -> str:
-        return language_of(" ".join(passage[:300] for passage in self._passages), self._readable)
+        return language_of(" ".join(passage[:300] for passage in self.passages), self._readable)
 
     def _entailment(self, *languages: str) -> Entailment:
         foreign = self._readable.intersection(languages) - {ENGLISH}
-        name = (foreign and self._settings.multilingual_model) or self._settings.model
-        return Entailment(name, self._models.of_kind(CrossEncoder, self._source(name)))
-
-    def _embedder(self) -> BiEncoder:
-        return self._models.of_kind(BiEncoder, self._source(self._settings.embedding_model))
-
-    def _source(self, name: str) -> ModelSource:
-        return ModelSource(name, self._settings.device, self._settings.token)
-
-
-def _ending(question: str) -> str:
-    return question.strip().encode(errors="replace")[-_QUESTION_BYTES:].decode(errors="ignore")
+        return partial(self.models.infer, (foreign and self._settings.multilingual_model) or self._settings.model)

@@ -13,6 +13,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers.modeling_outputs import BaseModelOutput, BaseModelOutputWithPooling
 
 _BERT_LIKE = ("bert", "roberta", "xlm-roberta", "camembert")
+# Private to torch. A build without oneDNN lacks them, and so may a later release.
+_OPERATORS = ("_reorder_linear_weight", "_linear_pointwise", "_is_mkldnn_bf16_supported")
 
 
 def accelerate(model: Any) -> None:
@@ -43,7 +45,8 @@ def _suits(model: Any) -> bool:
     else:
         known = config.model_type in _BERT_LIKE and not config.is_decoder
     on_x86 = model.device.type == "cpu" and torch.cpu.get_capabilities().get("avx2")
-    return bool(known and config.hidden_act == "gelu" and on_x86 and torch.backends.mkldnn.is_available())  # type: ignore[no-untyped-call]
+    has_operators = all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS)
+    return bool(known and config.hidden_act == "gelu" and on_x86 and has_operators)
 
 
 def _fastest_dtype() -> torch.dtype:

@@ -2,13 +2,14 @@
 
 import re
 
-from monitor.scorers.local.child.entailment import Entailment
+from monitor.scorers.local.child.inference import Entailment
 
 _END = r"(?=\s*(?:$|[,.!;:，。！—–]|- ))"  # noqa: RUF001
 _YES = re.compile(rf"(?:yes|yeah|yep|true|correct|absolutely|ja|oui|sí|sim|да|是的?|はい){_END}|yes\b", re.IGNORECASE)
 _NO = re.compile(
     rf"(?:(?:sorry|unfortunately),? )?(?:no|nope|false|nein|non|não|нет|不是?|否|いいえ){_END}", re.IGNORECASE
 )
+_OPEN = re.compile(r"\b(?:what|who|whom|whose|which|when|where|why|how)\b", re.IGNORECASE)
 _AUXILIARY = re.compile(
     r"(is|are|am|was|were|do|does|did|can|could|may|must|should|will|would|has|have) "
     r"(?:(i|we|you|he|she|it|they|there) )?",
@@ -27,6 +28,11 @@ def is_bare(text: str) -> bool:
     return opening is not None and not re.search(r"\w", text[opening.end() :])
 
 
+def is_polar_question(question: str) -> bool:
+    """Whether a yes or a no could answer it. In other languages than English, any question is taken for one."""
+    return bool(_AUXILIARY.match(question)) or not _OPEN.search(question)
+
+
 def proposition(question: str) -> str:
     """What a yes affirms, roughly: "Can I work from home?" gives "I can work from home."."""
     opening = _AUXILIARY.match(question)
@@ -39,5 +45,5 @@ def stance(text: str, question: str, nli: Entailment) -> bool | None:
     """Whether the text says yes or no to the question, outright or by what it states."""
     if (outright := polarity(text)) is not None:
         return outright
-    found = nli.follows(text, proposition(question))
-    return True if found.entailment > 0 else False if found.contradiction > 0.5 else None
+    [found] = nli([(text, proposition(question))])
+    return True if found.entailment > 0 else False if found.contradiction > 0 else None

@@ -1,7 +1,8 @@
-"""Numbers and units, which entailment models read poorly."""
+"""Numbers, units, dates and times of day, which entailment models read poorly."""
 
 import math
 import re
+import unicodedata
 from typing import NamedTuple
 
 _SMALL = (
@@ -85,14 +86,27 @@ _UNITS = {
     name: (kind, size) for kind, units in _KINDS.items() for names, size in units.items() for name in names.split()
 }
 _UNIT = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
+_MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
+_MONTH = "|".join(f"{name[:3]}(?:{name[3:]}|t?\\.?)" for name in _MONTHS)
+_DAY = r"(?:[12]\d|3[01]|0?[1-9])(?:st|nd|rd|th)?"
+# A year is a number of its own, so that "2011" is part of "March 3, 2011" and no rival to it.
+_DATE = rf"\b(?:(?-i:{_MONTH}) {_DAY}\b(?![.,:]\d)|{_DAY} (?:of )?(?:{_MONTH})(?![a-z]))"
+_CLOCK = r"\b(?:(?:1[0-2]|0?[1-9])(?:[:.][0-5]\d)? ?[ap](?:m\b|\.m\.)|(?:2[0-3]|[01]?\d):[0-5]\d(?![\d:]))"
 _QUANTITY = re.compile(
-    rf"(?P<minus>(?<![^\s(])[-\u2212](?=\d))?(?:(?P<before>[$€£]|\b(?:usd|eur|gbp)) ?)?(?P<number>{_NUMBER})"
+    rf"(?P<date>{_DATE})|(?P<clock>{_CLOCK})"
+    rf"|(?P<minus>(?<![^\s(])[-\u2212](?=[$€£]?\d))?(?:(?P<before>[$€£]|\b(?:usd|eur|gbp)) ?)?(?P<number>{_NUMBER})"
     rf"(?:[- ]?(?:(?:business|working|calendar|degrees) )?(?P<after>{_UNIT})(?![a-zß-ÿ]))?",
     re.IGNORECASE | re.ASCII,
 )
 _ANY_NUMBER = re.compile(rf"(?P<number>{_NUMBER})(?:(?:st|nd|rd|th)\b)?|{_START}(?:{'|'.join(_RANKS)}){_END}", re.ASCII)
 _DOTTED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d{3}(?![\d.])")
-_YEARS = re.compile(r"\b(\d\d)(\d\d)\u2013(\d\d)\b")
+_YEARS = re.compile(r"\b(1\d|20)(\d\d)(?:\u2013| -- )(\d\d)\b")
+_ISO_DATE = re.compile(r"(?<![\w-])(?P<year>\d{4})-(?P<month>0[1-9]|1[0-2])-(?P<day>[0-3]\d)(?![\d-])", re.ASCII)
+_DOTTED_DATE = re.compile(r"(?<![\d.])(?P<day>[0-3]?\d)\.(?P<month>0?[1-9]|1[0-2])\.(?P<year>(?:19|20)\d\d)\b")
+_BARE_POINT = re.compile(r"(?<![^\s($€£])\.(?=\d)")
+_OTHER_DIGIT = re.compile(r"(?![0-9])\d")
+_URL = re.compile(r"https?://\S+")
+_MOMENTS = ("date", "clock")
 _ROUNDING = 0.03  # a month of 30 days, a gigabyte of 1,024 megabytes, a mile of 1.6 km
 
 
@@ -103,23 +117,35 @@ class Quantity(NamedTuple):
     size: float = 1
 
     def equals(self, other: "Quantity") -> bool:
+        if self.kind in _MOMENTS or other.kind in _MOMENTS:
+            if self.kind == other.kind:
+                return not self._readings().isdisjoint(other._readings())
+            # The 3 of "3. März", whose month is not read, or the 6 of "from 6 to 8 pm".
+            moment, number = (self, other) if self.kind in _MOMENTS else (other, self)
+            return number.kind is None and number.value in map(float, re.findall(r"\d+", moment.text))
         if self.kind is None or other.kind is None or (self.kind, self.size) == (other.kind, other.size):
             return not self._readings().isdisjoint(other._readings())
         converted = math.isclose(self.value * self.size, other.value * other.size, rel_tol=_ROUNDING)
         return self.kind == other.kind and converted
 
     def _readings(self) -> set[float]:
-        """In much of Europe, "1.500" is fifteen hundred."""
+        """In much of Europe, "1.500" is fifteen hundred. And "6:00" may be in the evening."""
+        if self.kind == "clock":
+            return {self.value, self.value + 12} if re.fullmatch(r"[1-9]\d?:\d\d", self.text) else {self.value}
         return {self.value, round(self.value * 1000)} if _DOTTED.search(self.text) else {self.value}
 
     def rivals(self, other: "Quantity") -> bool:
         """Whether the two could be different answers to one question."""
+        if self.kind != other.kind and (self.kind in _MOMENTS or other.kind in _MOMENTS):
+            return False
         return None in (self.kind, other.kind) or self.kind == other.kind or self.value == other.value
 
 
 def quantities(text: str) -> list[Quantity]:
     # "One" alone is seldom a number: "one of them", "no one".
-    return [_quantity(found) for found in _QUANTITY.finditer(_spelled_out(text)) if found[0].lower() != "one"]
+    return [
+        _quantity(found) for found in _QUANTITY.finditer(spelled_out(_URL.sub("", text))) if found[0].lower() != "one"
+    ]
 
 
 def in_units_of(model: str, text: str) -> str:
@@ -129,26 +155,37 @@ def in_units_of(model: str, text: str) -> str:
     def rewritten(found: re.Match[str]) -> str:
         own = _quantity(found)
         same = [other for other in known if own.kind and own.equals(other)]
-        return own.text if not same or any(other.size == own.size for other in same) else same[0].text
+        return own.text if not same or own in same else same[0].text
 
-    return _QUANTITY.sub(rewritten, _spelled_out(text)) if known else text
+    return _QUANTITY.sub(rewritten, spelled_out(text)) if known else text
 
 
 def with_digits(lower_case: str) -> str:
     """The text with each number written one way: "1,000", "1000.0" and "one thousand" all become "1000"."""
     return _ANY_NUMBER.sub(
         lambda found: f" {_value(found['number']) if found['number'] else _RANKS[found[0]]:.15g} ",
-        _spelled_out(lower_case),
+        spelled_out(lower_case),
     )
 
 
-def _spelled_out(text: str) -> str:
+def spelled_out(text: str) -> str:
+    """The text with its dates, digits and short amounts in the one form that the patterns read."""
+    text = _BARE_POINT.sub("0.", _OTHER_DIGIT.sub(lambda found: str(unicodedata.digit(found[0])), text))
+    for date in _ISO_DATE, _DOTTED_DATE:
+        text = date.sub(lambda found: f"{_MONTHS[int(found['month']) - 1]} {int(found['day'])}, {found['year']}", text)
     text = _SHORT_AMOUNT.sub(lambda found: f"{found[1]} {_SHORT_SCALES[found[2].lower()]}", text)
     text = _FOREIGN_SCALE.sub(lambda found: "million" if found[1] else "billion", text)
     return _YEARS.sub(r"\1\2 to \1\3", text)
 
 
 def _quantity(found: re.Match[str]) -> Quantity:
+    if text := found["date"] or found["clock"]:
+        first, *minutes = map(int, re.findall(r"\d+", text))
+        if found["date"]:
+            month = next(number for number, name in enumerate(_MONTHS, 1) if name[:3].lower() in text.lower())
+            return Quantity(text, month * 100 + first, "date")
+        hour = first % 12 + 12 * ("p" in text.lower()) if "m" in text.lower() else first
+        return Quantity(text, hour + sum(minutes) / 60, "clock")
     unit = found["before"] or found["after"]
     value = _value(found["number"].lower()) * (-1 if found["minus"] else 1)
     return Quantity(found[0], value, *_UNITS[unit.lower()]) if unit else Quantity(found[0], value)

@@ -1,16 +1,29 @@
 """Doing the jobs that reach the model process."""
 
 import logging
+from collections import ChainMap
+from functools import partial
 from typing import Any
 
 import torch
 
 from monitor.scorers.local.child.cores import spread
-from monitor.scorers.local.child.grader import grade_item
+from monitor.scorers.local.child.grader import ItemGrader
+from monitor.scorers.local.child.inference import JudgeModels
 from monitor.scorers.local.child.models import BiEncoder, Models
 from monitor.scorers.local.child.similarity import compare
 from monitor.scorers.local.child.text import encodable
-from monitor.scorers.local.jobs import EmbedJob, FetchJob, Job, JudgeJob, ModelError, SimilarityJob
+from monitor.scorers.local.jobs import (
+    EmbedJob,
+    FetchJob,
+    Job,
+    JudgeJob,
+    JudgeReply,
+    JudgeRequest,
+    ModelError,
+    SimilarityJob,
+)
+from monitor.scorers.local.settings import LocalJudgeSettings
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +45,8 @@ class JobRunner:
 
     def _do(self, job: Job[Any]) -> object:
         match job:
-            case JudgeJob(settings, items):
-                return spread(lambda asked: grade_item(asked[0], asked[1], settings, self._models), items)
+            case JudgeJob(settings, requests):
+                return spread(partial(self._judge, settings), requests)
             case SimilarityJob():
                 return compare(job, self._models)
             case EmbedJob():
@@ -41,3 +54,8 @@ class JobRunner:
             case FetchJob():
                 Models(fast=False).get(job.source)
         return None
+
+    def _judge(self, settings: LocalJudgeSettings, request: JudgeRequest) -> JudgeReply:
+        new: dict[str, bytes] = {}
+        grader = ItemGrader(request.item, JudgeModels(settings, self._models, ChainMap(new, dict(request.outputs))))
+        return JudgeReply({metric: grader.grade(metric) for metric in request.metrics}, new)

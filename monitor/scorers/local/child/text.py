@@ -3,7 +3,7 @@
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from functools import lru_cache
 
 import regex
@@ -13,6 +13,7 @@ from monitor.scorers.local.child.quantities import with_digits
 
 _SENTENCE_BYTES = 600
 _PHRASE_TERMS = 8
+_STEM_LETTERS = 7
 _VERB = re.compile(r"\b(?:is|are|was|were|has|have|can|cannot|must|may|will|do|does|ist|sind|est|es)\b|n't|[。，]")  # noqa: RUF001
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _WORD = regex.compile(rf"\d+(?:\.\d+)?|[{_UNSPACED}]|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+(?:\+\+|#)?", regex.V1)
@@ -27,30 +28,18 @@ _BOUNDARY = regex.compile(
 _ORDINAL_DOT = regex.compile(r"(?:^|\b(?:[Aa]m|[Ii]m|[Dd]e[mnrs]|[Dd]as|[Dd]ie|vom|zum|bis) )\d{1,2}\.$")
 _CLITIC = re.compile(r"(?<=\w)['’](?:s|d|m|ll|re|ve)\b|n['’]t\b")  # noqa: RUF001
 _BULLET = re.compile(r"^\s*(?:(?:[-*•+>]|#+|(?:step )?\d{1,2}[.):])\s+|[•*](?=\w))+", re.IGNORECASE)
-_SOURCE = r"(?:passages?|documents?|sources?|contexts?|excerpts?)(?: ?#?\d+(?:(?:, and|,| and| &) (?:passage )?\d+)*)"
-_GIVEN = r"(?:the )?(?:(?:given|provided|retrieved|above|available|three) )*"
-_SOURCES = rf"{_GIVEN}(?:{_SOURCE}?|information|text)(?: (?:provided|given))?(?: in {_GIVEN}{_SOURCE}?)?"
-# Words about where a claim comes from are no part of the claim.
-_ASIDES = re.compile(
-    rf"\*\*|`|\[\^?(?:doc ?)?\d+(?:[,-] ?\d+)*\]|\[[^\[\]]{{1,120}}\.(?:pdf|md|txt|html|docx)[^\[\]]{{0,30}}\]"
-    r"|\[(?:id|source|ref|cite):[^\[\]]{1,200}\]|<sup>[\d, ]{1,20}</sup>"
-    rf"|【[^】]{{0,80}}】|\((?:see |from |in )?{_SOURCE}\)|\(source:[^()]{{0,200}}\)"
-    rf"|\b(?:based on|according to|as (?:stated|mentioned|described|noted) in) {_SOURCES}(?:,|(?=[.:]))"
-    rf"|\b{_SOURCE} (?:\w+ly |also |further )?(?:states?|mentions?|says?|notes?|explains?|suggests?)(?: that)?\b"
-    r"|(?<=passage) \d\b|(?<=passages) \d(?:(?:, and|,| and) \d\b)*|\(step \d+\)|^(?:sure|certainly|of course)[,!]",
-    re.IGNORECASE,
-)
-# A heading and the list under it, up to the next paragraph.
-_SOURCE_LIST = re.compile(
-    r"\n[#* ]{0,8}(?:sources?|references?|citations?|quellen?|fuentes?)[:* ]{0,6}\n?(?:\n *(?:[-*•[]|\d+[.)]).*)+",
-    re.IGNORECASE,
-)
+_WRAPPED = regex.compile(r"(?<=[\p{Ll},]) ?\n(?=\p{Ll})")  # a line that was broken only to fit a page
+_NAME = regex.compile(r"(?<=[\p{L}\d,] )\p{Lu}[\p{L}\p{M}]+")
+_NAME_SPAN = regex.compile(r"\b\p{Lu}[\p{L}\p{M}]+(?: \p{Lu}[\p{L}\p{M}]+)*")
+_LABEL = re.compile(r"^[^:.]{1,60}:(?: |$)")
 _NEGATION = re.compile(
     r"\b(?:no|not|never|neither|nor|cannot|without|rather than|instead of"
     r"|nicht|kein\w*|nie|pas|jamais|nunca|não|non|не)\b"
     r"|n['’]t\b|不|没|非|ない|ません",  # noqa: RUF001
     re.IGNORECASE,
 )
+_NO_DENIAL = re.compile(r" (?:only|just|limited)\b")
+_MEASURE = re.compile(r"\bhow (?:long|many|much|often)\b", re.IGNORECASE)
 _FILLER = frozenset(
     """a about additionally all also although am an and another any are as at be because been being both but by can
     could did do does each either for from furthermore had has have he her here him his how however i if in include
@@ -73,36 +62,50 @@ def quoted(text: str) -> str:
 def sentences(text: str) -> list[str]:
     """Sentences and list items, none so long that it would fill a model's window."""
     found: list[str] = []
-    for line in text.splitlines():
+    for line in _WRAPPED.sub(" ", text).splitlines():
         joined = False
         for part in _BOUNDARY.split(" ".join(_BULLET.sub("", line).split())):
             found.append(f"{found.pop()} {part}" if joined else part)
             joined = _ORDINAL_DOT.search(part[-8:]) is not None and len(found[-1]) < _SENTENCE_BYTES
-    return [piece for sentence in found if _WORD.search(sentence) for piece in _bounded(sentence)]
+    return [piece for sentence in found if _WORD.search(sentence) for piece in bounded(sentence)]
 
 
-def _bounded(sentence: str) -> list[str]:
+def bounded(sentence: str) -> list[str]:
+    """The sentence, in pieces if it is very long."""
     count = -(-len(sentence.encode()) // _SENTENCE_BYTES)
     return [sentence] if count == 1 else textwrap.wrap(sentence, len(sentence) // count + 20)
-
-
-def statements(text: str) -> list[str]:
-    """The sentences of an answer, without markup and citations."""
-    said = sentences(_SOURCE_LIST.sub("", text))
-    bare = (" ".join(_ASIDES.sub("", sentence).split()).lstrip(",:; ") for sentence in said)
-    return [re.sub(r",? ?([.,])(?!\w)", r"\1", sentence) for sentence in bare if _WORD.search(sentence)]
 
 
 def words(text: str) -> list[str]:
     """Without case or accents, and with numbers as digits. In a script without spaces, each character is a word."""
     plain = regex.sub(r"(?<=\p{Latin})\p{Mn}+", "", unicodedata.normalize("NFKD", text.casefold()))
-    return _WORD.findall(with_digits(_CLITIC.sub("", plain)))
+    return _WORD.findall(with_digits(_CLITIC.sub("", plain)).lower())
 
 
 def terms(text: str) -> list[str]:
     """The stems of the words that carry meaning."""
     letters = re.findall(r"(?<=[a-z] )A\b", text)  # "plan A" holds no article
     return [_stem(word) for word in words(text) if word not in _FILLER] + letters
+
+
+def keywords(text: str, without: Set[str] = frozenset()) -> str:
+    """The words that say what the text is about."""
+    found = re.findall(r"\w+", _MEASURE.sub("", text))
+    return " ".join(word for word in found if (own := terms(word)) and without.isdisjoint(own))
+
+
+def share(wanted: Set[str], found: Set[str]) -> float:
+    """How much of the wanted terms is among those found. Long words count most: they are the rare ones."""
+    return mass(wanted & found) / mass(wanted) if wanted else 0.0
+
+
+def dice(one: Set[str], other: Set[str]) -> float:
+    return 2 * len(one & other) / (len(one) + len(other)) if one or other else 0.0
+
+
+def mass(found: Iterable[str]) -> float:
+    """Roughly how many telling words the terms amount to."""
+    return sum(1.0 if term[0].isdigit() else max(min(len(term), 6) - 2, 1) / 4 for term in found)
 
 
 def uninflected(found: Iterable[str], language: str) -> set[str]:
@@ -114,12 +117,23 @@ def uninflected(found: Iterable[str], language: str) -> set[str]:
 
 
 def names(text: str) -> set[str]:
-    """The terms that are capitalised inside a sentence."""
-    return set(terms(" ".join(regex.findall(r"(?<=[\p{L}\d,] )\p{Lu}[\p{L}\p{M}]+", text))))
+    """The terms that are capitalised inside a sentence, and not in a label that opens it."""
+    return set(terms(" ".join(_NAME.findall(_LABEL.sub("", text)))))
+
+
+def name_spans(text: str) -> list[str]:
+    """Runs of capitalised words, but for a label or a single word that opens the sentence."""
+    return [found[0] for found in _NAME_SPAN.finditer(_LABEL.sub("", text)) if found.start() or " " in found[0]]
 
 
 def negates(text: str) -> bool:
     return _NEGATION.search(text) is not None
+
+
+def denied_terms(text: str) -> set[str]:
+    """The term that follows each "not" and the like, within its clause."""
+    clauses = (re.split(r"[,;:.]", after, maxsplit=1)[0] for after in _NEGATION.split(text)[1:])
+    return {term for clause in clauses if not _NO_DENIAL.match(clause) for term in terms(clause)[:1]}
 
 
 def is_phrase(text: str) -> bool:
@@ -130,4 +144,5 @@ def is_phrase(text: str) -> bool:
 
 @lru_cache(maxsize=50_000)
 def _stem(word: str) -> str:
-    return str(Stemmer.Stemmer("english", 0).stemWord(word))
+    """Cut short too, which takes most endings off the words of other languages."""
+    return str(Stemmer.Stemmer("english", 0).stemWord(word))[: _STEM_LETTERS if word.isalpha() else None]
