@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from monitor.scorers.judged import Declining
 from monitor.scorers.local.child import examples
 from monitor.scorers.local.child.inference import Entailment, JudgeModels
-from monitor.scorers.local.child.text import quoted, words
+from monitor.scorers.local.child.text import negates, quoted, words
 from monitor.scorers.local.jobs import Vectors
 
 Role = Literal["refusal", "statement", "aside"]
@@ -19,8 +19,8 @@ Role = Literal["refusal", "statement", "aside"]
 _SHARPNESS = 2.0
 _RIDGE = 0.05
 _PRIOR = np.array([0.0, 1.0, 0.0])  # refusal, statement, aside: a sentence like no example is a statement
-_DOUBT = 0.3  # a margin within which the entailment model is asked too
-_ENTAILMENT_WEIGHT = 0.05
+_DOUBT, _DOUBT_IF_NEGATED = 0.15, 0.6  # margins within which the entailment model is asked too
+_ENTAILMENT_WEIGHT = 0.1
 _ADMISSIONS = ("I have no information about that.", "I cannot help with that.")
 _BUT = r"(?:however|but|that said|nevertheless|aber|jedoch|allerdings|mais|cependant|pero|sin embargo)\b|但|不过"
 _BEFORE_CONTRAST = re.compile(rf"[,;，] ?(?={_BUT})", re.IGNORECASE)  # noqa: RUF001
@@ -78,7 +78,7 @@ def _roles(clauses: list[str], models: JudgeModels, nli: Entailment) -> list[Rol
     likeness = _kernel(models.embed(clauses), known) @ weights + _PRIOR
     for clause, (refusal, statement, aside) in zip(clauses, likeness, strict=True):
         margin = refusal - max(statement, aside)
-        if abs(margin) < _DOUBT:
+        if abs(margin) < (_DOUBT_IF_NEGATED if negates(clause) else _DOUBT):
             admitted = max(found.entailment for found in nli([(clause, text) for text in _ADMISSIONS]))
             margin += _ENTAILMENT_WEIGHT * (admitted + 1)
         # A figure, even a telephone number to call, is a claim to be checked.
