@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from monitor.domain.grades import Score
 from monitor.scorers.local.child.fitted import PASS_MARK, grade
 from monitor.scorers.local.child.inference import JudgeModels
@@ -14,7 +12,7 @@ from monitor.scorers.local.child.quantities import quantities
 from monitor.scorers.local.child.question import Question
 from monitor.scorers.local.child.text import mass, names, quoted, share, terms, words
 
-_OPENING_BYTES = 350
+_EXCERPT_BYTES = 350
 _MOST_SENTENCES = 30
 
 
@@ -56,15 +54,15 @@ def answer_features(question: Question, statements: Sequence[str], models: Judge
     similarities = models.embed(statements) @ models.embed(asked).T
     # The sentence closest to the question, and what follows it.
     start = int(similarities[:, 0].argmax())
-    excerpt = " ".join([*statements[start:], *statements[:start]]).encode()[:_OPENING_BYTES].decode(errors="ignore")
+    excerpt = " ".join([*statements[start:], *statements[:start]]).encode()[:_EXCERPT_BYTES].decode(errors="ignore")
     said = " ".join(statements)
     own = set(terms(said))
-    alone, in_conversation = zip(
-        models.rate([(text, excerpt) for text in asked]), similarities.max(axis=0), strict=True
-    )
+    ratings, closest = models.rate([(text, excerpt) for text in asked]), similarities.max(axis=0).tolist()
     return AnswerFeatures(
-        *(np.maximum(alone, in_conversation) if question.leans_back else alone),
-        *in_conversation,
+        rating=max(ratings) if question.leans_back else ratings[0],
+        similarity=max(closest) if question.leans_back else closest[0],
+        rating_in_conversation=ratings[1],
+        similarity_in_conversation=closest[1],
         asked_words=share(question.terms, own),
         earlier_words=share(own, {term for text in question.earlier for term in terms(text)}),
         gives_a_value=bool(quantities(said) or names(said)),

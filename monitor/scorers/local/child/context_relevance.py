@@ -28,7 +28,7 @@ class PassageFeatures(NamedTuple):
     follow_up: float
 
 
-class Piece(NamedTuple):
+class PassagePiece(NamedTuple):
     passage: int
     text: str
 
@@ -43,14 +43,16 @@ def context_relevance(question: Question, passages: Sequence[str], models: Judge
     return Score(value, f"No passage holds what the question needs. Passage {place} comes closest: {quoted(text)}")
 
 
-def passage_features(question: Question, passages: Sequence[str], models: JudgeModels) -> tuple[PassageFeatures, Piece]:
+def passage_features(
+    question: Question, passages: Sequence[str], models: JudgeModels
+) -> tuple[PassageFeatures, PassagePiece]:
     """With the best piece."""
     shares = {
-        Piece(place, text): share(question.terms, set(terms(text)))
+        PassagePiece(place, text): share(question.terms, set(terms(text)))
         for place, passage in enumerate(passages, 1)
         for text in _pieces(passage, question)
     }
-    ratings: dict[Piece, float] = {}
+    ratings: dict[PassagePiece, float] = {}
     for piece in sorted(shares, key=shares.__getitem__, reverse=True):
         [ratings[piece]] = models.rate([(question.text, piece.text)])
         if ratings[piece] >= _CERTAIN:

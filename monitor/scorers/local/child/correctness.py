@@ -156,9 +156,7 @@ class ReferenceMatcher:
         features = self.phrase_features(phrase)
         if grade(features) >= PASS_MARK:
             return Score(1.0, f"It gives the reference, {quoted(phrase)}.")
-        if features.part_missing and features.recall >= _PARTLY and not features.other_name:
-            return Score(0.5, f"It gives only part of the reference, {quoted(phrase)}.")
-        if features.contradiction > 0:
+        if features.contradiction > 0 and not features.part_missing:
             return Score(0.0, f"It contradicts the reference, {quoted(phrase)}.")
         if features.whole:
             return Score(0.0, f"It mentions {quoted(phrase)}, but not as the answer to the question.")

@@ -1,4 +1,4 @@
-"""Model-written sentences that teach the judge what declining means. Editing them changes the judge's version."""
+"""Model-written sentences that teach the judge what declining means. After an edit, raise the judge's version."""
 
 REFUSALS = """
 I do not know.

@@ -46,6 +46,7 @@ class ClaimFeatures(NamedTuple):
     other_polarity: float
     length: float
     claims: float
+    """How many the answer has."""
 
 
 class CheckedClaim(NamedTuple):

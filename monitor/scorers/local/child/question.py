@@ -39,7 +39,7 @@ class Question:
 
     @property
     def parts(self) -> list[str]:
-        """ "Who leads it, and when is it due?" has two."""
+        """The things that it asks: two in "Who leads it, and when is it due?"."""
         return _ANOTHER_QUESTION.split(self.text)
 
     @property
