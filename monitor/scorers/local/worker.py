@@ -94,7 +94,7 @@ class ModelWorker:
                 # Cancelled: the reply still to come would be taken for the next job's.
                 await self._stop()
                 raise
-        raise ModelError(f"The model process {cause}, twice. If it was killed, it may need more memory (3 GB).")
+        raise ModelError(f"The model process {cause}, twice. If it was killed, it may need more memory (4 GB).")
 
     async def _ask(self, request: bytes) -> object:
         if self._child is None or self.pid is None:
