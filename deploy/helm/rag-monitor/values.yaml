@@ -59,13 +59,13 @@ cronJobs:
 
 # For the pods that run your targets: the Deployment's, or each CronJob's. It has room for the local models.
 resources:
-  requests: {cpu: 500m, memory: 3Gi}
-  limits: {memory: 4Gi}
+  requests: {cpu: 500m, memory: 4Gi}
+  limits: {memory: 6Gi}
 
 # For pods that seldom load a model: the Deployment's beside CronJobs, and any that watches the sample service.
 lightResources:
   requests: {cpu: 50m, memory: 192Mi}
-  limits: {memory: 4Gi}
+  limits: {memory: 6Gi}
 
 service:
   type: ClusterIP
