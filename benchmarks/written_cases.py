@@ -176,7 +176,7 @@ The train is cheaper than the bus. | The bus is not cheaper than the train. | Th
 
 What is the name of the staff portal? | Beacon | The staff portal is called Beacon. | Employees know the portal as Beacon. | It's Beacon.
 The staff portal is called Harbour. | The staff portal is not called Beacon. | The hikers climbed a hill named Beacon. | The staff portal has a new name.
-"""
+"""  # noqa: E501
 
 _TWO_PARTS = """
 When does the museum open, and what is the entry fee? | The museum opens at 10 am. Entry costs 12 euros. | Doors open at 10 am, and a ticket is €12. | The museum opens at 10 am.
@@ -200,7 +200,7 @@ Who leads the project and when is it due? | The project is led by Omar Said. The
 How long is the cooling-off period on tariff T9, and what is the exit fee? | Tariff T9 allows 21 days to cancel. The tariff T9 exit fee is 35 euros. | On tariff T9 you have 21 days to cool off. Leaving costs 35 euros. | On tariff T9 you have 21 days to cool off.
 Which sensors does the watch have? | GPS, a compass and a barometer | It has a barometer, a compass and GPS. | It has GPS and a compass.
 How do I book a desk? | Open the office app and tap Desks. Choose a day and a floor. Tap a free desk to reserve it. Check in when you arrive, or the desk is released. | In the office app, go to Desks, pick the day and floor, and tap a free one. Remember to check in on arrival. | Tap Desks in the office app.
-"""
+"""  # noqa: E501
 
 _SIDE_REMARKS = """
 How long is parental leave? | Parental leave is 16 weeks. The policy was revised in 2021. Ask HR if you have questions. | You get 16 weeks off. | The parental leave policy was revised in 2021. Ask HR if you have questions.
@@ -215,7 +215,7 @@ Which cable does the camera need? | The camera needs a USB-C cable. None is incl
 Can I bring my dog to the office? | Dogs are allowed in the office on Fridays. The scheme began as a trial and proved popular. | You may bring your dog on Fridays. | The office dog scheme began as a trial and proved popular.
 What is the speed limit on site? | The speed limit on site is 15 km/h. Signs are posted at each gate. Drivers should watch for forklifts. | Do not drive faster than 15 km/h. | Speed limit signs are posted at each gate, and drivers should watch for forklifts.
 Who won the design prize? | The design prize was won by Mei Tanaka. The jury praised her use of timber. The ceremony was held in Oslo. | Mei Tanaka won it. | The design prize ceremony was held in Oslo, where the jury praised the use of timber.
-"""
+"""  # noqa: E501
 
 _NEAR_MISSES = """
 What is the rent? | €700 a month | It is 700 euros per month. | It is €700 a week.
@@ -230,7 +230,7 @@ What is the mileage allowance? | 45 cents a mile | You get 45 cents per mile. | 
 Which tier includes backups? | the Gold tier | Backups come with Gold. | The Silver tier includes backups.
 Which wire is live? | the brown wire | The brown one, not the blue. | The blue wire is live.
 Which is older, the castle or the church? | the church | The church is older than the castle. | The castle is older than the church.
-"""
+"""  # noqa: E501
 
 
 def _fields(entry: str) -> list[str]:
