@@ -29,7 +29,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class _Question:
+class _AskedQuestion:
     record_id: int
     question: tuple[str, datetime]
     times: int
@@ -64,7 +64,7 @@ async def draw(embeddings: Embeddings, size: int, *, near: float, extend: Sequen
     return Draft(cases=cases, records=records, uncovered=float(np.average(uncovered, weights=times * stands_for)))
 
 
-def _candidates(connection: Connection, target: str) -> tuple[list[_Question], int]:
+def _candidates(connection: Connection, target: str) -> tuple[list[_AskedQuestion], int]:
     records = traffic.count(connection, target)
     common = traffic.distinct_questions(connection, target, commonest=True, limit=COMMONEST)
     # Among questions asked equally often the commonest are a sample too, and must not outweigh the others.
@@ -75,6 +75,6 @@ def _candidates(connection: Connection, target: str) -> tuple[list[_Question], i
     scale = (records - sum(common.values())) / max(sum(sampled[record_id] for record_id in rare), 1)
     asked = common | {record_id: sampled[record_id] for record_id in rare}
     return [
-        _Question(record_id, (shortened(question), at), asked[record_id], 1 if record_id in common else scale)
+        _AskedQuestion(record_id, (shortened(question), at), asked[record_id], 1 if record_id in common else scale)
         for record_id, (question, at) in traffic.questions(connection, asked).items()
     ], records
