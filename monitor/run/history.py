@@ -71,10 +71,8 @@ def load(
 ) -> StoredHistory:
     since = history_start(settings, state.detector, state.open_incidents, now)
     edges = edges_of(state.detector, state.open_incidents, state.accepted_quality_at)
-    kept, detector = (
-        runs_between(connection, settings.name, since, now, edges),
-        DetectorState.model_validate(state.detector),
-    )
+    kept = runs_between(connection, settings.name, since, now, edges)
+    detector = DetectorState.model_validate(state.detector)
     # However long an incident lasts, only its latest runs are read.
     kept[:-LATEST_RUNS_KEPT] = [
         run for run in kept[:-LATEST_RUNS_KEPT] if is_healthy(run.started_at, detector, state.open_incidents)

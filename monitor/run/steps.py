@@ -17,6 +17,7 @@ from monitor.detection.detector import Conclusion, DropDetector
 from monitor.detection.state import with_bad_period
 from monitor.domain.alerts import Finding
 from monitor.domain.answers import Item
+from monitor.domain.cases import Case
 from monitor.domain.grades import Tally
 from monitor.domain.runs import Ask, MetricSummary, Run, RunStatus, Trigger
 from monitor.domain.summaries import summarised
@@ -74,6 +75,7 @@ async def run_target(
         latest = await database.fetch(runs.recent, run.target, status=RunStatus.MEASURED, limit=health.LASTING_RUNS - 1)
 
         # Choose
+        run = _with_eval_set(run, target.cases)
         layout = ScoreLayout(target.cases, target.metrics, evaluator.versions, evaluator.custom)
         past = await database.fetch(history.load, settings, state, layout, now)
         chosen = [target.cases[index] for index in _detector(settings, state, past, now).next_asks()]
@@ -94,7 +96,8 @@ async def run_target(
             run = _summarised(run, first, target)
             working = evaluator.only(_worth_testing(run, filled(first, sources)))
             past, regrading = await regraded_history(past, working, database, settings, state, now)
-            detector = _detector(_allowing(settings, run, extra_asks), state, past, now, _floors(settings, past, run))
+            scales = floor_scales(settings.floors, past)
+            detector = _detector(_allowing(settings, run, extra_asks), state, past, now, _floors(settings, scales, run))
             asks = await follow_up(detector, first, past.layout, working, endpoint, now)
             extra_asks += len(asks) - len(first)
             review = partial(reviewed, past=past, asks=asks, drifted=judge.state.has_drifted)
@@ -113,7 +116,7 @@ async def run_target(
             judge = moved
 
         run = replace(
-            _with_baselines(run, conclusion, settings, past),
+            _with_baselines(run, conclusion, settings, scales),
             scorer_versions=evaluator.versions,
             usual_sources=sources,
             in_doubt=judge.state.has_drifted or regrading.mostly_failed,
@@ -128,10 +131,10 @@ async def run_target(
         ]
 
         # Save
-        run = with_alert_figures(run, findings)
-        run = replace(run, plainly_broken=is_broken, extra_asks=extra_asks)
         run = replace(
-            run,
+            with_alert_figures(run, findings),
+            plainly_broken=is_broken,
+            extra_asks=extra_asks,
             notices=tuple(notices(latest[-1], run, regrading.asks) if latest else ()),
             usage=spent.usage,
             duration_seconds=time.monotonic() - started,
@@ -154,10 +157,12 @@ async def run_target(
     return daily.with_alerts(run, await monitor.check_traffic_if_due(target, now, progress))
 
 
-def _summarised(run: Run, first: Sequence[Ask], target: Target) -> Run:
-    cases = target.cases
+def _with_eval_set(run: Run, cases: Sequence[Case]) -> Run:
     stale = len(stale_cases(cases, run.started_at.date()))
-    run = replace(run, set_size=len(cases), eval_set_hash=eval_set_hash(cases), stale_cases=stale)
+    return replace(run, set_size=len(cases), eval_set_hash=eval_set_hash(cases), stale_cases=stale)
+
+
+def _summarised(run: Run, first: Sequence[Ask], target: Target) -> Run:
     return summarised(
         run, first, target.metrics, pass_marks=target.pass_marks, min_coverage=target.settings.min_coverage
     )
@@ -175,11 +180,11 @@ def _detector(
     )
 
 
-def _floors(settings: TargetSettings, past: StoredHistory, run: Run) -> dict[str, float]:
+def _floors(settings: TargetSettings, scales: Mapping[str, float], run: Run) -> dict[str, float]:
     """Those in force. The mean of what a failing scorer has left is no ground to hold against a floor."""
     return {
         metric: in_force(settings.floors[metric], scale)
-        for metric, scale in floor_scales(settings.floors, past).items()
+        for metric, scale in scales.items()
         if run.overall[metric].failed <= (1 - settings.min_coverage) * run.cases
     }
 
@@ -200,9 +205,7 @@ def _allowing(settings: TargetSettings, run: Run, asked_already: int) -> TargetS
     return settings.model_copy(update={"max_extra_asks": left})
 
 
-def _with_baselines(run: Run, conclusion: Conclusion, settings: TargetSettings, past: StoredHistory) -> Run:
-    scales = floor_scales(settings.floors, past)
-
+def _with_baselines(run: Run, conclusion: Conclusion, settings: TargetSettings, scales: Mapping[str, float]) -> Run:
     def completed(summary: MetricSummary) -> MetricSummary:
         summary = replace(summary, baseline=conclusion.baselines.get((summary.metric, summary.slice)))
         if summary.slice:
