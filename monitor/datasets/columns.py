@@ -27,6 +27,7 @@ _NAMES: dict[FieldName | Literal["answer", "document_ids"], str] = {
     "relevant_document_id relevant_doc_id relevant_docs relevant_ids expected_document_ids expected_doc_ids",
     "failure_indicators": "failure_indicators failure_indicator",
     "should_decline": "should_decline should_refuse unanswerable is_impossible",
+    "must_pass": "must_pass",
     "query_type": "query_type question_type category kategorie catégorie categoría",
     "difficulty": "difficulty schwierigkeit difficulté dificultad",
     "tags": "tags tag",

@@ -15,7 +15,7 @@ from monitor.datasets.rows import MAX_RECORDS, BadRow, Row, Unreadable, check_wi
 from monitor.datasets.settings import FIELDS, Columns
 from monitor.datasets.tables import UNNAMED
 from monitor.datasets.values import value_at
-from monitor.datasets.write import CASE_COLUMNS, case_document
+from monitor.datasets.write import CASE_COLUMNS, CORE_COLUMNS, case_document
 from monitor.domain.answers import Record
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
@@ -150,8 +150,12 @@ def _deduplicate(placed: list[tuple[str, Record]], reader: RecordReader, faults:
             case = placed[index][1].case
             if reader.purpose != "eval_set":  # there, the date and the notes may be the answer's
                 case = replace(case, created_at=None, last_verified=None, annotator_notes=None)
-            elif case in versions:
+            elif (case := replace(case, must_pass=False)) in versions:
                 records[index] = None
+                if placed[index][1].case.must_pass:  # the mark counts on whichever copy of a row has it
+                    kept = versions[case][0]
+                    records[kept] = placed[index][1]
+                    placed[kept] = placed[kept][0], placed[index][1]
                 continue
             versions.setdefault(case, []).append(index)
         first, *others = versions
@@ -167,10 +171,16 @@ def _deduplicate(placed: list[tuple[str, Record]], reader: RecordReader, faults:
             # Named by content rather than by position, and by as little of it as tells them apart.
             by_reference = len({case.references for case in versions}) == len(versions)
             for case, rows in versions.items():
-                name = f"{case.id}-{digest(case.references if by_reference else case_document(case))[:8]}"
+                name = f"{case.id}-{digest(case.references if by_reference else _content(case))[:8]}"
                 for index in rows:
                     records[index] = replace(placed[index][1], case=replace(placed[index][1].case, id=name))
     return [record for record in records if record]
+
+
+def _content(case: Case) -> dict[str, object]:
+    """What names a case among others with its question. A later field counts only where it is filled in."""
+    document = case_document(replace(case, must_pass=False))
+    return {name: value for name, value in document.items() if value or name in CORE_COLUMNS}
 
 
 def _note_stray_cells(rows: Sequence[Row], names: Sequence[str], reader: RecordReader) -> None:

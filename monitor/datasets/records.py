@@ -166,7 +166,7 @@ class RecordReader:
                 # These are prose, so commas never part them, and a format that has real lists is taken at its word.
                 items = self._items(value, column, ("|", "\n", ";") if from_table else ())
                 return tuple(filter(None, map(text, items)))
-            case "should_decline":
+            case "should_decline" | "must_pass":
                 return values.flag(value)
             case "created_at" | "last_verified":
                 return read_date(text(value), self.day_first)

@@ -19,7 +19,7 @@ from monitor.datasets.rows import (
     check_width,
 )
 from monitor.datasets.settings import Columns
-from monitor.datasets.write import CASE_COLUMNS, unescape_formula
+from monitor.datasets.write import CORE_COLUMNS, unescape_formula
 
 HEADER_ROWS = 50  # how far down a header is looked for
 UNNAMED = "(unnamed column"
@@ -74,7 +74,7 @@ def csv_rows(file: TextIO, columns: Columns) -> Iterator[Row | BadRow]:
     if isinstance(header, str):
         raise Unreadable(f"line {start + 1}: {header}")
     names = column_names(header)
-    escaped = set(CASE_COLUMNS) <= set(names)  # we wrote it, so a leading apostrophe is ours
+    escaped = set(CORE_COLUMNS) <= set(names)  # we wrote it, so a leading apostrophe is ours
 
     for number, (line, cells) in enumerate(records, start + 2):
         line += start

@@ -16,6 +16,8 @@ from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
 
 CASE_COLUMNS = tuple(part.name for part in fields(Case))
+# Those of the first release. Ids are made from them and our own files known by them, so new fields go after `history`.
+CORE_COLUMNS = CASE_COLUMNS[: CASE_COLUMNS.index("history") + 1]
 
 # Text that already starts with an apostrophe gets another, so that taking one off always undoes the escape.
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")

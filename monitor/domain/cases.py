@@ -36,6 +36,7 @@ class Case:
     created_at: date | None = None
     last_verified: date | None = None
     history: tuple[Turn, ...] = ()
+    must_pass: bool = False
 
     @property
     def references(self) -> tuple[str, ...]:

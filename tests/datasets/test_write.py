@@ -22,6 +22,7 @@ CASES = st.builds(
     relevant_document_ids=LISTS,
     failure_indicators=LISTS,
     should_decline=st.booleans(),
+    must_pass=st.booleans(),
     tags=st.sampled_from([(), ("a, b",), ("=x", "y")]),
     annotator_notes=st.none() | TEXTS,
     created_at=st.none() | st.dates(),
