@@ -17,7 +17,23 @@ class Answer:
     latency_seconds: float | None = None
     first_token_seconds: float | None = None
     system_version: str | None = None
+    titles: tuple[str, ...] | None = None  # of the documents, in the order of their ids
+    removed: tuple[str, ...] | None = None  # what `endpoint.remove` took out of the text, such as citation marks
+    finish_reason: str | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cost: float | None = None
+    trace_id: str | None = None
     cut: tuple[str, ...] = ()  # the fields of which this holds only the start; nothing may be scored on them
+
+    @property
+    def tokens(self) -> int | None:
+        counts = [count for count in (self.prompt_tokens, self.completion_tokens) if count is not None]
+        return sum(counts) if counts else None
+
+    @property
+    def title_by_id(self) -> dict[str, str]:
+        return dict(zip(self.document_ids or (), self.titles or (), strict=False))
 
 
 @dataclass(frozen=True, slots=True)

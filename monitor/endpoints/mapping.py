@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import httpx
@@ -19,7 +20,9 @@ from monitor.endpoints.replies import ReplyFrame, json_or_text, parse_json, refu
 from monitor.endpoints.settings import EndpointSettings
 
 _KEEP_ALIVE = frozenset({"ping", "keepalive", "keep-alive", "heartbeat"})
-_VERSION_LENGTH = 200
+_LABEL_LENGTH = 200  # of a version, title, citation mark or the like
+_MOST_LABELS = 200
+_LARGEST_AMOUNT = 1e12
 _LINGER_SECONDS = 1
 
 
@@ -70,7 +73,12 @@ class _AnswerBuilder:
         self._kind: object = None
         self._contexts: list[str] | None = None
         self._document_ids: list[str] | None = None
+        self._titles: list[str] | None = None
+        self._title_by_id: dict[str, str] = {}
         self._version: str | None = None
+        self._finish_reason: str | None = None
+        self._trace_id: str | None = None
+        self._amounts: dict[str, float] = {}
         self._first_token: float | None = None
         self.ended = False
 
@@ -117,7 +125,16 @@ class _AnswerBuilder:
         if error := search(settings.error, document):
             raise _reported(error)
         self._contexts = _merged(self._contexts, as_texts(search(settings.contexts, document)))
-        self._document_ids = _merged(self._document_ids, as_texts(search(settings.document_ids, document)))
+        ids, titles = as_texts(search(settings.document_ids, document)), as_texts(search(settings.titles, document))
+        self._document_ids, self._titles = _merged(self._document_ids, ids), _merged(self._titles, titles)
+        # Where some documents have no title, nothing says which the others belong to.
+        if ids and titles and len(ids) == len(titles):
+            self._title_by_id.update(zip(ids, titles, strict=True))
+        self._finish_reason = as_text(search(settings.finish_reason, document)) or self._finish_reason
+        self._trace_id = as_text(search(settings.trace_id, document)) or self._trace_id
+        for name, path in settings.usage:
+            if (amount := as_amount(search(path, document))) is not None:
+                self._amounts[name] = amount
         self._version = as_text(search(settings.version, document)) or self._version
         self.ended = self.ended or is_true(search(settings.end_when, document))
 
@@ -138,15 +155,33 @@ class _AnswerBuilder:
         def clean(texts: list[str] | None) -> tuple[str, ...] | None:
             return None if texts is None else tuple(mask(storable(text)) for text in texts)
 
-        text = without_thinking(mask(storable("".join(self._pieces))))
-        version = self._version or header_version
+        def label(text: str | None) -> str | None:
+            return mask(storable(text))[:_LABEL_LENGTH] if text else None
+
+        def labels(texts: Iterable[str]) -> tuple[str, ...]:
+            return tuple(label(text) or "" for text in islice(texts, _MOST_LABELS))
+
+        def count(name: str) -> int | None:
+            return round(self._amounts[name]) if name in self._amounts else None
+
+        text, remove = without_thinking(mask(storable("".join(self._pieces)))), self._settings.remove
+        titles = self._titles
+        if self._document_ids:
+            titles = [self._title_by_id.get(each, each) for each in self._document_ids] if self._title_by_id else None
         return Answer(
-            text=(self._settings.remove.sub("", text) if self._settings.remove else text).strip(),
+            text=(remove.sub("", text) if remove else text).strip(),
             contexts=clean(self._contexts),
             document_ids=clean(self._document_ids),
             latency_seconds=seconds,
             first_token_seconds=self._first_token,
-            system_version=mask(storable(version))[:_VERSION_LENGTH] if version else None,
+            system_version=label(self._version or header_version),
+            titles=None if titles is None else labels(titles),
+            removed=labels(found[0].strip() for found in remove.finditer(text)) if remove else None,
+            finish_reason=label(self._finish_reason),
+            prompt_tokens=count("prompt_tokens"),
+            completion_tokens=count("completion_tokens"),
+            cost=self._amounts.get("cost"),
+            trace_id=label(self._trace_id),
         )
 
 
@@ -162,6 +197,15 @@ def as_text(value: Any) -> str | None:
     if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
         return None
     return str(value).removesuffix(".0")
+
+
+def as_amount(value: Any) -> float | None:
+    """A count or a price. Some services send prices as text."""
+    try:
+        amount = float(as_text(value) or "")
+    except ValueError:
+        return None
+    return amount if 0 <= amount <= _LARGEST_AMOUNT else None
 
 
 def as_texts(value: Any) -> list[str] | None:

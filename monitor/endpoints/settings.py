@@ -73,6 +73,15 @@ class OAuthSettings(Section):
     """Whether the id and secret go in a Basic header or in the form."""
 
 
+class UsageSettings(Section):
+    prompt_tokens: JmesPath | None = None
+    """JMESPath of the number of tokens that the system's model read."""
+    completion_tokens: JmesPath | None = None
+    """JMESPath of the number of tokens that it wrote."""
+    cost: JmesPath | None = None
+    """JMESPath of what the answer cost, in any one currency."""
+
+
 class EndpointSettings(Section):
     url: WebAddress
     """Where to ask. Its path and query may hold placeholders."""
@@ -90,6 +99,14 @@ class EndpointSettings(Section):
     """JMESPath of the retrieved passages."""
     document_ids: JmesPath | None = "sources[].id"
     """JMESPath of the retrieved documents' ids, best first."""
+    titles: JmesPath | None = None
+    """JMESPath of the documents' titles, in the order of their ids. They are shown in place of the ids."""
+    finish_reason: JmesPath | None = None
+    """JMESPath of why the model stopped, which tells whether the answer was cut off."""
+    usage: UsageSettings = Field(default_factory=UsageSettings)
+    """Where the reply gives its tokens and cost."""
+    trace_id: JmesPath | None = None
+    """JMESPath of the id of the answer's trace."""
     version: JmesPath | None = None
     """JMESPath of the version that the system reports. Alerts say when it changed."""
     version_header: HeaderName | None = None
@@ -97,7 +114,7 @@ class EndpointSettings(Section):
     error: JmesPath | None = "error || ((success==`false` || status=='error') && @)"
     """JMESPath of an error inside a successful reply. If it finds anything, the case is unanswered."""
     remove: re.Pattern[str] | None = None
-    """A regular expression for text to take out of answers, such as citation marks."""
+    """A regular expression for text to take out of answers, such as citation marks. Citations are read first."""
     stream: Literal["none", "sse", "ndjson"] = "none"
     """How the reply is streamed."""
     answer_event: str | None = None

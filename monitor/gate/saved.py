@@ -182,6 +182,13 @@ class _SavedAsk(BaseModel):
     cut: tuple[str, ...] = ()
     latency_seconds: float | None = Field(allow_inf_nan=False)
     system_version: str | None
+    titles: tuple[str, ...] | None = None
+    removed: tuple[str, ...] | None = None
+    finish_reason: str | None = None
+    prompt_tokens: int | None = Field(default=None, ge=0)
+    completion_tokens: int | None = Field(default=None, ge=0)
+    cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    trace_id: str | None = None
     round: int = Field(ge=0, le=1000)
 
     def ask(self) -> Ask:
@@ -193,6 +200,13 @@ class _SavedAsk(BaseModel):
             document_ids=self.retrieved_document_ids,
             latency_seconds=self.latency_seconds,
             system_version=self.system_version,
+            titles=self.titles,
+            removed=self.removed,
+            finish_reason=self.finish_reason,
+            prompt_tokens=self.prompt_tokens,
+            completion_tokens=self.completion_tokens,
+            cost=self.cost,
+            trace_id=self.trace_id,
             cut=tuple(part for part, name in PART_NAMES.items() if name in self.cut),
         )
         return Ask(case=self.case, reply=answer, grades={m: self._grade(m) for m in self.scores}, round=self.round)

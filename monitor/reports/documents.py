@@ -8,6 +8,8 @@ from monitor.domain.text import Document
 
 # What a document calls each field of an answer.
 PART_NAMES = {"text": "answer", "contexts": "contexts", "document_ids": "retrieved_document_ids"}
+# The fields of an answer that a document has under their own names, if the endpoint gave them.
+_DETAILS = ("titles", "removed", "finish_reason", "prompt_tokens", "completion_tokens", "cost", "trace_id")
 
 
 def run_document(run: Run) -> Document:
@@ -56,6 +58,7 @@ def ask_document(ask: Ask) -> Document:
         "cut": [PART_NAMES[part] for part in answer.cut] if answer else [],
         "latency_seconds": answer and answer.latency_seconds,
         "round": ask.round,
+        **{name: value for name in _DETAILS if (value := getattr(answer, name, None)) is not None},
     }
 
 
