@@ -19,7 +19,7 @@ from benchmarks.worlds import MAIN, OTHERS, Fault, System, World
 from monitor.detection.sampling import Indexes, rotation
 from monitor.detection.settings import DetectionSettings
 from monitor.domain.sheets import ScoreSheet
-from monitor.gate.regression import Reference, RegressionTest
+from monitor.gating.regression import Reference, RegressionTest
 
 SETTINGS = DetectionSettings()
 HEALTHY_DAYS = 45

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from monitor.cli.terminal import figure, out, plain, print_labelled, table
 from monitor.domain.runs import Ask
-from monitor.gate.regression import Difference
+from monitor.gating.regression import Difference
 
 CASES_SHOWN = 10
 CHANGE_COLUMNS = ("Metric", "Before", "After", "Points", "95% interval", "Cases", "Broken", "Fixed")

@@ -15,8 +15,8 @@ from monitor.cli.views import moment
 from monitor.config.load import load_config
 from monitor.config.settings import Config
 from monitor.domain.errors import InputError
-from monitor.gate import saved
-from monitor.gate.regression import Difference
+from monitor.gating import saved
+from monitor.gating.regression import Difference
 from monitor.reports.documents import run_document
 from monitor.store.database import Database
 

@@ -15,10 +15,10 @@ from monitor.cli.parsing import files_of, parse_metrics, parse_pass_rates
 from monitor.cli.terminal import output_file, print_error, print_json, progress_bar, run_until_stopped
 from monitor.config.load import load_config, load_target
 from monitor.domain.errors import InputError
-from monitor.gate.candidate import GateOptions
-from monitor.gate.criteria import worst
-from monitor.gate.running import aimed_at, run_gates, with_judge_model
-from monitor.gate.saved import results_document, results_file
+from monitor.gating.candidate import GateOptions
+from monitor.gating.criteria import worst
+from monitor.gating.running import aimed_at, run_gates, with_judge_model
+from monitor.gating.saved import results_document, results_file
 
 
 def gate(

@@ -10,8 +10,8 @@ from monitor.cli import changes
 from monitor.cli.terminal import figure, out, plain
 from monitor.cli.views import print_run
 from monitor.domain.runs import Ask
-from monitor.gate.candidate import Report
-from monitor.gate.criteria import Criterion, Outcome
+from monitor.gating.candidate import Report
+from monitor.gating.criteria import Criterion, Outcome
 
 MAX_MARKDOWN = 60_000  # GitHub refuses a comment of over 65,536 characters
 _CASES_IN_JUNIT = 100

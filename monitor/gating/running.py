@@ -8,7 +8,7 @@ from monitor.config.settings import Config
 from monitor.config.targets import Target, TargetSettings
 from monitor.domain.errors import InputError
 from monitor.endpoints.client import HttpEndpoint
-from monitor.gate.candidate import Gate, GateOptions, Report
+from monitor.gating.candidate import Gate, GateOptions, Report
 from monitor.grading.evaluator import Progress, no_progress, together
 from monitor.grading.judges import Judges
 from monitor.store.database import Database

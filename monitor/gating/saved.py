@@ -20,7 +20,7 @@ from monitor.domain.settings import Share
 from monitor.domain.sheets import ScoreSheet
 from monitor.domain.summaries import summarised
 from monitor.domain.text import Document
-from monitor.gate.regression import Difference, Reference, RegressionTest
+from monitor.gating.regression import Difference, Reference, RegressionTest
 from monitor.reports.documents import PART_NAMES, ask_document, run_document
 from monitor.run.layout import ScoreLayout
 from monitor.store import asks as ask_store

@@ -8,7 +8,7 @@ from typing import Literal
 from monitor.domain.cases import Case
 from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.domain.summaries import pass_rates_missed
-from monitor.gate.regression import Difference
+from monitor.gating.regression import Difference
 
 
 class Outcome(StrEnum):

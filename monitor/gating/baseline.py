@@ -13,8 +13,8 @@ from monitor.domain.errors import MeasurementError
 from monitor.domain.grades import Score
 from monitor.domain.runs import Run
 from monitor.domain.summaries import why_ungraded
-from monitor.gate.regression import Reference
-from monitor.gate.saved import SavedRun
+from monitor.gating.regression import Reference
+from monitor.gating.saved import SavedRun
 from monitor.grading.evaluator import Evaluator
 from monitor.run import history
 from monitor.run.earlier_answers import best_before

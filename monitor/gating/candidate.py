@@ -20,11 +20,11 @@ from monitor.domain.errors import InputError
 from monitor.domain.runs import Ask, Band, Run, RunStatus, Trigger
 from monitor.domain.summaries import summarised, what_went_wrong
 from monitor.domain.text import Document
-from monitor.gate import criteria
-from monitor.gate.baseline import ProductionBaseline, SavedBaseline
-from monitor.gate.criteria import Criterion, Outcome
-from monitor.gate.regression import Difference, RegressionTest
-from monitor.gate.saved import SavedRun, difference_document, not_comparable, why_not_compared
+from monitor.gating import criteria
+from monitor.gating.baseline import ProductionBaseline, SavedBaseline
+from monitor.gating.criteria import Criterion, Outcome
+from monitor.gating.regression import Difference, RegressionTest
+from monitor.gating.saved import SavedRun, difference_document, not_comparable, why_not_compared
 from monitor.grading.evaluator import Evaluator
 from monitor.reports.documents import run_document
 from monitor.run.explaining import filled

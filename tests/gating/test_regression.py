@@ -9,7 +9,7 @@ from benchmarks import gate as simulated
 from benchmarks.worlds import MAIN, OTHERS, Fault, System
 from monitor.detection.settings import DetectionSettings
 from monitor.domain.sheets import ScoreSheet
-from monitor.gate.regression import MOST_ASKS, Reference, RegressionTest
+from monitor.gating.regression import MOST_ASKS, Reference, RegressionTest
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
 Scores = st.sampled_from([0.0, 0.2, 0.5, 0.9, 1.0, np.nan])
