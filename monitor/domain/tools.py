@@ -93,7 +93,7 @@ class ToolCallReader:
         if kind in _USER_ROLES and not _holds_results(part):
             # A reply may repeat the whole conversation, and the calls before this answered another question.
             self._calls, self._by_id, self._by_index = [], {}, {}
-        elif kind in _USER_ROLES or kind in _OTHER_ROLES:
+        elif kind in _OTHER_ROLES or _holds_results(part):
             self._take_parts_of(part, index)
         elif isinstance(delta := part.get("delta"), dict) and delta.get("type") == "input_json_delta":
             if index in self._by_index:
