@@ -168,6 +168,7 @@ def calls(client: httpx.Client) -> list[tuple[str, str, dict[str, Any]]]:
     api = ["/targets", "/incidents", "/openapi.json", *(f"{run}/cases{each}" for each in selections)]
     api += [f"{path}?limit=1000" for path in (f"{run}/cases", f"{target}/runs", f"{target}/cases", case, "/incidents")]
     api += [f"{target}/{path}" for path in ("markers", "traffic", "review/labels", "review/eval-set", "review/draft")]
+    api.append(f"{target}/traffic/records")
     forms: dict[str, object] = {"/sign-in": {"token": TOKEN}, "/sign-out": {}, "/review/1": {"correct": "no"}}
     forms |= {f"{target}/review": {}}
     forms |= {f"{case}/review": {"run": run_id, "ask": 1}, f"{target}/draft/1": {"reference": "Yes."}}

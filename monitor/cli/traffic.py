@@ -39,7 +39,7 @@ def import_log(
     config, now, intake = load_config(config_file), datetime.now(UTC), Intake()
     settings = config.select_one(target)
     columns = settings.traffic.columns | parse_mapping(column, TRAFFIC_FIELDS)
-    reader = QueryReader(columns, mask=settings.traffic.mask, now=now)
+    reader = QueryReader(columns, now=now)
     with closing(config.open_database()) as database:
         try:
             take_in(database, settings, reader.read_file(file), now, intake)

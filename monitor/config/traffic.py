@@ -12,10 +12,14 @@ class TrafficSettings(Section):
 
     columns: TrafficColumns = Field(default_factory=dict)
     """Our field names mapped to the log's columns, where they are not recognised."""
+    service_names: tuple[str, ...] | None = None
+    """The `service.name` of each service whose traces are this target's. By default, the target's name."""
     mask: bool = True
     """Replace email addresses, phone numbers and card numbers before anything is stored."""
     retention_days: int = Field(default=30, ge=1, le=36500)
     """How long a record is kept, counted from when it was asked."""
+    kept_per_day: int = Field(default=5000, ge=1, le=1_000_000)
+    """The most records that a day's traces leave. They are drawn at random, and the rest are only counted."""
     sample_size: int = Field(default=50, ge=0, le=3000)
     """Answers drawn at random and scored each day. Up to half as many are added for small groups and feedback."""
     watch_coverage: bool = True

@@ -38,6 +38,10 @@ TrafficField = Literal[
     "user_group",
     "feedback",
     "asked_again",
+    "version",
+    "model",
+    "session",
+    "trace_id",
 ]
 TRAFFIC_FIELDS: tuple[TrafficField, ...] = get_args(TrafficField)
 

@@ -1,8 +1,8 @@
-"""Rows of a query log -> masked queries."""
+"""Rows of a query log -> queries."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime, time, timedelta
 from functools import lru_cache
 from itertools import chain, islice
@@ -13,18 +13,17 @@ from monitor.datasets import values
 from monitor.datasets.columns import find_column, normalized_name
 from monitor.datasets.dates import read_time
 from monitor.datasets.files import read_rows
-from monitor.datasets.masking import masked, masked_message
+from monitor.datasets.masking import masked_message
 from monitor.datasets.records import RecordReader, case_id
 from monitor.datasets.rows import MAX_COLUMNS, BadRow, Row, Unreadable, quoted
 from monitor.datasets.settings import FIELDS, TRAFFIC_FIELDS, Columns, TrafficColumns
-from monitor.domain.answers import Answer
-from monitor.domain.cases import Case, Turn
+from monitor.domain.cases import Case
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
 from monitor.domain.text import storable
 from monitor.domain.traffic import Query
 
-MAX_QUESTION_CHARACTERS, MAX_GROUP_CHARACTERS = 100_000, 60
+MAX_QUESTION_CHARACTERS = 100_000
 
 # What a log records beside the question and its answer, and the usual names of each.
 _EVENT_COLUMNS = {
@@ -32,21 +31,25 @@ _EVENT_COLUMNS = {
     "user_group": "user_group group user_segment segment cohort",
     "feedback": "feedback user_feedback thumbs thumb vote thumbs_up thumbs_down",
     "asked_again": "asked_again user_asked_again reasked repeated rephrased",
+    "version": "system_version app_version service_version release version",
+    "model": "model model_name",
+    "session": "session_id conversation_id thread_id session",
+    "trace_id": "trace_id",
 }
+_LABELS = ("version", "model", "session", "trace_id")  # no record is rejected over these
 _UP = frozenset(("up", "thumbsup", "thumbup", "upvote", "like", "liked", "positive", "good", "helpful"))
 _DOWN = frozenset(
     ("down", "thumbsdown", "thumbdown", "downvote", "dislike", "disliked", "negative", "bad", "unhelpful", "nothelpful")
 )
 # A clock that is local but does not say so runs this far ahead of UTC.
 _MAX_UTC_OFFSET = timedelta(hours=14)
-_CACHED_CHARACTERS = 4000
 _OPENING_ROWS = 2  # two logs may well begin with the same favourite question
 
 
 class QueryReader:
     """Reads the rows of one file or request."""
 
-    def __init__(self, columns: TrafficColumns, *, mask: bool, now: datetime) -> None:
+    def __init__(self, columns: TrafficColumns, *, now: datetime) -> None:
         self._mapping: Mapping[str, str | None] = {str(field): name for field, name in columns.items()}
         # What only an eval set needs is left unread, so that it can spoil no record.
         self._columns: Columns = {
@@ -54,8 +57,6 @@ class QueryReader:
         }
         self._records = RecordReader("traffic", self._columns)
         self._now = now
-        self._mask: Callable[[str], str] = masked if mask else str
-        self._mask_passage = lru_cache(maxsize=2048)(self._mask)  # the same few are retrieved again and again
         self._event_columns = lru_cache(maxsize=1024)(self._find_event_columns)
         self._seen: dict[str, None] = {}
         self._used: dict[str, str] = {}
@@ -99,23 +100,23 @@ class QueryReader:
             raise Unreadable(record.cause)
         if record is None:
             return None
-        case, answer, mask = record.case, record.answer, self._mask
+        case, answer = record.case, record.answer
         if len(case.question) > MAX_QUESTION_CHARACTERS:
             raise Unreadable(f"its question is longer than {MAX_QUESTION_CHARACTERS:,} characters")
         had_id = not case.id.startswith("q-") or case.id != case_id(case.question, case.history)
         if answer and row.from_table and not answer.text:
             answer = None  # a table has no null, and an answer that was not logged must not score 0
         event = self._event_values(row)
-        history = tuple(Turn(mask(role), mask(content)) for role, content in case.history)
         return Query(
             key=digest("id", case.id) if had_id else self._key(row, event.get("time"), origin),
             at=min(event.get("time") or self._now, self._now),
             # The case's id is generated when it is read back, as most records never are.
-            case=Case(id="", question=mask(case.question), history=history),
-            answer=answer and self._masked_answer(answer),
-            user_group=" ".join(mask(event.get("user_group", "")).split())[:MAX_GROUP_CHARACTERS] or None,
+            case=Case(id="", question=case.question, history=case.history),
+            answer=answer,
+            user_group=event.get("user_group"),
             thumbs_down=event.get("feedback"),
             asked_again=event.get("asked_again"),
+            **{field: event.get(field) for field in _LABELS},
         )
 
     def _key(self, row: Row, at: datetime | None, origin: str) -> str:
@@ -126,16 +127,6 @@ class QueryReader:
         self._copies[content] += 1
         return digest(content, self._copies[content])
 
-    def _masked_answer(self, answer: Answer) -> Answer:
-        def each(texts: tuple[str, ...] | None) -> tuple[str, ...] | None:
-            return texts and tuple(
-                (self._mask_passage if len(text) <= _CACHED_CHARACTERS else self._mask)(text) for text in texts
-            )
-
-        return Answer(
-            text=self._mask(answer.text), contexts=each(answer.contexts), document_ids=each(answer.document_ids)
-        )
-
     def _event_values(self, row: Row) -> dict[str, Any]:
         cells, found = self._records.cells(row), dict[str, Any]()
         for field, (column, path) in self._event_columns(tuple(cells)).items():
@@ -144,7 +135,8 @@ class QueryReader:
                 if word.lower() not in values.UNSET or (field == "user_group" and word.isupper()):  # NA is a region
                     found[field] = self._convert(field, word, (column, *path)[-1])
             except Unreadable as error:
-                raise Unreadable(f"{quoted(column)} {error}. To ignore it, map {field} to nothing") from None
+                if field not in _LABELS:
+                    raise Unreadable(f"{quoted(column)} {error}. To ignore it, map {field} to nothing") from None
         return found
 
     def _convert(self, field: str, word: str, column: str) -> object:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from monitor.domain.cases import Case
+from monitor.domain.tools import ToolCall
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,6 +25,7 @@ class Answer:
     completion_tokens: int | None = None
     cost: float | None = None
     trace_id: str | None = None
+    tool_calls: tuple[ToolCall, ...] | None = None
     cut: tuple[str, ...] = ()  # the fields of which this holds only the start; nothing may be scored on them
 
     @property

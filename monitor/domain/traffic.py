@@ -25,7 +25,7 @@ def question_key(question: str) -> str:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Query:
-    """One event of a query log, already masked."""
+    """One question from a user, out of a log or a trace."""
 
     key: str  # equal only for the same event sent twice
     at: datetime
@@ -34,6 +34,10 @@ class Query:
     user_group: str | None = None
     thumbs_down: bool | None = None  # False for thumbs up
     asked_again: bool | None = None
+    version: str | None = None  # of the system that answered
+    model: str | None = None
+    session: str | None = None
+    trace_id: str | None = None
 
 
 class Drawn(StrEnum):
@@ -53,6 +57,8 @@ class TrafficRow(NamedTuple):
     user_group: str | None
     thumbs_down: bool | None
     asked_again: bool | None
+    version: str | None = None
+    trace_id: str | None = None
 
 
 class Graded(NamedTuple):

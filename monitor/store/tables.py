@@ -208,8 +208,12 @@ traffic = Table(
     Column("user_group", Text),
     Column("thumbs_down", Boolean),
     Column("asked_again", Boolean),
+    Column("version", Text),
+    Column("trace_id", Text),
+    Column("sample_day", Date),  # set where a record with a lower key may take its place
     Index("traffic_by_key", "key", "target", unique=True),
     Index("traffic_by_time", "target", "at"),
+    Index("traffic_by_sample", "target", "sample_day", "key"),
     sqlite_autoincrement=True,
 )
 
@@ -221,6 +225,8 @@ traffic_texts = Table(
     Column("question", Text, nullable=False),
     Column("history", Text),
     Column("answer", Text),
+    Column("model", Text),
+    Column("session", Text),
 )
 
 traffic_grades = Table(

@@ -1,7 +1,7 @@
 """Real traffic: its records, their grades, and the last report on them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -42,37 +42,54 @@ def save_report(connection: Connection, target: str, saved: TrafficReport) -> No
     connection.execute(update(traffic_reports).where(traffic_reports.c.target == target).values(document=document))
 
 
-def add(connection: Connection, target: str, queries: Sequence[Query]) -> int:
-    """Store those whose key is new, and give their number."""
+def ids_by_key(connection: Connection, target: str, keys: Iterable[str]) -> dict[str, int]:
+    # The target is compared here, or SQLite would walk its whole index by time.
+    rows = rows_in(connection, select(traffic.c.key, traffic.c.id, traffic.c.target), traffic.c.key, keys)
+    return {row.key: row.id for row in rows if row.target == target}
+
+
+def add(connection: Connection, target: str, queries: Sequence[Query], *, sampled: bool = False) -> list[Query]:
+    """Store those whose key is new, and give them."""
     by_key = {query.key: query for query in reversed(queries)}
     rows = [
-        {
-            "target": target,
-            "key": key,
-            "at": query.at,
-            "question_key": question_key(query.case.question),
-            "answered": query.answer is not None,
-            "user_group": query.user_group,
-            "thumbs_down": query.thumbs_down,
-            "asked_again": query.asked_again,
-        }
+        {"target": target, "key": key, "sample_day": query.at.date() if sampled else None, **_record_row(query)}
         for key, query in sorted(by_key.items())
     ]
     if not rows:
-        return 0
+        return []
     statement = insert_into(connection, traffic).on_conflict_do_nothing().returning(traffic.c.id, traffic.c.key)
-    texts = [
-        {
-            "record_id": record_id,
-            "question": (query := by_key[key]).case.question,
-            "history": to_json(query.case.history).decode() if query.case.history else None,
-            "answer": query.answer and ANSWER.dump_json(query.answer, exclude_none=True).decode(),
-        }
-        for record_id, key in connection.execute(statement, rows)
-    ]
-    if texts:
-        connection.execute(traffic_texts.insert(), texts)
-    return len(texts)
+    added = {record_id: by_key[key] for record_id, key in connection.execute(statement, rows)}
+    if added:
+        connection.execute(traffic_texts.insert(), [{"record_id": n, **_text_row(each)} for n, each in added.items()])
+    return list(added.values())
+
+
+def rewrite(connection: Connection, record_id: int, query: Query) -> None:
+    connection.execute(update(traffic).where(traffic.c.id == record_id).values(_record_row(query)))
+    connection.execute(update(traffic_texts).where(traffic_texts.c.record_id == record_id).values(_text_row(query)))
+
+
+def highest_key_kept(connection: Connection, target: str, day: date, size: int) -> str | None:
+    """None while the day's sample has room."""
+    query = select(traffic.c.key).where(traffic.c.target == target, traffic.c.sample_day == day)
+    key: str | None = connection.scalar(query.order_by(traffic.c.key).offset(size - 1).limit(1))
+    return key
+
+
+def trim_sample(connection: Connection, target: str, day: date, size: int) -> None:
+    """The lowest keys stay, and whatever has been graded."""
+    if highest := highest_key_kept(connection, target, day, size):
+        graded = select(traffic_grades.c.record_id).where(traffic_grades.c.record_id == traffic.c.id).exists()
+        beyond = traffic.c.target == target, traffic.c.sample_day == day, traffic.c.key > highest
+        erase_securely(connection)
+        connection.execute(delete(traffic).where(*beyond, ~graded))
+
+
+def newest(connection: Connection, target: str, *, offset: int, limit: int) -> list[Query]:
+    query = select(traffic.c.id).where(traffic.c.target == target).order_by(traffic.c.at.desc(), traffic.c.id.desc())
+    ids = connection.scalars(query.offset(offset).limit(limit)).all()
+    found = load(connection, ids)
+    return [found[each] for each in ids if each in found]
 
 
 def count(connection: Connection, target: str, since: datetime | None = None, until: datetime | None = None) -> int:
@@ -173,15 +190,43 @@ def add_vectors(connection: Connection, target: str, new: Mapping[str, tuple[byt
 
 def forget(connection: Connection, target: str, before: datetime) -> None:
     """Texts and grades go with their records."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("PRAGMA secure_delete = ON")  # or the text stays in the file's free pages
+    erase_securely(connection)
     for table in traffic, traffic_vectors:
         connection.execute(delete(table).where(table.c.target == target, table.c.at < before))
+
+
+def erase_securely(connection: Connection) -> None:
+    """Call before deleting users' text, or it stays in the free pages of SQLite's file."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA secure_delete = ON")
 
 
 def _within(target: str, since: datetime | None, until: datetime | None) -> ColumnElement[bool]:
     after = traffic.c.at >= since if since else true()
     return (traffic.c.target == target) & after & (traffic.c.at <= until if until else true())
+
+
+def _record_row(query: Query) -> dict[str, Any]:
+    return {
+        "at": query.at,
+        "question_key": question_key(query.case.question),
+        "answered": query.answer is not None,
+        "user_group": query.user_group,
+        "thumbs_down": query.thumbs_down,
+        "asked_again": query.asked_again,
+        "version": query.version,
+        "trace_id": query.trace_id,
+    }
+
+
+def _text_row(query: Query) -> dict[str, Any]:
+    return {
+        "question": query.case.question,
+        "history": to_json(query.case.history).decode() if query.case.history else None,
+        "answer": query.answer and ANSWER.dump_json(query.answer, exclude_none=True).decode(),
+        "model": query.model,
+        "session": query.session,
+    }
 
 
 def _query(row: Row[*tuple[Any, ...]]) -> Query:
@@ -194,4 +239,8 @@ def _query(row: Row[*tuple[Any, ...]]) -> Query:
         user_group=row.user_group,
         thumbs_down=row.thumbs_down,
         asked_again=row.asked_again,
+        version=row.version,
+        model=row.model,
+        session=row.session,
+        trace_id=row.trace_id,
     )

@@ -1,14 +1,17 @@
-"""Storing queries a batch at a time, and counting what became of them."""
+"""The door that all traffic passes, from logs and from traces: it is masked, counted, sampled and stored."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
 from monitor.datasets.rows import BadRow
 from monitor.domain.traffic import Query
 from monitor.store import traffic
 from monitor.store.database import Database
+from monitor.traffic.privacy import fit_to_keep
 
 MAX_PROBLEMS = 100
 # Small enough for flat memory, and for a run to get the write lock in between.
@@ -25,6 +28,40 @@ class Intake:
     problems: list[BadRow] = field(default_factory=list)  # the first of the rejected
 
 
+def admit(connection: Connection, target: TargetSettings, queries: Sequence[Query], *, sampled: bool) -> list[Query]:
+    """Gives those that are new. A log is stored whole, and what is `sampled` only while its key is among the lowest.
+
+    Keys are hashes, so that sample is fair in whatever order records come, and to whichever replica.
+    """
+    name, size = target.name, target.traffic.kept_per_day
+    queries = [fit_to_keep(query, mask=target.traffic.mask) for query in queries]
+    traffic.keep_for(connection, name, target.traffic.retention_days)
+    days = sorted({query.at.date() for query in queries}) if sampled else []
+    highest = {day: traffic.highest_key_kept(connection, name, day, size) for day in days}
+    kept, left_out = list[Query](), list[Query]()
+    for query in queries:
+        (left_out if query.key > (highest.get(query.at.date()) or query.key) else kept).append(query)
+    added = traffic.add(connection, name, kept, sampled=sampled)
+    for day in days if added else ():
+        traffic.trim_sample(connection, name, day, size)
+    _count(connection, target, new := added + left_out, withdrawn=())
+    return new
+
+
+def amend(connection: Connection, target: TargetSettings, changes: Sequence[tuple[Query, Query]]) -> None:
+    """Each pair is a record as it was admitted, and as a late span or late feedback has made it."""
+    amended = [fit_to_keep(new, mask=target.traffic.mask) for _, new in changes]
+    stored = traffic.ids_by_key(connection, target.name, (query.key for query in amended))
+    for query in amended:
+        if query.key in stored:
+            traffic.rewrite(connection, stored[query.key], query)
+    _count(connection, target, amended, withdrawn=[old for old, _ in changes])
+
+
+def _count(connection: Connection, target: TargetSettings, added: Sequence[Query], withdrawn: Sequence[Query]) -> None:
+    """Every record passes here once, whether it is in the sample or not."""
+
+
 def take_in(
     database: Database, target: TargetSettings, rows: Iterable[Query | BadRow], now: datetime, intake: Intake
 ) -> None:
@@ -34,8 +71,7 @@ def take_in(
 
     def store(queries: list[Query]) -> None:
         with database.write() as connection:
-            traffic.keep_for(connection, target.name, target.traffic.retention_days)
-            added = traffic.add(connection, target.name, queries)
+            added = len(admit(connection, target, queries, sampled=False))
         intake.added += added
         intake.duplicates += len(queries) - added
 

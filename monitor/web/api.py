@@ -23,10 +23,11 @@ from monitor.reports.documents import ask_document, incident_document, run_docum
 from monitor.reports.overview import overview_document, overviews
 from monitor.review import sample
 from monitor.review.labels import revise
-from monitor.store import configurations, incidents, reviews, runs, targets, traffic_copies
+from monitor.store import configurations, incidents, reviews, runs, targets, traffic, traffic_copies
 from monitor.store.asks import StoredAsk, case_key
 from monitor.traffic.daily import report_document
 from monitor.traffic.intake import Intake, take_in
+from monitor.traffic.records import record_document
 from monitor.web import inputs
 from monitor.web.case_pages import Search, find_case, search
 from monitor.web.inputs import Limit, Offset, find_incident, find_run, find_settings, find_target
@@ -233,7 +234,7 @@ def api(service: Service) -> APIRouter:
 
     def store_traffic(settings: TargetSettings, body: bytes) -> Document:
         now, intake, batch = datetime.now(UTC), Intake(), uuid4().hex
-        reader = QueryReader(settings.traffic.columns, mask=settings.traffic.mask, now=now)
+        reader = QueryReader(settings.traffic.columns, now=now)
         rows = (
             reader.read(as_row(f"item {number}", record), f"{batch} {number}")
             for number, record in enumerate(_records(body), 1)
@@ -251,6 +252,13 @@ def api(service: Service) -> APIRouter:
         """The last check's coverage, uncovered topics and scores, and how well the scores predict feedback."""
         with database.read() as connection:
             return report_document(connection, find_settings(service, name).name, datetime.now(UTC))
+
+    @router.get("/targets/{name}/traffic/records", tags=["Traffic"])
+    def list_traffic(name: str, offset: Offset = 0, limit: Limit = 100) -> Document:
+        """The stored records from logs and traces, newest first, under `records`."""
+        with database.read() as connection:
+            found = traffic.newest(connection, find_settings(service, name).name, offset=offset, limit=limit)
+        return {"records": [record_document(each) for each in found]}
 
     @router.get("/targets/{name}/review/draft", tags=["Review"], response_class=JsonLines)
     def export_draft(name: str) -> Response:

@@ -10,8 +10,8 @@ from monitor.domain.errors import InputError
 NOW = datetime(2026, 3, 20, 12, tzinfo=UTC)
 
 
-def read(columns=None, mask=True, **values):
-    return QueryReader(columns or {}, mask=mask, now=NOW).read(as_row("item 1", {"question": "Why?", **values}), "here")
+def read(columns=None, **values):
+    return QueryReader(columns or {}, now=NOW).read(as_row("item 1", {"question": "Why?", **values}), "here")
 
 
 @pytest.mark.parametrize(
@@ -58,24 +58,21 @@ def test_columns_can_be_mapped_or_left_unread():
     assert (query.user_group, query.thumbs_down) == ("gold", None)
 
 
-def test_every_text_is_masked_unless_that_is_turned_off():
-    address = "bob@example.com"
-    names = "id", "question", "answer", "user_group"
-    values = dict.fromkeys(names, address) | {"contexts": [{"id": address, "text": address}], "history": [address]}
-    assert address not in repr(read(**values))
-    assert repr(read(mask=False, **values)).count(address) == 6
+def test_the_version_session_and_trace_are_read_and_never_cost_a_record():
+    query = read(release="1.4", session_id=7, trace_id="ab12", model={"name": "small"})
+    assert (query.version, query.session, query.trace_id, query.model) == ("1.4", "7", "ab12", None)
 
 
 def test_a_blank_cell_is_an_answer_that_was_not_logged(tmp_path):
     (path := tmp_path / "log.csv").write_text("Question;Answer;Asked again\nWhy?;;yes\n")
-    (query,) = QueryReader({}, mask=True, now=NOW).read_file(path)
+    (query,) = QueryReader({}, now=NOW).read_file(path)
     assert (query.answer, query.asked_again) == (None, True)
 
 
 def test_a_file_without_a_header_is_refused_without_quoting_personal_data(tmp_path):
     (path := tmp_path / "log.csv").write_text("I am bob@example.com,Hello\n")
     with pytest.raises(InputError, match=r"log\.csv: no column holds the question .*I am \[email\]"):
-        list(QueryReader({}, mask=True, now=NOW).read_file(path))
+        list(QueryReader({}, now=NOW).read_file(path))
 
 
 @pytest.mark.parametrize(("hour", "shared"), [(" 09:30", 2), ("", 0)])
@@ -84,7 +81,7 @@ def test_exports_may_overlap_if_their_records_have_a_time_of_day(tmp_path, hour,
         (path := tmp_path / "log.csv").write_text(
             "question,time\n" + "".join(f"Why?,2026-03-{d}{hour}\n" for d in days)
         )
-        return {query.key for query in QueryReader({}, mask=True, now=NOW).read_file(path)}
+        return {query.key for query in QueryReader({}, now=NOW).read_file(path)}
 
     first, second = keys(10, 11, 11), keys(11, 11, 12)
     assert (len(first), len(second), len(first & second)) == (3, 3, shared)

@@ -37,7 +37,7 @@ def load(rig, records):
     config, intake, now = load_config(rig.config_file), Intake(), rig.day + timedelta(hours=23)
     settings, database = config.targets[0], config.open_database()
     path = write_log(rig.folder / "log.jsonl", ({**each, "batch": str(now)} for each in records))
-    reader = QueryReader(settings.traffic.columns, mask=settings.traffic.mask, now=now)
+    reader = QueryReader(settings.traffic.columns, now=now)
     take_in(database, settings, reader.read_file(path), now, intake)
     database.close()
     return intake

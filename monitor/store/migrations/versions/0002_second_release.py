@@ -19,6 +19,7 @@ def upgrade() -> None:
     _rename_key("runs", "document", "set_print", "eval_set_hash")
     _rename_key("targets", "detector_memory", "bad_spells", "bad_periods")
     _give_incidents_timelines()
+    _widen_traffic()
 
 
 def _move_the_session_salt() -> None:
@@ -70,6 +71,15 @@ def _add_owners() -> None:
     op.add_column("targets", sa.Column("owner", sa.Text))
     op.add_column("targets", sa.Column("restored_at", sa.DateTime))
     op.add_column("outbox", sa.Column("owner", sa.Text))
+
+
+def _widen_traffic() -> None:
+    op.add_column("traffic", sa.Column("version", sa.Text))
+    op.add_column("traffic", sa.Column("trace_id", sa.Text))
+    op.add_column("traffic", sa.Column("sample_day", sa.Date))
+    op.create_index("traffic_by_sample", "traffic", ["target", "sample_day", "key"])
+    op.add_column("traffic_texts", sa.Column("model", sa.Text))
+    op.add_column("traffic_texts", sa.Column("session", sa.Text))
 
 
 def _rename_key(table: str, column: str, old: str, new: str) -> None:

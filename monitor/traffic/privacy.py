@@ -1,0 +1,90 @@
+"""What may be kept of users' text. Records and the spans that wait to become one are masked here, and nowhere else."""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+
+from monitor.datasets.masking import masked
+from monitor.domain.answers import Answer
+from monitor.domain.cases import Case, Turn
+from monitor.domain.digest import digest
+from monitor.domain.tools import ToolCall
+from monitor.domain.traffic import Query
+
+MAX_GROUP_CHARACTERS, MAX_LABEL_CHARACTERS = 60, 128
+
+_CACHED_CHARACTERS = 4000
+# A UUID, a commit or a trace id, in which nine digits in a row are chance.
+_HEX_ID = re.compile(r"(?=.*[a-f])(?:[0-9a-f]{16,64}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})|\d{32}", re.I)
+_cached = lru_cache(maxsize=2048)(masked)  # the same few passages are retrieved again and again
+
+
+def fit_to_keep(query: Query, *, mask: bool) -> Query:
+    """Masking twice changes nothing."""
+    query = masked_query(query) if mask else query
+    return replace(
+        query,
+        user_group=_label(query.user_group, MAX_GROUP_CHARACTERS),
+        version=_label(query.version, MAX_GROUP_CHARACTERS),
+        model=_label(query.model),
+        session=_label(query.session),
+        trace_id=_label(query.trace_id),
+    )
+
+
+def masked_query(query: Query) -> Query:
+    case = query.case
+    return replace(
+        query,
+        case=Case(id=case.id, question=masked(case.question), history=masked_turns(case.history)),
+        answer=query.answer and _masked_answer(query.answer),
+        user_group=query.user_group and masked(query.user_group),
+        version=pseudonym(query.version),
+        model=pseudonym(query.model),
+        session=pseudonym(query.session),
+        trace_id=pseudonym(query.trace_id),
+    )
+
+
+def masked_turns(turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
+    return tuple(Turn(_recurring(role), masked(content)) for role, content in turns)
+
+
+def masked_passages(texts: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    return texts and tuple(map(_recurring, texts))
+
+
+def masked_ids(ids: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    return ids and tuple(each if _HEX_ID.fullmatch(each) else _recurring(each) for each in ids)
+
+
+def masked_calls(calls: tuple[ToolCall, ...] | None) -> tuple[ToolCall, ...] | None:
+    return calls and tuple(
+        ToolCall(_recurring(call.name), masked(call.arguments), call.result and masked(call.result)) for call in calls
+    )
+
+
+def pseudonym(label: str | None) -> str | None:
+    """A label that holds something personal is hashed, as a placeholder would make all such labels one."""
+    if not label or _HEX_ID.fullmatch(label) or _recurring(label) == label:
+        return label
+    return digest(label)[:15] + "f"  # the letter keeps it from being taken for a number
+
+
+def _masked_answer(answer: Answer) -> Answer:
+    return replace(
+        answer,
+        text=masked(answer.text),
+        contexts=masked_passages(answer.contexts),
+        document_ids=masked_ids(answer.document_ids),
+        titles=masked_passages(answer.titles),
+        tool_calls=masked_calls(answer.tool_calls),
+    )
+
+
+def _recurring(text: str) -> str:
+    return _cached(text) if len(text) <= _CACHED_CHARACTERS else masked(text)
+
+
+def _label(text: str | None, characters: int = MAX_LABEL_CHARACTERS) -> str | None:
+    return (text and " ".join(text.split())[:characters]) or None

@@ -1,0 +1,88 @@
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from monitor.config.targets import TargetSettings
+from monitor.domain.answers import Answer
+from monitor.domain.cases import Case, Turn
+from monitor.domain.digest import digest
+from monitor.domain.tools import ToolCall
+from monitor.domain.traffic import Drawn, Query
+from monitor.store import traffic
+from monitor.store.database import Database
+from monitor.traffic.intake import admit, amend
+from monitor.traffic.privacy import fit_to_keep
+
+NOW = datetime(2026, 3, 20, 12, tzinfo=UTC)
+ADDRESS = "bob@example.com"
+
+
+@pytest.fixture
+def database(database_url):
+    with closing(Database(database_url)) as opened:
+        yield opened
+
+
+def target(**settings):
+    return TargetSettings(name="support", dataset="x", endpoint={"url": "http://127.0.0.1:1"}, traffic=settings)
+
+
+def query(number, **more):
+    return Query(**{"key": digest(number), "at": NOW, "case": Case(id="", question=f"Why {number}?"), **more})
+
+
+def stored(database):
+    with database.read() as connection:
+        return traffic.newest(connection, "support", offset=0, limit=10_000)
+
+
+@pytest.mark.parametrize(("mask", "left"), [(True, 0), (False, 15)])
+def test_every_text_is_masked_unless_that_is_turned_off(database, mask, left):
+    lists = dict.fromkeys(("contexts", "document_ids", "titles"), (ADDRESS,))
+    personal = query(
+        1,
+        case=Case(id="", question=ADDRESS, history=(Turn(ADDRESS, ADDRESS),)),
+        answer=Answer(text=ADDRESS, tool_calls=(ToolCall(ADDRESS, ADDRESS, ADDRESS),), **lists),
+        **dict.fromkeys(("user_group", "version", "model", "session", "trace_id"), ADDRESS),
+    )
+    with database.write() as connection:
+        admit(connection, target(mask=mask), [personal], sampled=False)
+    assert repr(stored(database)).count(ADDRESS) == left
+
+
+def test_masking_keeps_sessions_apart_and_leaves_random_ids_alone():
+    uuid = "550e8400-e29b-41d4-a716-446655440000"
+    kept = [fit_to_keep(query(1, session=name), mask=True) for name in (ADDRESS, "ann@example.com", uuid)]
+    assert len({each.session for each in kept}) == 3
+    assert kept[2].session == uuid
+    assert [fit_to_keep(each, mask=True) for each in kept] == kept
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_days_sample_is_the_same_in_whatever_order_it_comes(database, order):
+    asked = [query(number, at=NOW + timedelta(days=number % 2)) for number in range(400)]
+    with database.write() as connection:
+        batches = [asked[start : start + 50] for start in range(0, 400, 50)][::order]
+        assert sum(len(admit(connection, target(kept_per_day=20), each, sampled=True)) for each in batches) == 400
+    lowest = [key for day in (asked[::2], asked[1::2]) for key in sorted(each.key for each in day)[:20]]
+    assert {each.key for each in stored(database)} == set(lowest)
+
+
+def test_logs_and_graded_records_are_not_pushed_out_of_the_sample(database):
+    settings, (*low, high, highest) = target(kept_per_day=2), sorted(map(query, range(10)), key=lambda each: each.key)
+    with database.write() as connection:
+        admit(connection, settings, [highest], sampled=False)
+        admit(connection, settings, [high], sampled=True)
+        traffic.add_grades(connection, {traffic.last_id(connection): (Drawn.RANDOM, {})})
+        admit(connection, settings, low, sampled=True)
+    assert {each.key for each in stored(database)} == {each.key for each in (*low[:2], high, highest)}
+
+
+def test_an_amended_record_is_masked_and_stored_once(database):
+    late = replace(first := query(1), thumbs_down=True, answer=Answer(text=ADDRESS))
+    with database.write() as connection:
+        admit(connection, target(), [first], sampled=True)
+        amend(connection, target(), [(first, late)])
+    assert [(each.thumbs_down, each.answer.text) for each in stored(database)] == [(True, "[email]")]
