@@ -81,18 +81,20 @@ def _counts(cases: Sequence[Case]) -> dict[str, int]:
 def _spread(cases: Sequence[Case]) -> dict[str, dict[str, int]]:
     spread: dict[str, dict[str, int]] = {"query_type": {}, "difficulty": {}, "tag": {}}
     for (dimension, name), count in Counter(part for case in cases for part in case.slices).most_common():
-        spread[dimension][name] = count
+        spread.setdefault(dimension, {})[name] = count
     return spread
 
 
 def _print_reading(dataset: Dataset) -> None:
     first = dataset.records[0]
     example = case_document(first.case) | {"labels": dict(first.labels)}
+    example["turns"] = first.case.turn and sum(case.conversation == first.case.conversation for case in dataset.cases)
     if answer := first.answer:
         example |= {
             "generated_answer": answer.text,
             "contexts": list(answer.contexts or ()),
             "retrieved_document_ids": list(answer.document_ids or ()),
+            "tool_calls": list(map(str, answer.tool_calls or ())),
         }
     reading = table("Field", "Column", "In the first case")
     for field in FIELDS:

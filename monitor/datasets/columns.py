@@ -36,6 +36,9 @@ _NAMES: dict[FieldName | Literal["answer", "document_ids"], str] = {
     "created_at": "created_at created created_on date_created",
     "last_verified": "last_verified last_verified_at verified_at verified_on last_reviewed zuletzt_geprüft",
     "history": "history chat_history conversation_history",
+    "turns": "turns",
+    "expected_tools": "expected_tools expected_tool_calls reference_tool_calls",
+    "tool_calls": "tool_calls tools_called",
     "generated_answer": "generated_answer actual_output response actual_answer predicted_answer predicted_answers "
     "system_answer generated_response prediction",
     "contexts": "contexts retrieved_contexts retrieval_context retrieved_context retrieved_passages passages context "
@@ -94,6 +97,13 @@ def is_question(name: str) -> bool:
     return _meaning(name)[0] == "question"
 
 
+def field_of(name: str, columns: Columns) -> str:
+    """What a column holds, going by the mapping and its name alone, or ""."""
+    mapped = (field for field, wanted in columns.items() if wanted and find_column(wanted, [name]))
+    meaning = _meaning(name)[0]
+    return next(mapped, "" if meaning in columns else meaning)
+
+
 def find_column(wanted: str, names: Collection[str]) -> tuple[str, tuple[str, ...]] | None:
     """The column that a mapping names, and the steps of a dotted path that remain to be taken inside it."""
     steps = wanted.split(".")
@@ -106,11 +116,11 @@ def find_column(wanted: str, names: Collection[str]) -> tuple[str, tuple[str, ..
 
 
 def header_score(names: Collection[str], columns: Columns) -> int:
-    """How many fields a row would name if it were the header; 0 unless the question is one of them."""
+    """How many fields a row would name if it were the header; 0 unless one is the question or turns."""
     short = [name for name in names if len(name) < 200]
     found = {_meaning(name)[0] for name in short} - {""}
     found |= {field for field, wanted in columns.items() if wanted and find_column(wanted, short)}
-    return len(found) if "question" in found else 0
+    return len(found) if found & {"question", "turns"} else 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -126,7 +136,9 @@ class ColumnMap:
 def map_columns(names: Collection[str], purpose: Purpose, columns: Columns, in_file: Collection[str] = ()) -> ColumnMap:
     """Map a row's names to fields. `in_file` holds those of the other rows, which can settle what `answer` means."""
     fields: dict[str, tuple[str, tuple[str, ...]]] = {
-        field: found for field, wanted in columns.items() if wanted and (found := find_column(wanted, names))
+        field: found
+        for field, wanted in columns.items()
+        if wanted and field != "turns" and (found := find_column(wanted, names))
     }
     everywhere = {*names, *in_file}
     taken = {found[0] for wanted in columns.values() if wanted and (found := find_column(wanted, everywhere))}
@@ -151,7 +163,7 @@ def map_columns(names: Collection[str], purpose: Purpose, columns: Columns, in_f
                 continue
             meaning = "relevant_document_ids" if truth else "retrieved_document_ids"
 
-        if not meaning or meaning in columns:
+        if meaning in ("", "turns") or meaning in columns:  # a row that comes here is a single case
             continue
         if meaning == "assertion":
             assertions += [] if "reference_answer" in columns else [name]

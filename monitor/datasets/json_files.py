@@ -108,7 +108,7 @@ def _items(document: Any, columns: Columns, depth: int = 0) -> list[Any]:
     key = mapped[0] if mapped else next(filter(is_question, document), None)
     lists = [name for name, value in document.items() if _is_list_of(value, dict)]
     known = [name for name in lists if normalized_name(name) in _WRAPPERS]
-    if not known and (key is not None or "vars" in document):
+    if not known and (key is not None or "vars" in document or _is_conversation(document)):
         return _transposed(document, key) or [document]
     if len(holders := known or lists) == 1:
         return list(document[holders[0]])
@@ -121,6 +121,10 @@ def _items(document: Any, columns: Columns, depth: int = 0) -> list[Any]:
     if any(any(map(is_question, value)) or (wanted and find_column(wanted, value)) for value in nested.values()):
         return [{"id": name, **nested[name]} if name in nested else value for name, value in document.items()]
     return [] if [] in document.values() else [document]
+
+
+def _is_conversation(document: dict[str, Any]) -> bool:
+    return isinstance(document.get("turns"), list)
 
 
 def _transposed(document: dict[str, Any], key: str | None) -> list[dict[str, object]] | None:

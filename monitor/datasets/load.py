@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from monitor.datasets.columns import find_column, how_to_map, listed
+from monitor.datasets.conversations import ConversationRow, read_turns, split_turns
 from monitor.datasets.dates import day_comes_first
 from monitor.datasets.files import check_size, read_rows
 from monitor.datasets.records import RecordReader, case_id
@@ -54,13 +55,20 @@ def _load(path: Path, reader: RecordReader) -> Dataset:
     rows = list(islice(read_rows(path, reader.columns, reader.note), MAX_RECORDS + 1))
     if len(rows) > MAX_RECORDS:
         raise InputError(f"{path}: it has more than {MAX_RECORDS:,} rows. Split it into several files.")
-    parsed = [row for row in rows if isinstance(row, Row)]
+    split = [split_turns(row, reader) for row in rows]
+    single = (each for row in split for each in (row.turns if isinstance(row, ConversationRow) else [row]))
+    parsed = [row for row in single if isinstance(row, Row)]
     try:
         names = _inspect_columns(parsed, reader) if parsed else ()
     except Unreadable as error:
         raise InputError(f"{path}: {error}.") from None
 
-    read = [(row.place, result) for row in rows if (result := reader.read(row)) is not None]
+    read: list[tuple[str, Record | BadRow]] = []
+    for row in split:
+        if isinstance(row, ConversationRow):
+            read += read_turns(row, reader)
+        elif (result := reader.read(row)) is not None:
+            read.append((row.place, result))
     faults = [result for _, result in read if isinstance(result, BadRow)]
     placed = [(place, result) for place, result in read if isinstance(result, Record)]
     records = _deduplicate(_unify_spellings(placed, reader), reader, faults)
@@ -86,7 +94,7 @@ def _load(path: Path, reader: RecordReader) -> Dataset:
 
 def _inspect_columns(rows: Sequence[Row], reader: RecordReader) -> tuple[str, ...]:
     """Settle what only the whole file can: what `answer` means and which way round its dates are."""
-    table = []
+    table, beside_turns = [], set(reader.used)
     for row in rows:
         try:
             table.append(reader.cells(row))
@@ -104,7 +112,11 @@ def _inspect_columns(rows: Sequence[Row], reader: RecordReader) -> tuple[str, ..
 
     for name, wanted in reader.columns.items():
         source = find_column(wanted, names) if wanted else None
-        if wanted and (not source or (source[1] and all(value is None for value in column(name)))):
+        if (
+            wanted
+            and name not in beside_turns
+            and (not source or (source[1] and all(value is None for value in column(name))))
+        ):
             raise Unreadable(f"{name} is mapped to {quoted(wanted)}, which no row has (found {listed(names)})")
     if "question" not in reader.used:
         raise Unreadable(f"no column holds the question (found {listed(names)}). {how_to_map('question')}")

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from monitor.datasets import values
-from monitor.datasets.columns import ColumnMap, Purpose, find_column, how_to_map, map_columns, normalized_name
+from monitor.datasets.columns import ColumnMap, Purpose, field_of, find_column, how_to_map, map_columns, normalized_name
 from monitor.datasets.dates import read_date
 from monitor.datasets.promptfoo import expectations
 from monitor.datasets.rows import BadRow, Row, Unreadable, check_width, quoted
@@ -19,7 +19,7 @@ from monitor.domain.digest import digest
 _CONTAINERS = frozenset(
     ("inputs", "input", "vars", "outputs", "referenceoutputs", "expectedoutput", "metadata", "additionalmetadata")
 )
-_ANSWER_FIELDS = frozenset(("generated_answer", "contexts", "retrieved_document_ids", "labels"))
+_ANSWER_FIELDS = frozenset(("generated_answer", "contexts", "retrieved_document_ids", "tool_calls", "labels"))
 _KEYWORDS = {
     normalized_name(word): word
     for word in ("factual_lookup", "policy_procedural", "synthesis", "edge_case", "easy", "medium", "hard")
@@ -48,6 +48,7 @@ class RecordReader:
         self.notes: dict[str, None] = {}
         self.column_map: Callable[[tuple[str, ...]], ColumnMap] = lru_cache(maxsize=1024)(self._map_columns)
         self._containers = lru_cache(maxsize=1024)(self._find_containers)
+        self.turns_and_question = lru_cache(maxsize=1024)(self._find_turns_and_question)
 
     def note(self, message: str) -> None:
         if len(self.notes) < 100:
@@ -85,6 +86,10 @@ class RecordReader:
         mapped = [find_column(wanted, names) for wanted in self.columns.values() if wanted]
         found = (name for name in names if normalized_name(name) in _CONTAINERS and (name, ()) not in mapped)
         return sorted(found, key=lambda name: normalized_name(name) != "input")
+
+    def _find_turns_and_question(self, names: tuple[str, ...]) -> tuple[str | None, str | None]:
+        columns = {field_of(name, self.columns): name for name in reversed(names)}
+        return columns.get("turns"), columns.get("question")
 
     def _map_columns(self, names: tuple[str, ...]) -> ColumnMap:
         check_width(names)
@@ -136,7 +141,9 @@ class RecordReader:
         contexts, their_ids = found.pop("contexts", (None, None))
         document_ids = found.pop("retrieved_document_ids", their_ids)
         said = found.pop("generated_answer", None)
-        history = found.pop("history", ()) or earlier
+        history, called = found.pop("history", ()) or earlier, found.pop("tool_calls", None)
+        if earlier and column_map.fields.get("expected_tools") == ("reference_tool_calls", ()):
+            found.pop("expected_tools", None)  # Ragas expects them of the whole conversation, not of its last turn
         case = Case(
             id=found.pop("id", None) or case_id(question, history),
             question=question,
@@ -144,7 +151,9 @@ class RecordReader:
             history=history,
             **found,
         )
-        answer = None if said is None else Answer(text=said, contexts=contexts, document_ids=document_ids)
+        answer = (
+            None if said is None else Answer(text=said, contexts=contexts, document_ids=document_ids, tool_calls=called)
+        )
         return Record(case=case, answer=answer, labels=labels)
 
     def _convert(self, field: str, value: object, column: str, from_table: bool) -> object:
@@ -172,6 +181,10 @@ class RecordReader:
                 return read_date(text(value), self.day_first)
             case "history":
                 return values.turns(value)
+            case "expected_tools":
+                return values.expected_tools(value)
+            case "tool_calls":
+                return values.tool_calls(value)
             case "generated_answer":
                 if isinstance(value, float) and value != value:  # NaN, pandas' missing value
                     return None

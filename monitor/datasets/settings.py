@@ -20,9 +20,12 @@ FieldName = Literal[
     "created_at",
     "last_verified",
     "history",
+    "turns",
+    "expected_tools",
     "generated_answer",
     "contexts",
     "retrieved_document_ids",
+    "tool_calls",
     "labels",
 ]
 FIELDS: tuple[FieldName, ...] = get_args(FieldName)

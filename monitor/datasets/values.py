@@ -14,20 +14,23 @@ from monitor.datasets.json_files import DECODER
 from monitor.datasets.rows import Unreadable, quoted, too_deep
 from monitor.domain.cases import Turn
 from monitor.domain.text import storable
+from monitor.domain.tools import ToolCall, tool_calls_in
 
 TEXT_KEYS = ("text", "content", "page_content", "context", "chunk", "passage", "answer")
 ID_KEYS = ("document_id", "doc_id", "id")
 
-_CONTENT_KEYS = ("content", "text", "message", "value")
+CONTENT_KEYS = ("content", "text", "message", "value")
 _PIECE = re.compile(r".{1,500}[^ \n。]{0,500}", re.S)
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _NUMPY_LIST = re.compile(rf"\[\s*{_STRING}(?:\s+{_STRING})++\s*\]", re.S)
 _MAX_PYTHON_LITERAL = 1_000_000  # Python's parser takes hundreds of bytes for each character of a dense literal
+_MAX_EXPECTED_TOOLS = 100
+_TOOLS_HINT = 'Write ["search"], or [{"name": "get_order", "arguments": {"id": 7}}]'
 _YES = frozenset(("true", "yes", "y", "t", "1", "1.0", "x", "✓", "✔", "✅", "on", "wahr", "ja", "vrai", "oui", "sí"))
 _NO = frozenset(("false", "no", "n", "f", "0", "0.0", "off", "falsch", "nein", "faux", "non"))
 UNSET = frozenset(("", "-", "na", "n/a", "nan", "none", "null"))
-_ROLES = {"user": "user", "human": "user", "system": "system", "tool": "tool"}
-_ROLES |= dict.fromkeys(("assistant", "ai", "bot", "agent", "gpt", "model"), "assistant")
+ROLES = {"user": "user", "human": "user", "system": "system", "tool": "tool"}
+ROLES |= dict.fromkeys(("assistant", "ai", "bot", "agent", "gpt", "model"), "assistant")
 
 
 def exact_text(value: object) -> str:
@@ -132,15 +135,15 @@ def turns(value: object) -> tuple[Turn, ...]:
         if items.lower() in UNSET:
             return ()
         # A transcript, in which a line such as "User: ..." starts each turn.
-        before, *parts = re.split(rf"(?im)^({'|'.join(_ROLES)}):", items)
+        before, *parts = re.split(rf"(?im)^({'|'.join(ROLES)}):", items)
         items = [*([before] if before.strip() else []), *zip(parts[::2], parts[1::2], strict=True)]
     found: list[Turn] = []
     for item in items:
-        if isinstance(item, dict) and (content := first_value(item, _CONTENT_KEYS)) is not None:
+        if isinstance(item, dict) and (content := first_value(item, CONTENT_KEYS)) is not None:
             role = text(first_value(item, ("role", "type", "speaker", "from"))).lower() or _next_role(found)
             pieces = content if isinstance(content, list) else [content]
             said = (text(piece.get("text") if isinstance(piece, dict) else piece) for piece in pieces)
-            found.append(Turn(_ROLES.get(role, role), "\n".join(filter(None, said))))
+            found.append(Turn(ROLES.get(role, role), "\n".join(filter(None, said))))
         elif isinstance(item, dict) and (asked := first_value(item, ("user", "human", "question"))) is not None:
             reply = text(first_value(item, ("assistant", "ai", "bot", "answer")))
             found += [Turn("user", text(asked)), *([Turn("assistant", reply)] if reply else [])]
@@ -148,7 +151,7 @@ def turns(value: object) -> tuple[Turn, ...]:
             found.append(Turn("assistant", reply))
         elif isinstance(item, list | tuple) and len(item) == 2:
             first, second = map(text, item)
-            speaker = _ROLES.get(first.lower())
+            speaker = ROLES.get(first.lower())
             found += [Turn(speaker, second)] if speaker else [Turn("user", first), Turn("assistant", second)]
         elif isinstance(item, str):
             found.append(Turn(_next_role(found), text(item)))
@@ -159,6 +162,24 @@ def turns(value: object) -> tuple[Turn, ...]:
 
 def _next_role(found: Sequence[Turn]) -> str:
     return "assistant" if found and found[-1].role == "user" else "user"
+
+
+def tool_calls(value: object) -> tuple[ToolCall, ...]:
+    items = as_list(value)
+    if isinstance(items, str):
+        if re.search(r"[][{}()]", items):
+            raise Unreadable(f"holds {quoted(items)}, which is not a list of tools. {_TOOLS_HINT}")
+        items = [] if items.lower() in UNSET else split(items, ("\n", "|", ";", ","))
+    return tool_calls_in(items)
+
+
+def expected_tools(value: object) -> tuple[ToolCall, ...]:
+    calls, items = tool_calls(value), as_list(value)
+    if isinstance(items, list) and not all(map(tool_calls_in, items)):
+        raise Unreadable(f"holds a tool without a name. {_TOOLS_HINT}")
+    if len(calls) > _MAX_EXPECTED_TOOLS:
+        raise Unreadable(f"holds more than {_MAX_EXPECTED_TOOLS} tools")
+    return tuple(ToolCall(call.name, call.arguments) for call in calls)
 
 
 def verdict(value: object) -> float | None:

@@ -15,7 +15,8 @@ from uuid import uuid4
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
 
-CASE_COLUMNS = tuple(part.name for part in fields(Case))
+_OF_TURNS = ("conversation", "turn")  # a file says these by the place of a case under `turns`
+CASE_COLUMNS = tuple(part.name for part in fields(Case) if part.name not in _OF_TURNS)
 # Those of the first release. Ids are made from them and our own files known by them, so new fields go after `history`.
 CORE_COLUMNS = CASE_COLUMNS[: CASE_COLUMNS.index("history") + 1]
 
@@ -31,7 +32,27 @@ def case_document(case: Case) -> dict[str, Any]:
         "created_at": case.created_at and case.created_at.isoformat(),
         "last_verified": case.last_verified and case.last_verified.isoformat(),
         "history": [turn._asdict() for turn in case.history],
+        "expected_tools": [call.document for call in case.expected_tools],
+        **{name: getattr(case, name) for name in _OF_TURNS if case.turn},
     }
+
+
+def as_rows(documents: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Cases' documents as a file holds them: the turns of a conversation go in one row."""
+    rows: list[dict[str, Any]] = []
+    for document in documents:
+        if not (turn := document.get("turn")):
+            rows.append(document)
+            continue
+        name, history = document["conversation"], document["history"]
+        opening, asked = history[: len(history) - turn + 1], history[len(history) - turn + 1 :]
+        if not (rows and rows[-1]["id"] == name and 0 < len(rows[-1].get("turns", ())) < turn):
+            rows.append({"id": name, "history": opening, "turns": []})
+        turns = rows[-1]["turns"]
+        # A turn that was taken out must still be asked, for the later ones to make sense.
+        turns += [{"question": each["content"]} for each in asked[len(turns) :]]
+        turns.append({key: value for key, value in document.items() if value and key not in (*_OF_TURNS, "history")})
+    return rows
 
 
 def write_csv_rows(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
@@ -72,12 +93,14 @@ def write_cases(path: Path, cases: Iterable[Case], extra: Mapping[str, Sequence[
         for row, case in enumerate(cases)
     )
     try:
+        rows = as_rows(documents)
         # Excel reads CSV as UTF-8 only after a byte-order mark.
         with atomic_write(path, encoding="utf-8-sig" if suffix == ".csv" else "utf-8") as file:
             if suffix == ".csv":
-                write_csv_rows(file, chain([columns], (document.values() for document in documents)))
+                columns += ("turns",) * any("turns" in row for row in rows)
+                write_csv_rows(file, chain([columns], (map(row.get, columns) for row in rows)))
             else:
-                file.writelines(as_json_lines(documents))
+                file.writelines(as_json_lines(rows))
     except OSError as error:
         raise InputError(f"{path}: cannot write it ({error.strerror}).") from None
 

@@ -26,6 +26,7 @@ class Answer:
     cost: float | None = None
     trace_id: str | None = None
     tool_calls: tuple[ToolCall, ...] | None = None
+    earlier_answers: tuple[str, ...] | None = None  # the starts of those that came before it in a live conversation
     cut: tuple[str, ...] = ()  # the fields of which this holds only the start; nothing may be scored on them
 
     @property
@@ -65,6 +66,9 @@ class Record:
 class Endpoint(Protocol):
     async def ask(self, case: Case) -> Reply:
         """Never raises for a fault of the service. Bounds its own concurrency, so callers may ask all at once."""
+
+    def conversation(self) -> "Endpoint":
+        """For the turns of one conversation, asked one after another. One that keeps no session returns itself."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal, NamedTuple
 
+from monitor.domain.tools import ToolCall
+
 
 class Turn(NamedTuple):
     role: str
@@ -11,9 +13,9 @@ class Turn(NamedTuple):
 
 
 class Slice(NamedTuple):
-    """The cases that share one query type, difficulty or tag."""
+    """The cases that share one query type, difficulty, tag, or place in a conversation."""
 
-    dimension: Literal["query_type", "difficulty", "tag"]
+    dimension: Literal["query_type", "difficulty", "tag", "turn"]
     name: str
 
     def __str__(self) -> str:
@@ -37,6 +39,10 @@ class Case:
     last_verified: date | None = None
     history: tuple[Turn, ...] = ()
     must_pass: bool = False
+    expected_tools: tuple[ToolCall, ...] = ()
+    # Of a turn of a live conversation, counted from 1. Its history ends with the earlier questions, without answers.
+    conversation: str | None = None
+    turn: int | None = None
 
     @property
     def references(self) -> tuple[str, ...]:
@@ -47,4 +53,5 @@ class Case:
     def slices(self) -> tuple[Slice, ...]:
         by_type = [Slice("query_type", self.query_type)] if self.query_type else []
         by_difficulty = [Slice("difficulty", self.difficulty)] if self.difficulty else []
-        return (*by_type, *by_difficulty, *(Slice("tag", tag) for tag in dict.fromkeys(self.tags)))
+        by_turn = [Slice("turn", "first" if self.turn == 1 else "follow_up")] if self.turn else []
+        return (*by_type, *by_difficulty, *by_turn, *(Slice("tag", tag) for tag in dict.fromkeys(self.tags)))

@@ -28,11 +28,19 @@ class ToolCall:
     result: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.name}({self.arguments})" if self.arguments else self.name
+        if not isinstance(arguments := self.parsed_arguments, dict):
+            return f"{self.name}({self.arguments})"
+        return f"{self.name}({', '.join(f'{key}={_as_text(value)}' for key, value in arguments.items())})"
 
     @property
     def parsed_arguments(self) -> Any:
-        return _parsed(self.arguments) if self.arguments else {}
+        return parsed_json(self.arguments) if self.arguments else {}
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """As JSON values, which `tool_calls_in` reads back."""
+        result = {} if self.result is None else {"result": self.result}
+        return {"name": self.name, "arguments": self.parsed_arguments, **result}
 
 
 def tool_calls_in(value: Any) -> tuple[ToolCall, ...]:
@@ -68,7 +76,7 @@ class ToolCallReader:
             ToolCall(
                 storable(call.name),
                 _arguments_text("".join(call.pieces) or call.arguments),
-                None if call.result is None else storable(_result_text(call.result)),
+                None if call.result is None else storable(_as_text(call.result)),
             )
             for call in self._calls
             if call.name
@@ -149,15 +157,16 @@ def _first(document: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
     return next((document[key] for key in keys if document.get(key) is not None), None)
 
 
-def _parsed(text: str) -> Any:
+def parsed_json(text: str) -> Any:
+    """What is not JSON comes back as it is."""
     try:
-        return json.loads(text)
+        return json.loads(text, parse_constant=str)
     except (ValueError, RecursionError):
         return text
 
 
 def _arguments_text(arguments: Any) -> str:
-    parsed = _parsed(arguments) if isinstance(arguments, str) else arguments
+    parsed = parsed_json(arguments) if isinstance(arguments, str) else arguments
     if parsed in (None, {}):
         return ""
     if not isinstance(parsed, dict | list):
@@ -167,12 +176,12 @@ def _arguments_text(arguments: Any) -> str:
     return storable(json.dumps(plain, sort_keys=True, ensure_ascii=False))
 
 
-def _result_text(result: Any) -> str:
+def _as_text(result: Any) -> str:
     match result:
         case str():
             return result
         case {"type": "text" | "json", "value": value} | {"type": "text" | "input_text", "text": value}:
-            return _result_text(value)
+            return _as_text(value)
         case [{"type": "text" | "input_text"}, *_]:
-            return "\n".join(map(_result_text, result))
+            return "\n".join(map(_as_text, result))
     return json.dumps(result, ensure_ascii=False, default=str)

@@ -16,7 +16,7 @@ from monitor.datasets.json_files import as_row, json_documents
 from monitor.datasets.masking import masked_message
 from monitor.datasets.rows import Unreadable
 from monitor.datasets.traffic import QueryReader
-from monitor.datasets.write import case_document
+from monitor.datasets.write import as_rows, case_document
 from monitor.domain.runs import RunStatus, Trigger
 from monitor.domain.text import Document
 from monitor.reports.documents import ask_document, incident_document, run_document
@@ -230,7 +230,7 @@ def api(service: Service) -> APIRouter:
         """The eval set with corrected references and verification dates, as JSON Lines."""
         with database.read() as connection:
             revision = revise(find_target(service, name).cases, reviews.labelled(connection, name))
-        return download("eval-set.jsonl", map(case_document, revision.cases))
+        return download("eval-set.jsonl", as_rows(map(case_document, revision.cases)))
 
     def store_traffic(settings: TargetSettings, body: bytes) -> Document:
         now, intake, batch = datetime.now(UTC), Intake(), uuid4().hex
