@@ -41,6 +41,7 @@ class Kind(StrEnum):
     MONITOR_FAILING = "monitor_failing", Traits("The monitor cannot work", Severity.CRITICAL)
     BUDGET_EXHAUSTED = "budget_exhausted", Traits("Judge budget used up")
     COVERAGE_DROP = "coverage_drop", Traits("Fewer cases scored", acceptable=True, checkable=True)
+    TRAFFIC_DROP = "traffic_drop", Traits("Real answers are worse", acceptable=True)
     REVIEW_DUE = (
         "review_due",
         Traits("Cases due for review", Severity.INFO, chore=True, least_reminder_gap=timedelta(days=30)),

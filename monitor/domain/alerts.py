@@ -59,6 +59,9 @@ class Example:
     before: str | None = None
     after: str
     reason: str = ""
+    trace_id: str | None = None
+    trace_url: str | None = None
+    record_id: int | None = None  # set for a user's question, which retention takes out again
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -88,7 +91,7 @@ class Finding:
 
     @property
     def is_about_scores(self) -> bool:
-        return self.kind in (Kind.QUALITY_DROP, Kind.BELOW_FLOOR) and bool(self.drops)
+        return self.kind in (Kind.QUALITY_DROP, Kind.BELOW_FLOOR, Kind.TRAFFIC_DROP) and bool(self.drops)
 
 
 class Event(StrEnum):

@@ -13,9 +13,9 @@ class Turn(NamedTuple):
 
 
 class Slice(NamedTuple):
-    """The cases that share one query type, difficulty, tag, or place in a conversation."""
+    """The cases that share a query type, difficulty, tag or place in a conversation; or a part of real traffic."""
 
-    dimension: Literal["query_type", "difficulty", "tag", "turn"]
+    dimension: Literal["query_type", "difficulty", "tag", "topic", "user_group", "version", "turn"]
     name: str
 
     def __str__(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
@@ -14,8 +14,21 @@ from monitor.domain.runs import Band
 TRAFFIC_TOPIC = "traffic"  # of the coverage_drop incident
 ALL_USERS = "all"
 RECENT_DAYS = 7
+# Scores are summed, and checked, by quarters of the UTC day.
+PERIODS_A_DAY = 4
+PERIOD = timedelta(days=1) / PERIODS_A_DAY
+UNSORTED = 0  # in place of a topic's number
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Signal = Literal["thumbs_down", "asked_again"]
+
+
+def period_of(at: datetime) -> int:
+    return (at - _EPOCH) // PERIOD
+
+
+def start_of(period: int) -> datetime:
+    return _EPOCH + period * PERIOD
 
 
 def question_key(question: str) -> str:
@@ -44,6 +57,7 @@ class Drawn(StrEnum):
     """Why a record was scored. Only those drawn at random say how the traffic does as a whole."""
 
     RANDOM = "random"
+    FOLLOW_UP = "follow_up"  # at random too, but only on some days
     USER_GROUP = "user_group"
     THUMBS_DOWN = "thumbs_down"
     ASKED_AGAIN = "asked_again"
@@ -104,6 +118,16 @@ class Prediction:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Watched:
+    """A signal over the last day of traffic, or a judged metric over the last week, and what was expected of it."""
+
+    metric: str
+    value: float
+    expected: float
+    records: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class TrafficReport:
     """What the last daily check found, and what the next one needs."""
 
@@ -115,6 +139,11 @@ class TrafficReport:
     scores: tuple[GroupScore, ...] = ()
     predictions: tuple[Prediction, ...] = ()
     problems: tuple[str, ...] = ()
+    watched: tuple[Watched, ...] = ()
+    watched_at: datetime | None = None
+    judged_versions: Mapping[str, str] = field(default_factory=dict)  # of the metrics that the sample was scored on
+    sorted_up_to: int = 0  # the newest id when records were last given topics
+    kept_at: tuple[datetime, ...] = ()  # the recent days on which retention ran
     days: Mapping[date, Day] = field(default_factory=dict)
     days_basis: str = ""  # the questions, model and similarity that `days` were measured with
     offered: tuple[int, datetime] | None = None  # the newest id and the time up to which records had their chance

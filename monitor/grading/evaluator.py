@@ -108,7 +108,7 @@ class Evaluator:
         rows, graded = self._rows.values(), list[Grades]()
         for item, *parts in zip(items, *by_model, strict=True):
             from_models = {name: grade for part in parts for name, grade in part.items()}
-            graded.append({row.name: from_models.get(row.name) or _without_model(row, item) for row in rows})
+            graded.append({row.name: from_models.get(row.name) or without_model(row, item) for row in rows})
         return graded
 
     async def has_judged(self, items: Sequence[Item]) -> bool:
@@ -200,7 +200,7 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
             await asyncio.wait(unfinished)
 
 
-def _without_model(row: Metric, item: Item) -> Grade:
+def without_model(row: Metric, item: Item) -> Grade:
     if reason := row.why_skipped(*item):
         return Skipped(reason)
     assert callable(row.scorer), "a model has graded all that applies"

@@ -74,28 +74,36 @@ def find_topics(
     `shares` and `earlier` are each question's part of the traffic now and before. Words that are as common in
     `background` as in a group do not name it.
     """
-    from scipy.cluster.hierarchy import fcluster, linkage
-
-    labels = np.zeros(len(questions), np.int32)
-    if len(questions) > 1:
-        distances = np.maximum(1 - vectors @ vectors.T, 0)[np.triu_indices(len(vectors), 1)]
-        labels = fcluster(linkage(distances, "average"), 1 - _TOPIC_SIMILARITY, "distance")
+    labels = cluster_labels(vectors)
     groups = [np.flatnonzero(labels == label) for label in np.unique(labels[shares > 0])]
     groups.sort(key=lambda group: earlier[group].sum() - shares[group].sum())
-    everywhere = Counter(word for text in background for word in _words(text))
+    everywhere = word_counts(background)
     topics = []
     for group in groups[:_TOPICS]:
         asked = group[shares[group] > 0]
         typical = asked[np.argsort(-(vectors[asked] @ (shares[asked] @ vectors[asked])))]
         topics.append(
             Topic(
-                words=_telling_words([questions[index] for index in asked], everywhere, len(background)),
+                words=telling_words([questions[index] for index in asked], everywhere, len(background)),
                 examples=tuple(questions[index][:_EXAMPLE_CHARACTERS] for index in typical[:_EXAMPLES]),
                 share=float(shares[group].sum()),
                 earlier_share=float(earlier[group].sum()) if earlier.any() else None,
             )
         )
     return topics
+
+
+def cluster_labels(vectors: Vectors) -> NDArray[np.int32]:
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    if len(vectors) < 2:
+        return np.zeros(len(vectors), np.int32)
+    distances = np.maximum(1 - vectors @ vectors.T, 0)[np.triu_indices(len(vectors), 1)]
+    return np.asarray(fcluster(linkage(distances, "average"), 1 - _TOPIC_SIMILARITY, "distance"))
+
+
+def word_counts(texts: Collection[str]) -> Counter[str]:
+    return Counter(word for text in texts for word in _words(text))
 
 
 def _worth(similarities: Vectors, near: float) -> NDArray[np.uint8]:
@@ -107,8 +115,8 @@ def _words(text: str) -> dict[str, None]:
     return dict.fromkeys(_WORD.findall(text.lower()))
 
 
-def _telling_words(texts: Sequence[str], everywhere: Counter[str], total: int) -> tuple[str, ...]:
-    counts = Counter(word for text in texts for word in _words(text))
+def telling_words(texts: Sequence[str], everywhere: Counter[str], total: int) -> tuple[str, ...]:
+    counts = word_counts(texts)
 
     def surprise(word: str) -> float:
         # Squared, or a common word such as "what" would win on its count alone.
