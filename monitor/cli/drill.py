@@ -14,6 +14,7 @@ from monitor.config.settings import Config
 from monitor.detection.drill import Drill
 from monitor.domain.errors import MeasurementError
 from monitor.domain.text import counted
+from monitor.review.editing import with_edits
 from monitor.run.drill import replay, send_test_alert
 from monitor.run.monitor import open_monitor
 
@@ -59,7 +60,7 @@ async def _drill_all(
     sent = {}
     async with open_monitor(config, claim=False) as monitor:
         for settings in config.select(name):
-            target, now = load_target(config, settings), datetime.now(UTC)
+            target, now = await monitor.database.fetch(with_edits, load_target(config, settings)), datetime.now(UTC)
             versions = (await monitor.judges.evaluator(config, target.name, target.metrics)).versions
             try:
                 drills[target.name] = await replay(monitor.database, target, versions, metric, now)

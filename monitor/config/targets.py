@@ -12,6 +12,7 @@ from monitor.config.traffic import TrafficSettings
 from monitor.datasets.settings import Columns
 from monitor.detection.settings import DetectionSettings
 from monitor.domain.cases import Case
+from monitor.domain.edits import CaseEdit
 from monitor.domain.settings import ConfigPath, Share
 from monitor.endpoints.settings import EndpointSettings
 
@@ -61,6 +62,9 @@ class Target:
     cases: Sequence[Case]
     metrics: Sequence[str]
     pass_marks: Mapping[str, float]
+    # Set by `review.editing.with_edits`, after which `cases` are those in force.
+    in_file: Sequence[Case] | None = None
+    edits: Sequence[CaseEdit] = ()
 
     @property
     def name(self) -> str:

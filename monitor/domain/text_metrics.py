@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator
 
 from monitor.domain.answers import Item
 from monitor.domain.grades import Score
@@ -49,11 +50,15 @@ def exact_match(item: Item) -> Score:
 
 
 def no_failure_indicator(item: Item) -> Score:
-    answer = _folded(item.answer.text)
-    for indicator in item.case.failure_indicators:
-        # Whole words, or "30 days" would be found in "130 days".
-        if (wanted := _folded(indicator)) and wanted in answer:
-            whole = re.search(_WORD_EDGE + re.escape(wanted) + _WORD_EDGE, answer)
-            if whole:
-                return Score(0.0, f'The answer contains "{indicator}".')
+    for indicator in indicators_in(item.answer.text, item.case.failure_indicators):
+        return Score(0.0, f'The answer contains "{indicator}".')
     return Score(1.0)
+
+
+def indicators_in(text: str, indicators: Iterable[str]) -> Iterator[str]:
+    text = _folded(text)
+    for indicator in indicators:
+        wanted = _folded(indicator)
+        # Whole words, or "30 days" would be found in "130 days".
+        if wanted and wanted in text and re.search(_WORD_EDGE + re.escape(wanted) + _WORD_EDGE, text):
+            yield indicator

@@ -16,6 +16,7 @@ from monitor.grading.judges import Judges
 from monitor.incidents.announce import Announcer
 from monitor.incidents.deliver import deliver_now, drain
 from monitor.incidents.lifecycle import Step
+from monitor.review.editing import with_edits
 from monitor.run.claiming import Claimant
 from monitor.store import outbox, targets, traffic
 from monitor.store.database import Database
@@ -74,7 +75,7 @@ class Monitor:
         async with self._traffic_turn, self.database.lock(f"traffic {target.name}"):
             if only_if_due and not await self.database.fetch(daily.is_due, target.name, now):
                 return []
-            config, budget = self.config, None
+            config, budget, target = self.config, None, await self.database.fetch(with_edits, target)
             if (judge := config.judge) and any(limit is not None for _, limit in judge.daily_budget):
                 budget = await self.database.fetch(spare_budget, judge, config.targets, datetime.now(UTC))
             metrics = [name for name in target.metrics if metric_named(name).applies_to_traffic]

@@ -13,15 +13,17 @@ from monitor.config.settings import Config
 from monitor.config.targets import Target, TargetSettings
 from monitor.domain.alerts import DeliveryError
 from monitor.domain.answers import Answer
+from monitor.domain.edits import EditState
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.metrics import (
     metric_named,
 )
 from monitor.domain.runs import Ask
 from monitor.domain.summaries import why_unanswered, why_ungraded
-from monitor.domain.text import short
+from monitor.domain.text import counted, short
 from monitor.endpoints.client import HttpEndpoint
 from monitor.grading.judges import Judges
+from monitor.review.editing import conflict_notices, with_edits
 from monitor.run.claiming import Claimant
 from monitor.store.database import Database
 
@@ -59,21 +61,29 @@ async def preflight(
             yield PartReport("database", "warning", f"`run` and `serve` would refuse to start. {refusal}")
         async with Judges(database) as judges:
             for settings in chosen:
-                async for result in _target(config, settings, judges):
+                async for result in _target(config, settings, judges, database):
                     yield result
     async for result in _channels(config, chosen[0].name, send_test_alert):
         yield result
     yield _heartbeat(config)
 
 
-async def _target(config: Config, settings: TargetSettings, judges: Judges) -> AsyncIterator[PartReport]:
+async def _target(
+    config: Config, settings: TargetSettings, judges: Judges, database: Database | None
+) -> AsyncIterator[PartReport]:
     name = settings.name
     try:
         target = load_target(config, settings)
     except InputError as error:
         yield PartReport("eval set", "invalid", str(error), name)
         return
-    yield PartReport("eval set", "ok", f"{len(target.cases):,} cases in {settings.dataset}.", name)
+    detail = f"{len(target.cases):,} cases in {settings.dataset}."
+    target = await database.fetch(with_edits, target) if database else target
+    if applied := sum(edit.state is EditState.APPLIED for edit in target.edits):
+        detail += f" With {counted(applied, 'edit')} that the file lacks, there are {len(target.cases):,}."
+    yield PartReport("eval set", "ok", detail, name)
+    for notice in conflict_notices(target):
+        yield PartReport("eval set", "warning", notice, name)
 
     telling = [case for case in target.cases if case.relevant_document_ids and not case.should_decline] or target.cases
     cases = telling[:: max(len(telling) // _QUESTIONS_ASKED, 1)][:_QUESTIONS_ASKED]

@@ -23,6 +23,7 @@ from monitor.domain.runs import Ask, MetricSummary, Run, RunStatus, Trigger
 from monitor.domain.summaries import summarised
 from monitor.endpoints.client import HttpEndpoint
 from monitor.grading.evaluator import Progress, no_progress
+from monitor.review.editing import conflict_notices, for_a_run
 from monitor.review.sample import draw_if_due
 from monitor.run import history
 from monitor.run.alert_figures import with_alert_figures
@@ -75,6 +76,7 @@ async def run_target(
         latest = await database.fetch(runs.recent, run.target, status=RunStatus.MEASURED, limit=health.LASTING_RUNS - 1)
 
         # Choose
+        target = await database.commit(for_a_run, target)
         run = _with_eval_set(run, target.cases)
         layout = ScoreLayout(target.cases, target.metrics, evaluator.versions, evaluator.custom)
         past = await database.fetch(history.load, settings, state, layout, now)
@@ -135,7 +137,7 @@ async def run_target(
             with_alert_figures(run, findings),
             plainly_broken=is_broken,
             extra_asks=extra_asks,
-            notices=tuple(notices(latest[-1], run, regrading.asks) if latest else ()),
+            notices=(*(notices(latest[-1], run, regrading.asks) if latest else ()), *conflict_notices(target)),
             usage=spent.usage,
             duration_seconds=time.monotonic() - started,
         )

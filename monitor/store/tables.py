@@ -179,9 +179,22 @@ review_items = Table(
     Column("blind_label", Text),
     Column("label", Text),
     Column("item", Text, nullable=False),
+    Column("handed_out_at", Instant),
+    Column("discarded_at", Instant),
     Index("review_items_by_origin", "target", "origin", unique=True),
     Index("review_items_by_labelling", "target", "labelled_at"),
     Index("review_items_by_case", "case_key"),
+    sqlite_autoincrement=True,
+)
+
+case_edits = Table(
+    "case_edits",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("closed_as", Text),  # in_file, superseded or undone; null while it is laid over the file
+    Column("document", Text, nullable=False),
+    Index("case_edits_by_target", "target", "closed_as"),
     sqlite_autoincrement=True,
 )
 
@@ -258,6 +271,8 @@ traffic_drafts = Table(
     Column("done", Boolean, nullable=False),
     Column("suggestion", Text),
     Column("document", Text, nullable=False),
+    Column("handed_out_at", Instant),
+    Column("left_out_key", Text),  # the `question_key` of one that is not to be drawn again
     Index("traffic_drafts_by_case", "target", "case_id", unique=True),
     sqlite_autoincrement=True,
 )

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from monitor.config.settings import ServerSettings
 from monitor.domain.network import is_loopback
 from monitor.web.credentials import Credentials
-from monitor.web.prefix import own_path, prefix
+from monitor.web.prefix import OWN_PATH, own_path, prefix
 from monitor.web.rendering import CONTENT_POLICY
 from monitor.web.replies import Refusal, page, problem, refused, see_other, wants_page
 from monitor.web.service import Service
@@ -26,8 +26,6 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-# Browsers read //host and /\host as another site, and drop tabs and line breaks before they look.
-_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 class Guard:
@@ -77,7 +75,7 @@ def _to_sign_in(request: Request) -> Response:
         back = f"{quote(path)}?{query}".rstrip("?")
     else:
         origin = re.sub(rf"^https?://[^/]+({re.escape(prefix(request))})?", "", request.headers.get("referer", ""))
-        back = refused(origin if _OWN_PATH.fullmatch(origin) else "/", Refusal.SIGNED_OUT)
+        back = refused(origin if OWN_PATH.fullmatch(origin) else "/", Refusal.SIGNED_OUT)
     return see_other(f"/sign-in?{urlencode({'to': back})}")
 
 
@@ -85,7 +83,7 @@ def sign_in(service: Service, credentials: Credentials) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     def onward(to: str) -> Response:
-        return see_other(to if _OWN_PATH.fullmatch(to) else "/")
+        return see_other(to if OWN_PATH.fullmatch(to) else "/")
 
     @router.get("/sign-in")
     def ask_for_token(request: Request, to: str = "/") -> Response:

@@ -164,7 +164,9 @@ def api(service: Service) -> APIRouter:
     def get_case(name: str, key: str, limit: Limit = 30) -> Document:
         """A case, with its latest `answers`, newest first."""
         with database.read() as connection:
-            case, history = find_case(service, connection, name, key, limit=limit)
+            case, history = find_case(
+                connection, inputs.target_if_readable(service, connection, name), name, key, limit=limit
+            )
         return {"key": key, **case_document(case), "answers": [_result(name, each) for each in history]}
 
     @router.get("/incidents", tags=["Incidents"])

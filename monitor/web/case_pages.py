@@ -6,13 +6,16 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from sqlalchemy import Connection
 
+from monitor.config.targets import Target
 from monitor.domain.cases import Case
+from monitor.domain.edits import asked
 from monitor.run.layout import ScoreLayout
 from monitor.store import asks, browsing, reviews
 from monitor.store.asks import StoredAsk
 from monitor.store.runs import MAX_RUN_ID
-from monitor.web.inputs import PageNumber, configured, find_target, found
-from monitor.web.replies import page
+from monitor.web.edit_forms import CaseForm
+from monitor.web.inputs import PageNumber, configured, find_target, found, target_if_readable
+from monitor.web.replies import numbered_page, page
 from monitor.web.results import mentions
 from monitor.web.service import Service
 
@@ -26,19 +29,23 @@ def case_pages(service: Service) -> APIRouter:
 
     @router.get("/targets/{name}/cases")
     def eval_set(request: Request, name: str, q: Search = "", number: PageNumber = 1) -> Response:
-        cases = search(find_target(service, name).cases, q)
+        target = find_target(service, name)
+        cases = search(target.cases, q)
         shown = cases[(number - 1) * CASES_A_PAGE : number * CASES_A_PAGE]
-        context = {"cases": shown, "total": len(cases), "number": number, "size": CASES_A_PAGE}
-        return page(request, "cases.html", name=name, q=q, **context)
+        context = {"name": name, "q": q, "target": target, "cases": shown}
+        return numbered_page(request, "cases.html", number=number, size=CASES_A_PAGE, total=len(cases), **context)
 
     @router.get("/targets/{name}/cases/{key}")
     def case_page(request: Request, name: str, key: str, run: int = 0, ask: int = 0) -> Response:
         with database.read() as connection:
-            case, history = find_case(service, connection, name, key, limit=ASKS_SHOWN)
+            target = target_if_readable(service, connection, name)
+            case, history = find_case(connection, target, name, key, limit=ASKS_SHOWN)
             shown = find_ask(connection, name, key, run, ask) if run else next(iter(history), None)
             runs = browsing.runs_by_id(connection, {each.run_id for each in (*history, shown) if each})
             labelled = reviews.labelled(connection, name, case_key=key)[::-1]
         context = {"history": history, "shown": shown, "runs": runs, "labelled": labelled}
+        context["edits"] = [edit for edit in target.edits[::-1] if asked(edit.case) == asked(case)] if target else []
+        context["form"] = CaseForm.of(case) if target and case in target.cases else None
         return page(request, "case.html", name=name, case=case, watched=bool(configured(service, name)), **context)
 
     return router
@@ -50,7 +57,7 @@ def search(cases: Sequence[Case], text: str) -> Sequence[Case]:
 
 
 def find_case(
-    service: Service, connection: Connection, name: str, key: str, *, limit: int
+    connection: Connection, target: Target | None, name: str, key: str, *, limit: int
 ) -> tuple[Case, list[StoredAsk]]:
     """The case as the eval set has it now, or else as it was last asked; and its latest asks, newest first.
 
@@ -61,7 +68,7 @@ def find_case(
         latest = asks.of_case(connection, key, limit=limit)[::-1]
         return [each for each in latest if asks.case_key(name, each.ask.case.id) == key]
 
-    history, cases = under(key), target.cases if (target := service.targets.get(name)) else ()
+    history, cases = under(key), target.cases if target else ()
     if history:
         index = next((at for at, case in enumerate(cases) if case.id == history[0].ask.case.id), None)
         if index is None:

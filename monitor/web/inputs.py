@@ -13,8 +13,10 @@ from monitor.config.targets import Target, TargetSettings
 from monitor.domain.alerts import LONGEST_SILENCE, Incident
 from monitor.domain.runs import Run
 from monitor.domain.text import storable
+from monitor.review.editing import with_edits
 from monitor.store import incidents, runs
 from monitor.store.targets import Silence
+from monitor.web.prefix import OWN_PATH
 from monitor.web.service import Service
 
 T = TypeVar("T")
@@ -35,6 +37,7 @@ def _plain_line_breaks(text: object) -> object:
 
 Line = Annotated[str, Field(max_length=500), AfterValidator(storable)]
 Paragraph = Annotated[str, Field(max_length=10_000), BeforeValidator(_plain_line_breaks), AfterValidator(storable)]
+OwnPath = Annotated[str, AfterValidator(lambda path: path if OWN_PATH.fullmatch(path) else "")]
 Instant = Annotated[datetime, AfterValidator(_in_utc)]
 PageNumber = Annotated[int, Query(alias="page", ge=1, le=1_000_000)]
 Offset = Annotated[int, Query(ge=0, le=10_000_000)]
@@ -105,6 +108,16 @@ def find_settings(service: Service, name: str) -> TargetSettings:
 
 def find_target(service: Service, name: str) -> Target:
     """For what needs the eval set."""
+    with service.monitor.database.read() as connection:
+        return with_edits(connection, readable_target(service, name))
+
+
+def target_if_readable(service: Service, connection: Connection, name: str) -> Target | None:
+    return (target := service.targets.get(name)) and with_edits(connection, target)
+
+
+def readable_target(service: Service, name: str) -> Target:
+    """As its file has it."""
     if target := service.targets.get(find_settings(service, name).name):
         return target
     raise HTTPException(HTTPStatus.CONFLICT, f"The eval set of {name} cannot be read. Its open incident says why.")

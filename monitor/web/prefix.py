@@ -4,6 +4,7 @@ A proxy may or may not strip that path, and then looks like any direct caller. S
 and every address that we give out has it.
 """
 
+import re
 from urllib.parse import quote, unquote, urlsplit
 
 from fastapi import Request
@@ -11,6 +12,9 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from monitor.web.service import Service
+
+# Browsers read //host and /\host as another site, and drop tabs and line breaks before they look.
+OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 class UnderPrefix:

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from monitor.domain.alerts import CONFIGURATION
+from monitor.domain.edits import case_version
 from monitor.domain.grades import Failed, Score
 from monitor.domain.runs import Ask
 from monitor.domain.text import counted, moment, shown_change
@@ -102,6 +103,8 @@ def _templates(root: str) -> Environment:
         standalone=False,
         signed_in=False,
         refusal=None,
+        receipt=None,
+        case_version=case_version,
     )
     templates.filters.update(
         moment=moment,

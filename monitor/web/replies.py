@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from http import HTTPStatus
 from io import BytesIO
+from math import ceil
+from urllib.parse import quote, urlencode
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
@@ -42,8 +44,23 @@ def wants_page(request: Request) -> bool:
 def page(request: Request, template: str, status: int = HTTPStatus.OK, /, **context: object) -> Response:
     query = dict(request.query_params)
     refusal = _REFUSALS.get(query.pop("refused", ""))
+    receipt = {"edits": query.pop("edited", ""), "target": query.pop("of", "")}
     context |= {"query": query, "refusal": refusal, "signed_in": getattr(request.state, "signed_in", False)}
+    context |= {"here": _address(request, query), "receipt": receipt if all(receipt.values()) else None}
     return HTMLResponse(render(template, prefix(request), **context), status)
+
+
+def numbered_page(
+    request: Request, template: str, /, *, number: int, size: int, total: int, **context: object
+) -> Response:
+    """One of several. A number beyond the last leads to the last."""
+    if number > (last := ceil(total / size) or 1):
+        return see_other(_address(request, {**request.query_params, "page": str(last)}))
+    return page(request, template, number=number, size=size, total=total, **context)
+
+
+def _address(request: Request, query: Mapping[str, str]) -> str:
+    return f"{quote(own_path(request))}?{urlencode(query)}".rstrip("?")
 
 
 def download(filename: str, rows: Iterable[object]) -> Response:
@@ -64,6 +81,11 @@ def refused(path: str, refusal: Refusal) -> str:
 def problem(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     if not wants_page(request):
         return JSONResponse({"detail": detail}, status, headers)
-    response = page(request, "problem.html", status, heading=HTTPStatus(status).phrase.capitalize(), detail=detail)
+    # A person has no use for "Unprocessable entity". What they typed is on the page that they came from.
+    unsaved = request.method == "POST" and status < HTTPStatus.INTERNAL_SERVER_ERROR
+    invalid = status == HTTPStatus.UNPROCESSABLE_ENTITY
+    heading = "Nothing was saved" if unsaved else "This address has a mistake" if invalid else None
+    context = {"heading": heading or HTTPStatus(status).phrase.capitalize(), "detail": detail}
+    response = page(request, "problem.html", status, can_go_back=request.method == "POST", **context)
     response.headers.update(headers or {})
     return response

@@ -14,9 +14,18 @@ from monitor.domain.summaries import MAX_SLICES
 from monitor.reports.overview import Overview, State, overviews
 from monitor.store import browsing, incidents, reviews, runs, targets, traffic
 from monitor.web import charts
-from monitor.web.inputs import Instant, PageNumber, SilenceRequest, configured, find_run, find_settings, find_target
+from monitor.web.inputs import (
+    Instant,
+    PageNumber,
+    SilenceRequest,
+    configured,
+    find_run,
+    find_settings,
+    find_target,
+    target_if_readable,
+)
 from monitor.web.rendering import target_path
-from monitor.web.replies import page, see_other
+from monitor.web.replies import numbered_page, page, see_other
 from monitor.web.results import Selection, select_results
 from monitor.web.service import Service
 
@@ -89,10 +98,15 @@ def target_pages(service: Service) -> APIRouter:
             found = find_run(connection, run_id)
             offset = (selection.page - 1) * CASES_A_PAGE
             results = select_results(connection, found, selection, offset=offset, limit=CASES_A_PAGE)
-        watched = configured(service, found.target) is not None
-        context = {"results": results, "selection": selection, "size": CASES_A_PAGE, "watched": watched}
-        context["tags"] = _commonest_tags(loaded.cases) if (loaded := service.targets.get(found.target)) else []
-        return page(request, "run.html", run=found, **context)
+            loaded = target_if_readable(service, connection, found.target)
+        context = {"run": found, "results": results, "selection": selection}
+        context |= {
+            "watched": configured(service, found.target) is not None,
+            "tags": _commonest_tags(loaded.cases) if loaded else [],
+        }
+        return numbered_page(
+            request, "run.html", number=selection.page, size=CASES_A_PAGE, total=results.total, **context
+        )
 
     @router.post("/targets/{name}/runs")
     async def run_now(name: str) -> Response:

@@ -37,6 +37,19 @@ for (const box of all("[data-filter]")) {
   };
 }
 
+for (const button of all("[data-back]")) {
+  button.hidden = false;
+  button.onclick = () => history.back();
+}
+
+// Text that was typed and not sent is worth a question before the page goes.
+let sent;
+document.addEventListener("submit", (event) => { sent = event.defaultPrevented ? null : event.target; });
+addEventListener("beforeunload", (event) => {
+  if (all("textarea").some((box) => box.form !== sent && box.value !== box.defaultValue)) event.preventDefault();
+  sent = null;
+});
+
 // Review: a letter answers the question in focus and moves on to the next.
 const form = document.querySelector("[data-review]");
 if (form) {

@@ -1,6 +1,7 @@
 """From the first release's format to the second's."""
 
 import json
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,6 +21,7 @@ def upgrade() -> None:
     _rename_key("targets", "detector_memory", "bad_spells", "bad_periods")
     _give_incidents_timelines()
     _widen_traffic()
+    _add_case_edits()
 
 
 def _move_the_session_salt() -> None:
@@ -118,3 +120,51 @@ def _give_incidents_timelines() -> None:
             sa.text("UPDATE incidents SET document = :document WHERE id = :id"),
             {"id": key, "document": json.dumps(incident | {"timeline": timeline, "seen_at": seen_at})},
         )
+
+
+def _add_case_edits() -> None:
+    edits = op.create_table(
+        "case_edits",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("target", sa.Text, nullable=False),
+        sa.Column("closed_as", sa.Text),
+        sa.Column("document", sa.Text, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("case_edits_by_target", "case_edits", ["target", "closed_as"])
+    op.add_column("review_items", sa.Column("handed_out_at", sa.DateTime))
+    op.add_column("review_items", sa.Column("discarded_at", sa.DateTime))
+    op.add_column("traffic_drafts", sa.Column("handed_out_at", sa.DateTime))
+    op.add_column("traffic_drafts", sa.Column("left_out_key", sa.Text))
+    made = sorted([*_finished_drafts(), *_verdicts_on_references()], key=lambda each: each[1]["at"])
+    op.bulk_insert(edits, [{"target": target, "document": json.dumps(edit)} for target, edit in made])
+
+
+def _finished_drafts() -> Iterator[tuple[str, dict[str, Any]]]:
+    query = sa.text("SELECT target, document FROM traffic_drafts WHERE done ORDER BY id")
+    for target, document in op.get_bind().execute(query):
+        case = json.loads(document)
+        yield (
+            target,
+            {"before": None, "after": case, "at": f"{case['last_verified']}T00:00:00Z", "note": "From a draft"},
+        )
+
+
+def _verdicts_on_references() -> Iterable[tuple[str, dict[str, Any]]]:
+    """For each wording of a case, its latest correction, or else its latest confirmation."""
+    query = sa.text("SELECT target, item, label, labelled_at FROM review_items WHERE label IS NOT NULL ORDER BY 4")
+    latest: dict[object, tuple[str, dict[str, Any]]] = {}
+    corrected = set()
+    for target, item, document, at in op.get_bind().execute(query.columns(labelled_at=sa.DateTime)):
+        case, label = json.loads(item)[0], json.loads(document)
+        key = target, case["id"], case.get("reference_answer")
+        after = case | {"last_verified": at.date().isoformat()}
+        if new := label.get("new_reference"):
+            kept = [each for each in case.get("failure_indicators", ()) if each.casefold() not in new.casefold()]
+            after |= {"reference_answer": new, "acceptable_answer_variants": [], "should_decline": False}
+            after |= {"failure_indicators": kept}
+            corrected.add(key)
+        elif label.get("reference") != "current" or key in corrected:
+            continue
+        latest[key] = target, {"before": case, "after": after, "at": f"{at.isoformat()}Z", "note": "From a label"}
+    return latest.values()
