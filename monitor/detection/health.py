@@ -90,7 +90,10 @@ def endpoint_slow(run: Run, usual_runs: Sequence[Run], *, is_open: bool, limit: 
 
 def usual_sources(usual_runs: Sequence[Run]) -> UsualSources:
     return UsualSources(
-        *(_usual_share(usual_runs, counted) >= _USUALLY for counted in ("with_passages", "with_document_ids"))
+        *(
+            _usual_share(usual_runs, counted) >= _USUALLY
+            for counted in ("with_passages", "with_document_ids", "with_citations")
+        )
     )
 
 

@@ -1,6 +1,5 @@
 """What one question's before and after say about why it broke."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from monitor.domain.answers import Answer
 from monitor.domain.metrics import APPROPRIATE_DECLINE, FAITHFULNESS, NO_FALSE_DECLINE, Needs, metric_named
 from monitor.domain.runs import Ask
+from monitor.domain.text import WORD
 
 # Two passages are versions of one another if they share this much of their vocabulary.
 SAME_PASSAGE = 0.6
@@ -18,9 +18,6 @@ SAME_PASSAGE = 0.6
 WORSE_SCORE = 0.25
 # Aligning two texts takes quadratic time, so an edit is looked for in this many words of each.
 MAX_ALIGNED_WORDS = 2000
-
-# Chinese and Japanese have no spaces, so each character stands for a word.
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
 
 
 class Before(NamedTuple):
@@ -191,7 +188,7 @@ def _fate_of_key_passage(ask: Ask, before: Answer, after: Answer, diff: SourceDi
 
 def _edit(old: str, new: str, needed: set[str]) -> tuple[str, str] | None:
     """The first rewording that touches the answer, with a word of context on each side."""
-    old_words, new_words = (list(_WORD.finditer(text))[:MAX_ALIGNED_WORDS] for text in (old, new))
+    old_words, new_words = (list(WORD.finditer(text))[:MAX_ALIGNED_WORDS] for text in (old, new))
     old_keys, new_keys = ([word[0].casefold() for word in words] for words in (old_words, new_words))
 
     def touches(action: str, start: int, end: int) -> bool:
@@ -230,7 +227,7 @@ def _only_in(these: Iterable[str] | None, those: Iterable[str] | None) -> tuple[
 
 
 def _words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+    return WORD.findall(text.casefold())
 
 
 def _likeness(these: Iterable[str], those: Iterable[str]) -> float:

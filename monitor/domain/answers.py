@@ -77,6 +77,7 @@ class UsualSources:
 
     passages: bool = False
     document_ids: bool = False
+    citations: bool | None = None  # None where there is no history to tell
 
     def filled(self, answer: Answer) -> Answer:
         if self.passages and answer.contexts is None:

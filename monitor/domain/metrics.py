@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from functools import cache, partial
 
-from monitor.domain import retrieval_metrics, text_metrics
+from monitor.domain import behaviour_metrics, retrieval_metrics, text_metrics
 from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case
-from monitor.domain.grades import Score
+from monitor.domain.grades import Score, Skipped
 
 DEFAULT_PASS_MARK = 0.7
 
@@ -36,6 +36,7 @@ class Role(Enum):
     SUPPORT = auto()  # its passages do not bear it out
     WORDING = auto()  # it is not worded like the reference, as few right answers are
     RANKING = auto()  # its documents came late or not at all
+    FORM = auto()  # it is cut off, uncited or the like, whatever it says
     OTHER = auto()
 
 
@@ -43,7 +44,7 @@ class Role(Enum):
 class Metric:
     name: str
     needs: Needs
-    scorer: Model | Callable[[Item], Score]
+    scorer: Model | Callable[[Item], Score | Skipped]
     role: Role = Role.OTHER
     pass_mark: float | None = DEFAULT_PASS_MARK
     should_decline: bool | None = None  # if set, it applies only to cases that should be declined, or only to the rest
@@ -104,7 +105,7 @@ _AT_K = re.compile(r"(precision|recall|ndcg)@([1-9][0-9]{0,3})")
 # The metrics that diagnosis and review reason about by name.
 CORRECTNESS, FAITHFULNESS, CONTEXT_RELEVANCE, SAS = "correctness", "faithfulness", "context_relevance", "sas"
 APPROPRIATE_DECLINE, NO_FALSE_DECLINE, EXACT_MATCH = "appropriate_decline", "no_false_decline", "exact_match"
-ANSWER_RELEVANCE = "answer_relevance"
+ANSWER_RELEVANCE, CONSISTENCY, HAS_CITATION = "answer_relevance", "consistency", "has_citation"
 
 
 def _at_k(family: str, k: int) -> Metric:
@@ -120,6 +121,7 @@ def _at_k(family: str, k: int) -> Metric:
 
 _against_reference = partial(Metric, needs=Needs.ANSWER | Needs.REFERENCES, should_decline=False)
 _judged = partial(Metric, scorer=Model.JUDGE)
+_of_form = partial(Metric, needs=Needs.ANSWER, role=Role.FORM)
 
 # Each is scored by default, in this order.
 METRICS = {
@@ -140,13 +142,19 @@ METRICS = {
             needs=Needs.ANSWER | Needs.FAILURE_INDICATORS,
             scorer=text_metrics.no_failure_indicator,
         ),
+        _of_form(name="citations_valid", scorer=behaviour_metrics.citations_valid, pass_mark=1),
+        _of_form(name="not_truncated", scorer=behaviour_metrics.not_truncated),
+        _of_form(name="language_match", scorer=behaviour_metrics.language_match),
     )
 }
 DEFAULT_METRICS = tuple(METRICS)
 JUDGED_METRICS = tuple(name for name, row in METRICS.items() if row.scorer is Model.JUDGE)
 DECLINE_METRICS = (APPROPRIATE_DECLINE, NO_FALSE_DECLINE)
 # These are newer than custom metrics, so a team may already have its own of the same name.
-YIELD_TO_CUSTOM = (ANSWER_RELEVANCE,)
+YIELD_TO_CUSTOM = (
+    ANSWER_RELEVANCE,
+    *(name for name, row in METRICS.items() if row.role is Role.FORM),
+)
 
 
 def metric_named(name: str, custom: Collection[str] = ()) -> Metric:

@@ -154,6 +154,7 @@ class Run:
     graded: int = 0  # answered, with no failed grade
     with_passages: int = 0
     with_document_ids: int = 0
+    with_citations: int = 0
     extra_asks: int = 0
     set_size: int = 0
     eval_set_hash: str = ""  # differs once the eval set is edited
@@ -165,6 +166,12 @@ class Run:
     usual_sources: UsualSources = field(default_factory=UsualSources)
     latency: Latency | None = None
     first_token: Latency | None = None
+    # The means of the first answers that show them. The tokens and cost are the system's, and `usage` is the judge's.
+    words: float | None = None
+    passages: float | None = None
+    tokens: float | None = None
+    completion_tokens: float | None = None
+    cost: float | None = None
     usage: Usage = Usage()
     system_version: str | None = None
     alerts: tuple[RunAlert, ...] = ()

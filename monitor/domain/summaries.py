@@ -1,15 +1,17 @@
 """Many grades to a few figures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from math import fsum, sqrt
-from statistics import median
+from statistics import fmean, median
 
 from monitor.domain.cases import Slice
-from monitor.domain.grades import Failed, Score
-from monitor.domain.metrics import metric_named
+from monitor.domain.citations import citations, without_marks
+from monitor.domain.grades import Failed, Score, Skipped
+from monitor.domain.metrics import Role, metric_named
 from monitor.domain.runs import Ask, Band, Latency, MetricSummary, Run, RunStatus
+from monitor.domain.text import WORD
 
 MAX_SLICES = 50  # the largest are summarised; a column of unique values would otherwise give one for each case
 _Z95 = 1.96
@@ -22,7 +24,9 @@ def summarised(
     answers = [ask.answer for ask in asks if ask.answer]
     graded = sum(ask.answer is not None and not ask.failures for ask in asks)
     summaries = summarise(asks, metrics, pass_marks)
-    scored = any(summary.scored for summary in summaries)
+    # Nearly any text has a form to score, which must not pass for a measure of what it says.
+    telling = {name for name in metrics if metric_named(name).role is not Role.FORM} or set(metrics)
+    scored = any(summary.scored for summary in summaries if summary.metric in telling)
     measured = scored and graded / len(asks) >= min_coverage
     versions = Counter(answer.system_version for answer in answers if answer.system_version)
     return replace(
@@ -34,6 +38,12 @@ def summarised(
         graded=graded,
         with_passages=sum(answer.contexts is not None for answer in answers),
         with_document_ids=sum(answer.document_ids is not None for answer in answers),
+        with_citations=sum(bool(citations(answer)) for answer in answers),
+        words=_mean(len(WORD.findall(without_marks(answer.text))) for answer in answers),
+        passages=_mean(None if answer.contexts is None else len(answer.contexts) for answer in answers),
+        tokens=_mean(answer.tokens for answer in answers),
+        completion_tokens=_mean(answer.completion_tokens for answer in answers),
+        cost=_mean(answer.cost for answer in answers),
         summaries=summaries,
         latency=_latency([answer.latency_seconds for answer in answers]),
         first_token=_latency([answer.first_token_seconds for answer in answers]),
@@ -99,7 +109,7 @@ def what_went_wrong(asks: Sequence[Ask]) -> str:
 
 
 def _why_nothing_applies(asks: Sequence[Ask]) -> str:
-    reasons = dict.fromkeys(grade.reason for ask in asks for grade in ask.grades.values())
+    reasons = dict.fromkeys(grade.reason for ask in asks for grade in ask.grades.values() if isinstance(grade, Skipped))
     return f"No metric applies to any case: {'; '.join(list(reasons)[:5])}."
 
 
@@ -125,6 +135,11 @@ def _summary(asks: Sequence[Ask], metric: str, part: Slice | None, mark: float |
         skipped=len(grades) - len(values) - failed,
         failed=failed,
     )
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
 def _latency(seconds: Sequence[float | None]) -> Latency | None:

@@ -9,6 +9,8 @@ Document = dict[str, Any]  # a JSON object
 
 # Controls other than tab and line feed, the marks that reverse the text around them, and lone surrogates.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Chinese and Japanese have no spaces, so each character stands for a word.
+WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 

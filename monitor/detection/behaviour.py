@@ -1,0 +1,73 @@
+"""What can be seen of one answer without a model."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+from monitor.domain.answers import Answer
+from monitor.domain.citations import checked_citations, citations, without_marks
+from monitor.domain.digest import digest
+from monitor.domain.languages import evident_languages
+from monitor.domain.text import WORD
+from monitor.domain.truncation import ends_in_mid_sentence, reported_cut
+
+_READ_CHARACTERS = 20_000  # of an answer, and of its passages together
+_SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。\uff01\uff1f])|\n")
+_FEWEST_WORDS = 3  # in a sentence that could be boilerplate
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Behaviour:
+    """None stands for what the reply does not show."""
+
+    words: int
+    sentences: frozenset[str]
+    phrases: frozenset[int]  # hashes of its pairs of neighbouring words
+    unsourced: frozenset[int] | None  # those of them that no passage has
+    language: str | None
+    cut_off: bool
+    cites: bool
+    marks_kept: bool  # False if any that `endpoint.remove` took out are lost, as in what the first release stored
+    invented: tuple[str, ...] | None  # its citations of what was not retrieved
+    passages: int | None
+    sources: frozenset[str] | None  # its documents' ids, or failing those its passages' hashes
+    documents: Mapping[str, str] | None  # id to title
+    version: str | None
+    tokens: int | None
+    cost: float | None
+
+    @classmethod
+    def of(cls, answer: Answer) -> Self:
+        """The answer must be whole: see `Answer.cut`."""
+        prose = without_marks(answer.text[:_READ_CHARACTERS])
+        phrases, ids, contexts = _phrases(prose), answer.document_ids, answer.contexts
+        sentences = (" ".join(each.split()) for each in _SENTENCE.split(prose))
+        checked, titles = checked_citations(answer), answer.title_by_id
+        return cls(
+            words=len(WORD.findall(without_marks(answer.text))),
+            sentences=frozenset(each for each in sentences if len(WORD.findall(each)) >= _FEWEST_WORDS),
+            phrases=phrases,
+            unsourced=phrases - _phrases(" ".join(contexts)[:_READ_CHARACTERS]) if contexts else None,
+            language=next(iter(evident_languages(prose)), None),
+            # A proxy can cut what the model finished. Answers that never had a full stop are no change.
+            cut_off=bool(reported_cut(answer)) or ends_in_mid_sentence(answer.text),
+            cites=bool(citations(answer)),
+            marks_kept=answer.removed is not None,
+            invented=tuple(name for name, retrieved in checked.items() if not retrieved) if checked else None,
+            passages=next((len(each) for each in (contexts, ids) if each is not None), None),
+            sources=frozenset(ids)
+            if ids is not None
+            else None
+            if contexts is None
+            else frozenset(map(digest, contexts)),
+            documents=None if ids is None else {each: titles.get(each, each) for each in ids},
+            version=answer.system_version,
+            tokens=answer.tokens,
+            cost=answer.cost,
+        )
+
+
+def _phrases(text: str) -> frozenset[int]:
+    return frozenset(map(hash, pairwise(WORD.findall(text.casefold()))))

@@ -1,0 +1,59 @@
+"""Which languages a text may be in."""
+
+import math
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from py3langid.langid import LanguageIdentifier
+
+ENGLISH = "en"
+_READ_AS_ENGLISH = ("zxx", "pcm")  # code and figures; Nigerian Pidgin, which terse English is often taken for
+_SAMPLE_CHARACTERS = 1000
+_BENEFIT_OF_DOUBT = math.exp(4.5)
+_FEWEST_BYTES = 12
+_WORD = re.compile(r"[^\W\d_]+")
+# Words that hardly any other language has.
+_ENGLISH_WORDS = re.compile(
+    r"the|and|with|what|which|who|how|when|where|why|does|you|your|this|that|they|from|should|can|not|it|are|have"
+)
+_PLAINLY_ENGLISH = 0.1
+_NAMES = {
+    "ar": "Arabic", "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek", "en": "English", "es": "Spanish",
+    "fi": "Finnish", "fr": "French", "he": "Hebrew", "hi": "Hindi", "hu": "Hungarian", "id": "Indonesian",
+    "it": "Italian", "ja": "Japanese", "ko": "Korean", "nl": "Dutch", "no": "Norwegian", "pl": "Polish",
+    "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "sv": "Swedish", "th": "Thai", "tr": "Turkish",
+    "uk": "Ukrainian", "vi": "Vietnamese", "zh": "Chinese",
+}  # fmt: skip
+
+
+def plausible_languages(text: str) -> tuple[str, ...]:
+    """ISO 639 codes, the likeliest first. A few words or names can look like anything."""
+    ranked = _identifier().rank(text[:_SAMPLE_CHARACTERS])
+    plausible = [code for code, chance in ranked if chance * _BENEFIT_OF_DOUBT >= ranked[0][1]]
+    return (ENGLISH,) if plausible[0] in _READ_AS_ENGLISH else tuple(plausible)
+
+
+def evident_languages(text: str) -> tuple[str, ...]:
+    """The same, or none for a text too short to tell."""
+    words = _WORD.findall(text[:_SAMPLE_CHARACTERS])
+    # A row of names is in no language.
+    if len(" ".join(word for word in words if not word[0].isupper()).encode()) < _FEWEST_BYTES:
+        return ()
+    # The model takes most of a second and 100 MB to load, which a target that speaks only English can be spared.
+    english = sum(bool(_ENGLISH_WORDS.fullmatch(word)) for word in (words[0].lower(), *words[1:]))
+    if english >= _PLAINLY_ENGLISH * len(words) and "".join(words).isascii():
+        return (ENGLISH,)
+    return plausible_languages(text)
+
+
+def language_name(code: str) -> str:
+    return _NAMES.get(code, f'the language "{code}"')
+
+
+@cache
+def _identifier() -> "LanguageIdentifier":
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
