@@ -75,7 +75,8 @@ def test_a_command_line_in_the_docs_names_a_real_command_and_options(line, is_wh
         command.make_context("rag-monitor", words)  # raises for a missing argument or a bad value
 
 
-@pytest.mark.parametrize("text", blocks("python"))
+# tests/api/test_documented.py runs those of python.md, which build on each other.
+@pytest.mark.parametrize("text", [each for each in blocks("python") if not each.id.startswith("python-")])
 def test_python_in_the_docs_runs(text):
     exec(text, names := {})
     assert names.keys() - {"__builtins__"}

@@ -7,8 +7,9 @@ from typing import Annotated, NamedTuple
 
 import typer
 
+from monitor.api.arguments import chosen_metrics
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ColumnOptions, MetricList, OptionalConfigFile
-from monitor.cli.parsing import parse_columns, parse_metrics
+from monitor.cli.parsing import parse_columns
 from monitor.cli.terminal import err, figure, out, plain, print_json, progress_bar, run_until_stopped, table
 from monitor.config.load import load_config
 from monitor.config.settings import Config
@@ -57,7 +58,7 @@ def calibrate(
     dataset = load_answers(file, parse_columns(columns))
     for note in dataset.notes:
         err.print(plain(note))
-    chosen = _chosen_metrics(file, dataset.records, metrics, configs)
+    chosen = _labelled_metrics(file, dataset.records, metrics, configs)
     records = {str(n): record for n, record in enumerate(dataset.records, 1) if record.labels.keys() & chosen}
     if lacking := [record.case.id for record in records.values() if record.answer is None]:
         raise InputError(f"{file}: {len(lacking)} labelled cases have no generated_answer, such as {lacking[0]!r}.")
@@ -77,13 +78,13 @@ def calibrate(
         _require_coverage(judge)
 
 
-def _chosen_metrics(file: Path, records: Sequence[Record], asked: str | None, configs: list[Config]) -> list[str]:
+def _labelled_metrics(file: Path, records: Sequence[Record], asked: str | None, configs: list[Config]) -> list[str]:
     labelled = list(dict.fromkeys(metric for record in records for metric in record.labels))
     if not labelled:
         raise InputError(f'{file}: no row has labels. Add them as in "labels": {{"correctness": 1}}.')
     chosen = []
     for config in configs:
-        chosen = list(parse_metrics(asked, config))
+        chosen = list(chosen_metrics(asked, config))
     if unlabelled := [metric for metric in chosen if metric not in labelled]:
         raise InputError(f"{file}: no row has a label for {unlabelled[0]}. It has labels for {', '.join(labelled)}.")
     for metric in () if chosen else labelled:

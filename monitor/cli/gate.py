@@ -1,24 +1,19 @@
 """`gate`: hold a candidate to floors, pass rates and a baseline."""
 
 import sys
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from monitor.api.arguments import read_config
+from monitor.api.gating import gate_async
 from monitor.cli import gate_reports
-from monitor.cli.compare import find_saved, is_stored
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, MetricList, MinPassRates, TargetName
-from monitor.cli.parsing import files_of, parse_metrics, parse_pass_rates
+from monitor.cli.parsing import files_of, parse_pass_rates
 from monitor.cli.terminal import output_file, print_error, print_json, progress_bar, run_until_stopped
-from monitor.config.load import load_config, load_target
-from monitor.domain.errors import InputError
-from monitor.gating.candidate import GateOptions
-from monitor.gating.criteria import worst
-from monitor.gating.running import aimed_at, run_gates, with_judge_model
-from monitor.gating.saved import results_document, results_file
+from monitor.gating.wording import headline
 
 
 def gate(
@@ -48,45 +43,43 @@ def gate(
     as_json: AsJson = False,
 ) -> None:
     """It is asked the whole eval set. The exit status is 1 if it fails."""
-    if allow_regression is not None and not allow_regression.strip():
-        raise InputError("--allow-regression needs a reason.")
-    config = load_config(config_file, ignore=("alerts", "server", *(["database"] if no_database else [])))
-    config = with_judge_model(config, judge_model)
-    of_one = url is not None or (baseline is not None and is_stored(baseline))
-    chosen = (config.select_one(target_name),) if of_one else config.select(target_name)
+    config, rates = read_config(config_file, database=not no_database), parse_pass_rates(min_pass_rate)
     with ExitStack() as stack:
-        database = None if no_database else stack.enter_context(closing(config.open_database()))
-        plans = []
-        for settings in chosen:
-            target = load_target(config, aimed_at(settings, url, keep_credentials=keep_credentials))
-            target = replace(target, metrics=parse_metrics(metric_list, config) or target.metrics)
-            options = GateOptions(
-                pass_rates=parse_pass_rates(min_pass_rate, target.metrics, target.pass_marks),
-                saved=None if baseline is None else find_saved(baseline, target.name, config, database),
-                sample=sample,
-                allow_regression=allow_regression,
-            )
-            plans.append((target, options))
         taken, files = [*files_of(config), *([Path(baseline)] if baseline else [])], []
         for option, path in ("--junit", junit), ("--markdown", markdown), ("--out", out):
             files.append(stack.enter_context(output_file(path, option, not_over=taken)))
             taken += [path] if path else []
         junit_file, markdown_file, out_file = files
         with progress_bar() as progress:
-            reports = run_until_stopped(run_gates(config, database, plans, progress))
+            result = run_until_stopped(
+                gate_async(
+                    url,
+                    metrics=metric_list,
+                    min_pass_rate=rates,
+                    baseline=baseline,
+                    sample=sample,
+                    allow_regression=allow_regression,
+                    keep_credentials=keep_credentials,
+                    config=config,
+                    target=target_name,
+                    judge_model=judge_model,
+                    database=not no_database,
+                    progress=progress,
+                )
+            )
         if junit_file:
-            junit_file.write(gate_reports.junit(reports))
+            junit_file.write(gate_reports.junit(result.reports))
         if markdown_file:
-            markdown_file.write(gate_reports.markdown(reports))
+            markdown_file.write(gate_reports.markdown(result.reports))
         if out_file:
-            out_file.write(results_file([each.document() | results_document(each.run, each.asks) for each in reports]))
+            out_file.write(result.to_json())
     if as_json:
-        print_json({"runs": [each.document() for each in reports]})
-    for report in reports:
+        print_json(result.to_dict())
+    for report in result.reports:
         if not as_json:
             gate_reports.print_report(report)
         if problems := [each.summary for each in report.criteria if each.outcome.exit_status]:
-            print_error(f"{gate_reports.headline(report)}. {problems[0]}")
-    if not reports[0].run.answered and plans[0][0].settings != aimed_at(chosen[0], url, keep_credentials=True):
+            print_error(f"{headline(report)}. {problems[0]}")
+    if result.withheld_credentials:
         print_error("The candidate is on another origin, so it got no credentials. --keep-credentials sends them.")
-    sys.exit(worst(each.outcome for each in reports).exit_status)
+    sys.exit(result.outcome.exit_status)

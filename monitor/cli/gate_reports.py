@@ -9,22 +9,14 @@ from rich.text import Text
 from monitor.cli import changes
 from monitor.cli.terminal import figure, out, plain
 from monitor.cli.views import print_run
-from monitor.domain.runs import Ask
+from monitor.gating import wording
 from monitor.gating.candidate import Report
 from monitor.gating.criteria import Criterion, Outcome
+from monitor.reports.cases import case_title
 
 MAX_MARKDOWN = 60_000  # GitHub refuses a comment of over 65,536 characters
 _CASES_IN_JUNIT = 100
-_WORDS = {
-    Outcome.PASSED: ("passed", "green"),
-    Outcome.ALLOWED: ("passed, with a regression let through", "yellow"),
-    Outcome.FAILED: ("failed", "red"),
-    Outcome.UNMEASURED: ("could not be measured", "red"),
-}
-
-
-def headline(report: Report) -> str:
-    return f"The gate for {report.run.target} {_WORDS[report.outcome][0]}"
+_STYLES = {Outcome.PASSED: "green", Outcome.ALLOWED: "yellow", Outcome.FAILED: "red", Outcome.UNMEASURED: "red"}
 
 
 def print_report(report: Report) -> None:
@@ -33,19 +25,19 @@ def print_report(report: Report) -> None:
     if report.differences:
         table = changes.change_table(title=f"Against {report.baseline}")
         for difference in report.differences:
-            table.add_row(*changes.change_cells(difference), style="red" if difference.regressed else "")
+            table.add_row(*wording.change_cells(difference), style="red" if difference.regressed else "")
         out.print(table)
         out.print()
-    for each in _worth_a_line(report):
-        out.print(Text.assemble((f"{each.outcome}: ", _WORDS[each.outcome][1]), _line(each.summary)), soft_wrap=True)
-    for note in _explanations(report):
+    for each in wording.worth_a_line(report):
+        out.print(Text.assemble((f"{each.outcome}: ", _STYLES[each.outcome]), _line(each.summary)), soft_wrap=True)
+    for note in wording.explanations(report):
         out.print(_line(note), soft_wrap=True)
-    blamed = _blamed(report, report.criteria)
+    blamed = wording.blamed(report, report.criteria)
     for case in blamed[: changes.CASES_SHOWN]:
         changes.print_case(*case)
     if len(blamed) > changes.CASES_SHOWN:
         out.print(plain(f"\n… and {len(blamed) - changes.CASES_SHOWN} more. --json names them all."))
-    out.print(plain(f"\n{headline(report)}.", style=f"bold {_WORDS[report.outcome][1]}"))
+    out.print(plain(f"\n{wording.headline(report)}.", style=f"bold {_STYLES[report.outcome]}"))
 
 
 def junit(reports: Sequence[Report]) -> str:
@@ -71,7 +63,7 @@ def junit(reports: Sequence[Report]) -> str:
                 add(test, tag, message=summary).text = "\n".join([summary, *_details(report, criterion)])
             else:
                 add(test, "system-out").text = summary
-        add(suite, "system-out").text = "\n".join(_line(note).plain for note in _explanations(report))
+        add(suite, "system-out").text = "\n".join(_line(note).plain for note in wording.explanations(report))
     ElementTree.indent(root)
     # XML forbids these two, besides the control characters that `plain` has replaced.
     text = re.sub("[\ufffe\uffff]", "\N{REPLACEMENT CHARACTER}", ElementTree.tostring(root, encoding="unicode"))
@@ -88,26 +80,26 @@ def markdown(reports: Sequence[Report]) -> str:
 
 def _markdown(report: Report, cases: int) -> Iterator[str]:
     run = report.run
-    yield f"### The gate for {_code(run.target)} {_WORDS[report.outcome][0]}\n"
-    for each in _worth_a_line(report):
+    yield f"### The gate for {_code(run.target)} {wording.OUTCOMES[report.outcome]}\n"
+    for each in wording.worth_a_line(report):
         # Only the sentence on coverage can quote the endpoint or the judge.
         is_quote = each.kind == "coverage" and each.outcome is not Outcome.PASSED
         yield f"- **{each.outcome.capitalize()}:** {_code(each.summary) if is_quote else each.summary}"
-    yield from (f"- {_code(note)}" for note in _explanations(report))
+    yield from (f"- {_code(note)}" for note in wording.explanations(report))
     if any(each.outcome is Outcome.ALLOWED for each in report.criteria):
         yield f"- {_code(run.note or '')}"
-    rows = {each.metric: changes.change_cells(each) for each in report.differences}
+    rows = {each.metric: wording.change_cells(each) for each in report.differences}
     if rows:
         yield f"\nAgainst {_code(report.baseline or '')}:\n"
-        yield from _table(changes.CHANGE_COLUMNS, list(rows.values()))
+        yield from _table(wording.CHANGE_COLUMNS, list(rows.values()))
     if others := [(name, each.mean, each.scored) for name, each in run.overall.items() if name not in rows]:
         cells = [[name, figure(m.value), f"{m.low:.3f} to {m.high:.3f}", str(count)] for name, m, count in others if m]
         yield from ["", *_table(("Metric", "Mean", "95% interval", "Cases"), cells)] if cells else []
-    if blamed := _blamed(report, report.criteria):
+    if blamed := wording.blamed(report, report.criteria):
         yield f"\n<details><summary>Cases that fell short: {len(blamed)}</summary>\n"
         for before, after, metrics in blamed[:cases]:
-            yield f"- {_code(changes.case_title(after), 300)}"
-            for label, text in changes.case_lines(before, after, metrics):
+            yield f"- {_code(case_title(after), 300)}"
+            for label, text in wording.case_lines(before, after, metrics):
                 yield f"  - {label}: {_code(text, 300)}" if text else f"  - {label}"
         if len(blamed) > cases:
             yield f"- … and {len(blamed) - cases} more"
@@ -130,31 +122,11 @@ def _line(text: str) -> Text:
     return plain(text, width=600)
 
 
-def _worth_a_line(report: Report) -> list[Criterion]:
-    """A table shows the metrics that did not regress."""
-    return [each for each in report.criteria if each.kind != "regression" or each.outcome is not Outcome.PASSED]
-
-
-def _explanations(report: Report) -> list[str]:
-    return [*([report.diagnosis.summary, *report.diagnosis.notes] if report.diagnosis else []), *report.notes]
-
-
-def _blamed(report: Report, criteria: Sequence[Criterion]) -> list[tuple[Ask | None, Ask, list[str]]]:
-    """Each case with its earlier answer and the metrics it failed. Those that broke come before those that are poor."""
-    metrics: dict[str, list[str]] = {}
-    for criterion in sorted(criteria, key=lambda each: each.kind != "regression"):
-        for case_id in criterion.cases:
-            if criterion.metric and criterion.metric not in metrics.setdefault(case_id, []):
-                metrics[case_id].append(criterion.metric)
-    first = {ask.case.id: ask for ask in report.asks if ask.round == 0}
-    return [(report.before.get(case_id), first[case_id], names) for case_id, names in metrics.items()]
-
-
 def _details(report: Report, criterion: Criterion) -> Iterator[str]:
     if criterion.kind == "regression" and report.diagnosis:
         yield _line(report.diagnosis.summary).plain
-    for before, after, metrics in _blamed(report, [criterion])[:_CASES_IN_JUNIT]:
-        yield f"\n{_line(changes.case_title(after)).plain}"
-        yield from (f"  {label}: {_line(text).plain}" for label, text in changes.case_lines(before, after, metrics))
+    for before, after, metrics in wording.blamed(report, [criterion])[:_CASES_IN_JUNIT]:
+        yield f"\n{_line(case_title(after)).plain}"
+        yield from (f"  {label}: {_line(text).plain}" for label, text in wording.case_lines(before, after, metrics))
     if len(criterion.cases) > _CASES_IN_JUNIT:
         yield f"\n… and {len(criterion.cases) - _CASES_IN_JUNIT} more."

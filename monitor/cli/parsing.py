@@ -1,7 +1,7 @@
 """Turning the text of shared options into values."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TypeVar
 from monitor.config.settings import Config
 from monitor.datasets.settings import FIELDS, Columns
 from monitor.domain.errors import InputError
-from monitor.domain.metrics import CORRECTNESS, metric_named
+from monitor.domain.metrics import CORRECTNESS
 
 Field = TypeVar("Field", bound=str)
 
@@ -20,17 +20,7 @@ def files_of(config: Config) -> list[Path]:
     return [*config.sources, *(target.dataset for target in config.targets), *filter(None, [config.database_file])]
 
 
-def parse_metrics(option: str | None, config: Config) -> tuple[str, ...]:
-    if option is None:
-        return ()
-    metrics = tuple(dict.fromkeys(filter(None, map(str.strip, option.split(","))))) or ("",)
-    config.require_known_metrics(metrics, "--metrics", quoting=True)
-    return metrics
-
-
-def parse_pass_rates(
-    options: list[str] | None, metrics: Collection[str], marks: Mapping[str, float]
-) -> dict[str, float]:
+def parse_pass_rates(options: list[str] | None) -> dict[str, float]:
     rates = {}
     for option in options or ():
         named, _, share = option.rpartition("=")
@@ -39,10 +29,6 @@ def parse_pass_rates(
             raise InputError(
                 f"--min-pass-rate {option}: expected a share from 0 to 1, such as 0.9 or faithfulness=0.9."
             )
-        if metric not in metrics:
-            raise InputError(f"--min-pass-rate is about {metric}, which is not being scored. Write METRIC={share}.")
-        if marks.get(metric, metric_named(metric).pass_mark) is None:
-            raise InputError(f"--min-pass-rate: {metric} has no pass mark. Give it one under `pass_marks`.")
         rates[metric] = float(share)
     return rates
 

@@ -9,21 +9,18 @@ from typing import Annotated
 
 import typer
 from rich.text import Text
-from sqlalchemy import Connection
 
+from monitor.api.stored import find_run
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
 from monitor.cli.parsing import files_of
 from monitor.cli.terminal import figure, out, output_file, plain, print_json, table
 from monitor.cli.views import mean_against_baseline, moment, print_failures, print_run
 from monitor.config.load import load_config
-from monitor.config.settings import Config
 from monitor.detection.wording import fell
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.errors import InputError
-from monitor.domain.runs import Run
 from monitor.reports.documents import ask_document, run_document
 from monitor.reports.overview import Overview, overview_document, overviews
-from monitor.store import asks, runs
+from monitor.store import asks
 
 _FAILURES_SHOWN = 20
 _TARGETS_IN_FULL = 5
@@ -144,12 +141,3 @@ def _print_scores(overview: Overview) -> None:
         out.print()
         out.print(scores)
     out.print()
-
-
-def find_run(connection: Connection, config: Config, name: str, target: str | None) -> Run:
-    if name == "latest":
-        last = runs.latest(connection).get(config.select_one(target).name)
-        name = str(last.id) if last else name
-    if name.isdecimal() and len(name) < 20 and (run := runs.get(connection, int(name))):
-        return run
-    raise InputError(f"There is no run {name}. `rag-monitor status` gives each target's last run.")

@@ -8,6 +8,7 @@ from rich.text import Text
 from monitor.cli.terminal import figure, out, plain, print_labelled, table
 from monitor.domain.runs import Ask, Band, MetricSummary, Run
 from monitor.domain.text import counted
+from monitor.reports.cases import fell_short, shortfall_lines
 
 _SLICE_COLUMNS, _SLICE_ROWS = 5, 10
 _ALERT_STYLES = {"opened": "bold red", "ongoing": "red", "resolved": "green", "withdrawn": "yellow"}
@@ -36,25 +37,13 @@ def print_run(run: Run, *, heading: str | None = None) -> None:
 
 def print_failures(run: Run, asks: Sequence[Ask], *, limit: int | None, see_all: str) -> None:
     """Each case that went unanswered, failed to be graded or missed a pass mark, with the reasons."""
-    marks = run.pass_marks
-    failing = sorted((ask for ask in asks if ask.shortfall(marks)), key=lambda ask: -ask.shortfall(marks))
-    if not failing:
+    if not (failing := fell_short(run, asks)):
         return
     out.print(plain(f"{len(failing)} of {len(asks)} cases fell short", style="bold"))
     for ask in failing[:limit]:
         name = "" if ask.case.id == ask.case.question else f"{ask.case.id}  "
         out.print(Text.assemble("\n", plain(name + ask.case.question, width=300, style="bold")))
-        lines = [("expected", ask.case.reference_answer)] if ask.case.reference_answer else []
-        lines.append(
-            ("answer", ask.answer.text or "(empty)") if ask.answer else ("unanswered", ask.why_unanswered or "")
-        )
-        by_reason: dict[str, list[str]] = {}
-        for metric in (*ask.failures, *ask.missed(marks)):
-            value = ask.score(metric)
-            shown = "failed" if value is None else f"{value:.2f}"
-            by_reason.setdefault(ask.grades[metric].reason, []).append(f"{metric} {shown}")
-        lines += [(", ".join(scores), reason) for reason, scores in by_reason.items()]
-        print_labelled(lines)
+        print_labelled(shortfall_lines(ask, run.pass_marks))
     if limit is not None and len(failing) > limit:
         out.print(plain(f"\n… and {len(failing) - limit} more. {see_all}"))
 

@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from os import PathLike
 from pathlib import Path
 
 from monitor.datasets.columns import find_column, how_to_map, listed
 from monitor.datasets.conversations import ConversationRow, read_turns, split_turns
 from monitor.datasets.dates import day_comes_first
 from monitor.datasets.files import check_size, read_rows
+from monitor.datasets.in_memory import rows_in_memory
 from monitor.datasets.records import RecordReader, case_id
 from monitor.datasets.rows import MAX_RECORDS, BadRow, Row, Unreadable, check_width, quoted
 from monitor.datasets.settings import FIELDS, Columns
@@ -40,19 +42,29 @@ class Dataset:
         return tuple(record.case for record in self.records)
 
 
-def load_eval_set(path: Path, columns: Columns | None = None) -> Dataset:
+def load_eval_set(source: object, columns: Columns | None = None) -> Dataset:
     """Every case has its own id: a case that is repeated is kept once."""
-    return _load(path, RecordReader("eval_set", columns))
+    return _load(source, RecordReader("eval_set", columns))
 
 
-def load_answers(path: Path, columns: Columns | None = None) -> Dataset:
+def load_answers(source: object, columns: Columns | None = None) -> Dataset:
     """Every row is kept, so several records may share a case and its id."""
-    return _load(path, RecordReader("answers", columns))
+    return _load(source, RecordReader("answers", columns))
 
 
-def _load(path: Path, reader: RecordReader) -> Dataset:
-    check_size(path)
-    rows = list(islice(read_rows(path, reader.columns, reader.note), MAX_RECORDS + 1))
+def name_of(source: object) -> str:
+    return str(Path(source)) if isinstance(source, str | PathLike) else "The rows given"
+
+
+def _load(source: object, reader: RecordReader) -> Dataset:
+    """`source` is a path, or rows in memory."""
+    path = name_of(source)
+    if isinstance(source, str | PathLike):
+        check_size(Path(source))
+        unread = read_rows(Path(source), reader.columns, reader.note)
+    else:
+        unread = rows_in_memory(source)
+    rows = list(islice(unread, MAX_RECORDS + 1))
     if len(rows) > MAX_RECORDS:
         raise InputError(f"{path}: it has more than {MAX_RECORDS:,} rows. Split it into several files.")
     split = [split_turns(row, reader) for row in rows]
@@ -213,7 +225,7 @@ def _without_unfilled_answers(records: list[Record], reader: RecordReader) -> li
     return records
 
 
-def _fault_message(path: Path, faults: list[BadRow]) -> str:
+def _fault_message(path: str, faults: list[BadRow]) -> str:
     places: dict[str, list[str]] = {}
     for fault in faults:
         places.setdefault(fault.cause, []).append(fault.place)

@@ -16,6 +16,7 @@ from monitor.domain.text import storable
 from monitor.endpoints import errors, replies
 from monitor.endpoints.connections import Connections
 from monitor.endpoints.errors import EndpointError
+from monitor.endpoints.function import FunctionCalls, FunctionSettings
 from monitor.endpoints.limits import CircuitBreaker, RateLimiter, RetryPolicy
 from monitor.endpoints.mapping import read_answer
 from monitor.endpoints.oauth import OAuthTokens
@@ -39,6 +40,7 @@ class HttpEndpoint:
         self._settings = settings
         self.redactor = Redactor(settings)
         self._connections = Connections(settings)
+        self._send = FunctionCalls(settings).send if isinstance(settings, FunctionSettings) else self._connections.send
         self._tokens = OAuthTokens(settings.oauth, self._connections, self.redactor) if settings.oauth else None
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._limiter = RateLimiter(settings.requests_per_second)
@@ -74,7 +76,7 @@ class HttpEndpoint:
                 request.headers["Authorization"] = await self._tokens.header()
             started = time.monotonic()
             for _ in range(_MAX_REDIRECTS + 1):
-                async with self._connections.send(request) as response:
+                async with self._send(request) as response:
                     if response.is_success:
                         return await read(response, started)
                     if not response.has_redirect_location:

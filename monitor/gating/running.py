@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from monitor.config.settings import Config
-from monitor.config.targets import Target, TargetSettings
+from monitor.config.targets import Target
 from monitor.domain.errors import InputError
 from monitor.endpoints.client import HttpEndpoint
 from monitor.gating.candidate import Gate, GateOptions, Report
@@ -34,12 +34,6 @@ async def run_gates(
             gates.append(Gate(target, options, evaluator, database, datetime.now(UTC)))
             await gates[-1].prepare()
         return await together(map(carry_out, gates))
-
-
-def aimed_at(settings: TargetSettings, url: str | None, *, keep_credentials: bool) -> TargetSettings:
-    if url is None:
-        return settings
-    return settings.model_copy(update={"endpoint": settings.endpoint.aimed_at(url, keep_credentials=keep_credentials)})
 
 
 def with_judge_model(config: Config, model: str | None) -> Config:

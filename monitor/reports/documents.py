@@ -1,5 +1,6 @@
 """Runs, asks and incidents as the JSON documents that scripts read, from the commands and the API alike."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 
 from monitor.domain.alerts import Finding, Incident, TimelineEntry
@@ -60,6 +61,14 @@ def ask_document(ask: Ask) -> Document:
         "round": ask.round,
         **{name: value for name in _DETAILS if (value := getattr(answer, name, None)) is not None},
     }
+
+
+def with_score_columns(row: Document, metrics: Iterable[str]) -> Document:
+    """An ask's scores get a column each, so that a spreadsheet or a data frame can sum them."""
+    if "scores" not in row:
+        return row
+    rest = {name: value for name, value in row.items() if name != "scores"}
+    return rest | {f"score.{metric}": row["scores"].get(metric) for metric in metrics}
 
 
 def incident_document(incident: Incident) -> Document:

@@ -46,4 +46,5 @@ async def score_records(
             )
     coverage = target.min_coverage if target else MIN_COVERAGE
     run = summarised(run, asks, metrics, pass_marks=config.pass_marks_of(target), min_coverage=coverage)
+    run = replace(run, set_size=len(records), scorer_versions=evaluator.versions)
     return replace(run, usage=evaluator.spent.usage, duration_seconds=time.monotonic() - started), asks

@@ -1,0 +1,1 @@
+"""What `import monitor` offers. The commands `score`, `gate`, `compare` and `export` call it too."""

@@ -1,0 +1,81 @@
+"""`monitor.compare`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from monitor.api.arguments import DEFAULT_CONFIG, ConfigSource, naming_arguments
+from monitor.api.gating import AnyRun, saved_run
+from monitor.api.stored import is_stored, opened_for
+from monitor.api.tables import CASES_LISTED, Block, Displayed, TextTable, case_blocks
+from monitor.domain.runs import Ask
+from monitor.domain.text import Document
+from monitor.gating import saved, wording
+from monitor.reports.cases import case_title
+from monitor.reports.documents import run_document
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricChange:
+    """One metric, over the `pairs` cases that both runs scored. `broken` and `fixed` hold ids."""
+
+    pairs: int
+    before: float
+    after: float
+    change: float
+    interval: tuple[float, float]
+    broken: Sequence[str]
+    fixed: Sequence[str]
+    verdict: Literal["same", "worse", "better", "unclear"]
+
+
+@dataclass(frozen=True, repr=False)
+class CompareResult(Displayed):
+    comparison: saved.RunComparison
+
+    @property
+    def changes(self) -> dict[str, MetricChange]:
+        keys = MetricChange.__annotations__
+        documents = self.to_dict()["changes"]
+        return {metric: MetricChange(**{key: each[key] for key in keys}) for metric, each in documents.items()}
+
+    def to_dict(self) -> Document:
+        """What `compare --json` prints."""
+        found = self.comparison
+        changes = {
+            each.metric: saved.difference_document(each, found.cases) | {"verdict": wording.verdict(each)}
+            for each in found.differences
+        }
+        sides = [run_document(side.run) for side in (found.before, found.after)]
+        return {"runs": sides, "changes": changes, "notes": found.notes}
+
+    def changed_cases(self, how: Literal["broken", "fixed"]) -> list[tuple[Ask, Ask, list[str]]]:
+        """Each with its two asks and the metrics on which it changed."""
+        found, metrics = self.comparison, dict[str, list[str]]()
+        for each in found.differences:
+            for index in each.broken if how == "broken" else each.fixed:
+                metrics.setdefault(found.cases[index].id, []).append(each.metric)
+        old, new = found.before.first_asks, found.after.first_asks
+        return [(old[case_id], new[case_id], names) for case_id, names in metrics.items()]
+
+    def _blocks(self) -> Iterator[Block]:
+        rows = [[*wording.change_cells(each), wording.verdict(each)] for each in self.comparison.differences]
+        yield TextTable((*wording.CHANGE_COLUMNS, "Verdict"), rows)
+        yield from self.comparison.notes
+        for how in "broken", "fixed":
+            cases = self.changed_cases(how)
+            yield f"Cases {how}: {len(cases):,}"
+            listed = [(case_title(case[1]), wording.case_lines(*case)) for case in cases[:CASES_LISTED]]
+            yield from case_blocks(listed, len(cases))
+
+
+def compare(
+    before: AnyRun, after: AnyRun, *, config: ConfigSource = DEFAULT_CONFIG, target: str | None = None
+) -> CompareResult:
+    """Pair the cases of two runs: results of `score` or `gate`, ids, "latest", or files from `gate --out`."""
+    with naming_arguments(), opened_for([before, after], config) as (loaded, database):
+        sides = [saved_run(each, target, loaded, database) for each in (before, after)]
+        if database and is_stored(before):
+            with database.read() as connection:
+                sides[0] = saved.filled_in(connection, *sides)
+        return CompareResult(saved.compare(*sides))

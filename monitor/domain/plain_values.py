@@ -1,0 +1,34 @@
+"""Python objects as the JSON values that a file or a reply would hold."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from datetime import date
+from typing import Any
+
+from pydantic import BaseModel
+
+_MAX_DEPTH = 40  # a little over that of a file, whose reader then gives its own message
+
+
+def plain_value(value: Any, depth: int = 0) -> Any:
+    """NaN and pandas' NaT are missing values. What has no JSON form is None too, and not its address in memory."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if depth > _MAX_DEPTH or (isinstance(value, float | date) and value != value):
+        return None
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    elif is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): plain_value(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = value if isinstance(value, list | tuple) else sorted(value, key=str)
+        return [plain_value(item, depth + 1) for item in items]
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return plain_value(value.tolist(), depth + 1)
+    return None if type(value).__str__ is object.__str__ else str(value)
