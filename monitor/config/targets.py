@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
@@ -47,11 +48,16 @@ class TargetSettings(DetectionSettings):
     """How many answers are drawn at random each month for people to review. 0 draws none."""
     judge_anchors: int = Field(default=10, ge=0, le=100)
     """How many frozen answers each run grades again to see whether the judge has moved. 0 turns that off."""
+    trace_url: str | None = Field(default=None, pattern=r"^https?://\S*\{trace_id\}\S*$")
+    """A trace's address in your own tool, with {trace_id} in it. Pages and alerts then link to traces."""
     traffic: TrafficSettings = Field(default_factory=TrafficSettings)
 
     @property
     def timetable(self) -> Schedule:
         return Schedule(self.schedule, self.timezone)
+
+    def trace_link(self, trace_id: str | None) -> str | None:
+        return self.trace_url.replace("{trace_id}", quote(trace_id, safe="")) if self.trace_url and trace_id else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -224,6 +224,7 @@ traffic = Table(
     Column("version", Text),
     Column("trace_id", Text),
     Column("sample_day", Date),  # set where a record with a lower key may take its place
+    Column("topic", Integer),
     Index("traffic_by_key", "key", "target", unique=True),
     Index("traffic_by_time", "target", "at"),
     Index("traffic_by_sample", "target", "sample_day", "key"),
@@ -258,6 +259,42 @@ traffic_vectors = Table(
     Column("at", Instant, nullable=False),
     Column("vector", LargeBinary, nullable=False),
     Index("traffic_vectors_by_time", "target", "at"),
+)
+
+# Sums of scores. They hold none of the users' text, so they outlive the records and give the baselines.
+traffic_counts = Table(
+    "traffic_counts",
+    metadata,
+    Column("target", Text, primary_key=True),
+    Column("period", Integer, primary_key=True),
+    Column("user_group", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("topic", Integer, primary_key=True),
+    Column("metric", Text, primary_key=True),
+    Column("metric_version", Text, primary_key=True),
+    Column("records", BigInteger, nullable=False),
+    Column("total", Double, nullable=False),
+    Column("squares", Double, nullable=False),
+)
+
+traffic_topics = Table(
+    "traffic_topics",
+    metadata,
+    Column("target", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("vector", LargeBinary, nullable=False),
+    Column("seen_at", Instant, nullable=False),
+)
+
+# The time of the last scheduled report that each channel has taken.
+report_deliveries = Table(
+    "report_deliveries",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("channel", Text, primary_key=True),
+    Column("sent_for", Instant, nullable=False),
 )
 
 traffic_drafts = Table(

@@ -21,6 +21,8 @@ def upgrade() -> None:
     _rename_key("targets", "detector_memory", "bad_spells", "bad_periods")
     _give_incidents_timelines()
     _widen_traffic()
+    _count_traffic()
+    _add_report_deliveries()
     _add_case_edits()
 
 
@@ -82,6 +84,41 @@ def _widen_traffic() -> None:
     op.create_index("traffic_by_sample", "traffic", ["target", "sample_day", "key"])
     op.add_column("traffic_texts", sa.Column("model", sa.Text))
     op.add_column("traffic_texts", sa.Column("session", sa.Text))
+
+
+def _count_traffic() -> None:
+    op.add_column("traffic", sa.Column("topic", sa.Integer))
+    op.create_table(
+        "traffic_counts",
+        sa.Column("target", sa.Text, primary_key=True),
+        sa.Column("period", sa.Integer, primary_key=True),
+        sa.Column("user_group", sa.Text, primary_key=True),
+        sa.Column("version", sa.Text, primary_key=True),
+        sa.Column("topic", sa.Integer, primary_key=True),
+        sa.Column("metric", sa.Text, primary_key=True),
+        sa.Column("metric_version", sa.Text, primary_key=True),
+        sa.Column("records", sa.BigInteger, nullable=False),
+        sa.Column("total", sa.Double, nullable=False),
+        sa.Column("squares", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "traffic_topics",
+        sa.Column("target", sa.Text, primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("model", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("vector", sa.LargeBinary, nullable=False),
+        sa.Column("seen_at", sa.DateTime, nullable=False),
+    )
+
+
+def _add_report_deliveries() -> None:
+    op.create_table(
+        "report_deliveries",
+        sa.Column("owner", sa.Text, primary_key=True),
+        sa.Column("channel", sa.Text, primary_key=True),
+        sa.Column("sent_for", sa.DateTime, nullable=False),
+    )
 
 
 def _rename_key(table: str, column: str, old: str, new: str) -> None:
