@@ -68,9 +68,11 @@ def load_target(config: Config, settings: TargetSettings, cases: Sequence[Case] 
     """Read the target's eval set, unless its `cases` are given."""
     if not (cases or _PLAIN_FILE_NAME.search(settings.dataset.name) or settings.dataset.exists()):
         raise InputError(f"The dataset of {settings.name}: there is no such file.")
+    cases = cases or load_eval_set(settings.dataset, settings.columns).cases
+    settings.endpoint.require_context(cases)
     return Target(
         settings=settings,
-        cases=cases or load_eval_set(settings.dataset, settings.columns).cases,
+        cases=cases,
         metrics=config.metrics_of(settings),
         pass_marks=config.pass_marks_of(settings),
     )

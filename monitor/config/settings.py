@@ -13,6 +13,7 @@ from monitor.domain.alerts import CONFIGURATION
 from monitor.domain.errors import InputError
 from monitor.domain.metrics import DEFAULT_METRICS, metric_named
 from monitor.domain.settings import Section, Share
+from monitor.scorers.checks.settings import Checks, CheckSettings
 from monitor.scorers.llm.settings import JudgeSettings
 from monitor.scorers.local.settings import LocalJudgeSettings, SasSettings
 
@@ -48,6 +49,8 @@ class Config(Section):
     """Leave it out to judge with local models."""
     local_judge: LocalJudgeSettings = Field(default_factory=LocalJudgeSettings)
     sas: SasSettings = Field(default_factory=SasSettings)
+    checks: Checks = Field(default_factory=dict)
+    """Checks for every target, and for `score`."""
     pass_marks: dict[str, Share] = Field(default_factory=dict)
     """The score at which a case passes a metric. It is 0.7 unless set; precision, nDCG and MRR have none."""
     targets: tuple[TargetSettings, ...] = ()
@@ -96,17 +99,30 @@ class Config(Section):
 
     def metrics_of(self, target: TargetSettings | None) -> tuple[str, ...]:
         """What to score: the target's list, or else the defaults with every metric that the configuration names."""
+        checks = [*self.checks, *(target.checks if target else ())]
         if target and target.metrics:
-            return tuple(dict.fromkeys(target.metrics))
+            return tuple(dict.fromkeys([*target.metrics, *checks]))
         named = [*target.floors, *target.pass_marks] if target else []
-        return tuple(dict.fromkeys([*DEFAULT_METRICS, *self._custom_metrics(), *self.pass_marks, *named]))
+        return tuple(dict.fromkeys([*DEFAULT_METRICS, *self._custom_metrics(), *checks, *self.pass_marks, *named]))
+
+    def checks_among(self, metrics: Iterable[str], target: str | None) -> dict[str, CheckSettings]:
+        """The target's own come first, then those of the whole configuration, and then another target's."""
+        nearest = self.checks | next((each.checks for each in self.targets if each.name == target), {})
+        found = {}
+        for name in metrics:
+            elsewhere = [each.checks[name] for each in self.targets if name in each.checks]
+            if name not in nearest and any(check != elsewhere[0] for check in elsewhere):
+                raise InputError(f"The check {name} differs between targets. Choose one with --target.")
+            if name in nearest or elsewhere:
+                found[name] = nearest.get(name) or elsewhere[0]
+        return found
 
     def pass_marks_of(self, target: TargetSettings | None) -> dict[str, float]:
         return self.pass_marks | (target.pass_marks if target else {})
 
     def require_known_metrics(self, metrics: Iterable[str], where: str, *, quoting: bool = False) -> None:
         """Nothing from the configuration is quoted, as a typo can put a secret anywhere."""
-        known = [*DEFAULT_METRICS, *self._custom_metrics()]
+        known = [*DEFAULT_METRICS, *self._custom_metrics(), *self._check_names()]
         for number, metric in enumerate(metrics, 1):
             if metric not in known and metric_named(metric).custom:
                 entry = repr(metric) if quoting else f"entry {number}"
@@ -115,12 +131,17 @@ class Config(Section):
     def _custom_metrics(self) -> Collection[str]:
         return self.judge.custom_metrics if self.judge else ()
 
+    def _check_names(self) -> set[str]:
+        return {*self.checks, *(name for target in self.targets for name in target.checks)}
+
     def _names(self) -> str:
         return ", ".join(target.name for target in self.targets)
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         self.require_known_metrics(self.pass_marks, "pass_marks")
+        if not self._check_names().isdisjoint(self._custom_metrics()):
+            raise ValueError("checks: one has the name of a metric under judge.custom_metrics; rename either")
         names: set[str] = set()
         for index, target in enumerate(self.targets):
             where = f"targets[{index}]"

@@ -16,6 +16,7 @@ from monitor.domain.cases import Case
 from monitor.domain.edits import CaseEdit
 from monitor.domain.settings import ConfigPath, Share
 from monitor.endpoints.settings import EndpointSettings
+from monitor.scorers.checks.settings import Checks
 
 MIN_COVERAGE = 0.9
 
@@ -35,7 +36,9 @@ class TargetSettings(DetectionSettings):
     timezone: ZoneInfo = ZoneInfo("UTC")
     """The time zone of the schedule, such as Europe/Berlin."""
     metrics: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
-    """Leave it out for all that apply. If listed, nothing else runs or loads."""
+    """Leave it out for all that apply. If listed, only these and `checks` run or load."""
+    checks: Checks = Field(default_factory=dict)
+    """Metrics of your own that need no model: a pattern, a length, a JSON Schema or a Python function."""
     pass_marks: dict[str, Share] = Field(default_factory=dict)
     """The score at which a case passes a metric, for this target alone."""
     min_coverage: float = Field(default=MIN_COVERAGE, gt=0, le=1)

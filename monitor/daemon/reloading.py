@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -46,7 +47,8 @@ class Reloader:
             except InputError as error:
                 self.problems[name] = str(error)
                 if last_good:
-                    loaded[name] = load_target(config, settings, last_good.cases)
+                    with suppress(InputError):  # the new settings may not suit those cases either
+                        loaded[name] = load_target(config, settings, last_good.cases)
         self.targets = loaded
 
     async def refresh(self) -> None:

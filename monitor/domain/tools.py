@@ -1,6 +1,7 @@
 """A call of a tool, and reading calls from the forms that vendors and frameworks write them in."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,13 +11,14 @@ from monitor.domain.text import storable
 _NAME_KEYS = ("name", "toolName", "tool_name", "tool")
 _ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "id")
 _ARGUMENT_KEYS = ("arguments", "args", "input", "input_parameters", "inputParameters", "tool_input", "toolInput")
-_RESULT_KEYS = ("result", "output", "response", "observation", "toolOutput")
+_RESULT_KEYS = ("result", "output", "response", "observation", "toolOutput", "errorText")
 # Where a message, a step of an agent or an event of a stream keeps its parts.
 _PART_KEYS = ("content", "parts", "tool_calls", "toolCalls", "toolResults", "function_call", "item", "content_block")
+_MOST_IN_PARALLEL = 50
 _USER_ROLES = ("user", "human")
 _OTHER_ROLES = ("assistant", "ai", "AIMessageChunk", "system", "developer", "message")
 # The tools that OpenAI runs itself have a type and no name.
-_HOSTED = {f"{name}_call": name for name in ("file_search", "web_search", "code_interpreter", "image_generation")}
+_HOSTED = {f"{name}_call": name for name in ("file_search", "web_search", "code_interpreter")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +71,7 @@ class ToolCallReader:
         self._calls: list[_PartialCall] = []
         self._by_id: dict[str, _PartialCall] = {}
         self._by_index: dict[int, _PartialCall] = {}
+        self._seen_in_frame: Counter[str] = Counter()
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
@@ -83,17 +86,16 @@ class ToolCallReader:
         )
 
     def take(self, value: Any) -> None:
-        if isinstance(value, str):
-            self._calls.append(_PartialCall(value.strip()))
-        else:
-            self._take_part(value, None, listed=True)
+        self._seen_in_frame.clear()
+        self._take_part(value, None, listed=True)
 
     def _take_part(self, part: Any, index: int | None, *, listed: bool = False) -> None:
         if isinstance(part, list):
             for each in part:
-                # Inside a message, a string is what was said.
-                self.take(each) if listed else self._take_part(each, index)
+                self._take_part(each, index, listed=listed)
             return
+        if isinstance(part, str) and listed:  # inside a message, a string is what was said
+            part = {"name": part}
         if not isinstance(part, dict):
             return
         index = part["index"] if isinstance(part.get("index"), int) else index
@@ -119,12 +121,18 @@ class ToolCallReader:
         name = name.strip() if isinstance(name, str) else ""
         call_id = str(_first(part, _ID_KEYS) or "")
         result = _first(part, (*_RESULT_KEYS, "content") if _is_result(kind) else _RESULT_KEYS)
-        call = self._by_id.get(call_id)
-        if call is None and function is not None and not call_id and index is not None:
+        arguments = _first(function or part, _ARGUMENT_KEYS)
+        if call_id:
+            call = self._by_id.get(call_id)
+        elif function is not None and index is not None:
             call = self._by_index.get(index)
-        if call is None and _is_result(kind):
-            waiting = (each for each in reversed(self._calls) if each.result is None and name in ("", each.name))
-            call = None if call_id else next(waiting, None)
+        elif _is_result(kind):
+            latest = self._calls[-_MOST_IN_PARALLEL:]
+            call = next((each for each in latest if each.result is None and name in ("", each.name)), None)
+        else:
+            # Without an id, a call is known again in a later frame by what it says.
+            self._seen_in_frame[said := f"{name}({arguments})"] += 1
+            call = self._by_id.get(call_id := f"{said} {self._seen_in_frame[said]}")
         if call is None:
             if not name:
                 return False
@@ -133,7 +141,6 @@ class ToolCallReader:
             self._by_id[call_id] = call
         call.name = call.name or name
         call.result = call.result if result is None else result
-        arguments = _first(function or part, _ARGUMENT_KEYS)
         if function is not None and index is not None and isinstance(arguments, str):
             call.pieces.append(arguments)
         elif arguments not in (None, "", {}):

@@ -5,12 +5,16 @@ import json
 import time
 from base64 import b64encode
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self, TypeVar
+from urllib.parse import urljoin
+from uuid import uuid4
 
 import httpx
+from pydantic import SecretStr
 
-from monitor.domain.answers import Reply, Unanswered
+from monitor.domain.answers import Endpoint, Reply, Unanswered
 from monitor.domain.cases import Case
 from monitor.domain.text import storable
 from monitor.endpoints import errors, replies
@@ -21,8 +25,9 @@ from monitor.endpoints.limits import CircuitBreaker, RateLimiter, RetryPolicy
 from monitor.endpoints.mapping import read_answer
 from monitor.endpoints.oauth import OAuthTokens
 from monitor.endpoints.redaction import Redactor
+from monitor.endpoints.sessions import Session, read_opened
 from monitor.endpoints.settings import EndpointSettings
-from monitor.endpoints.template import fill, fill_escaped, values_for
+from monitor.endpoints.template import fill, fill_escaped, is_unset, values_for
 
 PROBE_HEADER = "X-RAG-Monitor"
 _ACCEPT = {"none": "application/json, */*;q=0.1", "sse": "text/event-stream", "ndjson": "application/x-ndjson, */*"}
@@ -52,26 +57,55 @@ class HttpEndpoint:
     async def __aexit__(self, *_: object) -> None:
         await self._connections.close()
 
-    async def ask(self, case: Case) -> Reply:
+    def conversation(self) -> Endpoint:
+        return _Conversation(self)
+
+    async def ask(self, case: Case, session: Session | None = None) -> Reply:
+        session = session or Session()
+        if session.answered and session.id is None:
+            return Unanswered("The reply has no id where endpoint.session_id points, so no later turn can be asked")
         async with self._slots:
             if reply := self._breaker.last_failure_if_open:
                 return reply
             try:
-                answer = await self.call(case, partial(read_answer, self._settings, self.redactor.mask))
+                read = partial(read_answer, self._settings, self.redactor.mask, session=session)
+                answer = await self.call(case, read, session)
             except EndpointError as fault:
                 reply = Unanswered(self.redactor.reason(fault, case.question))
                 self._breaker.failed(reply, no_reply=fault.no_reply)
                 return reply
             self._breaker.answered()
+            session.answered = True
             return answer
 
-    async def call(self, case: Case, read: Reader[T]) -> T:
-        """One question with its retries."""
-        return await RetryPolicy(self._settings, self._breaker, self._limiter).run(partial(self._attempt, case, read))
+    async def call(self, case: Case, read: Reader[T], session: Session | None = None) -> T:
+        """One question with its retries, after opening its session if it has none."""
+        session = session or Session()
+        if session.id is None:
+            session.id = await self._new_session_id(case)
+        return await self._with_retries(partial(self._request, self._settings, case, session.id), read)
 
-    async def _attempt(self, case: Case, read: Reader[T]) -> T:
+    async def _new_session_id(self, case: Case) -> str | int | None:
+        """None where the first reply will give it."""
+        settings = self._settings
+        if not (opening := settings.open_session):
+            return None if settings.session_id else str(uuid4())
+        url = SecretStr(urljoin(settings.url.get_secret_value(), opening.path))
+        to_open = settings.model_copy(update={"url": url, "method": "POST", "body": opening.body, "stream": "none"})
         try:
-            request = self._request(case)
+            return await self._with_retries(
+                partial(self._request, to_open, case, None), partial(read_opened, opening.id)
+            )
+        except EndpointError as fault:
+            advice = "check endpoint.open_session" if fault.status in (400, 404, 405, 422) else fault.advice
+            raise replace(fault, happened=f"No session was opened. {fault.happened}", advice=advice) from None
+
+    async def _with_retries(self, write: Callable[[], httpx.Request], read: Reader[T]) -> T:
+        return await RetryPolicy(self._settings, self._breaker, self._limiter).run(partial(self._attempt, write, read))
+
+    async def _attempt(self, write: Callable[[], httpx.Request], read: Reader[T]) -> T:
+        try:
+            request = write()
             if self._tokens:
                 request.headers["Authorization"] = await self._tokens.header()
             started = time.monotonic()
@@ -90,8 +124,8 @@ class HttpEndpoint:
             "The endpoint redirects in a loop, perhaps to sign in", "check endpoint.url and endpoint.headers"
         )
 
-    def _request(self, case: Case) -> httpx.Request:
-        settings, values = self._settings, values_for(case)
+    def _request(self, settings: EndpointSettings, case: Case, session_id: str | int | None) -> httpx.Request:
+        values = values_for(case, session_id)
         url = httpx.URL(fill_escaped(settings.url.get_secret_value(), values))
         body, content = fill(settings.body, values), None
         headers = {"user-agent": "rag-monitor", PROBE_HEADER.lower(): "probe", "accept": _ACCEPT[settings.stream]}
@@ -107,8 +141,21 @@ class HttpEndpoint:
         elif body is not None:
             headers["content-type"], content = "application/json", json.dumps(body)
         for name, value in settings.headers.items():
-            headers[name.lower()] = fill_escaped(value.get_secret_value(), values)
+            if not is_unset(template := value.get_secret_value(), values):
+                headers[name.lower()] = fill_escaped(template, values)
         return httpx.Request(settings.method, url, headers=httpx.Headers(headers, encoding="utf-8"), content=content)
+
+
+@dataclass(frozen=True)
+class _Conversation:
+    endpoint: HttpEndpoint
+    session: Session = field(default_factory=Session)
+
+    async def ask(self, case: Case) -> Reply:
+        return await self.endpoint.ask(case, self.session)
+
+    def conversation(self) -> Endpoint:
+        return _Conversation(self.endpoint)
 
 
 def _redirected(request: httpx.Request, response: httpx.Response) -> httpx.Request:

@@ -13,11 +13,13 @@ from monitor.domain.answers import Answer
 from monitor.domain.text import storable
 from monitor.domain.text_limits import within_limits
 from monitor.domain.thinking import without_thinking
+from monitor.domain.tools import ToolCall, ToolCallReader
 from monitor.endpoints import replies
 from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.paths import is_true, search
 from monitor.endpoints.replies import ReplyFrame, json_or_text, parse_json, refuse_web_page
-from monitor.endpoints.settings import EndpointSettings
+from monitor.endpoints.sessions import Session, as_session_id
+from monitor.endpoints.settings import USUAL_TOOL_CALLS, EndpointSettings
 
 _KEEP_ALIVE = frozenset({"ping", "keepalive", "keep-alive", "heartbeat"})
 _LABEL_LENGTH = 200  # of a version, title, citation mark or the like
@@ -27,8 +29,13 @@ _LINGER_SECONDS = 1
 
 
 async def read_answer(
-    settings: EndpointSettings, mask: Callable[[str], str], response: httpx.Response, started: float
+    settings: EndpointSettings,
+    mask: Callable[[str], str],
+    response: httpx.Response,
+    started: float,
+    session: Session | None = None,
 ) -> Answer:
+    """`session` takes the id that the reply gives."""
     builder, kind = _AnswerBuilder(settings), replies.media_type(response)
     # A service that cannot stream may answer in one piece, and a sign-in page always does.
     if settings.stream == "none" or (settings.stream == "sse" and kind in ("application/json", "text/html")):
@@ -37,7 +44,10 @@ async def read_answer(
     else:
         seconds = await _read_stream(settings, builder, response, started)
     version = response.headers.get(settings.version_header) if settings.version_header else None
-    return within_limits(builder.answer(seconds, version, mask))
+    answer = within_limits(builder.answer(seconds, version, mask))
+    if session and builder.session_id is not None:
+        session.id = builder.session_id
+    return answer
 
 
 async def _read_stream(
@@ -80,6 +90,10 @@ class _AnswerBuilder:
         self._trace_id: str | None = None
         self._amounts: dict[str, float] = {}
         self._first_token: float | None = None
+        self._tools = ToolCallReader()
+        # Where the mapping is the service's own, a reply without calls made none.
+        self._shows_tools = settings.tool_calls not in (None, USUAL_TOOL_CALLS)
+        self.session_id: str | int | None = None
         self.ended = False
 
     def take_whole(self, text: str, media_type: str) -> None:
@@ -136,6 +150,11 @@ class _AnswerBuilder:
             if (amount := as_amount(search(path, document))) is not None:
                 self._amounts[name] = amount
         self._version = as_text(search(settings.version, document)) or self._version
+        if (calls := search(settings.tool_calls, document)) is not None:
+            self._tools.take(calls)
+            self._shows_tools = True
+        if (session_id := as_session_id(search(settings.session_id, document))) is not None:
+            self.session_id = session_id
         self.ended = self.ended or is_true(search(settings.end_when, document))
 
     def _add(self, piece: str | None, kind: object, seconds: float | None) -> None:
@@ -148,7 +167,11 @@ class _AnswerBuilder:
             self._first_token = seconds
 
     def answer(self, seconds: float, header_version: str | None, mask: Callable[[str], str]) -> Answer:
-        if not self._pieces:
+        calls = tuple(
+            ToolCall(mask(call.name), mask(call.arguments), call.result and mask(call.result))
+            for call in self._tools.calls
+        )
+        if not (self._pieces or (calls and calls[-1].result is None)):  # one may leave the call to its client
             advice = "see the service's logs, or mend that mapping; `rag-monitor init` can find it"
             raise EndpointError("The reply has no text where endpoint.answer points", advice)
 
@@ -182,6 +205,7 @@ class _AnswerBuilder:
             completion_tokens=count("completion_tokens"),
             cost=self._amounts.get("cost"),
             trace_id=label(self._trace_id),
+            tool_calls=calls if self._shows_tools else None,
         )
 
 

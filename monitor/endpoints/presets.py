@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from monitor.endpoints.template import CARRY_THE_QUESTION, placeholders_in
+from monitor.endpoints.template import CARRY_THE_HISTORY, CARRY_THE_QUESTION, placeholders_in, revealed
 
 PresetName = Literal[
     "openai-chat",
@@ -16,6 +16,8 @@ PresetName = Literal[
     "anythingllm",
     "flowise",
     "azure-search-demo",
+    "langgraph",
+    "vercel-ai",
 ]
 
 
@@ -27,6 +29,8 @@ class Preset(NamedTuple):
     blocking: dict[str, Any]
     streaming: dict[str, Any]
     """What differs from `blocking` when `stream` is set."""
+    session: tuple[str, str] | None = None
+    """Of a service that keeps conversations: the body's key for the id, and the id's JMESPath in a reply."""
 
 
 def _when(condition: str, field: str) -> str:
@@ -61,6 +65,9 @@ _RAGFLOW_CHUNKS = (
 )
 _FLOWISE_DOCUMENTS = _first("sourceDocuments", _when("event=='sourceDocuments'", "data")) + "[]"
 _AZURE_POINTS = "not_null(context, choices[0].context) | not_null(data_points.text, data_points)[]"
+_GRAPH_BODY = {"assistant_id": "agent", "input": {"messages": "{{messages}}"}, "on_disconnect": "cancel"}
+_GRAPH_REPLY = "(messages[-1:] | [?type=='ai'] | [0])"
+_SOURCE = "((type=='source-url' || type=='source-document') && [@] || `null`)"
 
 PRESETS: dict[PresetName, Preset] = {
     "openai-chat": Preset(
@@ -149,6 +156,7 @@ PRESETS: dict[PresetName, Preset] = {
             "end_when": "event=='message_end'",
             "error": "(event=='error' && @) || (event=='workflow_finished' && data.status=='failed' && data)",
         },
+        ("conversation_id", "conversation_id"),
     ),
     "ragflow": Preset(
         r"/api/v1/(chat|chats/[^/]+)/completions$",
@@ -166,13 +174,14 @@ PRESETS: dict[PresetName, Preset] = {
             "answer": "(data.start_to_think && '<think>') || (data.end_to_think && '</think>') || data.answer",
             "end_when": "data==`true`",
         },
+        ("session_id", "data.session_id"),
     ),
     "anythingllm": Preset(
         r"/workspace/[^/]+/(stream-)?chat$",
         "textResponse!=`null`",
         {
             # Without a session of its own, each question would be answered in the light of the last twenty.
-            "body": {"message": "{{question}}", "mode": "query", "sessionId": "{{nonce}}"},
+            "body": {"message": "{{question}}", "mode": "query", "sessionId": "{{session_id}}"},
             "answer": "textResponse",
             "contexts": "sources[].not_null(text, chunk)",
             "document_ids": "sources[].title",
@@ -198,6 +207,7 @@ PRESETS: dict[PresetName, Preset] = {
             "answer": _first("text", _when("event=='token'", "data")),
             "end_when": "event=='end'",
         },
+        ("chatId", "not_null(chatId, data.chatId)"),
     ),
     "azure-search-demo": Preset(
         r"/chat(/stream)?$",
@@ -211,6 +221,42 @@ PRESETS: dict[PresetName, Preset] = {
         },
         {"answer": _first("delta.content", _when("type=='response.output_text.delta'", "delta"))},
     ),
+    "langgraph": Preset(
+        r"/runs/(wait|stream)$",
+        "messages[-1].type=='ai' && messages[-1].response_metadata!=`null`",
+        {
+            "body": _GRAPH_BODY,
+            "answer": f"{_GRAPH_REPLY}.content | ([?type=='text'].text && join('', [?type=='text'].text)) || @",
+            "contexts": f"{_CHAIN_DOCUMENTS}.page_content",
+            "document_ids": f"{_CHAIN_DOCUMENTS}.{_CHAIN_ID}",
+            "tool_calls": "messages",
+            "finish_reason": f"{_GRAPH_REPLY}.response_metadata | not_null(finish_reason, stop_reason)",
+            "version": f"{_GRAPH_REPLY}.response_metadata.model_name",
+            "error": "__error__ || (__interrupt__ && 'the graph waits for a person')",
+        },
+        # Each frame is the whole state. Streamed tokens would mix in those of graders and query rewriters.
+        {"body": {**_GRAPH_BODY, "stream_mode": ["values"]}, "answer_event": "values", "replace_when": True},
+    ),
+    "vercel-ai": Preset(
+        r"/api/chat$",
+        "(type=='text-delta' && id && delta) || (text!=`null` && steps)",
+        {
+            "body": {"id": "{{session_id}}", "messages": "{{ui_messages}}", "trigger": "submit-message"},
+            "stream": "sse",
+            "answer": "text",
+            "contexts": None,
+            "document_ids": f"not_null(sources, {_SOURCE})[].not_null(url, filename, sourceId, id)",
+            "titles": f"not_null(sources, {_SOURCE})[].title",
+            "tool_calls": "steps || (starts_with(type, 'tool-') && @) || `null`",
+            "finish_reason": "finishReason",
+            "error": "error || (type=='error' && errorText) || (type=='abort' && 'aborted')",
+        },
+        {
+            "answer": "(type=='text-delta' && delta) || (type=='text-end' && '\n\n') || text",
+            "end_when": "type=='finish'",
+            "end_marker": "[DONE]",
+        },
+    ),
 }
 
 
@@ -220,7 +266,13 @@ def with_preset(written: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(name, str) or name not in PRESETS:
         return written
     preset = PRESETS[name]
-    defaults = preset.blocking | (preset.streaming if written.get("stream", "none") != "none" else {})
+    is_streamed = (preset.blocking | written).get("stream", "none") != "none"
+    defaults = preset.blocking | (preset.streaming if is_streamed else {})
+    if name == "langgraph" and "session_id" in placeholders_in(revealed(written.get("url"))):
+        # The thread holds the earlier turns, and is opened beside /threads/ID/runs/wait.
+        only_question = {"input": {"messages": [{"role": "user", "content": "{{question}}"}]}}
+        opening = {"path": "../../../threads", "id": "thread_id"}
+        defaults |= {"body": defaults["body"] | only_question, "open_session": opening}
     body = written.get("body")
     if not isinstance(body, dict):
         return defaults | written
@@ -229,6 +281,19 @@ def with_preset(written: dict[str, Any]) -> dict[str, Any]:
     base = {k: v for k, v in defaults["body"].items() if not (asked and CARRY_THE_QUESTION & placeholders_in(v))}
     merged = {key: value for key, value in (base | body).items() if value is not None or key not in defaults["body"]}
     return defaults | written | {"body": merged}
+
+
+def with_session(section: dict[str, Any]) -> dict[str, Any]:
+    """With its preset's way of keeping a conversation, unless the section has its own."""
+    name, body = section.get("preset"), section.get("body")
+    if not (isinstance(name, str) and name in PRESETS and (session := PRESETS[name].session)):
+        return section
+    key, path = session
+    if not isinstance(body, dict) or key in body or not section.get("session_id", path):
+        return section
+    if CARRY_THE_HISTORY & placeholders_in(body):
+        return section
+    return {"session_id": path} | section | {"body": body | {key: "{{session_id}}"}}
 
 
 def require_retrieval(preset: PresetName | None, url: str, body: Any) -> None:

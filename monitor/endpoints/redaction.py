@@ -32,7 +32,8 @@ class Redactor:
                 named += [("path", unquote(step)) for step in parts.path.split("/") if len(step) >= 12]
         if settings.oauth:
             named.append(("secret", settings.oauth.client_secret.get_secret_value()))
-        named += [(key, text) for key, text in strings_in(settings.body) if SECRET_NAME.search(key) or len(text) >= 12]
+        bodies = [*strings_in(settings.body), *strings_in(settings.open_session and settings.open_session.body)]
+        named += [(key, text) for key, text in bodies if SECRET_NAME.search(key) or len(text) >= 12]
         for name, value in named:
             for part in literal_parts(value):
                 self.add(part.strip(), credential=bool(SECRET_NAME.search(name)))

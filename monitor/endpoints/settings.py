@@ -1,6 +1,7 @@
 """A target's `endpoint` section."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -15,12 +16,15 @@ from pydantic import (
     model_validator,
 )
 
+from monitor.domain.cases import Case
+from monitor.domain.conversations import opening_of
 from monitor.domain.errors import InputError
 from monitor.domain.network import origin_of
 from monitor.domain.settings import ConfigPath, Section, WebAddress
+from monitor.domain.text import counted, short
 from monitor.endpoints import paths
-from monitor.endpoints.presets import PresetName, require_retrieval, with_preset
-from monitor.endpoints.template import CARRY_THE_QUESTION, PLACEHOLDERS, placeholders_in
+from monitor.endpoints.presets import PresetName, require_retrieval, with_preset, with_session
+from monitor.endpoints.template import CARRY_THE_HISTORY, CARRY_THE_QUESTION, PLACEHOLDERS, placeholders_in, revealed
 
 SECRET_NAME = re.compile(
     r"(auth(orization)?|(api|access|secret|subscription|functions)[-_]?key|token|secret|passw(or)?d|credentials?|jwt"
@@ -30,6 +34,13 @@ SECRET_NAME = re.compile(
 """Matches a header or query parameter, or a key of the body after a dot, that surely holds a credential."""
 
 _DEFAULT_BODY: JsonValue = {"question": "{{question}}"}
+USUAL_TOOL_CALLS = (
+    "(choices[0] | not_null(message, delta).tool_calls)"  # OpenAI's chat
+    " || not_null(response, @).output[?contains(type || '', '_call')]"  # and its Responses
+    " || content[?contains(type || '', 'tool_')]"  # Anthropic's message
+    " || ((type=='content_block_start' || delta.type=='input_json_delta') && @)"  # and its stream
+    " || tool_calls"
+)
 
 
 def _header_text(value: object) -> object:
@@ -40,6 +51,12 @@ def _one_line(value: SecretStr) -> SecretStr:
     if not (text := value.get_secret_value().strip()).isprintable():
         raise ValueError("a header's value must be one line of text")
     return SecretStr(text)
+
+
+def _require_known_placeholders(template: Any) -> None:
+    if placeholders_in(template).difference(PLACEHOLDERS):
+        known = ", ".join(f"{{{{{name}}}}}" for name in PLACEHOLDERS)
+        raise ValueError(f"unknown placeholder; use {known}")
 
 
 def _always_or_never(value: object) -> object:
@@ -73,6 +90,27 @@ class OAuthSettings(Section):
     """Whether the id and secret go in a Basic header or in the form."""
 
 
+def _on_same_server(path: str) -> str:
+    if urlsplit(path).scheme or path.startswith("//") or placeholders_in(path):
+        raise ValueError("must be a path on the endpoint's server, such as /sessions, with no placeholders")
+    return path
+
+
+class OpenSessionSettings(Section):
+    path: Annotated[str, AfterValidator(_on_same_server)]
+    """Where to POST, with the endpoint's headers: a path such as /sessions, or one relative to endpoint.url."""
+    body: JsonValue = Field(default_factory=dict, repr=False)
+    """JSON, which may hold the placeholders of endpoint.body."""
+    id: JmesPath = "id"
+    """JMESPath of the new session's id in the reply."""
+
+    @field_validator("body")
+    @classmethod
+    def _knows_every_placeholder(cls, body: JsonValue) -> JsonValue:
+        _require_known_placeholders(body)
+        return body
+
+
 class UsageSettings(Section):
     prompt_tokens: JmesPath | None = None
     """JMESPath of the number of tokens that the system's model read."""
@@ -92,7 +130,7 @@ class EndpointSettings(Section):
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
     """Sent with each request. Values are treated as secrets."""
     body: JsonValue = Field(default=_DEFAULT_BODY, repr=False)
-    """JSON with placeholders: {{question}}, {{messages}}, {{history}}, {{case_id}}, {{nonce}}. Adds to a preset's."""
+    """JSON with placeholders such as {{question}}, {{messages}} and {{session_id}}. Adds to a preset's."""
     answer: JmesPath | None = "answer"
     """JMESPath of the answer, or of each frame's piece of it. null takes the reply as plain text."""
     contexts: JmesPath | None = "sources[].text"
@@ -107,6 +145,12 @@ class EndpointSettings(Section):
     """Where the reply gives its tokens and cost."""
     trace_id: JmesPath | None = None
     """JMESPath of the id of the answer's trace."""
+    tool_calls: JmesPath | None = USUAL_TOOL_CALLS
+    """JMESPath of the tools it called: {name, arguments, result} objects, or OpenAI's or Anthropic's messages."""
+    session_id: JmesPath | None = None
+    """JMESPath of the conversation's id, which later turns send back as {{session_id}}."""
+    open_session: OpenSessionSettings | None = None
+    """A request that starts each conversation, and gives its {{session_id}}."""
     version: JmesPath | None = None
     """JMESPath of the version that the system reports. Alerts say when it changed."""
     version_header: HeaderName | None = None
@@ -155,18 +199,13 @@ class EndpointSettings(Section):
             return written
         if isinstance(method := written.get("method"), str):
             written = written | {"method": method.upper()}
-        url = written.get("url")
-        asked_in_url = CARRY_THE_QUESTION & placeholders_in(
-            url.get_secret_value() if isinstance(url, SecretStr) else url
-        )
-        return ({"body": None} if asked_in_url else {}) | with_preset(written)
+        asked_in_url = CARRY_THE_QUESTION & placeholders_in(revealed(written.get("url")))
+        return ({"body": None} if asked_in_url else {}) | with_session(with_preset(written))
 
     @field_validator("url", "headers", "body")
     @classmethod
     def _knows_every_placeholder(cls, template: Any) -> Any:
-        if placeholders_in(_revealed(template)).difference(PLACEHOLDERS):
-            known = ", ".join(f"{{{{{name}}}}}" for name in PLACEHOLDERS)
-            raise ValueError(f"unknown placeholder; use {known}")
+        _require_known_placeholders(revealed(template))
         return template
 
     @model_validator(mode="after")
@@ -175,6 +214,8 @@ class EndpointSettings(Section):
             raise ValueError('body must hold "{{question}}" or "{{messages}}", in quotes, or no question is sent')
         if self.method == "GET" and not isinstance(self.body, dict | None):
             raise ValueError("with method GET, body must be a mapping of query parameters")
+        if (self.session_id or self.open_session) and not self.sends_session:
+            raise ValueError('the session\'s id is never sent back: put "{{session_id}}" in body, url or a header')
         if self.client_key and not self.client_cert:
             raise ValueError("client_key needs client_cert")
         if self.oauth and "authorization" in map(str.lower, self.headers):
@@ -190,7 +231,28 @@ class EndpointSettings(Section):
 
     @property
     def sends_history(self) -> bool:
-        return not {"history", "messages"}.isdisjoint(placeholders_in([self.url.get_secret_value(), self.body]))
+        return not CARRY_THE_HISTORY.isdisjoint(placeholders_in([self.url.get_secret_value(), self.body]))
+
+    @property
+    def sends_session(self) -> bool:
+        return "session_id" in placeholders_in([self.url.get_secret_value(), self.body, revealed(self.headers)])
+
+    def require_context(self, cases: Sequence[Case]) -> None:
+        """Raises InputError if a follow-up would be asked without the turns before it."""
+        if self.sends_history:
+            return
+        advice = 'Put "{{messages}}" or "{{history}}" in endpoint.body'
+        if bare := [case for case in cases if opening_of(case)]:
+            advice += ", or write them as `turns`" * self.sends_session
+            advice += ". To ask them bare, set `columns: {history: null}`"
+        elif not self.sends_session:
+            bare = [case for case in cases if case.history]
+            advice += ', or "{{session_id}}" if the service keeps the conversation'
+        if bare:
+            raise InputError(
+                f"The request would leave out the earlier turns of {counted(len(bare), 'case')}, such as "
+                f"{short(bare[0].id, 60)!r}. {advice}."
+            )
 
     @property
     def safe_url(self) -> str:
@@ -224,9 +286,3 @@ def _without_credentials(body: JsonValue) -> JsonValue:
     return {
         key: _without_credentials(value) for key, value in body.items() if key not in secret or placeholders_in(value)
     }
-
-
-def _revealed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _revealed(item) for name, item in value.items()}
-    return value.get_secret_value() if isinstance(value, SecretStr) else value

@@ -6,15 +6,18 @@ from typing import Any
 from urllib.parse import quote
 from uuid import uuid4
 
+from pydantic import SecretStr
+
 from monitor.domain.cases import Case
 from monitor.domain.text import storable
 
-PLACEHOLDERS = ("question", "messages", "history", "case_id", "nonce")
-CARRY_THE_QUESTION = frozenset({"question", "messages"})
+PLACEHOLDERS = ("question", "messages", "ui_messages", "history", "session_id", "case_id", "nonce")
+CARRY_THE_QUESTION = frozenset({"question", "messages", "ui_messages"})
+CARRY_THE_HISTORY = frozenset({"history", "messages", "ui_messages"})
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
 
-Values = Mapping[str, str | list[dict[str, str]]]
+Values = Mapping[str, str | int | list[dict[str, Any]] | None]
 
 
 def strings_in(template: Any, key: str = "") -> Iterator[tuple[str, str]]:
@@ -37,12 +40,18 @@ def literal_parts(text: str) -> list[str]:
     return _PLACEHOLDER.split(text)[::2]
 
 
-def values_for(case: Case) -> Values:
+def values_for(case: Case, session_id: str | int | None = None) -> Values:
     history = [{"role": turn.role, "content": turn.content} for turn in case.history]
+    messages = [*history, {"role": "user", "content": case.question}]
     return {
         "question": case.question,
         "history": history,
-        "messages": [*history, {"role": "user", "content": case.question}],
+        "messages": messages,
+        "ui_messages": [
+            {"id": f"m{number}", **message, "parts": [{"type": "text", "text": message["content"]}]}
+            for number, message in enumerate(messages)
+        ],
+        "session_id": session_id,
         "case_id": case.id,
         "nonce": str(uuid4()),
     }
@@ -51,7 +60,7 @@ def values_for(case: Case) -> Values:
 def fill(template: Any, values: Values) -> Any:
     """A string that is one placeholder becomes its value; turns are spliced into a list that holds them."""
     if isinstance(template, dict):
-        return {name: fill(value, values) for name, value in template.items()}
+        return {name: fill(value, values) for name, value in template.items() if not is_unset(value, values)}
     if isinstance(template, list):
         filled: list[Any] = []
         for item in template:
@@ -64,6 +73,12 @@ def fill(template: Any, values: Values) -> Any:
     return values[whole[1]] if whole else _fill_text(template, values, str)
 
 
+def is_unset(template: Any, values: Values) -> bool:
+    """A key or header that would hold only a session's id is left out until there is one."""
+    whole = _PLACEHOLDER.fullmatch(template) if isinstance(template, str) else None
+    return whole is not None and values[whole[1]] is None
+
+
 def fill_escaped(template: str, values: Values) -> str:
     """For a URL or a header, where values are percent-encoded."""
     return _fill_text(template, values, lambda text: quote(storable(text), safe=""))
@@ -72,6 +87,14 @@ def fill_escaped(template: str, values: Values) -> str:
 def _fill_text(template: str, values: Values, escape: Callable[[str], str]) -> str:
     def text_of(placeholder: re.Match[str]) -> str:
         value = values[placeholder[1]]
-        return escape(value if isinstance(value, str) else "\n".join(f"{t['role']}: {t['content']}" for t in value))
+        if isinstance(value, list):
+            return escape("\n".join(f"{turn['role']}: {turn['content']}" for turn in value))
+        return "" if value is None else escape(str(value))
 
     return _PLACEHOLDER.sub(text_of, template)
+
+
+def revealed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: revealed(item) for name, item in value.items()}
+    return value.get_secret_value() if isinstance(value, SecretStr) else value

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -11,12 +11,15 @@ from pydantic_core import from_json, to_json
 
 from monitor.domain.answers import Answer, Endpoint, Item, Reply, UsualSources
 from monitor.domain.cases import Case
+from monitor.domain.conversations import in_context
 from monitor.domain.digest import digest
 from monitor.domain.grades import Cache, Failed, Grade, Grades, Score, Scorer, Skipped, Tally
 from monitor.domain.metrics import Metric, Model, metric_named
 from monitor.domain.runs import Ask
 from monitor.domain.text_limits import cut_short
 from monitor.domain.thinking import without_thinking
+from monitor.grading.asking import Thread, threads_of
+from monitor.scorers.checks.check import Check
 
 T = TypeVar("T")
 
@@ -38,6 +41,7 @@ class Evaluator:
     metrics: Sequence[str]
     scorer_for: Callable[[Model, Sequence[str]], Scorer]
     custom: Collection[str] = ()  # the team's own metrics
+    checks: Mapping[str, Check] = field(default_factory=dict)  # those that need no model
     judge_wavers: bool = False  # an LLM may rule differently on the same input; a local model does not
     drift_revision: str = ""  # part of the judge's version
     usual_sources: UsualSources = field(default_factory=UsualSources)
@@ -49,7 +53,7 @@ class Evaluator:
 
     @cached_property
     def _rows(self) -> dict[str, Metric]:
-        return {name: metric_named(name, self.custom) for name in self.metrics}
+        return {name: metric_named(name, self.custom) for name in self.metrics if name not in self.checks}
 
     @cached_property
     def _by_model(self) -> dict[Model, list[str]]:
@@ -66,7 +70,7 @@ class Evaluator:
 
     @cached_property
     def versions(self) -> dict[str, str]:
-        versions = {name: row.version for name, row in self._rows.items()}
+        versions = {name: (self.checks.get(name) or self._rows[name]).version for name in self.metrics}
         for model, names in self._by_model.items():
             revision = self.drift_revision if model is Model.JUDGE else ""
             versions |= {name: each + revision for name, each in self.scorer_for(model, names).versions.items()}
@@ -80,13 +84,15 @@ class Evaluator:
 
     async def ask(self, cases: Sequence[Case], endpoint: Endpoint) -> list[Reply]:
         advance = self.progress("Asking", len(cases))
+        replies: dict[int, Reply] = {}
 
-        async def ask_one(case: Case) -> Reply:
-            reply = await endpoint.ask(case)
-            advance(1)
-            return reply
+        async def ask_in_turn(thread: Thread) -> None:
+            async for place, reply in thread.replies(endpoint):
+                replies[place] = reply
+                advance(1)
 
-        return await together(map(ask_one, cases))
+        await together(map(ask_in_turn, threads_of(cases)))
+        return [replies[place] for place in range(len(cases))]
 
     async def score(self, cases: Sequence[Case], replies: Sequence[Reply], *, round: int = 0) -> list[Ask]:
         """Later rounds are judged afresh: a stored verdict would be no second opinion."""
@@ -105,10 +111,11 @@ class Evaluator:
             self._grade_whole(model, names, items, afresh=judge_afresh and model is Model.JUDGE)
             for model, names in self._by_model.items()
         )
-        rows, graded = self._rows.values(), list[Grades]()
-        for item, *parts in zip(items, *by_model, strict=True):
-            from_models = {name: grade for part in parts for name, grade in part.items()}
-            graded.append({row.name: from_models.get(row.name) or without_model(row, item) for row in rows})
+        by_check = [await self._checked(name, items) for name in self.metrics if name in self.checks]
+        graded = list[Grades]()
+        for item, *parts in zip(items, *by_model, *by_check, strict=True):
+            given = {name: grade for part in parts for name, grade in part.items()}
+            graded.append({name: given.get(name) or without_model(self._rows[name], item) for name in self.metrics})
         return graded
 
     async def has_judged(self, items: Sequence[Item]) -> bool:
@@ -118,9 +125,16 @@ class Evaluator:
 
     def _as_read(self, items: Sequence[Item]) -> list[Item]:
         return [
-            Item(case, replace(self.usual_sources.filled(answer), text=without_thinking(answer.text)))
+            Item(
+                in_context(case, answer.earlier_answers),
+                replace(self.usual_sources.filled(answer), text=without_thinking(answer.text)),
+            )
             for case, answer in items
         ]
+
+    async def _checked(self, name: str, items: Sequence[Item]) -> list[Grades]:
+        grades = await self.checks[name].grade(items)
+        return [{name: cut_short([name], item.answer) or grade} for item, grade in zip(items, grades, strict=True)]
 
     async def _grade_whole(
         self, model: Model, names: Sequence[str], items: Sequence[Item], *, afresh: bool

@@ -11,6 +11,7 @@ from monitor.domain.metrics import (
     metric_named,
 )
 from monitor.grading.evaluator import Evaluator, Progress, no_progress
+from monitor.scorers.checks.check import Check
 from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
 from monitor.scorers.llm.settings import DailyBudget, JudgeSettings
@@ -57,7 +58,10 @@ class Judges:
     ) -> Evaluator:
         """A new evaluator, for one run of the target, if there is one."""
         usual = [name for each in config.targets if each.name == target for name in config.metrics_of(each)]
-        judged = [name for name in (*metrics, *usual) if metric_named(name).scorer is Model.JUDGE]
+        checks = config.checks_among([*metrics, *usual], target)
+        judged = [
+            name for name in (*metrics, *usual) if metric_named(name).scorer is Model.JUDGE and name not in checks
+        ]
         llm = config.judge and self._client(config.judge)
 
         def scorer_for(model: Model, names: Sequence[str]) -> Scorer:
@@ -73,6 +77,7 @@ class Judges:
             metrics=metrics,
             scorer_for=scorer_for,
             custom=config.judge.custom_metrics if config.judge else (),
+            checks={name: Check(name, settings) for name, settings in checks.items() if name in metrics},
             judge_wavers=llm is not None,
             drift_revision=await self._drift_revision(target),
             cache=self._cache,

@@ -49,6 +49,13 @@ LLM_ABORT = {"type": "abort", "textResponse": None, "error": "quota spent"}
 FLOWISE = [{"pageContent": text, "metadata": {"source": name}} for name, text in DOCUMENTS]
 POINTS = tuple(f"{name}: {text}" for name, text in DOCUMENTS)
 AZURE = {"data_points": {"text": list(POINTS)}, "thoughts": []}
+ASKED = {"type": "human", "content": "How long do refunds take?"}
+GRAPH_ERROR = {"error": "RateLimitError", "message": "quota spent"}
+UI_SOURCES = [{"type": "source-document", "sourceId": "s", "title": "A name", "filename": name} for name in IDS]
+
+
+def graph_state(content):
+    return {"messages": [ASKED, {"type": "ai", "content": content, "response_metadata": {}}], "documents": CHAIN}
 
 
 def ragflow(**data):
@@ -272,5 +279,41 @@ SHAPES = {
         ),
         ndjson({"error": "quota spent"}),
         POINTS,
+    ),
+    "langgraph": Shape(
+        "langgraph",
+        "/runs/wait",
+        "none",
+        graph_state([{"type": "thinking", "thinking": "Hm."}, *({"type": "text", "text": t} for t in (FIRST, SECOND))]),
+        {"__error__": GRAPH_ERROR},
+    ),
+    "langgraph stream": Shape(
+        "langgraph",
+        "/runs/stream",
+        "sse",
+        sse(
+            ("metadata", {"run_id": "r", "attempt": 1}),
+            *(("values", state) for state in ({"messages": [ASKED]}, graph_state("Let me look."), graph_state(ANSWER))),
+        ),
+        sse(("values", {"messages": [ASKED]}), ("error", GRAPH_ERROR)),
+    ),
+    "vercel": Shape(
+        "vercel-ai", "/api/chat", "none", {"text": ANSWER, "steps": [{}], "sources": UI_SOURCES}, OPENAI_ERROR, None
+    ),
+    "vercel stream": Shape(
+        "vercel-ai",
+        "/api/chat",
+        "sse",
+        sse(
+            {"type": "start"},
+            {"type": "reasoning-delta", "id": "r", "delta": "Hm."},
+            *UI_SOURCES,
+            *({"type": "text-delta", "id": "t", "delta": text} for text in (FIRST, SECOND)),
+            {"type": "text-end", "id": "t"},
+            {"type": "finish", "finishReason": "stop"},
+            "[DONE]",
+        ),
+        sse({"type": "start"}, {"type": "error", "errorText": "quota spent"}, "[DONE]"),
+        None,
     ),
 }

@@ -58,6 +58,7 @@ def test_any_field_of_a_preset_can_be_overridden():
     settings = EndpointSettings(url=URL, preset="dify", body=body, contexts=None, answer="text")
 
     assert settings.body == {
+        "conversation_id": "{{session_id}}",
         "query": "{{question}}",
         "inputs": {"tier": "gold"},
         "user": "rag-monitor",

@@ -1,0 +1,1 @@
+"""Metrics of a team's own that need no model."""
