@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -32,11 +32,16 @@ _FILES_TRIED = 20
 
 
 def init(
+    context: typer.Context,
     url: Annotated[str, typer.Argument(metavar="URL", help="Where the RAG system takes a question.")],
     header: Annotated[
         list[str] | None, typer.Option("--header", "-H", metavar="'NAME: VALUE'", help="A header to send; repeatable.")
     ] = None,
     dataset: Annotated[Path | None, typer.Option(metavar="FILE", help="The eval set.")] = None,
+    documents: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Write the eval set from this folder or file of documents.")
+    ] = None,
+    size: Annotated[int | None, typer.Option(min=1, max=10_000, metavar="N", help="How many cases to write.")] = None,
     column: ColumnOptions = None,
     target: Annotated[str, typer.Option(metavar="NAME", help="What to call this RAG system.")] = "rag",
     preset: Annotated[str | None, typer.Option(metavar="NAME", help="The kind of service, if you know it.")] = None,
@@ -54,8 +59,18 @@ def init(
         raise InputError(f"{config} exists. Name another file with --config, or replace it with --force.")
     if column and not dataset:
         raise InputError("--column needs --dataset.")
+    if (column and documents) or (size and not documents):
+        raise InputError("--size goes with --documents, and --column does not.")
     folder, columns = config.parent, parse_columns(column)
-    dataset, read = (dataset, load_eval_set(dataset, columns)) if dataset else _eval_set_in(folder)
+    source, read = None, None
+    if documents:
+        from monitor.cli.init_documents import DocumentStart  # slow to import
+
+        dataset = dataset or _own_file_in(folder, DocumentStart.wrote)
+        source = DocumentStart(context, documents, dataset)
+        question = question or source.question
+    else:
+        dataset, read = (dataset, load_eval_set(dataset, columns)) if dataset else _eval_set_in(folder)
     cases = read.cases if read else ()
     answerable = (case.question for case in cases if not case.should_decline and not case.history)
     question = (question or "").strip() or next(answerable, _ANY_QUESTION)
@@ -65,6 +80,7 @@ def init(
     given = cast("dict[str, Any]", expanded({key: value for key, value in typed.items() if value}, (), folder, []))
     settings = _validated(given, target)
     expected_ids = {document for case in cases for document in case.relevant_document_ids}
+    expected_ids |= source.likely_ids if source else set()
     finding = asyncio.run(
         discover(given | {"url": settings.url.get_secret_value()}, question, expected_ids=expected_ids)
     )
@@ -79,9 +95,13 @@ def init(
         endpoint["ca_file"] = _path_from(folder, ca_file)
 
     notes = [*finding.notes, *(_unused_in(read) if read else ())]
+    if source:
+        match = source.write(finding.settings, size)
+        endpoint |= match.endpoint_keys
+        columns |= {} if match.comparable else {"relevant_document_ids": None}
+        notes += filter(None, [match.note])
     if dataset is None:
-        names = (folder / f"eval{f'-{number}' if number > 1 else ''}.jsonl" for number in count(1))
-        dataset = next(name for name in names if not os.path.lexists(name))
+        dataset = _own_file_in(folder)
         _write(dataset, json.dumps({"question": question, "reference_answer": None}) + "\n", replace=False)
         notes.append(
             f"{dataset} is a starter eval set. Add questions, each with a reference_answer to be scored against."
@@ -93,9 +113,12 @@ def init(
         answer = finding.answer
         found = {"answer": answer.text, "contexts": answer.contexts, "document_ids": answer.document_ids}
         written = {"config": config, "target": target, "dataset": dataset, "endpoint": endpoint}
+        written |= {"generated": source.document()} if source else {}
         print_json(written | {"question": question, **found, "environment": variables.to_set, "notes": notes})
         return
     _show(settings.safe_url, question, finding)
+    if source:
+        source.show()
     for note in notes:
         out.print(plain(note, style="yellow"), soft_wrap=True)
     out.print(plain(f"Wrote {config}, with the eval set {dataset}."), soft_wrap=True)
@@ -104,6 +127,11 @@ def init(
     out.print(
         plain(f"Next: rag-monitor check{'' if config == DEFAULT_CONFIG else f' --config {config}'}"), soft_wrap=True
     )
+
+
+def _own_file_in(folder: Path, may_reuse: Callable[[Path], bool] = lambda _: False) -> Path:
+    names = (folder / f"eval{f'-{number}' if number > 1 else ''}.jsonl" for number in count(1))
+    return next(name for name in names if may_reuse(name) or not os.path.lexists(name))
 
 
 def _unused_in(read: Dataset) -> Iterator[str]:

@@ -64,6 +64,7 @@ add_command(app, "demo-service", "demo:demo_service", "Run the demo's sample RAG
 
 dataset = _group("dataset", "Look after an eval set.")
 add_command(dataset, "show", "dataset:show", "See how a file is read, and which cases need attention.")
+add_command(dataset, "generate", "generate:generate", "Write an eval set from documents, or bring one up to date.")
 add_command(dataset, "sample", "traffic:sample", "Draw questions that represent real traffic.")
 
 traffic = _group("traffic", "Bring in and watch what users really ask.")

@@ -15,7 +15,7 @@ from monitor.domain.metrics import DEFAULT_METRICS, metric_named
 from monitor.domain.settings import Section, Share
 from monitor.scorers.checks.settings import Checks, CheckSettings
 from monitor.scorers.llm.settings import JudgeSettings
-from monitor.scorers.local.settings import LocalJudgeSettings, SasSettings
+from monitor.scorers.local.settings import LocalJudgeSettings, LocalWriterSettings, SasSettings
 
 if TYPE_CHECKING:
     from monitor.store.database import Database
@@ -48,6 +48,7 @@ class Config(Section):
     judge: JudgeSettings | None = None
     """Leave it out to judge with local models."""
     local_judge: LocalJudgeSettings = Field(default_factory=LocalJudgeSettings)
+    local_writer: LocalWriterSettings = Field(default_factory=LocalWriterSettings)
     sas: SasSettings = Field(default_factory=SasSettings)
     checks: Checks = Field(default_factory=dict)
     """Checks for every target, and for `score`."""

@@ -31,6 +31,7 @@ _NAMES: dict[FieldName | Literal["answer", "document_ids"], str] = {
     "query_type": "query_type question_type category kategorie catégorie categoría",
     "difficulty": "difficulty schwierigkeit difficulté dificultad",
     "tags": "tags tag",
+    "quotations": "quotations",
     "annotator_notes": "annotator_notes notes note comments comment description bemerkung kommentar "
     "commentaire notas 备注",
     "created_at": "created_at created created_on date_created",

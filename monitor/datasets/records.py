@@ -175,6 +175,8 @@ class RecordReader:
                 # These are prose, so commas never part them, and a format that has real lists is taken at its word.
                 items = self._items(value, column, ("|", "\n", ";") if from_table else ())
                 return tuple(filter(None, map(text, items)))
+            case "quotations":
+                return tuple(filter(None, map(text, self._items(value, column, ()))))
             case "should_decline" | "must_pass":
                 return values.flag(value)
             case "created_at" | "last_verified":

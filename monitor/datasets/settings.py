@@ -16,6 +16,7 @@ FieldName = Literal[
     "query_type",
     "difficulty",
     "tags",
+    "quotations",
     "annotator_notes",
     "created_at",
     "last_verified",

@@ -55,10 +55,10 @@ def as_rows(documents: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     return rows
 
 
-def write_csv_rows(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
+def write_csv_rows(file: TextIO, rows: Iterable[Iterable[object]], separator: str = ",") -> None:
     """Write rows to a file opened with `newline=""`. Text that a spreadsheet would run gets a leading apostrophe."""
     # All text is quoted, or a spreadsheet that splits at semicolons would find a formula in `a;=b`.
-    csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
+    csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
 
 
 def _cell(value: object) -> object:

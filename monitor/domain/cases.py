@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from monitor.domain.tools import ToolCall
 
+GENERATED = "generated"  # the tag of a case that a model wrote
+
 
 class Turn(NamedTuple):
     role: str
@@ -40,6 +42,7 @@ class Case:
     history: tuple[Turn, ...] = ()
     must_pass: bool = False
     expected_tools: tuple[ToolCall, ...] = ()
+    quotations: tuple[str, ...] = ()  # the sentences of its documents that prove the reference
     # Of a turn of a live conversation, counted from 1. Its history ends with the earlier questions, without answers.
     conversation: str | None = None
     turn: int | None = None
@@ -48,6 +51,11 @@ class Case:
     def references(self) -> tuple[str, ...]:
         """The reference answer and its variants."""
         return tuple(text for text in (self.reference_answer, *self.acceptable_answer_variants) if text)
+
+    @property
+    def unverified(self) -> bool:
+        """Whether a model wrote it and no person has confirmed it since."""
+        return GENERATED in self.tags and self.last_verified is None
 
     @property
     def slices(self) -> tuple[Slice, ...]:

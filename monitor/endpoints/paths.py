@@ -3,6 +3,7 @@
 Otherwise `sources[].text` would read a renamed field as "nothing was retrieved".
 """
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -13,9 +14,19 @@ from jmespath.exceptions import JMESPathError
 from jmespath.visitor import Options, TreeInterpreter
 
 Node = Any  # jmespath does not export the type of its syntax tree.
+_PART = re.compile(r"(?:#.*|[-_:./ ?]{1,3}(?:(?:chunk|part|page|pages|split|p|c)[-_= ]?)?\d{1,6})$", re.I | re.S)
+
+
+def without_part(document_id: str) -> str:
+    """Without a page, chunk or anchor at its end: `guide.pdf#page=3` and `guide.pdf_chunk_7` are `guide.pdf`."""
+    return _PART.sub("", document_id)
 
 
 class _Functions(functions.Functions):
+    @functions.signature({"types": ["string"]})
+    def _func_without_part(self, document_id: str) -> str:
+        return without_part(document_id)
+
     @functions.signature({"types": ["string"]}, {"types": ["string"]})
     def _func_before(self, text: str, separator: str) -> str:
         return text.partition(separator)[0]

@@ -62,7 +62,7 @@ class Judges:
         judged = [
             name for name in (*metrics, *usual) if metric_named(name).scorer is Model.JUDGE and name not in checks
         ]
-        llm = config.judge and self._client(config.judge)
+        llm = config.judge and self.client(config.judge)
 
         def scorer_for(model: Model, names: Sequence[str]) -> Scorer:
             if model is Model.SIMILARITY:
@@ -92,7 +92,7 @@ class Judges:
 
         return (await self._database.fetch(judge_state, target)).revision
 
-    def _client(self, settings: JudgeSettings) -> LlmClient:
+    def client(self, settings: JudgeSettings) -> LlmClient:
         if self._llm is None or self._llm.settings != settings:
             # A client that was replaced stays open, as runs under way may still be using it.
             self._llm = LlmClient(settings, self._ledger)

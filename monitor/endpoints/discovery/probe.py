@@ -40,6 +40,7 @@ Keys = dict[str, Any]
 class Discovery:
     keys: Keys
     """What to add to the given settings. `query`, if there, is to be appended to the URL."""
+    settings: EndpointSettings
     answer: Answer
     notes: list[str] = field(default_factory=list)
 
@@ -217,7 +218,7 @@ class _Probe:
             )
         elif answer.contexts is None:
             notes.append("The reply shows no passages, so faithfulness and context relevance cannot be scored.")
-        return Discovery(keys=keys, answer=answer, notes=notes)
+        return Discovery(keys=keys, settings=self._settings(keys), answer=answer, notes=notes)
 
     async def _evidence(self, guess: Keys, discovery: Discovery) -> int:
         """How surely the question was read. A lax server that looks in another field replies as to no question."""

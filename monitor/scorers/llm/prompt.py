@@ -114,24 +114,29 @@ def evidence(shown: Needs, item: Item) -> str:
         fields["references"] = case.references
     if Needs.ANSWER in shown:
         fields["answer"] = answer.text
-    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+    return as_data(fields)
+
+
+def as_data(content: object) -> str:
+    """JSON in which nothing can pass for a part of the chat's own structure."""
+    text = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
     return _TEMPLATE_MARKER.sub(lambda marker: f"\\u{ord(marker[0]):04x}", text)
+
+
+def closed(properties: dict[str, object]) -> dict[str, object]:
+    """An object's schema, within what OpenAI's strict mode, Azure, vLLM and llama.cpp all accept."""
+    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
 
 @cache
 def schema(axes: tuple[str, ...]) -> dict[str, object]:
-    """Within what OpenAI's strict mode, Azure, vLLM and llama.cpp all accept."""
-
-    def closed(properties: dict[str, object]) -> dict[str, object]:
-        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
-
     ruling = closed({"reason": {"type": "string"}, "verdict": {"type": "string", "enum": [*_SCALE]}})
     return closed({axis: {"$ref": "#/$defs/r"} for axis in axes}) | {"$defs": {"r": ruling}}
 
 
 def read_rulings(content: str, axes: Sequence[str]) -> dict[str, Score]:
     """Read a reply, past any thinking, fence or remark around its one JSON object."""
-    reply = _json_object(content.strip())
+    reply = json_object(content.strip())
     rulings = {}
     for axis in axes:
         try:
@@ -142,7 +147,7 @@ def read_rulings(content: str, axes: Sequence[str]) -> dict[str, Score]:
     return rulings
 
 
-def _json_object(content: str) -> dict[str, object]:
+def json_object(content: str) -> dict[str, object]:
     # A reply that starts with its verdict may quote a thinking tag in a reason.
     said = without_thinking(content)
     for text in (content, said) if content.startswith(("{", "```")) else (said,):

@@ -75,6 +75,39 @@ class JudgeJob(Job[list[JudgeReply]]):
     requests: Sequence[JudgeRequest]
 
 
+class Fact(NamedTuple):
+    """Something to ask about."""
+
+    quotation: str
+    sentence: str  # the quotation without its asides
+    answer: str
+    keywords: str  # the sentence's other words, which the question should use
+
+
+class WrittenQuestion(NamedTuple):
+    text: str
+    likelihood: float  # of its tokens, on average. It is low where the wording is awkward
+
+
+@dataclass(frozen=True)
+class WriteJob(Job[list[WrittenQuestion]]):
+    source: ModelSource
+    facts: Sequence[Fact]
+
+
+class Reading(NamedTuple):
+    answer: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class ReadJob(Job[list[Reading]]):
+    """Find the answer for each (question, passage)."""
+
+    source: ModelSource
+    pairs: Sequence[tuple[str, str]]
+
+
 @dataclass(frozen=True)
 class FetchJob(Job[None]):
     """Load a model once, which leaves it in the cache."""

@@ -1,4 +1,4 @@
-"""The `sas` and `local_judge` sections of the configuration."""
+"""The `sas`, `local_judge` and `local_writer` sections of the configuration."""
 
 from pathlib import Path
 from typing import Annotated
@@ -52,3 +52,12 @@ class LocalJudgeSettings(_Runtime):
     """The cross-encoder that rates a passage against a question."""
     embedding_model: ModelName = SMALL_EMBEDDER
     """The bi-encoder that recognises declining and pairs up sentences."""
+
+
+class LocalWriterSettings(_Runtime):
+    """The models that write an eval set when no LLM judge is configured. They read English only."""
+
+    model: ModelName = "google/flan-t5-base"
+    """The instruction-tuned sequence-to-sequence model that writes questions."""
+    reader_model: ModelName = "deepset/roberta-base-squad2"
+    """The extractive question-answering model that reads the passage a second time."""

@@ -17,6 +17,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 
 from monitor.scorers.local.child.cores import CORES, spread
 from monitor.scorers.local.child.packed import accelerate
+from monitor.scorers.local.child.writing import QuestionWriter, Reader
 from monitor.scorers.local.jobs import ModelSource, ModelUnavailable, Vectors
 
 Row = TypeVar("Row")
@@ -157,7 +158,15 @@ class BiEncoder:
         return vectors[:, : model.truncate_dim]
 
 
-Kind = TypeVar("Kind", CrossEncoder, BiEncoder)
+Model = CrossEncoder | BiEncoder | QuestionWriter | Reader
+Kind = TypeVar("Kind", bound=Model)
+
+_KIND_NAMES = {
+    CrossEncoder: "cross-encoder",
+    BiEncoder: "bi-encoder",
+    QuestionWriter: "sequence-to-sequence model",
+    Reader: "question-answering model",
+}
 
 
 class Models:
@@ -165,11 +174,11 @@ class Models:
 
     def __init__(self, *, fast: bool = True) -> None:
         self._fast = fast
-        self._loaded: dict[ModelSource, CrossEncoder | BiEncoder] = {}
+        self._loaded: dict[ModelSource, Model] = {}
         self._failures: dict[ModelSource, tuple[float, str]] = {}
         self._turn = threading.Lock()
 
-    def get(self, source: ModelSource) -> CrossEncoder | BiEncoder:
+    def get(self, source: ModelSource, kind: type[Model] | None = None) -> Model:
         """Raises ModelUnavailable. A failure is remembered for a while, so that each case does not wait it out."""
         with self._turn:
             if source not in self._loaded:
@@ -177,7 +186,7 @@ class Models:
                 if time.monotonic() < until:
                     raise ModelUnavailable(reason)
                 try:
-                    self._loaded[source] = self._load(source)
+                    self._loaded[source] = self._load(source, kind)
                 except Exception as error:  # the libraries raise many kinds
                     reason = _why_not_loaded(source, error)
                     self._failures[source] = (time.monotonic() + _RETRY_AFTER_SECONDS, reason)
@@ -185,26 +194,27 @@ class Models:
             return self._loaded[source]
 
     def of_kind(self, kind: type[Kind], source: ModelSource) -> Kind:
-        model = self.get(source)
+        # An encoder is told by its files. The others are what the work takes them for.
+        model = self.get(source, kind if kind in (QuestionWriter, Reader) else None)
         if not isinstance(model, kind):
-            needed = "cross-encoder" if kind is CrossEncoder else "bi-encoder"
-            raise ModelUnavailable(f"The model {source.name} is not a {needed}, which this work needs.")
+            raise ModelUnavailable(f"The model {source.name} is not a {_KIND_NAMES[kind]}, which this work needs.")
         return model
 
-    def _load(self, source: ModelSource) -> CrossEncoder | BiEncoder:
+    def _load(self, source: ModelSource, kind: type[Model] | None) -> Model:
         if Path(source.name).is_absolute():
             if not Path(source.name).is_dir():
                 raise FileNotFoundError("There is no such folder.")
-            return self._open(source, local_files_only=True)
+            return self._open(source, kind, local_files_only=True)
         with suppress(Exception):  # absent from the cache, or left incomplete by a download that was cut short
-            return self._open(source, local_files_only=True)
+            return self._open(source, kind, local_files_only=True)
         print(f"Downloading the model {source.name}", file=sys.stderr)
-        return self._open(source, token=source.token.get_secret_value() if source.token else None)
+        return self._open(source, kind, token=source.token.get_secret_value() if source.token else None)
 
-    def _open(self, source: ModelSource, **hub: Any) -> CrossEncoder | BiEncoder:
+    def _open(self, source: ModelSource, kind: type[Model] | None, **hub: Any) -> Model:
         config = AutoConfig.from_pretrained(source.name, trust_remote_code=False, **hub)
         classifies = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
-        return (CrossEncoder if classifies else BiEncoder)(source, self._fast, trust_remote_code=False, **hub)
+        kind = kind or (CrossEncoder if classifies else BiEncoder)
+        return kind(source, self._fast, trust_remote_code=False, **hub)
 
 
 def _why_not_loaded(source: ModelSource, error: Exception) -> str:

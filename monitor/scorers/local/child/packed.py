@@ -49,7 +49,7 @@ def _suits(model: Any) -> bool:
     return bool(known and config.hidden_act == "gelu" and on_x86 and has_operators)
 
 
-def _fastest_dtype() -> torch.dtype:
+def fastest_dtype() -> torch.dtype:
     # oneDNN also claims bfloat16 where it would emulate it, slower than float32.
     native = torch.cpu.get_capabilities().get("avx512_bf16") and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return torch.bfloat16 if native else torch.float32
@@ -59,7 +59,7 @@ class _PackedLinear:
     """One or more linear layers side by side, through the operators that torch.compile itself emits."""
 
     def __init__(self, *layers: nn.Linear, gelu: bool = False) -> None:
-        self._dtype = _fastest_dtype()
+        self._dtype = fastest_dtype()
         weight = torch.cat([layer.weight.to(self._dtype) for layer in layers])
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
         self._bias = torch.cat([layer.bias for layer in layers]).to(self._dtype)

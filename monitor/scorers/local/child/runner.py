@@ -13,6 +13,7 @@ from monitor.scorers.local.child.inference import JudgeModels
 from monitor.scorers.local.child.models import BiEncoder, Models
 from monitor.scorers.local.child.similarity import compare
 from monitor.scorers.local.child.text import encodable
+from monitor.scorers.local.child.writing import QuestionWriter, Reader
 from monitor.scorers.local.jobs import (
     EmbedJob,
     FetchJob,
@@ -21,7 +22,9 @@ from monitor.scorers.local.jobs import (
     JudgeReply,
     JudgeRequest,
     ModelError,
+    ReadJob,
     SimilarityJob,
+    WriteJob,
 )
 from monitor.scorers.local.settings import LocalJudgeSettings
 
@@ -51,6 +54,10 @@ class JobRunner:
                 return compare(job, self._models)
             case EmbedJob():
                 return self._models.of_kind(BiEncoder, job.source).embed(list(map(encodable, job.texts)), parallel=True)
+            case WriteJob():
+                return self._models.of_kind(QuestionWriter, job.source).write(job.facts)
+            case ReadJob():
+                return self._models.of_kind(Reader, job.source).read(job.pairs)
             case FetchJob():
                 Models(fast=False).get(job.source)
         return None

@@ -1,0 +1,1 @@
+"""Writing an eval set from documents."""

@@ -1,0 +1,151 @@
+"""A folder or file of documents -> their paragraphs, one document at a time."""
+
+import os
+import re
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from monitor.datasets.json_files import json_lines
+from monitor.datasets.rows import BadRow, Unreadable
+from monitor.datasets.values import exact_text, first_value, text
+from monitor.domain.errors import InputError
+from monitor.domain.text import storable
+from monitor.generation.markup import Paragraph, html_paragraphs, markdown_paragraphs, plain_paragraphs
+
+MAX_TEXT_MB, MAX_PDF_MB = 20, 500
+FORMATS = "Markdown, text, HTML, PDF, Word (.docx) or JSON Lines"
+_JSON_LINES = (".jsonl", ".ndjson")
+# A team would expect these to be read, so they are named. Images, styles and the like are passed over in silence.
+_OTHER_DOCUMENTS = (".doc", ".rtf", ".odt", ".ppt", ".pptx", ".xls", ".xlsx", ".csv", ".json", ".epub", ".pages")
+_LETTERS_ON_A_PAGE = 20  # a scan may still carry a page number or a stamp as text
+
+
+class Document(NamedTuple):
+    """Several may share an id, as the chunks of one document in JSON Lines do."""
+
+    id: str
+    paragraphs: list[Paragraph]
+
+
+class SkippedFile(NamedTuple):
+    name: str
+    cause: str
+
+
+def read_documents(path: Path, *, without: Collection[Path] = ()) -> Iterator[Document | SkippedFile]:
+    if not path.exists():
+        raise InputError(f"{path}: there is no such folder or file.")
+    root = path if path.is_dir() else path.parent
+    left_out = {each.resolve() for each in without}
+    for file in _files(path) if path.is_dir() else [path]:
+        if isinstance(file, OSError):
+            yield SkippedFile(storable(str(file.filename)), f"cannot list it ({file.strerror})")
+            continue
+        name, suffix = storable(file.relative_to(root).as_posix()), file.suffix.lower()
+        expected = suffix in (*_PARSERS, *_JSON_LINES, *_OTHER_DOCUMENTS) or file == path
+        if not expected or file.resolve() in left_out:
+            continue
+        try:
+            if not file.is_file():
+                raise Unreadable("it is not a regular file")
+            yield from _rows(file, name) if suffix in _JSON_LINES else [Document(name, _paragraphs(file))]
+        except Unreadable as error:
+            yield SkippedFile(name, str(error))
+        except UnicodeDecodeError:
+            yield SkippedFile(name, "it is not UTF-8 text")
+        except OSError as error:
+            yield SkippedFile(name, f"cannot read it ({error.strerror or error})")
+        except Exception as error:  # the parsers raise many kinds
+            yield SkippedFile(name, f"it is damaged, locked or not what its name says ({str(error)[:100]})")
+
+
+def _files(folder: Path) -> Iterator[Path | OSError]:
+    """Without hidden files, or the lock files that Word keeps beside an open document."""
+    faults: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=faults.append):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$")))
+    yield from faults
+
+
+def _paragraphs(file: Path) -> list[Paragraph]:
+    if not (parser := _PARSERS.get(file.suffix.lower())):
+        raise Unreadable(f"only {FORMATS} can be read")
+    if file.stat().st_size > (limit := MAX_PDF_MB if parser in (_pdf, _word) else MAX_TEXT_MB) * 1_000_000:
+        raise Unreadable(f"it is larger than {limit} MB")
+    if not (paragraphs := parser(file)):
+        raise Unreadable("it holds no text")
+    return paragraphs
+
+
+def _rows(file: Path, name: str) -> Iterator[Document | SkippedFile]:
+    with file.open(encoding="utf-8-sig") as lines:
+        for row in json_lines(lines):
+            try:
+                if isinstance(row, BadRow):
+                    raise Unreadable(row.cause)
+                body = text(first_value(row.values, ("text", "content", "contents", "page_content", "body")))
+                if not body:
+                    raise Unreadable("it has no `text`")
+                own_id = exact_text(first_value(row.values, ("id", "document_id", "doc_id")))
+                yield Document(own_id or name, plain_paragraphs(body, text(row.values.get("title"))))
+            except Unreadable as error:
+                yield SkippedFile(f"{name}, {row.place}", str(error))
+
+
+def _pdf(file: Path) -> list[Paragraph]:
+    import pypdfium2
+
+    paragraphs = []
+    with closing(pypdfium2.PdfDocument(file)) as pdf:
+        for number, page in enumerate(pdf, 1):
+            with closing(page):
+                # PDFium writes these for a hyphen that only breaks a word at the end of a line.
+                lines = re.sub("[\x02\ufffe]", "", page.get_textpage().get_text_bounded()).splitlines()
+            if sum(map(str.isalpha, "".join(lines))) >= _LETTERS_ON_A_PAGE:
+                paragraphs.append(Paragraph(_unwrapped(lines), section=f"page {number}"))
+    if not paragraphs:
+        raise Unreadable("it holds no text, and may be a scan. Run it through OCR first")
+    return paragraphs
+
+
+def _unwrapped(lines: list[str]) -> str:
+    """A page has no paragraphs, only lines. One that stops well short of the margin ends a heading or a paragraph."""
+    full = 0.7 * max(map(len, lines))
+    return "".join(line + (" " if len(line) >= full else "\n") for line in lines)
+
+
+def _word(file: Path) -> list[Paragraph]:
+    import mammoth
+
+    with zipfile.ZipFile(file) as archive:
+        size = sum(part.file_size for part in archive.infolist() if part.filename.endswith((".xml", ".rels")))
+    if size > MAX_TEXT_MB * 5_000_000:
+        raise Unreadable(f"its text unpacks to more than {MAX_TEXT_MB * 5} MB")
+    with file.open("rb") as opened:
+        converted = mammoth.convert_to_html(opened, convert_image=lambda _: [], style_map="p.Title => h1:fresh")
+    return html_paragraphs(converted.value)
+
+
+def _markdown(file: Path) -> list[Paragraph]:
+    return markdown_paragraphs(file.read_text(encoding="utf-8-sig"))
+
+
+def _plain(file: Path) -> list[Paragraph]:
+    return plain_paragraphs(file.read_text(encoding="utf-8-sig"))
+
+
+def _html(file: Path) -> list[Paragraph]:
+    return html_paragraphs(file.read_bytes())
+
+
+_PARSERS: dict[str, Callable[[Path], list[Paragraph]]] = {
+    **dict.fromkeys((".md", ".markdown", ".mdx"), _markdown),
+    **dict.fromkeys((".txt", ".text", ".rst"), _plain),
+    **dict.fromkeys((".html", ".htm"), _html),
+    ".pdf": _pdf,
+    ".docx": _word,
+}

@@ -1,0 +1,100 @@
+"""Which sentences a small model can ask about, and which of its questions are fit to keep. English only."""
+
+import re
+
+from monitor.scorers.local.child.text import keywords, name_spans, names, negates, sentences, share, terms
+from monitor.scorers.local.jobs import Fact
+
+_MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
+_DATE = re.compile(rf"(?:\b\d\d? )?{_MONTH}(?: \d\d?\b)?(?: ?,? \d{{4}}\b)?(?<=\d)|\b\d\d? {_MONTH}")
+_QUANTITY = re.compile(
+    r"(?<![\w.,/-])[$€£]?\d(?:[\d,.:]*\d)?(?:%|\b)(?![/-]|\.\w)"
+    r"(?: (?:working|business|calendar|square|million|billion))?"
+    r"(?: (?:percent|[KMGT]B|k[gm]|(?![a-z]?as|is|its)[a-z]+s)\b)?"
+)
+_LEADS_TO_ANSWER = re.compile(
+    r" (?:is|are|was|were|as|by|with|from|in|on|at|to|for|through|using|uses?|called|includes?|requires?|needs?) "
+)
+_ASIDE = re.compile(r" ?\([^()]*\)|^(?:Additionally|Also|Finally|Furthermore|However|In addition|Moreover|Note) ?[,:] ")
+_NOT_PROSE = re.compile(r"[|{}<>=\[\]\\:;?!\"“”]|\b[A-Z]{3,} [A-Z]{3,}|[a-z]\.[A-Z]|http")
+# Words that lean on something said elsewhere.
+_DEPENDENT = re.compile(
+    r"\b(?:it|its|they|them|their|he|she|him|his|her|we|our|us|this|these|those|such|here|then|also|other|another|same"
+    r"|former|latter|following|preceding|previous|later|earlier|example|passage|text|article|author|step|section"
+    r"|both|again|instead|still|(?:of|in|at|for|to|by|on|after|before) that|(?:above|below)(?! \d))\b",
+    re.IGNORECASE,
+)
+_OPENING = re.compile(r"(?:(?:In|On|At|To|For|By|From|Within) )?(?:Wh(?:at|en|ere|o|ich)|How)\b", re.IGNORECASE)
+# Words that a question may bring of its own, and those of a sentence that it may leave out.
+_ASKING = frozenset(terms("long many much often year date time name type kind percentage get called cost charge take"))
+_OPTIONAL = frozenset(terms("within every around approximately usually typically up"))
+_JOINED_AFTER = re.compile(r" ?(?:,(?: [\w-]+){0,3} ?,?)? (?:and|or)\b")
+_JOINED_BEFORE = re.compile(r"\b(?:and|or) (?:the |an? )?$")
+_SHORTEST, _LONGEST, _ANSWER_WORDS = 25, 200, 8
+_CONDITIONS_KEPT = 0.6
+
+
+def facts_in(passage: str) -> list[Fact]:
+    """Sentences with a phrase to ask for. Each sentence's best comes before any sentence's second."""
+    ranked = []
+    for sentence in sentences(passage):
+        plain = re.sub(r" (?=[,.]|'s\b)", "", _ASIDE.sub("", sentence))
+        whole = sentence[0].isupper() and sentence.endswith(".") and _SHORTEST <= len(plain) <= _LONGEST
+        if whole and not _NOT_PROSE.search(plain) and not _DEPENDENT.match(plain):
+            for place, (kind, answer) in enumerate(_answers(plain)):
+                rest = keywords(plain.replace(answer, " ", 1), without=_OPTIONAL)
+                ranked.append(((place, kind, len(plain)), Fact(sentence, plain, answer, rest)))
+    return [fact for _, fact in sorted(ranked)]
+
+
+def _answers(sentence: str) -> list[tuple[int, str]]:
+    """The likeliest to make a good question first: dates, quantities, names, and then how the sentence ends."""
+    undated = _DATE.sub("", sentence)
+    tails = [sentence[lead.end() : -1] for lead in _LEADS_TO_ANSWER.finditer(sentence)]
+    kinds = (
+        _DATE.findall(sentence),
+        _QUANTITY.findall(undated),
+        name_spans(undated)[-1:],
+        [tail for tail in tails if len(tail.split()) <= _ANSWER_WORDS and not _DEPENDENT.search(tail)][:2],
+    )
+    found: dict[frozenset[str], tuple[int, str]] = {}
+    for kind, answers in enumerate(kinds):
+        for answer in answers:
+            found.setdefault(frozenset(terms(answer)), (kind, answer))
+    return [found[key] for key in found if key][:3]
+
+
+def is_faithful(question: str, fact: Fact) -> bool:
+    """Whether it asks about this sentence: with its conditions and any denial, and with nothing made up."""
+    asked, said = terms(question), terms(fact.sentence)
+    return bool(
+        _OPENING.match(question)
+        and question.endswith("?")
+        and negates(question) == negates(fact.sentence)
+        and all(asked.count(term) <= max(said.count(term), term in _ASKING) for term in asked)
+        and share(set(terms(fact.keywords)), set(asked)) >= _CONDITIONS_KEPT
+    )
+
+
+def stands_alone(question: str, passage: str, headings: str) -> bool:
+    """Where a passage speaks of named things, a question must name one, or "the river" could be any."""
+    asked = set(terms(question)) - _ASKING
+    if _DEPENDENT.search(question) or len(asked) < 2:
+        return False
+    named = names(passage) - set(terms(" ".join(_DATE.findall(passage))))
+    if asked & (named | names(question) | set(terms(headings))):
+        return True
+    return len(named) <= 2 and len(asked) >= 3
+
+
+def agreed_answer(found: str, question: str, fact: Fact) -> str | None:
+    """The reference, if a second reading found the phrase that was asked for, and all of it."""
+    first, second = set(terms(fact.answer)), set(terms(found))
+    if not (first <= second or (second <= first and share(first, second) >= 0.5)):
+        return None
+    # The reader knows best where a phrase ends, but tends to leave a number's unit out.
+    answer = fact.answer if second < first and _QUANTITY.fullmatch(fact.answer) else found.strip(" ,.")
+    before, is_there, after = fact.sentence.partition(answer)
+    part_of_list = _JOINED_AFTER.match(after) or _JOINED_BEFORE.search(before)
+    given_away = share(second, set(terms(question))) > (0.99 if any(map(str.isdigit, answer)) else 0.5)
+    return answer if is_there and not (part_of_list or given_away or _DEPENDENT.search(answer)) else None

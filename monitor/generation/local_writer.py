@@ -1,0 +1,57 @@
+"""Factual questions from small local models: one writes many, and the few that pass every check are kept."""
+
+from collections.abc import Collection, Sequence
+
+from monitor.generation.facts import agreed_answer, facts_in, is_faithful, stands_alone
+from monitor.generation.index import PassageIndex
+from monitor.generation.passages import Passage, flat
+from monitor.generation.writers import FACTUAL, Candidate
+from monitor.scorers.local.child.language import ENGLISH, language_of
+from monitor.scorers.local.jobs import Fact, ModelError, ModelSource, ReadJob, WriteJob, WrittenQuestion
+from monitor.scorers.local.settings import LocalWriterSettings
+from monitor.scorers.local.worker import ModelWorker
+
+_MIN_LIKELIHOOD, _MIN_CONFIDENCE = 0.55, 0.8
+_TRIES_PER_CASE, _SMALLEST_ROUND, _LARGEST_ROUND = 5, 16, 128
+_SEARCH_RANK = 3
+
+
+class LocalWriter:
+    def __init__(self, settings: LocalWriterSettings, worker: ModelWorker, index: PassageIndex) -> None:
+        self._writer = ModelSource(settings.model, settings.device, settings.token)
+        self._reader = ModelSource(settings.reader_model, settings.device, settings.token)
+        self._worker, self._index = worker, index
+        self.stopped: str | None = None
+
+    def round_size(self, missing: int) -> int:
+        return min(max(missing * _TRIES_PER_CASE, _SMALLEST_ROUND), _LARGEST_ROUND)
+
+    def chances(self, passage: Passage) -> int:
+        facts = facts_in(passage.text)
+        return len(facts) if facts and language_of(passage.text, ()) == ENGLISH else 0
+
+    async def write(self, passages: Sequence[Passage], quoted: Collection[str]) -> list[Candidate]:
+        chosen = ((passage, facts_in(passage.text)[passage.tries]) for passage in passages)
+        # Like lengths share a batch.
+        tries = sorted((each for each in chosen if each[1].quotation not in quoted), key=lambda t: len(t[1].sentence))
+        try:
+            questions = await self._worker.run(WriteJob(self._writer, [fact for _, fact in tries]))
+            fit = [(*each, new.text) for each, new in zip(tries, questions, strict=True) if self._is_fit(new, *each)]
+            readings = await self._worker.run(ReadJob(self._reader, [(text, flat(at.text)) for at, _, text in fit]))
+        except ModelError as error:
+            self.stopped = str(error)
+            return []
+        return [
+            Candidate(question[0].upper() + question[1:-1].rstrip() + "?", answer, FACTUAL, (at,), (fact.quotation,))
+            for (at, fact, question), reading in zip(fit, readings, strict=True)
+            if reading.confidence >= _MIN_CONFIDENCE and (answer := agreed_answer(reading.answer, question, fact))
+        ]
+
+    def _is_fit(self, question: WrittenQuestion, passage: Passage, fact: Fact) -> bool:
+        return (
+            question.likelihood >= _MIN_LIKELIHOOD
+            and is_faithful(question.text, fact)
+            and stands_alone(question.text, passage.text, passage.headings)
+            # If other documents suit it better, it is too vague, or they may answer it otherwise.
+            and any(found.document == passage.document for found in self._index.search(question.text, _SEARCH_RANK))
+        )

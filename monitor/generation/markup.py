@@ -1,0 +1,78 @@
+"""HTML, Markdown and plain text -> paragraphs, each under its headings."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from bs4 import BeautifulSoup, NavigableString, PageElement, Tag
+from markdown_it import MarkdownIt
+
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_BLOCKS = frozenset(("p", "div", "section", "article", "blockquote", "main", "body", "figure", "details", *_HEADINGS))
+_LINES = frozenset(("li", "tr", "br", "dt", "dd", "pre", "ul", "ol", "table", "summary", "caption"))
+_NOT_CONTENT = frozenset(("title", "script", "style", "nav", "footer", "noscript", "template", "svg", "button"))
+_FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n)(?:.*\n){0,100}?---\n")
+_HEADING_CHARACTERS = 200
+
+
+class Paragraph(NamedTuple):
+    text: str  # a list or a table has a line for each item or row
+    headings: tuple[str, ...] = ()  # from the document's title down
+    section: str = ""  # where there are no headings to tell
+
+
+def plain_paragraphs(text: str, title: str = "") -> list[Paragraph]:
+    headings = (title[:_HEADING_CHARACTERS],) if title else ()
+    return [Paragraph(part, headings) for part in re.split(r"\n\s*\n", text) if part.strip()]
+
+
+def markdown_paragraphs(text: str) -> list[Paragraph]:
+    return html_paragraphs(_markdown().render(_FRONT_MATTER.sub("", text)))
+
+
+@cache
+def _markdown() -> MarkdownIt:
+    return MarkdownIt().enable("table")
+
+
+def html_paragraphs(html: str | bytes) -> list[Paragraph]:
+    with warnings.catch_warnings(action="ignore"):  # it remarks on markup that looks like a URL or like XML
+        page = BeautifulSoup(html, "html.parser")
+    above = {"h0": page.title.get_text(" ", strip=True)[:_HEADING_CHARACTERS]} if page.title else {}
+    paragraphs = []
+    for tag, text in _blocks(page.main or page):
+        if tag in _HEADINGS:
+            above = {level: name for level, name in above.items() if level < tag}
+            above[tag] = " ".join(text.split())[:_HEADING_CHARACTERS]
+        else:
+            paragraphs.append(Paragraph(text, tuple(dict.fromkeys(filter(None, above.values())))))
+    page.decompose()  # its parts refer to each other, and would wait for the garbage collector
+    return paragraphs
+
+
+def _blocks(root: Tag) -> Iterator[tuple[str, str]]:
+    """Each run of text between block tags, with the tag that it ends. Not recursive: unclosed tags nest very deep."""
+    pieces: list[str] = []
+    waiting: list[PageElement | tuple[str]] = [("body",), *reversed(root.contents)]
+    while waiting:
+        node, ended = waiting.pop(), None
+        if isinstance(node, tuple):
+            ended = node[0]
+        elif type(node) is NavigableString:  # and not a comment, which is a kind of one
+            pieces.append(re.sub(r"\s+", " ", node))
+        elif isinstance(node, Tag) and node.name not in _NOT_CONTENT and not node.has_attr("hidden"):
+            if node.name in _BLOCKS:
+                ended = ""
+            elif node.name in _LINES:
+                pieces.append("\n")
+            elif node.name in ("td", "th") and node.find_previous_sibling():
+                pieces.append(" | ")
+            waiting += [(node.name,), *reversed(node.contents)]
+        if ended in _LINES:
+            pieces.append("\n")
+        elif ended == "" or ended in _BLOCKS:
+            if text := "".join(pieces).strip():
+                yield ended or "", text
+            pieces.clear()
