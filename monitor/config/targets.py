@@ -59,6 +59,10 @@ class TargetSettings(DetectionSettings):
     def timetable(self) -> Schedule:
         return Schedule(self.schedule, self.timezone)
 
+    @property
+    def service_names(self) -> tuple[str, ...]:
+        return (self.name,) if self.traffic.service_names is None else self.traffic.service_names
+
     def trace_link(self, trace_id: str | None) -> str | None:
         return self.trace_url.replace("{trace_id}", quote(trace_id, safe="")) if self.trace_url and trace_id else None
 

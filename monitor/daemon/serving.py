@@ -25,6 +25,7 @@ from monitor.reports.prometheus import Exporter
 from monitor.run.monitor import Monitor, open_monitor
 from monitor.run.steps import run_target
 from monitor.store import outbox, redating, runs
+from monitor.traces.receiver import Receiver
 from monitor.web.app import create_app
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Daemon:
         self._exporter = Exporter(datetime.now(UTC))
         self._scheduling = scheduling
         self._reloader = Reloader(monitor, config_file)
+        self.receiver = Receiver(monitor.database, lambda: monitor.config.targets, lambda: self.targets)
         self._watchdog = Watchdog(monitor)
         self._slots: dict[tuple[str, Schedule], datetime] = {}
         self._waiting_to_retry: set[asyncio.Event] = set()
@@ -102,6 +104,7 @@ class Daemon:
             self._every(_RELEASE_SECONDS, self._release_messages_dated_ahead)
             self._every(_WATCH_SECONDS, self._watch_database)
             self._every(_WATCH_SECONDS, self._watchdog.tell)
+            self._every(_TICK_SECONDS, self.receiver.finish)
             self._every(_TICK_SECONDS, self._tick)
             log.info("Watching %d target(s). Serving at %s", len(self.targets), settings.link_root)
             try:

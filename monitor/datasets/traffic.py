@@ -146,7 +146,7 @@ class QueryReader:
                     raise Unreadable("holds a time in the future")
                 return at
             case "feedback":
-                return _is_thumbs_down(word, column)
+                return is_thumbs_down(word, column)
         return values.flag(word) if field == "asked_again" else word
 
     def _find_event_columns(self, names: tuple[str, ...]) -> dict[str, tuple[str, tuple[str, ...]]]:
@@ -171,7 +171,7 @@ def _fingerprint(row: Row) -> str:
     return hashlib.sha256(repr(row.values).encode()).hexdigest()[:32]
 
 
-def _is_thumbs_down(word: str, column: str) -> bool:
+def is_thumbs_down(word: str, column: str) -> bool:
     if word[0] in "👍👎":
         return word[0] == "👎"
     if word in ("-1", "-1.0", "+1"):

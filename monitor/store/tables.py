@@ -297,6 +297,45 @@ report_deliveries = Table(
     Column("sent_for", Instant, nullable=False),
 )
 
+# A trace that waits for more spans, or was joined a short while ago. `due_at` is when to join it, or else to forget it.
+traces = Table(
+    "traces",
+    metadata,
+    Column("trace_id", Text, primary_key=True),
+    Column("target", Text, primary_key=True),
+    Column("waiting", Boolean, nullable=False),
+    Column("due_at", Instant, nullable=False),
+    Column("has_entry", Boolean, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("joined", Integer, nullable=False),
+    Column("outcome", Text),
+    Column("counted_on", Date),
+    Column("stub", Text),
+    Index("traces_by_time", "waiting", "due_at"),
+)
+
+# What one request said of one trace.
+trace_steps = Table(
+    "trace_steps",
+    metadata,
+    Column("id", _RECORD_ID, primary_key=True),
+    Column("trace_id", Text, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("document", Text, nullable=False),
+    ForeignKeyConstraint(["trace_id", "target"], ["traces.trace_id", "traces.target"], ondelete="CASCADE"),
+    Index("trace_steps_by_trace", "trace_id", "target"),
+)
+
+trace_counts = Table(
+    "trace_counts",
+    metadata,
+    Column("target", Text, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("outcome", Text, primary_key=True),
+    Column("service", Text, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+)
+
 traffic_drafts = Table(
     "traffic_drafts",
     metadata,

@@ -46,6 +46,10 @@ def masked_query(query: Query) -> Query:
     )
 
 
+def masked_labels(labels: dict[str, str]) -> dict[str, str]:
+    return {name: masked(text) if name == "user_group" else pseudonym(text) or "" for name, text in labels.items()}
+
+
 def masked_turns(turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
     return tuple(Turn(_recurring(role), masked(content)) for role, content in turns)
 

@@ -1,6 +1,8 @@
 """Who may see and do what. Every path is closed unless it is named here, so a new route is safe by default."""
 
 import re
+from base64 import b64decode
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Annotated
 from urllib.parse import quote, urlencode, urlsplit
@@ -12,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from monitor.config.settings import ServerSettings
 from monitor.domain.network import is_loopback
 from monitor.web.credentials import Credentials
+from monitor.web.otlp_replies import LANGFUSE_PREFIX
 from monitor.web.prefix import OWN_PATH, own_path, prefix
 from monitor.web.rendering import CONTENT_POLICY
 from monitor.web.replies import Refusal, page, problem, refused, see_other, wants_page
@@ -57,13 +60,21 @@ class Guard:
         request.state.signed_in = self._credentials.has_session(request)
         if request.state.signed_in or path == "/sign-in":
             return None
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and self._credentials.is_token(request, token):
+        if self._credentials.is_token(request, _token_in(request)):
             return None
         if wants_page(request):
             return _to_sign_in(request)
         detail = "Send the server's token as `Authorization: Bearer TOKEN`."
         return problem(request, HTTPStatus.UNAUTHORIZED, detail, {"WWW-Authenticate": "Bearer"})
+
+
+def _token_in(request: Request) -> str:
+    """Langfuse's SDK can send it only as its secret key, which is the password of Basic authentication."""
+    scheme, _, value = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic" and own_path(request).startswith(LANGFUSE_PREFIX):
+        with suppress(ValueError):
+            return b64decode(value).decode().partition(":")[2]
+    return value if scheme.lower() == "bearer" else ""
 
 
 def _to_sign_in(request: Request) -> Response:

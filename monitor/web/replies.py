@@ -12,6 +12,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from starlette.datastructures import URL
 
 from monitor.datasets.write import as_json_lines
+from monitor.web.otlp_replies import TRACES_PATH, otlp_problem
 from monitor.web.prefix import own_path, prefix
 from monitor.web.rendering import render
 
@@ -79,6 +80,8 @@ def refused(path: str, refusal: Refusal) -> str:
 
 
 def problem(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    if own_path(request).endswith(TRACES_PATH) and request.method == "POST":
+        return otlp_problem(request, status, detail, headers)
     if not wants_page(request):
         return JSONResponse({"detail": detail}, status, headers)
     # A person has no use for "Unprocessable entity". What they typed is on the page that they came from.

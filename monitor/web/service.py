@@ -6,10 +6,12 @@ from typing import Protocol
 from monitor.config.targets import Target
 from monitor.domain.runs import Run
 from monitor.run.monitor import Monitor
+from monitor.traces.receiver import Receiver
 
 
 class Service(Protocol):
     monitor: Monitor
+    receiver: Receiver
 
     @property
     def targets(self) -> Mapping[str, Target]:

@@ -21,6 +21,7 @@ def upgrade() -> None:
     _rename_key("targets", "detector_memory", "bad_spells", "bad_periods")
     _give_incidents_timelines()
     _widen_traffic()
+    _add_traces()
     _count_traffic()
     _add_report_deliveries()
     _add_case_edits()
@@ -75,6 +76,40 @@ def _add_owners() -> None:
     op.add_column("targets", sa.Column("owner", sa.Text))
     op.add_column("targets", sa.Column("restored_at", sa.DateTime))
     op.add_column("outbox", sa.Column("owner", sa.Text))
+
+
+def _add_traces() -> None:
+    op.create_table(
+        "traces",
+        sa.Column("trace_id", sa.Text, primary_key=True),
+        sa.Column("target", sa.Text, primary_key=True),
+        sa.Column("waiting", sa.Boolean, nullable=False),
+        sa.Column("due_at", sa.DateTime, nullable=False),
+        sa.Column("has_entry", sa.Boolean, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("joined", sa.Integer, nullable=False),
+        sa.Column("outcome", sa.Text),
+        sa.Column("counted_on", sa.Date),
+        sa.Column("stub", sa.Text),
+        sa.Index("traces_by_time", "waiting", "due_at"),
+    )
+    op.create_table(
+        "trace_steps",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("trace_id", sa.Text, nullable=False),
+        sa.Column("target", sa.Text, nullable=False),
+        sa.Column("document", sa.Text, nullable=False),
+        sa.ForeignKeyConstraint(["trace_id", "target"], ["traces.trace_id", "traces.target"], ondelete="CASCADE"),
+        sa.Index("trace_steps_by_trace", "trace_id", "target"),
+    )
+    op.create_table(
+        "trace_counts",
+        sa.Column("target", sa.Text, primary_key=True),
+        sa.Column("day", sa.Date, primary_key=True),
+        sa.Column("outcome", sa.Text, primary_key=True),
+        sa.Column("service", sa.Text, primary_key=True),
+        sa.Column("count", sa.BigInteger, nullable=False),
+    )
 
 
 def _widen_traffic() -> None:

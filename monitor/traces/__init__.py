@@ -1,0 +1,1 @@
+"""OpenTelemetry traces, joined into records of real traffic."""

@@ -1,0 +1,148 @@
+"""Traces that have waited long enough -> records, each counted once however often or late its spans come."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection
+
+from monitor.config.targets import Target, TargetSettings
+from monitor.domain.answers import Answer
+from monitor.domain.cases import Case
+from monitor.domain.traces import Outcome, is_probe
+from monitor.domain.traffic import Query
+from monitor.store import traces, traffic
+from monitor.store.database import Database
+from monitor.store.traces import NO_TARGET, TraceState
+from monitor.traces.joining import Trace, record_key
+from monitor.traces.probes import AskedByRuns
+from monitor.traffic.intake import admit, amend
+from monitor.traffic.privacy import fit_to_keep
+
+# Longer than a Collector goes on retrying; and for a probe, than a slow run takes to ask its questions.
+REMEMBERED_FOR, PROBES_REMEMBERED_FOR = timedelta(minutes=15), timedelta(hours=6)
+_AT_ONCE, _FORGOTTEN_AT_ONCE = 500, 4000  # few enough for flat memory, and for a run to get the write lock in between
+_QUERY = TypeAdapter(Query)
+
+
+@dataclass
+class Finished:
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    seen_before: int = 0
+
+
+def finish_due(
+    database: Database,
+    targets: Sequence[TargetSettings],
+    loaded: Mapping[str, Target],
+    now: datetime,
+    finished: Finished | None = None,
+    *,
+    due_by: datetime | None = None,
+) -> None:
+    """`loaded` has the eval sets. Traces of a target that is not ours are left to its own daemon for a while."""
+    finished, by_name, due_by = finished or Finished(), {each.name: each for each in targets}, due_by or now
+    with database.read() as connection:
+        waiting, any_expired = traces.targets_due(connection, due_by), traces.any_expired(connection, now)
+    for name in waiting:
+        target, more = by_name.get(name), True
+        until = due_by if target or name == NO_TARGET else now - REMEMBERED_FOR
+        while more:
+            with database.write() as connection:
+                if target:  # which also makes replicas take turns with the target's sample and counts
+                    traffic.keep_for(connection, name, target.traffic.retention_days)
+                states = traces.due(connection, name, until, limit=_AT_ONCE)
+                if target and states:
+                    _Batch(connection, target, loaded.get(name), now, finished).finish(states)
+                elif states:
+                    traces.settle(connection, name, [(each, now + PROBES_REMEMBERED_FOR) for each in states])
+            more = len(states) == _AT_ONCE
+    if any_expired:
+        with database.write() as connection:
+            traces.forget(connection, now, limit=_FORGOTTEN_AT_ONCE)
+
+
+class _Batch:
+    def __init__(
+        self, connection: Connection, target: TargetSettings, loaded: Target | None, now: datetime, finished: Finished
+    ) -> None:
+        self._connection, self._target, self._now, self._finished = connection, target, now, finished
+        self._asked_by_runs = loaded and AskedByRuns(connection, loaded)
+        self._new: list[Query] = []
+        self._changes: list[tuple[Query, Query]] = []
+        self._counts: Counter[tuple[date, str]] = Counter()
+
+    def finish(self, states: Sequence[TraceState]) -> None:
+        connection, name = self._connection, self._target.name
+        arrivals = traces.documents(connection, [each.trace_id for each in states], name)
+        keys = {each.trace_id: record_key(each.trace_id) for each in states}
+        stored = traffic.ids_by_key(connection, name, keys.values())
+        records = {each.key: each for each in traffic.load(connection, stored.values()).values()}
+        states = [self._join(each, arrivals[each.trace_id], records.get(keys[each.trace_id])) for each in states]
+        if self._new:
+            admit(connection, self._target, self._new, sampled=True)
+        if self._changes:
+            amend(connection, self._target, self._changes)
+        traces.count(connection, name, self._counts)
+        kept = traffic.ids_by_key(connection, name, (each.key for each in self._new))
+        left_out = {each.trace_id: each for each in self._new if each.key not in kept}
+        traces.settle(connection, name, [self._settled(each, left_out.get(each.trace_id)) for each in states])
+
+    def _join(self, state: TraceState, arrivals: Sequence[str], stored: Query | None) -> TraceState:
+        trace = Trace.of(arrivals)
+        if state.stub or (stored and state.outcome != Outcome.RECORDED):
+            return self._add_feedback(state, trace, stored or _QUERY.validate_json(state.stub or ""))
+        result = Outcome.PROBE if is_probe(state.trace_id) else trace.record(state.trace_id, self._now)
+        if state.outcome == Outcome.RECORDED:
+            self._finished.seen_before += 1
+            earlier = stored or Trace.of(arrivals[: state.joined]).record(state.trace_id, self._now)
+            if isinstance(earlier, Query) and isinstance(result, Query):
+                # It keeps the time by which it was sampled and counted.
+                self._amend(earlier, replace(result, at=earlier.at))
+            return state._replace(joined=len(arrivals))
+        if isinstance(result, Query) and self._asked_by_runs and self._asked_by_runs.includes(result):
+            result = Outcome.PROBE
+        if isinstance(result, Query):
+            self._new.append(result)
+            outcome, day = Outcome.RECORDED, result.at.date()
+        elif trace.is_only_feedback:
+            return state
+        else:
+            outcome, day = result, self._now.date()
+        if state.outcome and state.counted_on:
+            self._counts[state.counted_on, state.outcome] -= 1
+        self._counts[day, outcome] += 1
+        self._finished.outcomes[outcome] += 1
+        return state._replace(joined=len(arrivals), outcome=outcome, counted_on=day)
+
+    def _add_feedback(self, state: TraceState, late: Trace, record: Query) -> TraceState:
+        """With the earlier steps gone, that is all that late ones can add."""
+        self._finished.seen_before += 1
+        if late.thumbs_down is not None:
+            self._amend(record, record := replace(record, thumbs_down=late.thumbs_down))
+        return state._replace(stub=self._stub(record))
+
+    def _amend(self, earlier: Query, later: Query) -> None:
+        mask = self._target.traffic.mask
+        if (earlier := fit_to_keep(earlier, mask=mask)) != fit_to_keep(later, mask=mask):
+            self._changes.append((earlier, later))
+
+    def _settled(self, state: TraceState, left_out: Query | None) -> tuple[TraceState, datetime]:
+        """No text is kept of a whole trace that is not in the sample."""
+        if left_out and state.has_entry:
+            state = state._replace(stub=self._stub(left_out))
+        return state, self._now + (PROBES_REMEMBERED_FOR if state.outcome == Outcome.PROBE else REMEMBERED_FOR)
+
+    def _stub(self, record: Query) -> str:
+        stub = Query(
+            key=record.key,
+            at=record.at,
+            case=Case(id="", question=""),
+            answer=Answer(text=""),
+            user_group=record.user_group,
+            thumbs_down=record.thumbs_down,
+            version=record.version,
+        )
+        return _QUERY.dump_json(stub, exclude_defaults=True).decode()

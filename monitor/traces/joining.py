@@ -1,0 +1,146 @@
+"""The steps of one trace -> a record, or the reason that there is none. Their order makes no difference."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Self
+
+from monitor.domain.answers import Answer
+from monitor.domain.cases import Case
+from monitor.domain.digest import digest
+from monitor.domain.text_limits import within_limits
+from monitor.domain.traces import Outcome
+from monitor.domain.traffic import Query
+from monitor.traces.conventions import Role
+from monitor.traces.steps import STEPS, Step
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ASKERS = (Role.CHAIN, Role.MODEL, Role.RETRIEVER)  # of those that start together, the first is believed
+
+
+def record_key(trace_id: str) -> str:
+    return digest("trace", trace_id)
+
+
+class Trace:
+    def __init__(self, steps: Iterable[Step]) -> None:
+        self._by_id = {step.id: step for step in steps}
+        self._steps = sorted(self._by_id.values(), key=lambda step: (step.start, -step.end, step.id))
+
+    @classmethod
+    def of(cls, arrivals: Iterable[str]) -> Self:
+        return cls(step for document in arrivals for step in STEPS.validate_json(document))
+
+    @property
+    def has_entry(self) -> bool:
+        return any(step.is_entry for step in self._steps)
+
+    @property
+    def is_only_feedback(self) -> bool:
+        return all("feedback" in step.labels and step.role is Role.PLAIN for step in self._steps)
+
+    @property
+    def thumbs_down(self) -> bool | None:
+        given = [step.labels["feedback"] for step in self._steps if "feedback" in step.labels]
+        return given[-1] == "down" if given else None
+
+    def record(self, trace_id: str, now: datetime) -> Query | Outcome:
+        askers = self._outermost(self._steps, lambda step: step.question is not None)
+        if not askers:
+            return Outcome.NO_QUESTION if any(step.role in _ASKERS for step in self._steps) else Outcome.NOT_A_QUESTION
+        asker, steps = self._one_exchange(askers)
+        models = self._innermost([step for step in steps if step.role is Role.MODEL])
+        last_model = max(models, key=lambda step: step.end, default=None)
+        if (text := self._answer(asker, last_model)) is None or asker.question is None:
+            if any(step.failed for step in steps):
+                return Outcome.FAILED
+            is_an_exchange = models or any(step.role is Role.RETRIEVER for step in steps)
+            return Outcome.NO_ANSWER if is_an_exchange else Outcome.NOT_A_QUESTION
+        labels = {name: value for step in reversed(self._steps) for name, value in step.labels.items()}
+        timed = [step for step in steps if step.start and "feedback" not in step.labels] or [asker]
+        start, end = min(step.start for step in timed), max(step.end for step in timed)
+        return Query(
+            key=record_key(trace_id),
+            at=min(_EPOCH + timedelta(microseconds=start // 1000), now) if start else now,
+            case=Case(id="", question=asker.question, history=asker.history or (last_model or asker).history),
+            answer=self._with_sources(
+                steps,
+                text=text,
+                latency_seconds=(end - start) / 1e9 if 0 < start <= end else None,
+                system_version=labels.get("version"),
+                finish_reason=last_model and last_model.finish_reason,
+                prompt_tokens=_total(step.prompt_tokens for step in models),
+                completion_tokens=_total(step.completion_tokens for step in models),
+            ),
+            user_group=labels.get("user_group"),
+            thumbs_down=self.thumbs_down,
+            version=labels.get("version"),
+            model=last_model and last_model.model,
+            session=labels.get("session"),
+            trace_id=trace_id,
+        )
+
+    def sources(self) -> Answer:
+        """Its passages and tool calls alone, for a question whose answer is known."""
+        return self._with_sources(self._steps, text="")
+
+    def _one_exchange(self, askers: Sequence[Step]) -> tuple[Step, Sequence[Step]]:
+        """A trace may hold several whole exchanges, as a chat over one connection does. They must not be mixed."""
+        for asker in askers if len(askers) > 1 else ():
+            inside = [step for step in self._steps if step is asker or any(up is asker for up in self._around(step))]
+            if {Role.MODEL, Role.RETRIEVER} <= {step.role for step in inside}:
+                return asker, inside
+        return min(askers, key=lambda step: (step.start, _ASKERS.index(step.role))), self._steps
+
+    def _answer(self, asker: Step, last_model: Step | None) -> str | None:
+        """That of the outermost chain around the last model or the question. Other chains give passages and prompts."""
+        for inner in filter(None, (last_model, asker)):
+            for step in (*reversed(list(self._around(inner))), inner):
+                if step.failed and step.role is Role.CHAIN and step.answer is None:
+                    return None
+                if step.answer is not None and (step is inner or step.role is Role.CHAIN):
+                    return step.answer
+        return None
+
+    def _with_sources(self, steps: Sequence[Step], **known: object) -> Answer:
+        with_documents = [step for step in steps if step.passages is not None or step.document_ids is not None]
+        found = self._outermost(with_documents, lambda _: True)
+        if reranked := [step for step in found if step.role is Role.RERANKER]:
+            found = reranked
+        ids = [each for step in found for each in step.document_ids or ()]
+        titles = {
+            n: title for step in found for n, title in zip(step.document_ids or (), step.titles or (), strict=False)
+        }
+        has_texts = found and all(step.passages is not None for step in found)
+        has_ids = found and all(step.document_ids is not None for step in found)
+        models = [step for step in steps if step.role is Role.MODEL]
+        tools = self._outermost(steps, lambda step: step.role is Role.TOOL)
+        calls = [call for step in tools or models[-1:] for call in step.calls]
+        answer = Answer(
+            contexts=tuple(dict.fromkeys(text for step in found for text in step.passages or ()))
+            if has_texts
+            else None,
+            document_ids=tuple(dict.fromkeys(ids)) if has_ids else None,
+            titles=tuple(titles.get(each, "") for each in dict.fromkeys(ids)) if has_ids and titles else None,
+            tool_calls=tuple(calls) if tools or models else None,
+            **known,  # type: ignore[arg-type]
+        )
+        return within_limits(answer)
+
+    def _around(self, step: Step) -> Iterator[Step]:
+        """From its parent outwards. Bounded, in case ids form a ring."""
+        for _ in range(min(len(self._steps), 200)):
+            if (parent := self._by_id.get(step.parent)) is None:
+                return
+            yield (step := parent)
+
+    def _outermost(self, steps: Sequence[Step], wanted: Callable[[Step], bool]) -> list[Step]:
+        chosen = {step.id: step for step in steps if wanted(step)}
+        return [step for step in chosen.values() if not any(up.id in chosen for up in self._around(step))]
+
+    def _innermost(self, steps: Sequence[Step]) -> list[Step]:
+        enclosing = {up.id for step in steps for up in self._around(step)}
+        return [step for step in steps if step.id not in enclosing]
+
+
+def _total(counts: Iterable[int | None]) -> int | None:
+    return sum(given) if (given := [count for count in counts if count is not None]) else None

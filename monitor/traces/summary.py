@@ -1,0 +1,50 @@
+"""What became of a target's recent traces, and what to do about those that gave no record."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from monitor.config.targets import TargetSettings
+from monitor.domain.text import counted, listed
+from monitor.domain.traces import Outcome
+from monitor.domain.traffic import RECENT_DAYS
+from monitor.store import traces
+
+_NO_RECORD = {
+    Outcome.NO_QUESTION: "held no question. Content capture is probably off in the SDK",
+    Outcome.NO_ANSWER: "held a question but no answer. Outputs may be hidden, or come from another service",
+    Outcome.FAILED: "ended in an error before there was an answer",
+    Outcome.NOT_A_QUESTION: "had no model or retriever in a known convention, as with health checks or indexing",
+    Outcome.PROBE: "came from the monitor's own questions",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class TraceSummary:
+    outcomes: Mapping[Outcome, int]
+    notes: tuple[str, ...]
+
+    @property
+    def recorded(self) -> int:
+        return self.outcomes.get(Outcome.RECORDED, 0)
+
+
+def trace_summary(connection: Connection, target: TargetSettings, now: datetime) -> TraceSummary:
+    since = (now - timedelta(days=RECENT_DAYS)).date()
+    outcomes = traces.outcomes(connection, target.name, since)
+    notes = list(reasons_for_no_record(outcomes))
+    # With records of its own, another service's spans are unlikely to be this target's.
+    if Outcome.RECORDED not in outcomes:
+        found = traces.unknown_services(connection, since)
+        if unknown := {name: spans for name, spans in found.items() if name not in target.service_names}:
+            notes.append(
+                f"{counted(sum(unknown.values()), 'span')} came from an unknown service name: "
+                f"{listed(list(map(repr, unknown)), 'and')}. Add this target's to traffic.service_names."
+            )
+    return TraceSummary(outcomes, tuple(notes))
+
+
+def reasons_for_no_record(outcomes: Mapping[Outcome, int]) -> Iterator[str]:
+    return (f"{counted(outcomes[each], 'trace')} {why}." for each, why in _NO_RECORD.items() if outcomes.get(each))
