@@ -163,19 +163,28 @@ def calls(client: httpx.Client) -> list[tuple[str, str, dict[str, Any]]]:
     both = [target, f"{target}/runs", f"{target}/cases", f"{target}/cases?q=abc", case, incident, run]
     selections = ["", "?sort=sas", "?slice=difficulty=1", "?q=abc", "?q=ab", "?q=e", "?q=ab&slice=difficulty=1"]
     pages = ["/", f"{target}?days=366", f"{target}?days=36500", *(run + each for each in selections[1:]), "/runs/2"]
-    pages += [f"{target}/{path}" for path in ("review", "review/next", "draft", "draft/1")]
+    pages += [f"{target}/{path}" for path in ("review", "review/next", "draft", "draft/1", "edits", "new-case")]
     pages += ["/review/1", "/sign-in", "/api", "/healthz", "/readyz", "/metrics"]
     api = ["/targets", "/incidents", "/openapi.json", *(f"{run}/cases{each}" for each in selections)]
     api += [f"{path}?limit=1000" for path in (f"{run}/cases", f"{target}/runs", f"{target}/cases", case, "/incidents")]
     api += [f"{target}/{path}" for path in ("markers", "traffic", "review/labels", "review/eval-set", "review/draft")]
+    api += [f"{target}/edits", f"{target}/eval-set"]
+    retired, removed = (f"{target}/cases/{asks.case_key(TARGET, each)}" for each in ("q2", "q3"))
     api.append(f"{target}/traffic/records")
     forms: dict[str, object] = {"/sign-in": {"token": TOKEN}, "/sign-out": {}, "/review/1": {"correct": "no"}}
     forms |= {f"{target}/review": {}}
     forms |= {f"{case}/review": {"run": run_id, "ask": 1}, f"{target}/draft/1": {"reference": "Yes."}}
+    forms |= {case: {"reference": "So."}, f"{case}/confirm": {}, f"{retired}/retire": {}}
+    forms |= {f"{target}/new-case": {"question": "Why?", "reference": "So."}}
+    forms |= {f"{target}/edits/undo": {"edits": "3"}, f"{target}/edits/3/redo": {}, f"{target}/review/discard": {}}
     forms |= {f"{target}/silence": hour, f"{incident}/silence": hour, f"{target}/silence/end": {}}
     return [
+        ("POST", f"/api{target}/cases", {"json": {"question": "How?", "reference_answer": "So."}}),
+        ("PATCH", f"/api{case}", {"json": {"must_pass": True}}),
+        ("DELETE", f"/api{removed}#once", {}),
         *(("GET", path, {}) for path in [*both, *pages, *(f"/api{path}" for path in both + api)]),
         *(("POST", path, {"data": form}) for path, form in forms.items()),
+        ("DELETE", f"/api{target}/edits/1", {}),
         ("POST", f"/api{target}/markers", {"json": {"label": "v2"}}),
         ("POST", f"/api{target}/silence", {"json": hour}),
         ("DELETE", f"/api{target}/silence", {}),
@@ -194,7 +203,7 @@ def measure(client: httpx.Client, daemon: psutil.Process, *, quick: bool) -> Non
     print(f"Idle daemon: {daemon.memory_info().rss / 2**20:.0f} MB\n")
     print(f"{'first':>7}{'median':>8}{'CPU':>7}{'KB':>7}{'MB':>5}  (times in ms; MB is the daemon afterwards)")
     for method, path, content in calls(client):
-        once = method != "GET" and path.endswith(("/accept", "/undo", "/runs", "#10000-records"))
+        once = method != "GET" and path.endswith(("/accept", "/undo", "/runs", "#10000-records", "#once"))
         times, used = [], sum(daemon.cpu_times()[:2])
         for _ in range(1 if once or quick else 5):
             started = time.perf_counter()

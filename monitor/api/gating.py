@@ -26,6 +26,7 @@ from monitor.gating.running import run_gates, with_judge_model
 from monitor.gating.saved import SavedRun, results_document, results_file
 from monitor.grading.evaluator import Progress, no_progress
 from monitor.reports.cases import case_title
+from monitor.review.editing import with_edits
 from monitor.store.database import Database
 
 
@@ -136,6 +137,8 @@ async def gate_async(
                 settings = arguments.target_for(system, settings, endpoint, keep_credentials=keep_credentials)
                 assert settings is not None
                 candidate = _candidate(loaded, settings, cases, columns, metrics, floors or {})
+                if opened and cases is None:
+                    candidate = await opened.fetch(with_edits, candidate)
                 options = GateOptions(
                     pass_rates=arguments.pass_rates(min_pass_rate, candidate.metrics, candidate.pass_marks),
                     saved=None if baseline is None else saved_run(baseline, candidate.name, loaded, opened),

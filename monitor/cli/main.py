@@ -65,6 +65,7 @@ add_command(app, "demo-service", "demo:demo_service", "Run the demo's sample RAG
 dataset = _group("dataset", "Look after an eval set.")
 add_command(dataset, "show", "dataset:show", "See how a file is read, and which cases need attention.")
 add_command(dataset, "generate", "generate:generate", "Write an eval set from documents, or bring one up to date.")
+add_command(dataset, "edits", "edits:edits", "List or undo the edits that people made on the pages.")
 add_command(dataset, "sample", "traffic:sample", "Draw questions that represent real traffic.")
 
 traffic = _group("traffic", "Bring in and watch what users really ask.")
@@ -75,7 +76,7 @@ add_command(traffic, "report", "traffic:report", "Show the last check's coverage
 review = _group("review", "Have people check the judge and the references.")
 add_command(review, "draw", "review:draw", "Set aside recent answers for people to label.")
 add_command(review, "labels", "review:labels", "Export the labels of the random sample, for `calibrate`.")
-add_command(review, "eval-set", "review:eval_set", "Export the eval set with reviewers' corrections.")
+add_command(review, "eval-set", "review:eval_set", "Write the eval set with the edits that people made.")
 
 
 def main() -> None:

@@ -10,13 +10,15 @@ import typer
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
 from monitor.cli.parsing import files_of
 from monitor.cli.terminal import out, output_file, plain, print_json
-from monitor.config.load import load_config
+from monitor.config.load import load_config, load_target
 from monitor.config.settings import Config
-from monitor.datasets.load import load_eval_set
 from monitor.datasets.write import as_json_lines, write_cases
+from monitor.datasets.write_back import with_edits_written
+from monitor.domain.edits import EditState
 from monitor.domain.errors import InputError
 from monitor.review import sample
-from monitor.review.labels import revise
+from monitor.review.editing import conflict_notices, with_edits
+from monitor.review.labels import left_out_of_date
 from monitor.review.sample import label_documents
 from monitor.store import reviews
 
@@ -71,36 +73,58 @@ def labels(
 
 
 def eval_set(
-    out_file: Annotated[Path, typer.Option("--out", metavar="FILE", help="A .jsonl or .csv file.")],
+    out_file: Annotated[
+        Path, typer.Option("--out", metavar="FILE", help="A file of the eval set's own kind, or else .jsonl or .csv.")
+    ],
     config_file: ConfigFile = DEFAULT_CONFIG,
     target: TargetName = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """It has the references that they corrected, and the dates on which they verified each case."""
+    """A file of the eval set's own kind keeps its layout and columns. Any other gets the standard columns."""
     config = load_config(config_file)
     settings = config.select_one(target)
     if out_file.exists() and not overwrite:
         raise InputError(f"--out {out_file} exists. Choose another file, or add --overwrite.")
-    dataset = load_eval_set(settings.dataset, settings.columns)
-    has_more = dataset.ignored or any(record.answer or record.labels for record in dataset.records)
-    if _is_an_eval_set(out_file, config) and (has_more or settings.columns):
-        raise InputError(
-            f"--out {out_file} has columns of its own, which the export would lose. Write another file and merge them."
-        )
+    if _is_an_eval_set(out_file, config) and not out_file.samefile(settings.dataset):
+        raise InputError(f"--out {out_file} is the eval set of another target. Choose another file.")
     with closing(config.open_database()) as database, database.read() as connection:
-        revision = revise(dataset.cases, reviews.labelled(connection, settings.name))
-    write_cases(out_file, revision.cases)
+        edited, labelled = (
+            with_edits(connection, load_target(config, settings)),
+            reviews.labelled(connection, settings.name),
+        )
+    if own_kind := out_file.suffix.lower() == settings.dataset.suffix.lower():
+        content = with_edits_written(settings.dataset, settings.columns, edited.edits)
+        with output_file(out_file, "--out", not_over=()) as file:
+            assert file is not None
+            file.buffer.write(content)
+    else:
+        write_cases(out_file, edited.cases)
+    done = {
+        word: list(
+            dict.fromkeys(e.case.id for e in edited.edits if e.action == action and e.state is EditState.APPLIED)
+        )
+        for word, action in (
+            ("corrected", "changed"),
+            ("verified", "confirmed"),
+            ("added", "added"),
+            ("retired", "retired"),
+        )
+    }
+    outdated = left_out_of_date(edited.cases, labelled)
     if as_json:
-        print_json({"target": settings.name, "file": out_file, **revision._asdict(), "cases": len(revision.cases)})
+        print_json(
+            {"target": settings.name, "file": out_file, **done, "outdated": outdated, "cases": len(edited.cases)}
+        )
         return
-    counts = f"{len(revision.corrected)} corrected, {len(revision.verified)} verified"
-    out.print(plain(f"Wrote {len(revision.cases)} cases to {out_file}: {counts}."), soft_wrap=True)
-    if settings.columns:
+    counts = ", ".join(f"{len(ids)} {word}" for word, ids in done.items())
+    out.print(plain(f"Wrote {len(edited.cases)} cases to {out_file}: {counts}."), soft_wrap=True)
+    if settings.columns and not own_kind:
         out.print("It has the standard column names, so remove `columns` when you make it the target's `dataset`.")
-    if revision.outdated:
-        text = f"Out of date, with no new reference given: {', '.join(revision.outdated)}"
-        out.print(plain(text, width=2000, style="yellow"))
+    for notice in conflict_notices(edited):
+        out.print(plain(notice, style="yellow"), soft_wrap=True)
+    if outdated:
+        out.print(plain(f"Out of date, with no new reference given: {', '.join(outdated)}", width=2000, style="yellow"))
 
 
 def _is_an_eval_set(path: Path, config: Config) -> bool:

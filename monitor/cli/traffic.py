@@ -18,6 +18,7 @@ from monitor.datasets.settings import TRAFFIC_FIELDS
 from monitor.datasets.traffic import QueryReader
 from monitor.datasets.write import writable_suffix, write_cases
 from monitor.domain.errors import InputError
+from monitor.review.editing import with_edits
 from monitor.run.monitor import open_monitor
 from monitor.store import traffic
 from monitor.store.traffic_copies import replace_draft
@@ -113,10 +114,11 @@ def sample(
     settings = config.select_one(target)
     if out_file and writable_suffix(out_file) and out_file.exists():
         raise InputError(f"--out {out_file} exists, and may hold references. Remove it, or choose another name.")
-    existing = load_target(config, settings).cases if extend else ()
+    extended = load_target(config, settings) if extend else None
 
     async def draw_and_keep() -> Draft:
         async with open_monitor(config, claim=False) as monitor:
+            existing = (await monitor.database.fetch(with_edits, extended)).cases if extended else ()
             with progress_bar() as progress:
                 embeddings, near = monitor.embeddings(settings, progress), settings.traffic.min_similarity
                 draft = await draw(embeddings, size, near=near, extend=existing, now=datetime.now(UTC))

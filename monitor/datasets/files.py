@@ -15,6 +15,7 @@ from monitor.datasets.workbooks import workbook_rows
 from monitor.datasets.yaml_files import yaml_documents
 from monitor.domain.errors import InputError
 
+TABLES, WORKBOOKS = (".csv", ".tsv", ".tab", ".txt"), (".xlsx", ".xlsm")
 _JSON_LINES = (".jsonl", ".ndjson")
 
 
@@ -41,13 +42,19 @@ def check_size(path: Path) -> None:
             raise InputError(f"{path}: {TOO_LARGE}.")
 
 
+def is_json_lines(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    with path.open(encoding="utf-8-sig") as file:
+        return suffix in (".json", *_JSON_LINES) and _is_line_by_line(file, by_name=suffix in _JSON_LINES)
+
+
 def _rows(path: Path, columns: Columns, note: Callable[[str], None]) -> Iterator[Row | BadRow]:
     suffix = path.suffix.lower()
     with path.open(encoding="utf-8-sig") as file:
-        if suffix in (".xlsx", ".xlsm"):
+        if suffix in WORKBOOKS:
             check_size(path)
             yield from workbook_rows(path, columns, note)
-        elif suffix in (".csv", ".tsv", ".tab", ".txt"):
+        elif suffix in TABLES:
             yield from csv_rows(file, columns)
         elif suffix in (".yaml", ".yml"):
             yield from document_rows(yaml_documents(_whole_text(path, file)), columns)

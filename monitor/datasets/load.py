@@ -36,6 +36,7 @@ class Dataset:
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # our field -> the columns it was read from
     ignored: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    rows: Sequence[tuple[str, Case]] = field(default=(), compare=False)  # each place and its case, repeats included
 
     @property
     def cases(self) -> tuple[Case, ...]:
@@ -83,7 +84,8 @@ def _load(source: object, reader: RecordReader) -> Dataset:
             read.append((row.place, result))
     faults = [result for _, result in read if isinstance(result, BadRow)]
     placed = [(place, result) for place, result in read if isinstance(result, Record)]
-    records = _deduplicate(_unify_spellings(placed, reader), reader, faults)
+    placed = _unify_spellings(placed, reader)
+    records = _deduplicate(placed, reader, faults)
     if faults:
         raise InputError(_fault_message(path, faults))
     if not records:
@@ -101,6 +103,7 @@ def _load(source: object, reader: RecordReader) -> Dataset:
         columns={name: tuple(map(storable, columns)) for name, columns in sources.items() if columns},
         ignored=tuple(storable(name) for name in names if name not in used),
         notes=tuple(reader.notes),
+        rows=[(place, record.case) for place, record in placed],
     )
 
 

@@ -68,7 +68,7 @@ def csv_rows(file: TextIO, columns: Columns) -> Iterator[Row | BadRow]:
         raise Unreadable(f"line 1: {TOO_LONG}")
     if not any(line and line.strip() for line in head):
         return
-    separator, start = _find_header([line or "" for line in head], columns)
+    separator, start = find_header([line or "" for line in head], columns)
     records = _records(chain(head[start:], lines), separator)
     _, header = next(records)
     if isinstance(header, str):
@@ -94,7 +94,7 @@ def csv_rows(file: TextIO, columns: Columns) -> Iterator[Row | BadRow]:
             yield Row(place, dict(zip(names, map(unescape_formula, cells) if escaped else cells, strict=False)), True)
 
 
-def _find_header(head: list[str], columns: Columns) -> tuple[str, int]:
+def find_header(head: list[str], columns: Columns) -> tuple[str, int]:
     tables = {separator: [_cells(line[:100_000], separator) for line in head] for separator in _SEPARATORS}
     found = {separator: best_header(rows, columns) for separator, rows in tables.items()}
 

@@ -21,7 +21,7 @@ CASE_COLUMNS = tuple(part.name for part in fields(Case) if part.name not in _OF_
 CORE_COLUMNS = CASE_COLUMNS[: CASE_COLUMNS.index("history") + 1]
 
 # Text that already starts with an apostrophe gets another, so that taking one off always undoes the escape.
-_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
 def case_document(case: Case) -> dict[str, Any]:
@@ -68,11 +68,11 @@ def _cell(value: object) -> object:
         return value
     if isinstance(value, list | tuple | dict):
         return json.dumps(value, ensure_ascii=False, default=str) if value else ""
-    return f"'{value}" if _FORMULA.match(str(value)) else str(value)
+    return f"'{value}" if FORMULA.match(str(value)) else str(value)
 
 
 def unescape_formula(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
 def writable_suffix(path: Path) -> str:

@@ -5,13 +5,17 @@ the fields that they changed. Where the file has changed those too, the file win
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
+from monitor.domain.errors import InputError
+from monitor.domain.text import short
+from monitor.domain.text_metrics import indicators_in
 
 _DATES = ("created_at", "last_verified")
 _CONTENT = tuple(part.name for part in fields(Case) if part.name not in ("id", *_DATES))
@@ -82,6 +86,16 @@ class EditedSet:
 def case_version(case: Case) -> str:
     """Changes when anything but a date does. A form carries it, so that it cannot overwrite what it never showed."""
     return digest(astuple(replace(case, created_at=None, last_verified=None)))[:16]
+
+
+def corrected(case: Case, changes: Mapping[str, Any]) -> Case:
+    """A failure indicator that the new reference itself says would fail every right answer, so it goes."""
+    new = replace(case, **changes)
+    tripped = {each for text in new.references for each in indicators_in(text, new.failure_indicators)}
+    tripped -= {each for text in case.references for each in indicators_in(text, case.failure_indicators)}
+    if typed := sorted(tripped.difference(case.failure_indicators)):
+        raise InputError(f'The reference itself says "{short(typed[0])}", so that cannot be a failure indicator.')
+    return replace(new, failure_indicators=tuple(each for each in new.failure_indicators if each not in tripped))
 
 
 def apply_edits(in_file: Sequence[Case], edits: Iterable[CaseEdit]) -> EditedSet:

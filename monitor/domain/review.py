@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from monitor.domain.answers import Item
+from monitor.domain.cases import Case
 from monitor.domain.metrics import DEFAULT_PASS_MARK
 
 Verdict = Literal["yes", "partly", "no"]
@@ -29,6 +30,7 @@ class Label:
     reference: Literal["current", "outdated"] | None = None
     new_reference: str = ""
     note: str = ""
+    case: Case | None = None  # as the person saw it, if it had been edited since the answer was drawn
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,6 +58,7 @@ class ReviewItem:
     item: Item
     rulings: Mapping[str, Ruling]
     label: Label | None = None
+    blind_label: Label | None = None  # the first, given before the judge's verdict was shown
     labelled_at: datetime | None = None
 
 

@@ -159,7 +159,12 @@ class DraftCase:
     asked_at: datetime
     times_asked: int
     suggestion: str | None  # what production answered
+    left_out: bool = False
 
     @property
     def is_done(self) -> bool:
-        return bool(self.case.references) or self.case.should_decline
+        return not self.left_out and (bool(self.case.references) or self.case.should_decline)
+
+    @property
+    def is_waiting(self) -> bool:
+        return not (self.left_out or self.is_done)

@@ -10,11 +10,21 @@ from sqlalchemy import Connection
 
 from monitor.config.targets import Target
 from monitor.datasets.records import case_id
+from monitor.datasets.write import case_document
 from monitor.domain.cases import Case
-from monitor.domain.edits import CaseEdit, EditedSet, EditState, apply_edits, asked, case_asking, case_of, case_version
+from monitor.domain.edits import (
+    CaseEdit,
+    EditedSet,
+    EditState,
+    apply_edits,
+    asked,
+    case_asking,
+    case_of,
+    case_version,
+    corrected,
+)
 from monitor.domain.errors import InputError
-from monitor.domain.text import counted, short
-from monitor.domain.text_metrics import indicators_in
+from monitor.domain.text import Document, counted, short
 from monitor.store import case_edits, targets
 
 
@@ -50,14 +60,18 @@ def conflict_notices(target: Target) -> Iterator[str]:
         yield f"The eval set's file disagrees with {counted(conflicts, 'edit')}, and was followed. See the Edits page."
 
 
-def corrected(case: Case, changes: Mapping[str, Any]) -> Case:
-    """A failure indicator that the new reference itself says would fail every right answer, so it goes."""
-    new = replace(case, **changes)
-    tripped = {each for text in new.references for each in indicators_in(text, new.failure_indicators)}
-    tripped -= {each for text in case.references for each in indicators_in(text, case.failure_indicators)}
-    if typed := sorted(tripped.difference(case.failure_indicators)):
-        raise InputError(f'The reference itself says "{short(typed[0])}", so that cannot be a failure indicator.')
-    return replace(new, failure_indicators=tuple(each for each in new.failure_indicators if each not in tripped))
+def edit_document(edit: CaseEdit) -> Document:
+    cases = {name: (case := getattr(edit, name)) and case_document(case) for name in ("before", "after", "in_file")}
+    told = {"at": edit.at.isoformat(), "by": edit.by, "note": edit.note}
+    return {
+        "id": edit.id,
+        "case_id": edit.case.id,
+        "action": edit.action,
+        "state": edit.state,
+        "fields": edit.changed,
+        **told,
+        **cases,
+    }
 
 
 class EvalSetEditor:
@@ -68,7 +82,7 @@ class EvalSetEditor:
         self.target = with_edits(connection, target)
         self.cases = {case.id: case for case in self.target.cases}
         self.made: list[CaseEdit] = []
-        self._connection, self._now, self._by, self._note = connection, now, by, note
+        self.connection, self._now, self._by, self._note = connection, now, by, note
         self._alike = Counter((asked(case), case.references) for case in self.target.cases)
 
     def change(
@@ -86,6 +100,10 @@ class EvalSetEditor:
 
     def add(self, case: Case) -> Case:
         """Gives the case as it is in the eval set. One without an id gets it from its question."""
+        if not case.question:
+            raise InputError("Write the question.")
+        if case.history and not self.target.settings.endpoint.sends_history:
+            raise InputError("This question follows earlier turns, and the target's endpoint.body does not send those.")
         if not (case.references or case.should_decline):
             raise InputError("Write the reference answer, or say that the question should be declined.")
         case = corrected(replace(case, failure_indicators=()), {"failure_indicators": case.failure_indicators})
@@ -101,9 +119,12 @@ class EvalSetEditor:
         return case
 
     def retire(self, case: Case, *, version: str | None = None) -> None:
+        """The later turns of a conversation go with it."""
         if version not in (None, case_version(case)):
             raise ChangedMeanwhile(case)
-        self._record(case, None)
+        later = (each for each in self.cases.values() if case.conversation and each.conversation == case.conversation)
+        for each in [*(each for each in later if (each.turn or 0) > (case.turn or 0)), case]:
+            self._record(each, None)
 
     def undo(self, ids: Collection[int]) -> None:
         """Of an edit that the file has taken up, the opposite is recorded."""
@@ -114,7 +135,7 @@ class EvalSetEditor:
         for edit in left.edits:
             if edit.state is EditState.CONFLICT and still_open[edit.id].state is EditState.APPLIED:
                 raise InputError(f'A later edit of "{short(edit.case.question)}" builds on this one. Undo that first.')
-        case_edits.close(self._connection, withdrawn, EditState.UNDONE)
+        case_edits.close(self.connection, withdrawn, EditState.UNDONE)
         self.cases = {case.id: case for case in left.cases}
         for edit in (edit for edit in edits if edit.state is EditState.IN_FILE):
             opposite = replace(edit, before=edit.after, after=edit.before)
@@ -131,7 +152,7 @@ class EvalSetEditor:
         case = case_of(edit, self.target.cases)
         if case and version not in (None, case_version(case)):
             raise ChangedMeanwhile(case)
-        case_edits.close(self._connection, [edit.id], EditState.SUPERSEDED)
+        case_edits.close(self.connection, [edit.id], EditState.SUPERSEDED)
         self._replay(edit)
 
     def _replay(self, edit: CaseEdit) -> None:
@@ -139,7 +160,7 @@ class EvalSetEditor:
         self._record(case, edit.applied_to(case))
 
     def _stored(self, edit_id: int) -> CaseEdit:
-        if edit := case_edits.get(self._connection, self.target.name, edit_id):
+        if edit := case_edits.get(self.connection, self.target.name, edit_id):
             return edit
         raise InputError(f"{self.target.name} has no edit {edit_id}.")
 
@@ -155,4 +176,4 @@ class EvalSetEditor:
             self.cases[case.id] = after
         else:
             del self.cases[case.id]
-        self.made.append(case_edits.add(self._connection, self.target.name, replace(edit, has_twin=has_twin)))
+        self.made.append(case_edits.add(self.connection, self.target.name, replace(edit, has_twin=has_twin)))

@@ -4,14 +4,14 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 from statistics import fmean
 from typing import NamedTuple
 
 from monitor.domain.cases import Case
+from monitor.domain.edits import corrected
 from monitor.domain.grades import Score
-from monitor.domain.metrics import APPROPRIATE_DECLINE, CONTEXT_RELEVANCE, CORRECTNESS, FAITHFULNESS, SAS, metric_named
-from monitor.domain.review import Candidate, Label, Marking, Pool, ReviewItem, Ruling
+from monitor.domain.metrics import APPROPRIATE_DECLINE, CONTEXT_RELEVANCE, CORRECTNESS, FAITHFULNESS, SAS
+from monitor.domain.review import Candidate, Label, Marking, Pool, ReviewItem, Ruling, Verdict
 from monitor.domain.runs import Ask, Band
 from monitor.domain.summaries import mean_with_interval
 
@@ -56,7 +56,7 @@ def rulings_of(ask: Ask, marks: Mapping[str, float | None], versions: Mapping[st
 def metric_labels(label: Label, *, should_decline: bool) -> dict[str, float]:
     """A label in the names and scale of the metrics."""
     # A judge that was given the wrong reference cannot be held to account for correctness.
-    correct = None if label.reference == "outdated" else label.correct
+    correct = None if label.reference == "outdated" or label.case else label.correct
     verdicts = {APPROPRIATE_DECLINE if should_decline else CORRECTNESS: correct, FAITHFULNESS: label.supported}
     return {metric: _VALUES[verdict] for metric, verdict in verdicts.items() if verdict}
 
@@ -71,52 +71,52 @@ def agreement(markings: Iterable[Marking], versions: Mapping[str, str]) -> dict[
     """How often the judge of these `versions` passed and failed the same answers as people did, by metric."""
     outcomes: defaultdict[str, list[float]] = defaultdict(list)
     for rulings, blind, final in markings:
-        for metric, agreed in compared(rulings, replace(blind, reference=final.reference)).items():
+        for metric, agreed in compared(
+            rulings, replace(blind, reference=final.reference, case=final.case or blind.case)
+        ).items():
             if rulings[metric].version == versions.get(metric):
                 outcomes[metric].append(agreed)
     return {metric: Agreement(len(values), mean_with_interval(values)) for metric, values in sorted(outcomes.items())}
 
 
-def corrected(case: Case, label: Label) -> Case:
-    """The case with the reference that a reviewer gave it. The old one's variants go with it."""
-    if not label.new_reference:
-        return case
-    return replace(case, reference_answer=label.new_reference, acceptable_answer_variants=(), should_decline=False)
+def counts_towards_agreement(item: ReviewItem, versions: Mapping[str, str]) -> list[str]:
+    """The metrics for which this item's label is held against the judge of these `versions`."""
+    labelled = item.label and item.blind_label and Marking(item.rulings, item.blind_label, item.label)
+    return list(agreement([labelled] if labelled else [], versions))
 
 
-class Revision(NamedTuple):
-    cases: list[Case]
-    corrected: list[str]
-    verified: list[str]
-    outdated: list[str]  # marked out of date, with nothing given in its place
+def expects_the_same(one: Case, other: Case) -> bool:
+    return (one.references, one.should_decline) == (other.references, other.should_decline)
 
 
-def revise(cases: Sequence[Case], labelled: Iterable[ReviewItem]) -> Revision:
-    """The eval set with what reviewers said of its references. `labelled` comes oldest first.
+def new_reference(case: Case, label: Label) -> dict[str, object]:
+    """The changes that a reviewer's reference makes to the case. The old one's variants go with it."""
+    if label.new_reference in ("", case.reference_answer) and not (label.new_reference and case.should_decline):
+        return {}
+    return {"reference_answer": label.new_reference, "acceptable_answer_variants": (), "should_decline": False}
 
-    A case that the team has edited since its answer was drawn is left as they wrote it.
-    """
-    by_id, judged_on = {case.id: case for case in cases}, metric_named(CORRECTNESS).case_fields
-    latest: dict[str, tuple[Label, datetime]] = {}
-    for each in labelled:
-        seen, label = each.item.case, each.label
-        same = seen.id in by_id and judged_on(by_id[seen.id]) == judged_on(seen)
-        if same and label and label.reference and each.labelled_at:
-            earlier = latest.get(seen.id)
-            # Saying once more that it is out of date does not withdraw a correction.
-            if not (earlier and earlier[0].new_reference and label.reference == "outdated" and not label.new_reference):
-                latest[seen.id] = label, each.labelled_at
-    revision = Revision([], [], [], [])
-    for case in cases:
-        if case.id in latest:
-            label, at = latest[case.id]
-            if label.reference == "outdated" and not label.new_reference:
-                revision.outdated.append(case.id)
-            else:
-                (revision.corrected if label.new_reference else revision.verified).append(case.id)
-                case = replace(corrected(case, label), last_verified=max(at.date(), case.last_verified or at.date()))
-        revision.cases.append(case)
-    return revision
+
+def as_exported(drawn: Case, label: Label) -> tuple[Case, dict[str, float]]:
+    """The case as the reviewer left it, and their verdicts on the answer to that case."""
+    seen, label = label.case or drawn, replace(label, case=None)
+    if label.new_reference:
+        # They were asked whether it declines. To do so is now wrong, and of any other answer they said nothing.
+        correct: Verdict | None = ("no" if label.correct == "yes" else None) if seen.should_decline else label.correct
+        label = replace(label, correct=correct, reference="current")
+    case = corrected(seen, new_reference(seen, label))
+    return case, metric_labels(label, should_decline=case.should_decline)
+
+
+def left_out_of_date(cases: Sequence[Case], labelled: Iterable[ReviewItem]) -> list[str]:
+    """The ids of cases whose reference was last called out of date, and still stands. `labelled` comes oldest first."""
+    by_id = {case.id: case for case in cases}
+    verdicts = {
+        case.id: label.reference == "outdated" and not label.new_reference
+        for each in labelled
+        if (label := each.label) and label.reference and (case := by_id.get(each.item.case.id))
+        if expects_the_same(case, label.case or each.item.case)
+    }
+    return [case_id for case_id, is_outdated in verdicts.items() if is_outdated]
 
 
 def _most_doubtful(answers: Sequence[Candidate]) -> tuple[float, str]:

@@ -44,6 +44,7 @@ def draw(
 ) -> list[ReviewItem]:
     """Set aside answers from the last month, and a third of `size` more from real traffic."""
     targets.hold(connection, target)
+    reviews.release_discarded(connection, target)
     candidates = reviews.candidates(connection, target, now - MONTH)
     chosen = labels.choose(candidates, size=size, suspicious=suspicious, chance=random.Random())
     places = {reviews.ask_place(origin): pool for origin, pool in chosen}
@@ -100,6 +101,13 @@ def give_label(connection: Connection, item: ReviewItem, label: Label, announcer
         close_if_done(connection, item.target, announcer, now, "The sample is labelled.")
 
 
+def discard(connection: Connection, target: str, announcer: Announcer, now: datetime) -> None:
+    """Take the answers that wait for a label out of the queue. Labels stay."""
+    targets.hold(connection, target)
+    reviews.discard_waiting(connection, target, now)
+    close_if_done(connection, target, announcer, now, "The rest of the sample was discarded.")
+
+
 def close_if_done(connection: Connection, target: str, announcer: Announcer, now: datetime, summary: str) -> None:
     """Resolve the monthly sample's notice if nothing in it waits for a label."""
     if not reviews.waiting(connection, target, only_monthly=True):
@@ -120,15 +128,14 @@ def label_documents(connection: Connection, target: str, *, every_pool: bool) ->
         if each.label is None or not (every_pool or each.pool is Pool.RANDOM):
             continue
         label, answer = each.label, each.item.answer
-        case = labels.corrected(each.item.case, label)
-        of_this_case = replace(label, reference="current") if label.new_reference else label
+        case, verdicts = labels.as_exported(each.item.case, label)
         rows.append(
             case_document(case)
             | {
                 "generated_answer": answer.text,
                 "contexts": answer.contexts,
                 "retrieved_document_ids": answer.document_ids,
-                "labels": labels.metric_labels(of_this_case, should_decline=case.should_decline),
+                "labels": verdicts,
                 "review": {"pool": each.pool, "useful": label.useful, "reference": label.reference, "note": label.note},
             }
         )

@@ -12,6 +12,7 @@ from monitor.domain.answers import Item
 from monitor.domain.review import Candidate, Label, Marking, Pool, ReviewItem, Ruling
 from monitor.domain.runs import MONITORING, RunStatus
 from monitor.store.asks import case_key
+from monitor.store.handing_out import hand_out
 from monitor.store.statements import insert_missing
 from monitor.store.tables import asks, runs
 from monitor.store.tables import review_items as items
@@ -20,7 +21,7 @@ MAX_CANDIDATES = 10_000
 
 _ITEM, _LABEL, _RULINGS = TypeAdapter(Item), TypeAdapter(Label), TypeAdapter[Mapping[str, Ruling]](Mapping[str, Ruling])
 _MEASURED = (runs.c.status == RunStatus.MEASURED) & runs.c.trigger.in_(MONITORING)
-_WAITING = items.c.labelled_at.is_(None) & (items.c.pool != Pool.PICKED)
+_WAITING = items.c.labelled_at.is_(None) & items.c.discarded_at.is_(None) & (items.c.pool != Pool.PICKED)
 
 
 def ask_origin(run_id: int, position: int) -> str:
@@ -102,6 +103,26 @@ def waiting(connection: Connection, target: str, *, only_monthly: bool = False) 
     return list(connection.scalars(query.where(items.c.monthly) if only_monthly else query))
 
 
+def next_waiting(connection: Connection, target: str, after: int, now: datetime) -> int | None:
+    return hand_out(connection, items, waiting(connection, target), after, now)
+
+
+def discard_waiting(connection: Connection, target: str, now: datetime) -> None:
+    """The rows stay, so that whoever has one open can still save a label."""
+    connection.execute(update(items).where(items.c.target == target, _WAITING).values(discarded_at=now))
+
+
+def release_discarded(connection: Connection, target: str) -> None:
+    """So that they can be drawn again. Those of a monthly sample stay, as they say when it was drawn."""
+    discarded = items.c.discarded_at.is_not(None), items.c.labelled_at.is_(None), ~items.c.monthly
+    connection.execute(delete(items).where(items.c.target == target, *discarded))
+
+
+def labelled_pools(connection: Connection, target: str) -> set[Pool]:
+    query = select(items.c.pool).where(items.c.target == target, items.c.labelled_at.is_not(None))
+    return set(map(Pool, connection.scalars(query.distinct())))
+
+
 def last_monthly_draw(connection: Connection, target: str) -> datetime | None:
     query = select(func.max(items.c.drawn_at)).where(items.c.target == target, items.c.monthly)
     at: datetime | None = connection.scalar(query)
@@ -142,6 +163,7 @@ def _load(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[Revie
             item=_ITEM.validate_json(row["item"]),
             rulings=_RULINGS.validate_json(row["rulings"]),
             label=_LABEL.validate_json(row["label"]) if row["label"] else None,
+            blind_label=_LABEL.validate_json(row["blind_label"]) if row["blind_label"] else None,
             labelled_at=row["labelled_at"],
         )
         for row in connection.execute(query).mappings()

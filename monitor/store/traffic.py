@@ -116,10 +116,17 @@ def some_questions(
 
 def distinct_questions(connection: Connection, target: str, *, commonest: bool, limit: int) -> dict[int, int]:
     """How often each was asked, by the id of the last record that asked it. The most asked, or else a fair sample."""
-    times, key = func.count(), traffic.c.question_key
-    query = select(func.max(traffic.c.id), times).where(traffic.c.target == target).group_by(key)
-    rows = connection.execute(query.order_by(*([times.desc()] if commonest else []), key).limit(limit))
-    return dict(rows.all())
+    times, key, ours = func.count().label("times"), traffic.c.question_key, traffic.c.target == target
+    query = select(key, times, func.max(traffic.c.at).label("last_at")).where(ours).group_by(key)
+    asked = query.order_by(*([times.desc()] if commonest else []), key).limit(limit).subquery()
+    # Ids follow the order of storing, which is not that of asking.
+    last = select(func.max(traffic.c.id), asked.c.times).join(
+        asked, (key == asked.c.question_key) & (traffic.c.at == asked.c.last_at)
+    )
+    last = last.where(ours).group_by(asked.c.question_key, asked.c.times)
+    return dict(
+        connection.execute(last.order_by(*([asked.c.times.desc()] if commonest else []), asked.c.question_key)).all()
+    )
 
 
 def questions(connection: Connection, ids: Iterable[int]) -> dict[int, tuple[str, datetime]]:

@@ -7,35 +7,27 @@ from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, delete, select, update
 
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.traffic import DraftCase
+from monitor.domain.traffic import DraftCase, question_key
 from monitor.store.documents import CASE
-from monitor.store.statements import insert_missing
+from monitor.store.handing_out import hand_out
+from monitor.store.statements import insert_into, insert_missing
 from monitor.store.tables import incidents, outbox, review_items
 from monitor.store.tables import traffic_drafts as drafts
 
 _ORIGIN = "traffic "
+_WAITING = ~drafts.c.done & drafts.c.left_out_key.is_(None)
+_FORGOTTEN = ""  # the document of a question that was left out, once retention leaves only its key
 
 
 def replace_draft(connection: Connection, target: str, drawn: Sequence[DraftCase]) -> None:
     """The questions that people have dealt with stay."""
-    connection.execute(delete(drafts).where(drafts.c.target == target, ~drafts.c.done))
-    rows = [
-        {
-            "target": target,
-            "case_id": each.case.id,
-            "asked_at": each.asked_at,
-            "times_asked": each.times_asked,
-            "suggestion": each.suggestion,
-            "done": False,
-            "document": CASE.dump_json(each.case, exclude_defaults=True).decode(),
-        }
-        for each in drawn
-    ]
-    insert_missing(connection, drafts, rows)
+    connection.execute(delete(drafts).where(drafts.c.target == target, _WAITING))
+    insert_missing(connection, drafts, [_draft_row(target, each) for each in drawn])
 
 
 def draft(connection: Connection, target: str) -> list[DraftCase]:
     """In the order drawn, which is the most useful first."""
+    query = select(drafts).where(drafts.c.target == target, drafts.c.document != _FORGOTTEN)
     return [
         DraftCase(
             id=row.id,
@@ -43,18 +35,42 @@ def draft(connection: Connection, target: str) -> list[DraftCase]:
             asked_at=row.asked_at,
             times_asked=row.times_asked,
             suggestion=row.suggestion,
+            left_out=row.left_out_key is not None,
         )
-        for row in connection.execute(select(drafts).where(drafts.c.target == target).order_by(drafts.c.id))
+        for row in connection.execute(query.order_by(drafts.c.id))
     ]
 
 
-def save_draft_case(connection: Connection, entry: DraftCase) -> None:
-    document = CASE.dump_json(entry.case, exclude_defaults=True).decode()
-    connection.execute(update(drafts).where(drafts.c.id == entry.id).values(document=document, done=entry.is_done))
+def next_in_draft(connection: Connection, target: str, after: int, now: datetime) -> int | None:
+    waiting = connection.scalars(select(drafts.c.id).where(drafts.c.target == target, _WAITING)).all()
+    return hand_out(connection, drafts, waiting, after, now)
 
 
-def drop_draft_case(connection: Connection, entry: DraftCase) -> None:
-    connection.execute(delete(drafts).where(drafts.c.id == entry.id))
+def save_draft_case(connection: Connection, target: str, entry: DraftCase) -> None:
+    """By its question, as a new draw may have dropped or renumbered its row."""
+    row = _draft_row(target, entry)
+    decided = {name: row[name] for name in ("document", "done", "left_out_key")}
+    statement = insert_into(connection, drafts).values(row)
+    connection.execute(statement.on_conflict_do_update(index_elements=["target", "case_id"], set_=decided))
+
+
+def left_out_keys(connection: Connection, target: str) -> set[str]:
+    """The `question_key` of each question that is not to be drawn again."""
+    keys = select(drafts.c.left_out_key).where(drafts.c.target == target, drafts.c.left_out_key.is_not(None))
+    return set(connection.scalars(keys))
+
+
+def _draft_row(target: str, entry: DraftCase) -> dict[str, object]:
+    return {
+        "target": target,
+        "case_id": entry.case.id,
+        "asked_at": entry.asked_at,
+        "times_asked": entry.times_asked,
+        "suggestion": entry.suggestion,
+        "done": entry.is_done,
+        "left_out_key": question_key(entry.case.question) if entry.left_out else None,
+        "document": CASE.dump_json(entry.case, exclude_defaults=True).decode(),
+    }
 
 
 def review_origin(record_id: int) -> str:
@@ -69,7 +85,8 @@ def records_in_review(connection: Connection, target: str) -> set[int]:
 
 def forget_drafts(connection: Connection, target: str, before: datetime) -> None:
     old = drafts.c.target == target, drafts.c.asked_at < before
-    connection.execute(delete(drafts).where(*old, ~drafts.c.done))
+    connection.execute(delete(drafts).where(*old, _WAITING))
+    connection.execute(update(drafts).where(*old, ~drafts.c.done).values(document=_FORGOTTEN))
     connection.execute(update(drafts).where(*old, drafts.c.suggestion.is_not(None)).values(suggestion=None))
 
 

@@ -12,8 +12,8 @@ from monitor.datasets.records import case_id
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
 from monitor.domain.thinking import without_thinking
-from monitor.domain.traffic import DraftCase
-from monitor.store import traffic
+from monitor.domain.traffic import DraftCase, question_key
+from monitor.store import traffic, traffic_copies
 from monitor.traffic.embeddings import Embeddings, shortened
 from monitor.traffic.topics import nearest, representatives
 
@@ -41,7 +41,7 @@ async def draw(embeddings: Embeddings, size: int, *, near: float, extend: Sequen
     database, target = embeddings.database, embeddings.target
     pool, records = await database.fetch(_candidates, target)
     if not pool:
-        raise InputError(f"{target} has no traffic. Load some with `rag-monitor traffic import FILE`.")
+        raise InputError(f"{target} has no traffic to draw from. Load some with `rag-monitor traffic import FILE`.")
     vectors = await embeddings.of([each.question for each in pool])
     already = nearest(vectors, await embeddings.of([(case.question, now) for case in extend]))
     times, stands_for = np.array([(each.times, each.stands_for) for each in pool]).T
@@ -74,7 +74,9 @@ def _candidates(connection: Connection, target: str) -> tuple[list[_AskedQuestio
     rare = [record_id for record_id in sampled if record_id not in common][: COMMONEST + OTHERS - len(common)]
     scale = (records - sum(common.values())) / max(sum(sampled[record_id] for record_id in rare), 1)
     asked = common | {record_id: sampled[record_id] for record_id in rare}
+    left_out = traffic_copies.left_out_keys(connection, target)
     return [
         _AskedQuestion(record_id, (shortened(question), at), asked[record_id], 1 if record_id in common else scale)
         for record_id, (question, at) in traffic.questions(connection, asked).items()
+        if question_key(question) not in left_out
     ], records

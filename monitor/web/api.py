@@ -17,13 +17,14 @@ from monitor.datasets.masking import masked_message
 from monitor.datasets.rows import Unreadable
 from monitor.datasets.traffic import QueryReader
 from monitor.datasets.write import as_rows, case_document
+from monitor.domain.cases import Case
+from monitor.domain.edits import asked, case_version
 from monitor.domain.runs import RunStatus, Trigger
 from monitor.domain.text import Document
 from monitor.reports.documents import ask_document, incident_document, run_document
 from monitor.reports.overview import overview_document, overviews
 from monitor.review import sample
-from monitor.review.labels import revise
-from monitor.store import configurations, incidents, reviews, runs, targets, traffic, traffic_copies
+from monitor.store import configurations, incidents, runs, targets, traffic, traffic_copies
 from monitor.store.asks import StoredAsk, case_key
 from monitor.traffic.daily import report_document
 from monitor.traffic.intake import Intake, take_in
@@ -63,9 +64,12 @@ class _ResultsQuery(Selection):
     limit: Limit = 100
 
 
+def api_router() -> APIRouter:
+    return APIRouter(prefix="/api", dependencies=[_TOKEN], responses={"4XX": _REFUSAL})
+
+
 def api(service: Service) -> APIRouter:
-    router = APIRouter(prefix="/api", dependencies=[_TOKEN], responses={"4XX": _REFUSAL})
-    database = service.monitor.database
+    router, database = api_router(), service.monitor.database
 
     @router.get("", include_in_schema=False)
     def reference(request: Request) -> Response:
@@ -157,7 +161,7 @@ def api(service: Service) -> APIRouter:
     def list_cases(name: str, q: Search = "", offset: Offset = 0, limit: Limit = 100) -> Document:
         """The eval set under `cases`, with its `total`. Each case has a `key` that names it in addresses."""
         cases = search(find_target(service, name).cases, q)
-        shown = [{"key": case_key(name, case.id), **case_document(case)} for case in cases[offset : offset + limit]]
+        shown = [named_case(name, case) for case in cases[offset : offset + limit]]
         return {"total": len(cases), "cases": shown}
 
     @router.get("/targets/{name}/cases/{key}", tags=["Cases"])
@@ -167,7 +171,7 @@ def api(service: Service) -> APIRouter:
             case, history = find_case(
                 connection, inputs.target_if_readable(service, connection, name), name, key, limit=limit
             )
-        return {"key": key, **case_document(case), "answers": [_result(name, each) for each in history]}
+        return {**named_case(name, case), "key": key, "answers": [_result(name, each) for each in history]}
 
     @router.get("/incidents", tags=["Incidents"])
     def list_incidents(
@@ -229,10 +233,8 @@ def api(service: Service) -> APIRouter:
 
     @router.get("/targets/{name}/review/eval-set", tags=["Review"], response_class=JsonLines)
     def export_eval_set(name: str) -> Response:
-        """The eval set with corrected references and verification dates, as JSON Lines."""
-        with database.read() as connection:
-            revision = revise(find_target(service, name).cases, reviews.labelled(connection, name))
-        return download("eval-set.jsonl", as_rows(map(case_document, revision.cases)))
+        """The eval set with its edits, as JSON Lines with the standard names."""
+        return download("eval-set.jsonl", as_rows(map(case_document, find_target(service, name).cases)))
 
     def store_traffic(settings: TargetSettings, body: bytes) -> Document:
         now, intake, batch = datetime.now(UTC), Intake(), uuid4().hex
@@ -264,12 +266,18 @@ def api(service: Service) -> APIRouter:
 
     @router.get("/targets/{name}/review/draft", tags=["Review"], response_class=JsonLines)
     def export_draft(name: str) -> Response:
-        """The drawn questions that people have given references to, as JSON Lines."""
+        """The drawn questions that people have given references to, and that the file lacks, as JSON Lines."""
+        target = find_target(service, name)
         with database.read() as connection:
-            draft = traffic_copies.draft(connection, find_settings(service, name).name)
-        return download("new-cases.jsonl", (case_document(each.case) for each in draft if each.is_done))
+            drafted = {asked(each.case) for each in traffic_copies.draft(connection, name) if each.is_done}
+        drafted -= set(map(asked, target.in_file or ()))
+        return download("new-cases.jsonl", (case_document(case) for case in target.cases if asked(case) in drafted))
 
     return router
+
+
+def named_case(target: str, case: Case) -> Document:
+    return {"key": case_key(target, case.id), "version": case_version(case), **case_document(case)}
 
 
 def _records(body: bytes) -> list[object]:

@@ -13,6 +13,8 @@ from monitor.web.access import Guard, sign_in
 from monitor.web.api import api
 from monitor.web.case_pages import case_pages
 from monitor.web.credentials import Credentials
+from monitor.web.draft_pages import draft_pages
+from monitor.web.edit_api import edit_api
 from monitor.web.edit_pages import edit_pages
 from monitor.web.incident_pages import incident_pages
 from monitor.web.prefix import UnderPrefix
@@ -28,7 +30,7 @@ log = logging.getLogger(__name__)
 MAX_BODY_BYTES = 256 * 1024
 
 # Each takes the service and gives a router. The guard covers whatever is added here.
-_ROUTERS = (probes, api, target_pages, incident_pages, case_pages, edit_pages, review_pages)
+_ROUTERS = (probes, api, target_pages, incident_pages, case_pages, edit_pages, edit_api, review_pages, draft_pages)
 
 
 def create_app(service: Service) -> FastAPI:

@@ -1,6 +1,5 @@
 """What requests may carry, and finding the things that they name. Pages and API share both."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 from typing import Annotated, TypeVar
@@ -40,6 +39,7 @@ Paragraph = Annotated[str, Field(max_length=10_000), BeforeValidator(_plain_line
 OwnPath = Annotated[str, AfterValidator(lambda path: path if OWN_PATH.fullmatch(path) else "")]
 Instant = Annotated[datetime, AfterValidator(_in_utc)]
 PageNumber = Annotated[int, Query(alias="page", ge=1, le=1_000_000)]
+RowId = Annotated[int, Field(ge=0, lt=2**31)]
 Offset = Annotated[int, Query(ge=0, le=10_000_000)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
@@ -91,11 +91,6 @@ def found(value: T | None, what: str) -> T:
     if value is None:
         raise HTTPException(HTTPStatus.NOT_FOUND, f"There is no {what}.")
     return value
-
-
-def next_after(waiting: Sequence[int], skipped: int) -> int | None:
-    """The id that follows in a queue, which goes round again for those that were skipped."""
-    return min((each for each in waiting if each != skipped), key=lambda each: (each < skipped, each), default=None)
 
 
 def configured(service: Service, name: str) -> TargetSettings | None:

@@ -97,6 +97,7 @@ def _templates(root: str) -> Environment:
         content_policy=CONTENT_POLICY,
         root=root,
         target_path=lambda name: root + target_path(name),
+        api_path=lambda name: f"{root}/api{target_path(name)}",
         case_path=lambda target, case_id: root + case_path(target, case_id),
         with_query=_with_query,
         by_reason=_by_reason,

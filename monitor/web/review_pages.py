@@ -1,20 +1,25 @@
-"""Human review in the browser: labelling answers, and giving references to a draft of the eval set."""
+"""Human review in the browser: labelling answers, and correcting their cases on the way."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Annotated, Literal, Self
+from http import HTTPStatus
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
-from pydantic import model_validator
 from sqlalchemy import Connection
 
+from monitor.domain.cases import Case
+from monitor.domain.edits import asked, case_asking, case_version
+from monitor.domain.errors import InputError
 from monitor.domain.review import Label, Pool, ReviewItem, Verdict
-from monitor.domain.traffic import DraftCase
 from monitor.review import sample
-from monitor.review.labels import compared
-from monitor.store import reviews, runs, traffic_copies
+from monitor.review.editing import EvalSetEditor
+from monitor.review.labels import compared, counts_towards_agreement, expects_the_same, new_reference
+from monitor.store import reviews, runs, targets, traffic_copies
 from monitor.web.case_pages import find_ask
-from monitor.web.inputs import Body, Paragraph, configured, find_run, find_settings, found, next_after
+from monitor.web.edit_forms import MAX_FORM_BYTES, NO_CASE, CaseForm, CaseText, items, saved
+from monitor.web.edit_pages import editing, status_of
+from monitor.web.inputs import Body, Paragraph, RowId, configured, find_run, find_settings, found, target_if_readable
 from monitor.web.rendering import target_path
 from monitor.web.replies import page, see_other
 from monitor.web.service import Service
@@ -27,31 +32,25 @@ class _LabelForm(Body):
     supported: Verdict | None = None
     useful: Verdict | None = None
     reference: Literal["current", "outdated"] | None = None
-    new_reference: Paragraph = ""
+    new_reference: CaseText = ""
+    indicators: CaseText = ""
     note: Paragraph = ""
+    # Of the case and the label that the page showed. A script may leave them out.
+    version: str | None = None
+    label_version: str | None = None
 
-    @model_validator(mode="after")
-    def _says_something(self) -> Self:
-        if not any((self.correct, self.supported, self.useful, self.reference, self.note)):
-            raise ValueError("give a verdict, or a note that says why you cannot")
-        return self
-
-    @property
-    def label(self) -> Label:
+    def label(self, shown: Case) -> Label:
         # The form keeps what was typed in its hidden field after a change of mind.
-        correction = self.new_reference if self.reference == "outdated" else ""
-        return replace(Label(**self.model_dump()), new_reference=correction)
+        corrects = self.reference == "outdated" or not (shown.references or shown.should_decline)
+        verdicts = self.model_dump(include={"correct", "supported", "useful", "reference", "note"})
+        label = Label(**verdicts, new_reference=self.new_reference if corrects else "")
+        if label == Label():
+            raise InputError("Give a verdict, or a note that says why you cannot.")
+        return label
 
 
-class _ReferenceForm(Body):
-    verdict: Literal["answer", "decline", "leave_out"] = "answer"
-    reference: Paragraph = ""
-
-    @model_validator(mode="after")
-    def _has_a_reference(self) -> Self:
-        if self.verdict == "answer" and not self.reference:
-            raise ValueError("write the reference answer")
-        return self
+class _LabelledMeanwhile(InputError):
+    pass
 
 
 def review_pages(service: Service) -> APIRouter:
@@ -65,24 +64,33 @@ def review_pages(service: Service) -> APIRouter:
         with database.read() as connection:
             waiting = reviews.waiting(connection, find_settings(service, name).name)
             labelled = reviews.labelled(connection, name, limit=_LABELS_SHOWN, rulings=True)[::-1]
-            draft = traffic_copies.draft(connection, name)
+            pools, draft = reviews.labelled_pools(connection, name), traffic_copies.draft(connection, name)
             last = runs.latest_measured(connection).get(name)
             agreements = {pool: sample.judge_agreement(connection, last, pool) for pool in Pool} if last else {}
         context = {"waiting": waiting, "labelled": labelled, "agreements": agreements, "compared": compared}
-        return page(request, "review.html", name=name, draft=draft, **context)
+        return page(request, "review.html", name=name, draft=draft, pools=pools, **context)
 
     @router.get("/targets/{name}/review/next")
-    def next_item(name: str, after: int = 0) -> Response:
-        with database.read() as connection:
-            waiting = reviews.waiting(connection, find_settings(service, name).name)
-        following = next_after(waiting, after)
+    def next_item(name: str, after: RowId = 0) -> Response:
+        with database.write() as connection:
+            targets.hold(connection, find_settings(service, name).name)
+            following = reviews.next_waiting(connection, name, after, datetime.now(UTC))
         return see_other(f"/review/{following}" if following else f"{target_path(name)}/review")
 
     @router.post("/targets/{name}/review")
     def draw(name: str) -> Response:
+        """The button is shown only while nothing waits, so a sample that does was drawn by an earlier click."""
         with database.write() as connection:
-            sample.draw(connection, find_settings(service, name).name, datetime.now(UTC))
+            targets.hold(connection, find_settings(service, name).name)
+            if not reviews.waiting(connection, name):
+                sample.draw(connection, name, datetime.now(UTC))
         return see_other(f"{target_path(name)}/review/next")
+
+    @router.post("/targets/{name}/review/discard")
+    def discard(name: str) -> Response:
+        with database.write() as connection:
+            sample.discard(connection, find_settings(service, name).name, service.monitor.announcer, datetime.now(UTC))
+        return see_other(f"{target_path(name)}/review")
 
     @router.post("/targets/{name}/cases/{key}/review")
     def pick(name: str, key: str, run: Annotated[int, Form()], ask: Annotated[int, Form()]) -> Response:
@@ -91,62 +99,110 @@ def review_pages(service: Service) -> APIRouter:
             item_id = sample.pick(connection, find_run(connection, run), stored, datetime.now(UTC))
         return see_other(f"/review/{item_id}")
 
-    @router.get("/review/{item_id}")
-    def item_page(request: Request, item_id: int, change: bool = False) -> Response:
+    def shown(
+        request: Request, item_id: int, *, change: bool, refused: tuple[_LabelForm, InputError] | None = None
+    ) -> Response:
         with database.read() as connection:
             item = find_item(connection, item_id)
             waiting = reviews.waiting(connection, item.target)
-        label = item.label or Label()
+            target = target_if_readable(service, connection, item.target)
+            last = runs.latest_measured(connection).get(item.target) if item.label else None
+        in_force = case_asking(item.item.case, target.cases) if target else None
+        case, status = in_force or item.item.case, HTTPStatus.OK
+        form, mistake = _prefilled(item, case), None
+        if refused:
+            (form, mistake), status = refused, status_of(refused[1])
+        if isinstance(mistake, _LabelledMeanwhile) and item.label:
+            notes = dict.fromkeys(filter(None, (item.label.note, form.note)))
+            form, status = form.model_copy(update={"note": "\n".join(notes)}), HTTPStatus.CONFLICT
         return page(
             request,
             "review_item.html",
+            status,
             entry=item,
+            case=case,
+            version=case_version(in_force) if in_force else NO_CASE,
+            label_version=_label_version(item),
+            case_form=in_force and CaseForm.of(in_force),
+            edits=[edit for edit in target.edits[::-1] if asked(edit.case) == asked(case)] if target else [],
+            is_edited=not expects_the_same(case, item.item.case),
             watched=configured(service, item.target) is not None,
-            label=label,
+            form=form,
+            mistake=mistake and str(mistake),
             asking=item.label is None or change,
             waiting=len(waiting),
-            agreed=compared(item.rulings, label),
+            agreed=compared(item.rulings, item.label or Label()),
+            counted_metrics=counts_towards_agreement(item, last.scorer_versions if last else {}),
         )
 
-    @router.post("/review/{item_id}")
-    def give_label(item_id: int, form: Annotated[_LabelForm, Form()]) -> Response:
-        with database.write() as connection:
-            item = find_item(connection, item_id)
-            sample.give_label(connection, item, form.label, service.monitor.announcer, datetime.now(UTC))
+    @router.get("/review/{item_id}")
+    def item_page(request: Request, item_id: int, change: bool = False) -> Response:
+        return shown(request, item_id, change=change)
+
+    def save_label(connection: Connection, item_id: int, form: _LabelForm, editor: EvalSetEditor | None) -> None:
+        item = find_item(connection, item_id)
+        drawn = item.item.case
+        case = case_asking(drawn, editor.cases.values()) if editor else None
+        seen = case if case and form.version == case_version(case) else drawn
+        label = replace(form.label(seen), case=None if expects_the_same(seen, drawn) else seen)
+        if item.label and form.label_version not in (None, _label_version(item)):
+            if replace(label, case=None) == replace(item.label, case=None):
+                return  # a double click
+            raise _LabelledMeanwhile("Someone labelled this answer while you had it open, so nothing was saved.")
+        if editor and case:
+            _edit(editor, case, seen, label, form)
+        elif editor and label.new_reference and item.pool is Pool.TRAFFIC:
+            editor.add(replace(drawn, id="", reference_answer=label.new_reference))
+        sample.give_label(connection, item, label, service.monitor.announcer, datetime.now(UTC))
+
+    @router.post("/review/{item_id}", max_body_size=MAX_FORM_BYTES)
+    def give_label(request: Request, item_id: int, form: Annotated[_LabelForm, Form()]) -> Response:
+        with database.read() as connection:
+            name = find_item(connection, item_id).target
+        try:
+            if name in service.targets:
+                with editing(service, name, note="From a label") as editor:
+                    save_label(editor.connection, item_id, form, editor)
+                return saved(f"/review/{item_id}", editor)
+            if form.new_reference and configured(service, name):
+                raise InputError("The eval set cannot be read, so a reference cannot be corrected now.")
+            with database.write() as connection:
+                targets.hold(connection, name)
+                save_label(connection, item_id, form, None)
+        except InputError as error:
+            return shown(request, item_id, change=True, refused=(form, error))
         return see_other(f"/review/{item_id}")
 
-    def find_question(connection: Connection, name: str, entry_id: int) -> tuple[DraftCase, list[DraftCase]]:
-        draft = traffic_copies.draft(connection, find_settings(service, name).name)
-        return found(next((each for each in draft if each.id == entry_id), None), "such question in the draft"), draft
-
-    @router.get("/targets/{name}/draft")
-    def next_question(name: str, after: int = 0) -> Response:
-        with database.read() as connection:
-            draft = traffic_copies.draft(connection, find_settings(service, name).name)
-        following = next_after([each.id or 0 for each in draft if not each.is_done], after)
-        return see_other(f"{target_path(name)}/{f'draft/{following}' if following else 'review'}")
-
-    @router.get("/targets/{name}/draft/{entry_id}")
-    def question_page(request: Request, name: str, entry_id: int) -> Response:
-        with database.read() as connection:
-            entry, draft = find_question(connection, name, entry_id)
-        return page(request, "draft_case.html", name=name, entry=entry, left=sum(not each.is_done for each in draft))
-
-    @router.post("/targets/{name}/draft/{entry_id}")
-    def give_reference(name: str, entry_id: int, form: Annotated[_ReferenceForm, Form()]) -> Response:
-        with database.write() as connection:
-            entry, _ = find_question(connection, name, entry_id)
-            if form.verdict == "leave_out":
-                traffic_copies.drop_draft_case(connection, entry)
-            else:
-                declines = form.verdict == "decline"
-                case = replace(
-                    entry.case,
-                    reference_answer=None if declines else form.reference,
-                    should_decline=declines,
-                    last_verified=datetime.now(UTC).date(),
-                )
-                traffic_copies.save_draft_case(connection, replace(entry, case=case))
-        return see_other(f"{target_path(name)}/draft?after={entry_id}")
-
     return router
+
+
+def _label_version(item: ReviewItem) -> str:
+    return item.labelled_at.isoformat() if item.labelled_at else "none"
+
+
+def _prefilled(item: ReviewItem, case: Case) -> _LabelForm:
+    """The label as it stands, except what would undo a later edit of the case or answer another question."""
+    label = item.label or Label()
+    same_question = (label.case or item.item.case).should_decline == case.should_decline
+    still_said = label.new_reference == (case.reference_answer or "") or expects_the_same(case, item.item.case)
+    return _LabelForm.model_construct(
+        correct=label.correct if same_question else None,
+        supported=label.supported,
+        useful=label.useful,
+        reference=label.reference if still_said else None,
+        new_reference=label.new_reference if still_said else "",
+        indicators="\n".join(case.failure_indicators),
+        note=label.note,
+    )
+
+
+def _edit(editor: EvalSetEditor, case: Case, seen: Case, label: Label, form: _LabelForm) -> None:
+    """What the label says of the reference becomes an edit. To vouch for one that has since changed does nothing."""
+    changes = new_reference(case, label)
+    indicators = items(form.indicators, seen.failure_indicators)
+    if label.reference == "outdated" and form.version and indicators != seen.failure_indicators:
+        changes["failure_indicators"] = indicators
+    if changes:
+        editor.change(case, changes, version=form.version)
+    elif label.reference == "current" and expects_the_same(case, seen):
+        editor.change(case, {}, confirm=True)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case
 from monitor.domain.review import Candidate, Label, Marking, Pool, ReviewItem, Ruling
-from monitor.review.labels import agreement, choose, revise
+from monitor.review.labels import agreement, as_exported, choose, left_out_of_date
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
 CASE = Case(id="q1", question="How long?", reference_answer="30 days", acceptable_answer_variants=("a month",))
@@ -54,15 +54,21 @@ def test_labels_about_an_earlier_judge_say_nothing_of_this_one():
     assert agreement(markings, {"correctness": "new"}) == {}
 
 
-def test_a_correction_replaces_the_reference_and_its_variants_unless_the_team_edited_it_since():
-    labels = [labelled(reference="outdated", new_reference="14 days"), labelled(reference="outdated")]
-    edited = replace(CASE, reference_answer="21 days")
-
-    assert revise([CASE], labels).cases[0].references == ("14 days",)
-    assert revise([edited], labels).cases == [edited]
+def test_a_correction_replaces_the_reference_and_its_variants():
+    case, verdicts = as_exported(CASE, Label(correct="yes", reference="outdated", new_reference="14 days"))
+    assert (case.references, verdicts) == (("14 days",), {"correctness": 1})
 
 
-def test_a_reference_is_verified_only_by_someone_saying_so():
-    assert revise([CASE], [labelled(correct="yes")]).cases == [CASE]
-    assert revise([CASE], [labelled(reference="outdated")]) == ([CASE], [], [], ["q1"])
-    assert revise([CASE], [labelled(reference="current")]).cases[0].last_verified == NOW.date()
+def test_declining_is_not_correct_once_the_case_has_a_reference():
+    unanswerable, given = Case(id="q", question="How long?", should_decline=True), {"new_reference": "14 days"}
+    assert as_exported(unanswerable, Label(correct="yes", reference="outdated", **given))[1] == {"correctness": 0}
+    assert as_exported(unanswerable, Label(correct="no", reference="outdated", **given))[1] == {}
+    assert as_exported(unanswerable, Label(correct="yes", case=CASE)) == (CASE, {"correctness": 1})
+
+
+def test_a_reference_stays_out_of_date_until_it_is_changed_or_confirmed():
+    outdated = labelled(reference="outdated")
+    assert left_out_of_date([CASE], [labelled(correct="yes")]) == []
+    assert left_out_of_date([CASE], [outdated]) == ["q1"]
+    assert left_out_of_date([CASE], [outdated, labelled(reference="current")]) == []
+    assert left_out_of_date([replace(CASE, reference_answer="21 days")], [outdated]) == []

@@ -10,8 +10,10 @@ from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
+from monitor.config.load import load_target
 from monitor.domain.review import Label
 from monitor.review import sample
+from monitor.review.editing import EvalSetEditor
 from monitor.store import reviews, secrets, targets
 from tests.store.test_formats import FORMATS, REVISIONS, contents
 from tests.support.programs import program
@@ -38,6 +40,8 @@ async def fill(rig):
     await rig.run()
     async with rig.monitor() as monitor:
         with monitor.database.write() as connection:
+            target = load_target(monitor.config, monitor.config.targets[0])
+            EvalSetEditor(connection, target, rig.day, by="Jürgen").change(target.cases[39], {}, confirm=True)
             secrets.shared(connection, "session salt")
             targets.add_marker(connection, "support", rig.day, "index rebuilt")
             targets.set_silence(connection, "support", targets.Silence(rig.day, "maintenance"))

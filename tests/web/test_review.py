@@ -131,10 +131,15 @@ def test_corrections_export_as_an_eval_set_and_never_over_the_teams_file_unasked
         fixed.item.case.id: ("Within 14 days.", datetime.now(UTC).date()),
         checked.item.case.id: (checked.item.case.reference_answer, datetime.now(UTC).date()),
     }
-    assert client.get("/api/targets/support/review/eval-set").text == own.read_text()
+    assert client.get("/api/targets/support/eval-set").text == own.read_text()
+    standard = client.get("/api/targets/support/review/eval-set").text
+    assert load_eval_set(list(map(json.loads, standard.splitlines()))).cases == load_eval_set(own).cases
 
 
-def test_a_file_with_columns_of_its_own_is_not_overwritten_even_when_asked(config_file, tmp_path):
+def test_a_file_keeps_its_own_columns_when_it_is_overwritten(config_file, tmp_path):
     (own := tmp_path / "cases.jsonl").write_text(json.dumps({"question": "Why?", "owner": "billing team"}))
-    refused = rag_monitor("review", "eval-set", "--out", own, "--overwrite", "--config", config_file, expect=2)
-    assert "would lose" in refused.stderr and "owner" in own.read_text()
+    with open_site(config_file) as site:
+        site.client().post("/api/targets/support/cases", json={"question": "How?", "reference_answer": "So."})
+    rag_monitor("review", "eval-set", "--out", own, "--overwrite", "--config", config_file)
+    kept, added = map(json.loads, own.read_text().splitlines())
+    assert (kept, added["reference_answer"]) == ({"question": "Why?", "owner": "billing team"}, "So.")

@@ -59,13 +59,14 @@ if (form) {
   focusOn(questions[0], { preventScroll: true });
   form.oninput = () => note.setCustomValidity("");
   form.onsubmit = (event) => {
-    if (form.querySelector(":checked") || note.value.trim()) return;
+    if (form.querySelector(":checked") || note.value.trim() || form.elements.new_reference?.value.trim()) return;
     event.preventDefault();
     note.setCustomValidity("Give a verdict, or a note that says why you cannot.");
     note.reportValidity();
   };
   document.addEventListener("keydown", (event) => {
     const { key, target } = event;
+    if (target.closest("details")) return;
     if (target.matches("textarea")) {
       if (key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
       if (key === "Escape") save.focus();
