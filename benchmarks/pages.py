@@ -30,6 +30,7 @@ import psutil
 import yaml
 from sqlalchemy import Connection
 
+from benchmarks.spans import requests
 from monitor.config.load import load_config
 from monitor.config.settings import Config
 from monitor.datasets.write import write_cases
@@ -147,6 +148,11 @@ def build(config: Config, days: int, size: int, sample: int) -> None:
             save_traffic(connection, size, today)
 
 
+def export() -> dict[str, Any]:
+    body = next(requests(TARGET, corpus=100)).SerializeToString()
+    return {"content": body, "headers": {"Content-Type": "application/x-protobuf"}}
+
+
 def batch(size: int) -> dict[str, Any]:
     """Undated records without ids, which are new each time that they are sent."""
     records = [{"question": text(12), "answer": text(60), "contexts": chance.sample(PASSAGES, 3)} for _ in range(size)]
@@ -190,6 +196,8 @@ def calls(client: httpx.Client) -> list[tuple[str, str, dict[str, Any]]]:
         ("DELETE", f"/api{target}/silence", {}),
         ("POST", f"/api{target}/review", {}),
         *(("POST", f"/api{target}/traffic#{size}-records", batch(size)) for size in (100, 1000, 10_000)),
+        *(("POST", f"{under}/v1/traces#512-spans", export()) for under in ("", "/api/public/otel")),
+        ("POST", "/api/public/scores", {"json": {"traceId": "1" * 32, "name": "feedback", "value": 0}}),
         ("POST", f"{incident}/accept", {"data": {"reason": "planned"}}),
         ("POST", f"{incident}/accept/undo", {}),
         ("POST", f"/api{still_open['judge_drift']}/accept", {}),

@@ -17,6 +17,7 @@ from monitor.web.draft_pages import draft_pages
 from monitor.web.edit_api import edit_api
 from monitor.web.edit_pages import edit_pages
 from monitor.web.incident_pages import incident_pages
+from monitor.web.otlp import otlp_routes
 from monitor.web.prefix import UnderPrefix
 from monitor.web.probes import probes
 from monitor.web.replies import problem
@@ -30,7 +31,18 @@ log = logging.getLogger(__name__)
 MAX_BODY_BYTES = 256 * 1024
 
 # Each takes the service and gives a router. The guard covers whatever is added here.
-_ROUTERS = (probes, api, target_pages, incident_pages, case_pages, edit_pages, edit_api, review_pages, draft_pages)
+_ROUTERS = (
+    probes,
+    api,
+    otlp_routes,
+    target_pages,
+    incident_pages,
+    case_pages,
+    edit_pages,
+    edit_api,
+    review_pages,
+    draft_pages,
+)
 
 
 def create_app(service: Service) -> FastAPI:
