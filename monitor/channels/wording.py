@@ -117,7 +117,7 @@ def word(message: Message, room: float = 1) -> Notice:
         rows_left_out=f"and {left_out} more" if left_out else "",
         facts=_facts(message),
         notes=tuple(filter(None, (line(note, int(400 * room)) for note in finding.notes[:MAX_NOTES]))),
-        cases_heading="Worst cases"
+        cases_heading=("Examples" if finding.kind.traits.told_once else "Worst cases")
         + (f" ({len(cases)} of {len(finding.cases)})" if finding.cases[len(cases) :] else ""),
         cases=cases,
         link=_link(message),
@@ -203,6 +203,8 @@ def _commands(finding: Finding, target: str, incident_id: str) -> tuple[Labelled
     kind, option = finding.kind, f"--target {shlex.quote(target)}"
     if kind is Kind.MONITOR_FAILING:
         return (Labelled("Find what to mend", "rag-monitor check"),)
+    if kind.traits.told_once:
+        return ()
     accept = f"rag-monitor accept {option} --incident {shlex.quote(line(incident_id, 40))}"
     commands = []
     if finding.topic == TRAFFIC_TOPIC:

@@ -79,13 +79,18 @@ def endpoint_slow(run: Run, usual_runs: Sequence[Run], *, is_open: bool, limit: 
     logs = [log(past.latency.median) for past in usual_runs if past.latency and past.latency.median > 0]
     if len(logs) < _RUNS_BEFORE_SLOW:
         return finding(Status.OK, f"The median answer took {today:.2f} s.")
-    centre = median(logs)
-    usual, spread = exp(centre), _SPREAD_PER_MAD * median(abs(value - centre) for value in logs)
+    usual, spread = exp(median(logs)), spread_of(logs)
     # With few runs the spread is poorly known, so it counts for more.
     factor = _RECOVERED_FACTOR if is_open else max(_SLOW_FACTOR, exp(_SLOW_SPREADS * spread * (1 + 10 / len(logs))))
     slow = today > max(usual * factor, usual + _SLOW_MARGIN_SECONDS)
     summary = f"The median answer took {today:.2f} s, against a usual {usual:.2f} s."
     return finding(Status.FIRING if slow else Status.OK, summary)
+
+
+def spread_of(values: Sequence[float]) -> float:
+    """A standard deviation that a few odd runs do not move."""
+    centre = median(values)
+    return _SPREAD_PER_MAD * median(abs(value - centre) for value in values)
 
 
 def usual_sources(usual_runs: Sequence[Run]) -> UsualSources:

@@ -12,9 +12,9 @@ from monitor.diagnosis.symptoms import Change, Symptom, SymptomEvidence, decline
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Cause, Drop, Example, Finding
 from monitor.domain.grades import Score
-from monitor.domain.metrics import APPROPRIATE_DECLINE, CORRECTNESS, FAITHFULNESS
+from monitor.domain.metrics import APPROPRIATE_DECLINE, CONSISTENCY, CORRECTNESS, FAITHFULNESS
 from monitor.domain.runs import Ask
-from monitor.domain.text import day, listed, short
+from monitor.domain.text import counted, day, listed, short
 
 MAX_EXAMPLES = 5
 MAX_CONTROLS = 200  # enough to know how often healthy questions lose a source
@@ -82,8 +82,13 @@ def diagnose(
     def sentence(about: Cause) -> str:
         return _sentence([each for each in seen if each.cause is about], listed_cases, everything)
 
+    summary = f"Cause unknown: {_why_unknown(seen, listed_cases)}." if cause is Cause.UNKNOWN else sentence(cause)
+    said_instead = _said_instead(broken) if CONSISTENCY in finding.metrics else ""
+    if said_instead and cause in (Cause.GENERATION, Cause.UNKNOWN):
+        summary, said_instead = said_instead, ""
     notes = [
         finding.summary,
+        said_instead,
         *map(sentence, others),
         *_blind_spots(cause, seen),
         *version_change(everything),
@@ -97,10 +102,21 @@ def diagnose(
         finding,
         cause=cause,
         lesser_causes=tuple(others),
-        summary=f"Cause unknown: {_why_unknown(seen, listed_cases)}." if cause is Cause.UNKNOWN else sentence(cause),
+        summary=summary,
         examples=tuple(_example(change, finding) for change in shown[:MAX_EXAMPLES]),
         notes=tuple(note for note in notes if note),
     )
+
+
+def _said_instead(broken: Sequence[Change]) -> str:
+    """With no reference, nobody can say that the answers are worse. The shortest reason is that of a changed figure."""
+    grades = ((each.after.case.question, each.after.grades.get(CONSISTENCY)) for each in broken)
+    reasons = [(question, grade.reason) for question, grade in grades if isinstance(grade, Score) and grade.reason]
+    if not reasons:
+        return ""
+    question, reason = min(reasons, key=lambda each: len(each[1]))
+    asked = f'asked "{short(question)}", {reason[0].lower()}{reason[1:]}'
+    return f"Answers to {counted(len(reasons), 'question')} have changed: {asked}"
 
 
 def _stock_refusals(changes: Sequence[Change]) -> set[str]:
@@ -156,21 +172,25 @@ def _sentence(seen: Sequence[_Seen], broken: int, everything: Sequence[Change]) 
     answers = [answer for each in seen if (answer := each.change.after.answer)]
     documents = [name for name, _ in Counter(name for each in seen for name in each.evidence.documents).most_common()]
     named = all(each.evidence.documents for each in seen)
+    earlier = (each.change.before.answer for each in seen if each.change.before)
+    title_by_id = {name: title for answer in earlier if answer for name, title in answer.title_by_id.items()}
+    titles = list(dict.fromkeys(title_by_id.get(name, name) for name in documents))
     match symptom:
         case Symptom.LOST_SOURCE if not any(map(has_sources, answers)):
             return f"Retrieval: {some} now get no sources at all."
         case Symptom.LOST_SOURCE if named:
-            return f"Retrieval: {some} no longer get {listed(documents)}{_last_seen(documents, everything)}."
+            return f"Retrieval: {some} no longer get {listed(titles)}{_last_seen(documents, everything)}."
         case Symptom.LOST_SOURCE:
             return f"Retrieval: {some} no longer get the passage that held their answer."
         case Symptom.DEMOTED_SOURCE:
             return f"Retrieval: {some} still get the document they need, but ranked lower."
         case Symptom.EDITED_SOURCE:
             old, new = min((each.evidence.edit for each in seen if each.evidence.edit), key=lambda edit: len(edit[0]))
-            where = f" in {listed(documents)}" if named else ""
+            where = f" in {listed(titles)}" if named else ""
+            stale = ", so their references may be stale" * any(each.change.after.case.references for each in seen)
             return (
                 f"Sources changed: {some} follow an edited passage{where} "
-                f'("{short(old)}" is now "{short(new)}"), so their references may be stale.'
+                f'("{short(old)}" is now "{short(new)}"){stale}.'
             )
         case Symptom.RENAMED_SOURCE:
             old, new = next(each.evidence.edit for each in seen if each.evidence.edit)
@@ -215,7 +235,7 @@ def _blind_spots(cause: Cause, seen: Sequence[_Seen]) -> Iterator[str]:
 def _example(change: Change, finding: Finding) -> Example:
     after, before = change.after, change.before.answer if change.before else None
     # A judge's reason says more than that of a count, so the judged metrics come first.
-    metrics = [CORRECTNESS, APPROPRIATE_DECLINE, FAITHFULNESS, *(drop.metric for drop in finding.drops)]
+    metrics = [CORRECTNESS, APPROPRIATE_DECLINE, CONSISTENCY, FAITHFULNESS, *(drop.metric for drop in finding.drops)]
     grades = [after.grades.get(metric) for metric in sorted(metrics, key=lambda metric: _loss(change, metric) <= 0)]
     return Example(
         case_id=after.case.id,

@@ -20,6 +20,7 @@ class Traits:
     checkable: bool = False  # `rag-monitor check` can find what to mend
     chore: bool = False  # nothing is wrong, so the target is not called alerting
     least_reminder_gap: timedelta = timedelta(0)
+    told_once: bool = False  # it is news and not trouble, so neither a reminder nor an ending follows
 
 
 class Kind(StrEnum):
@@ -42,6 +43,8 @@ class Kind(StrEnum):
     BUDGET_EXHAUSTED = "budget_exhausted", Traits("Judge budget used up")
     COVERAGE_DROP = "coverage_drop", Traits("Fewer cases scored", acceptable=True, checkable=True)
     TRAFFIC_DROP = "traffic_drop", Traits("Real answers are worse", acceptable=True)
+    COST_RISE = "cost_rise", Traits("Cost rose", acceptable=True)
+    SYSTEM_CHANGED = "system_changed", Traits("System changed", Severity.INFO, chore=True, told_once=True)
     REVIEW_DUE = (
         "review_due",
         Traits("Cases due for review", Severity.INFO, chore=True, least_reminder_gap=timedelta(days=30)),

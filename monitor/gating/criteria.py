@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal
 
 from monitor.domain.cases import Case
+from monitor.domain.metrics import Role, metric_named
 from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.domain.summaries import pass_rates_missed
 from monitor.gating.regression import Difference
@@ -86,7 +87,7 @@ def regressions(
         elif found and found.pairs >= count / 2:
             summary = f"{metric} went from {found.before:.3f} to {found.after:.3f} on {found.pairs} cases."
             yield Criterion("regression", metric, Outcome.PASSED, summary)
-        elif count:
+        elif count and metric_named(metric).role is not Role.FORM:  # those apply to an answer, and not to a case
             pairs = found.pairs if found else 0
             summary = f"Only {pairs} of the {count} cases with a baseline for {metric} were scored on it."
             yield Criterion("regression", metric, Outcome.FAILED if explained else Outcome.UNMEASURED, summary)

@@ -49,7 +49,7 @@ class Announcer:
         targets.hold(connection, target)
         # Anyone who shares the database may finish a chore, such as labelling the last of a sample.
         ours = self.owns(connection, target)
-        findings = [each for each in findings if ours or each.kind.traits.chore]
+        findings = [each for each in findings if ours or each.kind is Kind.REVIEW_DUE]
         owner = self.scope.owner if target == CONFIGURATION else None
         still_open = [each for each in incidents.still_open(connection, target) if each.owner == owner]
         self._end_lost_pages(connection, target, findings, still_open, now)
@@ -178,6 +178,8 @@ class Announcer:
             # A filter edited in the meantime must not leave a page open for good.
             told = set(outbox.channels_told(connection, message.incident_id))
             routes |= told.intersection(configurations.channels(connection, owner)) if owner else told
+        if message.event.closes and message.finding.kind.traits.told_once:
+            routes = _pagers(routes, "alertmanager")  # people need no second message, but these hold it open
         # The real clock, as the message's own may be a backdated run's.
         outbox.queue(connection, message, sorted(routes), datetime.now(UTC), owner)
 
@@ -207,8 +209,8 @@ def _time_of(connection: Connection, target: str, now: datetime) -> datetime:
     return last.started_at + timedelta(microseconds=1) if last and last.trigger is Trigger.BACKDATED else now
 
 
-def _pagers(channels: Iterable[str]) -> set[str]:
-    return {name for name in channels if name.partition(":")[0] == "pagerduty"}
+def _pagers(channels: Iterable[str], *others: str) -> set[str]:
+    return {name for name in channels if name.partition(":")[0] in ("pagerduty", *others)}
 
 
 def why_final(connection: Connection, accepted: Incident) -> str | None:

@@ -63,7 +63,7 @@ def advance(
         if incident is None:
             continue
         if finding.status.closes:
-            steps.append(close(incident, finding, now, run_id=run_id))
+            steps.append(close(current.pop(finding.subject), finding, now, run_id=run_id))
         else:
             # A day we could not measure is not a recovery, so the incident stays and may still be due a reminder.
             incident, event = (incident, None) if silenced else _tell(incident, earlier, now, remind_after)
@@ -134,6 +134,8 @@ def _tell(
         if incident.opened_at != now:
             incident = _recorded(incident, Milestone.ANNOUNCED, now)
         return _announced(incident, now), Event.OPENED
+    if incident.finding.kind.traits.told_once:
+        return incident, None
     if change := news(incident, earlier, now):
         return _announced(_recorded(incident, Milestone.WORSENED, now, change=change), now), Event.WORSENED
     remind_after = max(remind_after, incident.finding.kind.traits.least_reminder_gap)

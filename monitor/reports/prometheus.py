@@ -37,6 +37,10 @@ SERIES = {
     "stale_cases": "Cases not verified for 90 days at the last run.",
     "latency_seconds": "The time to a whole answer in the last run.",
     "first_token_seconds": "The time to the first piece of a streamed answer in the last run.",
+    "answer_words": "The mean length of an answer in the last run.",
+    "answer_passages": "The mean number of passages that came with an answer in the last run.",
+    "answer_tokens": "The mean tokens that the system reported for an answer in the last run.",
+    "answer_cost": "The mean cost that the system reported for an answer in the last run.",
     "last_run_id": "The id of the last run, for links to its page.",
     "last_run_duration_seconds": "How long the last run took.",
     "last_run_timestamp_seconds": "When the last run ended, measured or not.",
@@ -150,6 +154,10 @@ def _last_run(run: Run) -> Iterator[Sample]:
     yield "extra_asks", {}, run.extra_asks
     yield "eval_cases", {}, run.set_size
     yield "stale_cases", {}, run.stale_cases
+    yield "answer_words", {}, run.words
+    yield "answer_passages", {}, run.passages
+    yield "answer_tokens", {}, run.tokens
+    yield "answer_cost", {}, run.cost
     for stage, count in ("asked", run.cases), ("answered", run.answered), ("graded", run.graded):
         yield "cases", {"stage": stage}, count
     for name, latency in ("latency_seconds", run.latency), ("first_token_seconds", run.first_token):

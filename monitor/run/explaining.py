@@ -7,6 +7,8 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
+from monitor.detection.changed_system import led_by
+from monitor.detection.changes import BehaviourChange
 from monitor.diagnosis.causes import diagnose
 from monitor.diagnosis.notes import MARKER_WINDOW
 from monitor.diagnosis.symptoms import Change, broken_and_steady
@@ -42,13 +44,15 @@ def explained(
     settings: TargetSettings,
     layout: ScoreLayout,
     now: datetime,
+    behaviour: Sequence[BehaviourChange] = (),
 ) -> list[Finding]:
     fell = any(each.kind is Kind.QUALITY_DROP and each.status is Status.FIRING for each in findings)
 
     def with_cause(finding: Finding) -> Finding:
         markers = targets.markers_between(connection, settings.name, (finding.onset or now) - MARKER_WINDOW, now)
         broken, steady = changes(connection, finding, asks, settings, layout, now)
-        return diagnose(finding, broken, steady, markers=markers, quality_fell=fell)
+        diagnosed = diagnose(finding, broken, steady, markers=markers, quality_fell=fell)
+        return led_by(diagnosed, behaviour) if fell else diagnosed
 
     return [with_cause(each) if each.status is Status.FIRING else each for each in findings]
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from monitor.config.targets import Target
 from monitor.datasets.lint import cases_unverified
 from monitor.detection import health
+from monitor.detection.cost import cost_rise
 from monitor.detection.lost_metrics import METRICS_TOPIC, metrics_lost
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Finding
@@ -34,6 +35,7 @@ def health_findings(
         health.endpoint_failing(run, first, settings.min_coverage),
         *health.judge_failing(run, first, settings.min_coverage, regraded),
         health.endpoint_slow(run, **usual(Kind.ENDPOINT_SLOW), limit=settings.max_latency_seconds),
+        cost_rise(run, **usual(Kind.COST_RISE)),
         health.sources_missing(run, **usual(Kind.COVERAGE_DROP, "sources")),
         health.more_unanswered(run, first, latest, **usual(Kind.COVERAGE_DROP, "unanswered")),
         metrics_lost(target.metrics, target.cases, **usual(Kind.COVERAGE_DROP, METRICS_TOPIC)),

@@ -1,22 +1,24 @@
 """A target's stored history, reduced to what compares with today's cases and scorers."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
+import numpy as np
 from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
 from monitor.detection import health
 from monitor.detection.baseline import healthy_runs
+from monitor.detection.changed_system import Restart, rests_on_wording
 from monitor.detection.state import LATEST_RUNS_KEPT, DetectorState, edges_of, history_start, is_healthy, worth_keeping
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Incident, Subject
 from monitor.domain.anchors import JudgeState
 from monitor.domain.answers import UsualSources
 from monitor.domain.cases import Case
-from monitor.domain.metrics import Needs, metric_named
+from monitor.domain.metrics import CONSISTENCY, Needs, metric_named
 from monitor.domain.runs import Run, RunStatus
 from monitor.domain.sheets import ScoreSheet
 from monitor.run.layout import RunScores, ScoreLayout
@@ -26,6 +28,7 @@ from monitor.store.asks import AskScores
 _USUAL_RUNS = 30
 RUNS_REGRADED = 3  # once round the panel
 _BROKEN_READ = 30
+_ALIKE_RUNS = 12  # four times round the panel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,10 +39,21 @@ class TargetState:
     judge: JudgeState
     open_incidents: Sequence[Incident]
     accepted: Mapping[Subject, datetime]
+    changes: Mapping[str, Incident] = field(default_factory=dict)  # the latest `system_changed` of each topic
 
     @property
     def accepted_quality_at(self) -> datetime | None:
-        return self.accepted.get((Kind.QUALITY_DROP, ""))
+        """When the baseline last moved on: a person accepted a drop, or the system changed and was no worse."""
+        times = self.accepted.get((Kind.QUALITY_DROP, "")), self._changed_at(Restart.EVERYTHING)
+        return max(filter(None, times), default=None)
+
+    @property
+    def reworded_at(self) -> datetime | None:
+        """Answers from before this are not how the system answers now."""
+        return max(filter(None, map(self._changed_at, (Restart.EVERYTHING, Restart.WORDING))), default=None)
+
+    def _changed_at(self, topic: Restart) -> datetime | None:
+        return self.changes[topic].opened_at if topic in self.changes else None
 
     def open_incident(self, kind: Kind, topic: str = "") -> Incident | None:
         return next((each for each in self.open_incidents if each.finding.subject == (kind, topic)), None)
@@ -51,6 +65,7 @@ def target_state(connection: Connection, target: str) -> TargetState:
         judge=targets.judge_state(connection, target),
         open_incidents=incidents.still_open(connection, target),
         accepted=incidents.last_accepted(connection, target),
+        changes=incidents.last_changes(connection, target),
     )
 
 
@@ -64,6 +79,7 @@ class StoredHistory:
     # The answers that are kept graded by today's standard: the latest healthy ones, and those of each open incident.
     healthy: Sequence[RunScores]
     broken: Mapping[Subject, RunScores]
+    alike_runs: Sequence[Run]  # the latest healthy ones since the system last changed, oldest first
 
 
 def load(
@@ -112,10 +128,14 @@ def load(
         for incident, of_incident in alerted
         for run, rows in scores_of(connection, settings.name, [of_incident])
     }
+    alike = [run for run in healthy if run.started_at >= (state.reworded_at or run.started_at)][-_ALIKE_RUNS:]
+    # These are frozen by an open drop, so citations that were lost stay missed.
+    sources = replace(sources, citations=health.usual_sources(alike).citations)
     return StoredHistory(
         layout=layout,
-        sheets=sheets,
+        sheets=[_without_old_wording(sheet, layout.metrics, state.reworded_at) for sheet in sheets],
         sources=sources if usual else None,
+        alike_runs=alike,
         former_ids={index: case_id for index, case_id in ids.items() if case_id != layout.cases[index].id},
         open_incidents=[_renamed(each, broken.get(each.finding.subject), layout) for each in state.open_incidents],
         healthy=list(_latest_healthy(connection, settings, healthy, state.accepted_quality_at, len(layout.cases))),
@@ -126,7 +146,19 @@ def load(
 def usual_sources(usual: Sequence[Run], settings: TargetSettings) -> UsualSources:
     """What has been taken out of the mapping is not missed."""
     found, mapped = health.usual_sources(usual), settings.endpoint
-    return UsualSources(found.passages and bool(mapped.contexts), found.document_ids and bool(mapped.document_ids))
+    return replace(
+        found,
+        passages=found.passages and bool(mapped.contexts),
+        document_ids=found.document_ids and bool(mapped.document_ids),
+    )
+
+
+def _without_old_wording(sheet: ScoreSheet, metrics: Sequence[str], reworded_at: datetime | None) -> ScoreSheet:
+    """The run that met the change has the new wording, but was held against the old answers for consistency."""
+    if reworded_at is None or sheet.at > reworded_at:
+        return sheet
+    stale = [rests_on_wording(name) if sheet.at < reworded_at else name == CONSISTENCY for name in metrics]
+    return replace(sheet, values=np.where(stale, np.nan, sheet.values))
 
 
 def _given(sources: UsualSources, run: Run) -> Run:

@@ -58,7 +58,8 @@ def save(
         remind_after_days=settings.remind_after_days,
         run_id=run.id,
     )
-    run = replace(run, alerts=tuple(step.as_alert(run.started_at) for step in steps))
+    shown = (step for step in steps if step.finding.status is Status.FIRING or not step.finding.kind.traits.told_once)
+    run = replace(run, alerts=tuple(step.as_alert(run.started_at) for step in shown))
     runs.finish(connection, run)
     ask_store.save(connection, run.target, run_id, outcome.asks)
     regrades.add(connection, outcome.regrades)

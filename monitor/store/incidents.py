@@ -5,11 +5,13 @@ from datetime import datetime
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, select, true
 
+from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Incident, Subject
 from monitor.store.statements import insert_into
 from monitor.store.tables import incidents, targets
 
 _INCIDENT = TypeAdapter(Incident)
+_CHANGES_READ = 200
 
 
 def save(connection: Connection, incident: Incident) -> None:
@@ -46,6 +48,12 @@ def last_accepted(connection: Connection, target: str) -> dict[Subject, datetime
     """When someone last took each kind of trouble as the new normal."""
     oldest_first = reversed(_load(connection, _of(target) & incidents.c.accepted))
     return {incident.finding.subject: incident.closed_at for incident in oldest_first if incident.closed_at}
+
+
+def last_changes(connection: Connection, target: str) -> dict[str, Incident]:
+    """The latest `system_changed` of each topic."""
+    oldest_first = reversed(_load(connection, _of(target) & (incidents.c.kind == Kind.SYSTEM_CHANGED), _CHANGES_READ))
+    return {incident.finding.topic: incident for incident in oldest_first}
 
 
 def _of(target: str | None) -> ColumnElement[bool]:
