@@ -73,6 +73,7 @@ class TrafficRow(NamedTuple):
     asked_again: bool | None
     version: str | None = None
     trace_id: str | None = None
+    topic: int | None = None
 
 
 class Graded(NamedTuple):
@@ -143,7 +144,6 @@ class TrafficReport:
     watched_at: datetime | None = None
     judged_versions: Mapping[str, str] = field(default_factory=dict)  # of the metrics that the sample was scored on
     sorted_up_to: int = 0  # the newest id when records were last given topics
-    kept_at: tuple[datetime, ...] = ()  # the recent days on which retention ran
     days: Mapping[date, Day] = field(default_factory=dict)
     days_basis: str = ""  # the questions, model and similarity that `days` were measured with
     offered: tuple[int, datetime] | None = None  # the newest id and the time up to which records had their chance

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from monitor.channels.opening import Channels, open_channels
@@ -61,8 +62,7 @@ class Monitor:
 
     async def forget_old_traffic(self, as_of: datetime | None = None) -> None:
         if await self.database.fetch(traffic.retentions):
-            now = datetime.now(UTC)
-            await self.database.commit(forget_old, self.config.targets, self.announcer, min(as_of or now, now))
+            await self.database.commit(forget_old, self.config.targets, self.announcer, datetime.now(UTC), as_of)
 
     def embeddings(self, settings: TargetSettings, progress: Progress = no_progress) -> Embeddings:
         model = settings.traffic.embedding_model
@@ -80,6 +80,9 @@ class Monitor:
                 budget = await self.database.fetch(spare_budget, judge, config.targets, datetime.now(UTC))
             metrics = [name for name in target.metrics if metric_named(name).applies_to_traffic]
             evaluator = await self.judges.evaluator(config, target.name, metrics, progress, budget) if metrics else None
+            # A judge that has drifted counts as another, or its scores would look like a drop.
+            judge_state = await self.database.fetch(targets.judge_state, target.name)
+            evaluator = evaluator and replace(evaluator, drift_revision=judge_state.revision)
             return await daily.check(target, self.embeddings(target.settings, progress), evaluator, self.announcer, now)
 
     async def check_traffic_if_due(self, target: Target, now: datetime, progress: Progress) -> list[Step]:
@@ -88,9 +91,18 @@ class Monitor:
             if await self.database.fetch(daily.is_due, target.name, now):
                 await self.deliver_now()
                 return await self.check_traffic(target, now, only_if_due=True, progress=progress)
+            return await self.check_signals_if_due(target.settings, now)
         except Exception:
             log.exception("The traffic of %s could not be checked.", target.name)
         return []
+
+    async def check_signals_if_due(self, settings: TargetSettings, now: datetime) -> list[Step]:
+        if not await self.database.fetch(daily.is_watch_due, settings.name, now):
+            return []
+        async with self._traffic_turn, self.database.lock(f"traffic {settings.name}"):
+            if not await self.database.fetch(daily.is_watch_due, settings.name, now):
+                return []  # another replica has just done it
+            return await daily.check_signals(settings, self.embeddings(settings), self.announcer, now)
 
     async def end_silences(self) -> None:
         if await self.database.fetch(targets.ended_silences, self.scope, now := datetime.now(UTC)):

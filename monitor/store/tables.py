@@ -204,6 +204,8 @@ traffic_reports = Table(
     metadata,
     Column("target", Text, primary_key=True),
     Column("retention_days", Integer, nullable=False),
+    Column("pruned_at", Instant),
+    Column("clock_doubted_at", Instant),
     Column("document", Text, nullable=False),
 )
 

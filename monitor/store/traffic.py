@@ -1,7 +1,7 @@
 """Real traffic: its records, their grades, and the last report on them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -22,8 +22,22 @@ _ROW = tuple(traffic.c[name] for name in TrafficRow._fields)
 
 def keep_for(connection: Connection, target: str, days: int) -> None:
     """Stored, so that a target's traffic still goes after the target has left the configuration."""
-    statement = insert_into(connection, traffic_reports).values(target=target, retention_days=days, document="{}")
+    statement = insert_into(connection, traffic_reports).values(
+        target=target, retention_days=days, pruned_at=datetime.now(UTC), document="{}"
+    )
     connection.execute(statement.on_conflict_do_update(index_elements=["target"], set_={"retention_days": days}))
+
+
+def retention_clock(connection: Connection, target: str) -> tuple[datetime | None, datetime | None]:
+    """When the target's traffic was last pruned, or else first stored; and since when the clock has been in doubt."""
+    query = select(traffic_reports.c.pruned_at, traffic_reports.c.clock_doubted_at)
+    pruned_at, doubted_at = connection.execute(query.where(traffic_reports.c.target == target)).one()
+    return pruned_at, doubted_at
+
+
+def set_retention_clock(connection: Connection, target: str, pruned_at: datetime, doubted_at: datetime | None) -> None:
+    statement = update(traffic_reports).where(traffic_reports.c.target == target)
+    connection.execute(statement.values(pruned_at=pruned_at, clock_doubted_at=doubted_at))
 
 
 def retentions(connection: Connection) -> dict[str, int]:
@@ -155,14 +169,16 @@ def ungraded(
     return [TrafficRow(*row) for row in connection.execute(query.limit(limit))]
 
 
-def add_grades(connection: Connection, grades: Mapping[int, tuple[Drawn, Mapping[str, Ruling]]]) -> None:
-    """A record that retention has taken meanwhile gets none."""
-    kept = connection.scalars(select(traffic.c.id).where(traffic.c.id.in_(grades)).order_by(traffic.c.id))
+def add_grades(connection: Connection, grades: Mapping[int, tuple[Drawn, Mapping[str, Ruling]]]) -> set[int]:
+    """Gives the records that had none. One that retention has taken meanwhile gets none."""
+    query = select(traffic.c.id).outerjoin(traffic_grades).where(traffic_grades.c.record_id.is_(None))
+    kept = sorted(row.id for row in rows_in(connection, query, traffic.c.id, grades))
     rows = [
         {"record_id": each, "drawn": grades[each][0], "rulings": _RULINGS.dump_json(grades[each][1]).decode()}
         for each in kept
     ]
     insert_missing(connection, traffic_grades, rows)
+    return set(kept)
 
 
 def rulings(connection: Connection, ids: Collection[int]) -> dict[int, Mapping[str, Ruling]]:

@@ -1,7 +1,8 @@
 """Copies of traffic's text outside its own tables: drafts for the eval set, reviews and alerts."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
+from typing import Any
 
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, delete, select, update
@@ -11,7 +12,7 @@ from monitor.domain.traffic import DraftCase, question_key
 from monitor.store.documents import CASE
 from monitor.store.handing_out import hand_out
 from monitor.store.statements import insert_into, insert_missing
-from monitor.store.tables import incidents, outbox, review_items
+from monitor.store.tables import incidents, outbox, review_items, traffic
 from monitor.store.tables import traffic_drafts as drafts
 
 _ORIGIN = "traffic "
@@ -97,15 +98,28 @@ def forget_unlabelled(connection: Connection, target: str, record_ids: Collectio
 
 
 def forget_notes(connection: Connection, target: str, notes: Collection[str]) -> None:
-    """Take these notes out of the target's coverage incidents, their timelines, and every message about them."""
-    about = incidents.c.target == target, incidents.c.kind == Kind.COVERAGE_DROP
+    _forget(connection, target, Kind.COVERAGE_DROP, "notes", notes.__contains__)
+
+
+def forget_examples(connection: Connection, target: str) -> None:
+    """Those whose record has gone."""
+
+    def is_gone(example: Any) -> bool:
+        return not connection.scalar(select(traffic.c.id).where(traffic.c.id == example["record_id"]))
+
+    _forget(connection, target, Kind.TRAFFIC_DROP, "examples", is_gone)
+
+
+def _forget(connection: Connection, target: str, kind: Kind, field: str, goes: Callable[[Any], bool]) -> None:
+    """Take items out of a field of findings: in the target's incidents, their timelines, and every message."""
+    about = incidents.c.target == target, incidents.c.kind == kind
     messages = (outbox.c.incident_id.in_(select(incidents.c.id).where(*about)),)
     for table, column, where in (incidents, "document", about), (outbox, "message", messages):
         for row_id, text in connection.execute(select(table.c.id, table.c[column]).where(*where)).all():
             document = from_json(text)
             findings = [each["finding"] for each in (document, *document.get("timeline", ())) if "finding" in each]
-            if any(note in notes for finding in findings for note in finding["notes"]):
+            if any(goes(item) for finding in findings for item in finding[field]):
                 for finding in findings:
-                    finding["notes"] = [note for note in finding["notes"] if note not in notes]
+                    finding[field] = [item for item in finding[field] if not goes(item)]
                 changed = {column: to_json(document).decode()}
                 connection.execute(update(table).where(table.c.id == row_id).values(changed))

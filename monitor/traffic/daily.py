@@ -1,23 +1,27 @@
-"""The day's work on one target's traffic."""
+"""The day's work on one target's traffic, and the lighter check between."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection
 
-from monitor.config.targets import Target
+from monitor.config.targets import Target, TargetSettings
+from monitor.domain.alerts import Finding
 from monitor.domain.errors import MeasurementError
 from monitor.domain.runs import Run
 from monitor.domain.text import Document
-from monitor.domain.traffic import TrafficReport
+from monitor.domain.traffic import RECENT_DAYS, TrafficReport, period_of
 from monitor.grading.evaluator import Evaluator
 from monitor.incidents.announce import Announcer
 from monitor.incidents.lifecycle import Step
-from monitor.store import targets, traffic
-from monitor.traffic import coverage, scoring
+from monitor.store import incidents, targets, traffic
+from monitor.traffic import coverage
 from monitor.traffic.embeddings import Embeddings
+from monitor.traffic.scoring import TrafficScorer
+from monitor.traffic.sorting import sort_new_records
+from monitor.traffic.watching import watch
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +29,19 @@ _UNFINISHED = "The last check has not finished, so these figures are from the on
 
 
 def is_due(connection: Connection, target: str, now: datetime) -> bool:
+    """Whether the day's work is."""
     report = traffic.report(connection, target)
-    if report is None or (report.checked_at and report.checked_at.date() >= now.date()):
+    if report is None or ((last := _sound(report.checked_at)) and last.date() >= now.date()):
         return False
     return traffic.count(connection, target, until=now) > 0
+
+
+def is_watch_due(connection: Connection, target: str, now: datetime) -> bool:
+    """Whether a period has ended since the signals were last looked at."""
+    report = traffic.report(connection, target)
+    if report is None or ((last := _sound(report.watched_at)) and period_of(last) >= period_of(now)):
+        return False
+    return traffic.count(connection, target, now - timedelta(days=RECENT_DAYS), now) > 0
 
 
 async def check(
@@ -40,22 +53,35 @@ async def check(
     findings = []
     if settings.watch_coverage:
         try:
-            report, finding = await coverage.watch(embeddings, settings, target.cases, report, now)
-            findings.append(finding)
+            report = await _sorted(embeddings, target.settings, report, now)
+            if target.cases:
+                report, finding = await coverage.watch(embeddings, settings, target.cases, report, now)
+                findings.append(finding)
         except MeasurementError as error:
-            report = replace(report, problems=(f"Coverage was not measured. {error}",))
-    if evaluator:
-        report = await scoring.score_sample(database, target, evaluator, report, now)
+            report = replace(report, problems=(f"Topics and coverage were not measured. {error}",))
+    if scorer := evaluator and TrafficScorer(database, target, evaluator):
+        report = await scorer.score_sample(report, now)
+    report, finding = await watch(database, target.settings, report, scorer.score_more if scorer else None, now)
+    if scorer and scorer.problem:
+        report = replace(report, problems=(*report.problems, scorer.problem))
     for problem in report.problems:
         log.warning("Traffic: %s", problem)
+    return await database.commit(_save, target.settings, report, [*findings, finding], announcer, now)
 
-    def save(connection: Connection) -> list[Step]:
-        targets.hold(connection, target.name)
-        traffic.save_report(connection, target.name, report)
-        remind = target.settings.remind_after_days
-        return announcer.report(connection, target.name, findings, now=now, remind_after_days=remind)
 
-    return await database.commit(save)
+async def check_signals(
+    target: TargetSettings, embeddings: Embeddings, announcer: Announcer, now: datetime
+) -> list[Step]:
+    """The part of the check that calls no judge, for each period of the day. Hold the same lock."""
+    database = embeddings.database
+    report = await database.commit(_begin_watch, target.name, now)
+    if target.traffic.watch_coverage:
+        try:
+            report = await _sorted(embeddings, target, report, now)
+        except MeasurementError as error:
+            log.warning("The traffic of %s was not sorted into topics. %s", target.name, error)
+    report, finding = await watch(database, target, report, None, now)
+    return await database.commit(_save, target, report, [finding], announcer, now)
 
 
 def with_alerts(run: Run, steps: Sequence[Step]) -> Run:
@@ -67,7 +93,7 @@ def with_alerts(run: Run, steps: Sequence[Step]) -> Run:
 
 def report_document(connection: Connection, target: str, now: datetime) -> Document:
     report = traffic.report(connection, target) or TrafficReport()
-    shown = ("uncovered", "usual_uncovered", "topics", "scores", "predictions", "problems")
+    shown = ("uncovered", "usual_uncovered", "topics", "scores", "predictions", "watched", "problems")
     return {
         "target": target,
         "records": traffic.count(connection, target),
@@ -77,10 +103,52 @@ def report_document(connection: Connection, target: str, now: datetime) -> Docum
     }
 
 
+def _sound(at: datetime | None) -> datetime | None:
+    """What a clock that was ahead has dated must not hold up the checks until then."""
+    return None if at and at > datetime.now(UTC) + timedelta(days=1) else at
+
+
 def _begin(connection: Connection, target: str, now: datetime) -> TrafficReport:
     """The day is used up first, so that work which breaks is not tried again by every run."""
-    last = traffic.report(connection, target, to_change=True) or TrafficReport()
-    traffic.save_report(connection, target, replace(last, checked_at=now, problems=(_UNFINISHED,)))
-    return TrafficReport(
-        checked_at=now, days=last.days, days_basis=last.days_basis, offered=last.offered, quotes=last.quotes
+    last = replace(_begin_watch(connection, target, now), checked_at=now)
+    traffic.save_report(connection, target, replace(last, problems=(_UNFINISHED,)))
+    return replace(
+        last,
+        uncovered=None,
+        usual_uncovered=None,
+        topics=(),
+        topics_since=None,
+        scores=(),
+        predictions=(),
+        problems=(),
+        judged_versions={},
     )
+
+
+def _begin_watch(connection: Connection, target: str, now: datetime) -> TrafficReport:
+    report = replace(traffic.report(connection, target, to_change=True) or TrafficReport(), watched_at=now)
+    traffic.save_report(connection, target, report)
+    return report
+
+
+async def _sorted(
+    embeddings: Embeddings, target: TargetSettings, report: TrafficReport, now: datetime
+) -> TrafficReport:
+    up_to = await sort_new_records(embeddings, target, report.sorted_up_to, now)
+    return replace(report, sorted_up_to=up_to)
+
+
+def _save(
+    connection: Connection,
+    target: TargetSettings,
+    report: TrafficReport,
+    findings: Sequence[Finding],
+    announcer: Announcer,
+    now: datetime,
+) -> list[Step]:
+    targets.hold(connection, target.name)
+    traffic.save_report(connection, target.name, report)
+    # What was accepted while the check was under way was judged against the old normal.
+    accepted = incidents.last_accepted(connection, target.name)
+    findings = [each for each in findings if not now < accepted.get(each.subject, now) <= datetime.now(UTC)]
+    return announcer.report(connection, target.name, findings, now=now, remind_after_days=target.remind_after_days)

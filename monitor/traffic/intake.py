@@ -11,6 +11,7 @@ from monitor.datasets.rows import BadRow
 from monitor.domain.traffic import Query
 from monitor.store import traffic
 from monitor.store.database import Database
+from monitor.traffic.counting import count_signals
 from monitor.traffic.privacy import fit_to_keep
 
 MAX_PROBLEMS = 100
@@ -44,7 +45,7 @@ def admit(connection: Connection, target: TargetSettings, queries: Sequence[Quer
     added = traffic.add(connection, name, kept, sampled=sampled)
     for day in days if added else ():
         traffic.trim_sample(connection, name, day, size)
-    _count(connection, target, new := added + left_out, withdrawn=())
+    count_signals(connection, target, new := added + left_out)
     return new
 
 
@@ -55,11 +56,7 @@ def amend(connection: Connection, target: TargetSettings, changes: Sequence[tupl
     for query in amended:
         if query.key in stored:
             traffic.rewrite(connection, stored[query.key], query)
-    _count(connection, target, amended, withdrawn=[old for old, _ in changes])
-
-
-def _count(connection: Connection, target: TargetSettings, added: Sequence[Query], withdrawn: Sequence[Query]) -> None:
-    """Every record passes here once, whether it is in the sample or not."""
+    count_signals(connection, target, amended, withdrawn=[old for old, _ in changes])
 
 
 def take_in(

@@ -11,49 +11,80 @@ from monitor.config.targets import Target, TargetSettings
 from monitor.domain.grades import Usage
 from monitor.domain.metrics import metric_named
 from monitor.domain.summaries import why_ungraded
-from monitor.domain.traffic import RECENT_DAYS, TrafficReport
+from monitor.domain.traffic import RECENT_DAYS, Drawn, TrafficReport, TrafficRow
 from monitor.grading.evaluator import Evaluator
 from monitor.review.labels import rulings_of
 from monitor.scorers.llm.settings import DailyBudget, JudgeSettings
 from monitor.store import runs, traffic
 from monitor.store.database import Database
 from monitor.traffic import scores
+from monitor.traffic.counting import count_grades
+from monitor.traffic.signals import Signals
 
 MAX_GRADED = 25_000
 _CANDIDATES = 50_000
+_FAIR = Drawn.RANDOM, Drawn.FOLLOW_UP, Drawn.USER_GROUP
 _LEAST_KEPT_BACK = 0.25  # for runs that are not on the schedule
 
 
-async def score_sample(
-    database: Database, target: Target, evaluator: Evaluator, report: TrafficReport, now: datetime
-) -> TrafficReport:
-    since, name = now - timedelta(days=RECENT_DAYS), target.name
-    newest = await database.fetch(traffic.last_id)
-    waiting = await database.fetch(traffic.ungraded, name, since, now, offered=report.offered, limit=_CANDIDATES)
-    chosen = scores.choose(waiting, target.settings.traffic.sample_size)
-    queries = await database.fetch(traffic.load, chosen)
-    # The random ones first, in case the budget ends.
-    items = {each: (query.case, query.answer) for each in chosen if (query := queries.get(each)) and query.answer}
-    # Verdicts quote the answer, and the cache would keep them past retention.
-    evaluator = replace(evaluator, cache=None)
-    asks = await evaluator.score([case for case, _ in items.values()], [answer for _, answer in items.values()])
-    versions, problem = evaluator.versions, why_ungraded(asks)
-    marks = {metric: target.pass_marks.get(metric, metric_named(metric).pass_mark) for metric in versions}
-    grades = {
-        each: (chosen[each], rulings_of(ask, marks, versions))
-        for each, ask in zip(items, asks, strict=True)
-        # An empty answer scores 0 with no judge. Were only such answers kept, an outage would look like a drop.
-        if not ask.failures and (not problem or (ask.answer and ask.answer.text.strip()))
-    }
-    await database.commit(traffic.add_grades, grades)
-    graded = await database.fetch(traffic.graded, name, now, versions, limit=MAX_GRADED)
-    return replace(
-        report,
-        scores=tuple(scores.group_scores([each for each in graded if each.record.at >= since])),
-        predictions=await asyncio.to_thread(lambda: tuple(scores.predictions(graded))),
-        offered=report.offered if problem and not grades else (newest, now),
-        problems=(*report.problems, problem) if problem else report.problems,
-    )
+class TrafficScorer:
+    def __init__(self, database: Database, target: Target, evaluator: Evaluator) -> None:
+        self._database, self._target = database, target
+        # Verdicts quote the answer, and the cache would keep them past retention.
+        self._evaluator = replace(evaluator, cache=None)
+        on_every_record = Signals().versions.items()
+        self._judged = {name: each for name, each in evaluator.versions.items() if (name, each) not in on_every_record}
+        self.problem: str | None = None
+
+    async def score_sample(self, report: TrafficReport, now: datetime) -> TrafficReport:
+        database, since, name = self._database, now - timedelta(days=RECENT_DAYS), self._target.name
+        newest = await database.fetch(traffic.last_id)
+        waiting = await database.fetch(traffic.ungraded, name, since, now, offered=report.offered, limit=_CANDIDATES)
+        scored = await self._score(waiting, scores.choose(waiting, self._target.settings.traffic.sample_size))
+        graded = await database.fetch(traffic.graded, name, now, self._evaluator.versions, limit=MAX_GRADED)
+        return replace(
+            report,
+            scores=tuple(scores.group_scores([each for each in graded if each.record.at >= since])),
+            predictions=await asyncio.to_thread(lambda: tuple(scores.predictions(graded))),
+            offered=report.offered if self.problem and not scored else (newest, now),
+            judged_versions=self._judged,
+        )
+
+    async def score_more(self, since: datetime, until: datetime, size: int) -> int | None:
+        """Gives how many were scored, or None once the judge has failed."""
+        if self.problem:
+            return None
+        waiting = await self._database.fetch(
+            traffic.ungraded, self._target.name, since, until, offered=None, limit=size
+        )
+        return (
+            await self._score(waiting, dict.fromkeys((each.id for each in waiting), Drawn.FOLLOW_UP)) if waiting else 0
+        )
+
+    async def _score(self, records: Sequence[TrafficRow], chosen: Mapping[int, Drawn]) -> int:
+        queries, target = await self._database.fetch(traffic.load, chosen), self._target
+        # The random ones first, in case the budget ends.
+        items = {each: (query.case, query.answer) for each in chosen if (query := queries.get(each)) and query.answer}
+        asks = await self._evaluator.score(
+            [case for case, _ in items.values()], [answer for _, answer in items.values()]
+        )
+        versions, self.problem = self._evaluator.versions, why_ungraded(asks)
+        marks = {metric: target.pass_marks.get(metric, metric_named(metric).pass_mark) for metric in versions}
+        grades = {
+            each: (chosen[each], rulings_of(ask, marks, versions))
+            for each, ask in zip(items, asks, strict=True)
+            # An empty answer scores 0 with no judge. Were only such answers kept, an outage would look like a drop.
+            if not ask.failures and (not self.problem or (ask.answer and ask.answer.text.strip()))
+        }
+
+        def save(connection: Connection) -> None:
+            new = traffic.add_grades(connection, grades)
+            # Those drawn for their feedback would pull the means down.
+            fair = [(each, grades[each.id][1]) for each in records if each.id in new and chosen[each.id] in _FAIR]
+            count_grades(connection, target.name, self._judged, fair)
+
+        await self._database.commit(save)
+        return len(grades)
 
 
 def spare_budget(

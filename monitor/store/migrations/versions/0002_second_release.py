@@ -122,6 +122,8 @@ def _widen_traffic() -> None:
 
 
 def _count_traffic() -> None:
+    op.add_column("traffic_reports", sa.Column("pruned_at", sa.DateTime))
+    op.add_column("traffic_reports", sa.Column("clock_doubted_at", sa.DateTime))
     op.add_column("traffic", sa.Column("topic", sa.Integer))
     op.create_table(
         "traffic_counts",

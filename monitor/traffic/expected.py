@@ -1,0 +1,70 @@
+"""What a metric would be on real traffic if nothing had changed, given who asked what, and when.
+
+This is a logistic regression on the baseline, with an effect for each topic, user group, kind of day and time of day.
+"""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.domain.traffic import PERIODS_A_DAY, UNSORTED
+from monitor.traffic.topics import Floats
+
+Codes = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+SORTED_A_PERIOD = 400  # records that are given a topic
+
+_PRIOR_PRECISION = 0.4  # of an effect
+_KNOWN_FROM = 10  # records in the baseline. A topic, group or kind of day with fewer is new, and is not compared.
+_ROUNDS, _STEP = 4, 1.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counts:
+    """One metric's scores, summed over like records. Groups, versions and topics are small numbers."""
+
+    period: Codes
+    weekend: Codes
+    user_group: Codes
+    version: Codes
+    topic: Codes
+    records: Floats
+    total: Floats
+    squares: Floats
+
+    def where(self, mask: Mask) -> "Counts":
+        if mask.all():
+            return self
+        return replace(self, **{each.name: getattr(self, each.name)[mask] for each in fields(self)})
+
+    @property
+    def factors(self) -> tuple[Codes, ...]:
+        return self.topic, self.user_group, self.weekend, self.period % PERIODS_A_DAY
+
+
+def expected_scores(counts: Counts, baseline: Mask) -> tuple[Floats, Mask]:
+    """Each row's expected mean, and whether the baseline knows its like. Fitted one factor at a time."""
+    records, total = counts.records * baseline, counts.total * baseline
+    factors = counts.factors
+    sizes = [np.bincount(codes, records) for codes in factors]
+    effects = [np.zeros(len(size)) for size in sizes]
+    odds = np.full(len(records), (max(total.sum(), 0) + 0.5) / (max(records.sum() - total.sum(), 0) + 0.5))
+    for _ in range(_ROUNDS):
+        for codes, effect in zip(factors, effects, strict=True):
+            due = records * (mean := odds / (1 + odds))
+            slope = np.bincount(codes, due * (1 - mean)) + _PRIOR_PRECISION
+            step = np.clip((np.bincount(codes, total - due) - _PRIOR_PRECISION * effect) / slope, -_STEP, _STEP)
+            effect += step
+            odds *= np.exp(step)[codes]
+    expected = odds / (1 + odds)
+    known = [(size >= _KNOWN_FROM)[codes] for codes, size in zip(factors, sizes, strict=True)]
+    if (unsorted := counts.topic == UNSORTED).any():
+        # Only a sample of a busy service gets topics. It stands for the rest of its period and user group, in which a
+        # new topic is expected to score just what it does, so that it moves nothing.
+        cell = (counts.period - counts.period.min()) * (counts.user_group.max() + 1) + counts.user_group
+        due = np.bincount(cell, np.where(known[0], counts.records * expected, counts.total) * ~unsorted)[cell]
+        sample = np.bincount(cell, counts.records * ~unsorted)[cell]
+        expected = np.where(unsorted, (due + expected) / (sample + 1), expected)
+    return expected, np.logical_and.reduce([known[0] | unsorted, *known[1:]])

@@ -1,0 +1,147 @@
+"""A fall in real traffic put into words, with the answers that show it and what the probes say."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from monitor.config.targets import TargetSettings
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Drop, Example, Finding, Incident, Status
+from monitor.domain.cases import Slice
+from monitor.domain.grades import Score
+from monitor.domain.metrics import DEFAULT_PASS_MARK, NO_FALSE_DECLINE
+from monitor.domain.text import listed, moment, short
+from monitor.domain.thinking import without_thinking
+from monitor.domain.traffic import period_of, start_of
+from monitor.store import incidents, runs, targets, traffic, traffic_counts
+from monitor.traffic.falls import Fall, Verdict
+from monitor.traffic.signals import NOT_DECLINED, TROUBLES, Signals
+
+EXAMPLES = 6
+_RECORDS_SEARCHED, _QUOTED_CHARACTERS, _OTHER_FALLS = 1000, 1000, 2
+_DAY = timedelta(days=1)
+_PLACES = {"topic": "on the topic", "user_group": "for the user group", "version": "from version"}
+_ENDINGS = {
+    Status.OK: "Real answers are back to their usual level.",
+    Status.UNWATCHED: "What fell is no longer scored. It was not seen to recover.",
+}
+
+
+def explained(
+    connection: Connection,
+    verdict: Verdict,
+    target: TargetSettings,
+    judged: Mapping[str, str],
+    incident: Incident | None,
+    now: datetime,
+) -> Finding:
+    finding = verdict.finding
+    if not verdict.falls:
+        return replace(finding, summary=_ENDINGS.get(verdict.status, ""))
+    lead, onset = verdict.falls[0], incident.since if incident else finding.onset or now
+    others = {fall.drop.metric: fall for fall in reversed(verdict.falls) if fall.drop.metric != lead.drop.metric}
+    notes = [
+        _what_the_probes_say(connection, target.name, finding.metrics, onset),
+        *_where(lead, verdict.falls),
+        *_changes(connection, target.name, onset, now),
+        *map(_sentence, list(reversed(others.values()))[:_OTHER_FALLS]),
+    ]
+    examples = _examples(connection, lead, target, judged, now)
+    return replace(finding, summary=_sentence(lead), onset=onset, notes=tuple(notes), examples=examples)
+
+
+def _sentence(fall: Fall) -> str:
+    drop = fall.drop
+    answers = (
+        f"{fall.records:,} real answers{f' {_place(drop.slice)}' if drop.slice else ''} since {moment(fall.since)}"
+    )
+    if trouble := TROUBLES.get(drop.metric):
+        return f"{trouble} rose to {1 - drop.value:.0%} of {answers}, against a usual {1 - drop.expected:.0%}."
+    return f"{drop.metric} fell to {drop.value:.2f} over {answers}, against a usual {drop.expected:.2f}."
+
+
+def _place(part: Slice) -> str:
+    return f'{_PLACES[part.dimension]} "{part.name}"'
+
+
+def _level(drop: Drop) -> str:
+    if drop.metric in TROUBLES:
+        return f"{1 - drop.value:.0%}, against a usual {1 - drop.expected:.0%}"
+    return f"{drop.value:.2f}, against a usual {drop.expected:.2f}"
+
+
+def _where(lead: Fall, falls: Sequence[Fall]) -> Iterator[str]:
+    if lead.rest:
+        yield f"The rest of the traffic is at {_level(lead.rest)}."
+    if more := [each.drop.slice for each in falls[1:] if each.drop.metric == lead.drop.metric and each.drop.slice]:
+        yield f"It also stands out {' and '.join(map(_place, more))}."
+    if not lead.drop.slice:
+        yield "No one topic, user group or version accounts for it."
+
+
+def _changes(connection: Connection, target: str, onset: datetime, now: datetime) -> Iterator[str]:
+    first_seen = traffic_counts.first_periods(connection, target)
+    near = range(max(period_of(onset - _DAY), min(first_seen.values(), default=0) + 1), period_of(onset + _DAY))
+    if new := sorted((period, version) for version, period in first_seen.items() if version and period in near):
+        versions = listed([f'"{version}"' for _, version in new], "and")
+        yield f"Version {versions} first answered about then, from {moment(start_of(new[0][0]))}."
+    for marker in targets.markers_between(connection, target, onset - _DAY, min(onset + _DAY, now), limit=1):
+        yield f'"{short(marker.label)}" was marked on {moment(marker.at)}.'
+
+
+def _what_the_probes_say(connection: Connection, target: str, metrics: Sequence[str], onset: datetime) -> str:
+    for incident in incidents.still_open(connection, target):
+        if (finding := incident.finding).kind is Kind.QUALITY_DROP:
+            fell = f", on {listed(finding.metrics, 'and')}" if finding.metrics else ""
+            return f"The probes agree: the eval set has had a quality drop since {moment(incident.opened_at)}{fell}."
+    run = runs.latest_measured(connection).get(target)
+    if run is None:
+        return "There are no probes to compare with: no run of an eval set has measured this target."
+    if run.started_at < onset:
+        return "The probes have not run since it began. `rag-monitor run` asks them now."
+    alike = [NO_FALSE_DECLINE if metric == NOT_DECLINED else metric for metric in metrics]
+    if low := [metric for metric in alike if metric in run.overall and run.overall[metric].is_low]:
+        return (
+            f"The probes lean the same way: {listed(low, 'and')} was low on {moment(run.started_at)}, without an alert."
+        )
+    return (
+        f"The probes do not agree: the run of {moment(run.started_at)} found no drop. "
+        "The eval set may lack such questions, or the fault came later."
+    )
+
+
+def _examples(
+    connection: Connection, fall: Fall, target: TargetSettings, judged: Mapping[str, str], now: datetime
+) -> tuple[Example, ...]:
+    """The worst of a fair sample, a question once."""
+    metric, part = fall.drop.metric, fall.drop.slice
+    within = {part.dimension: fall.part.code if part.dimension == "topic" else part.name} if part and fall.part else {}
+    ids = traffic_counts.some_records(
+        connection, target.name, fall.since, now, within, graded=metric in judged, limit=_RECORDS_SEARCHED
+    )
+    queries, signals = traffic.load(connection, ids), Signals(target.traffic.decline_phrases)
+    if metric in judged:
+        rulings = {each: own[metric] for each, own in traffic.rulings(connection, ids).items() if metric in own}
+        scores = {each: Score(ruling.score, ruling.reason) for each, ruling in rulings.items()}
+    else:
+        scores = {each: score for each, query in queries.items() if (score := signals.of(query).get(metric))}
+    examples: dict[str, Example] = {}
+    for each in sorted(
+        (each for each in ids if each in scores and each in queries), key=lambda each: scores[each].value
+    ):
+        if scores[each].value >= max(DEFAULT_PASS_MARK, fall.drop.value) or len(examples) == EXAMPLES:
+            break
+        query = queries[each]
+        example = Example(
+            case_id=query.case.id,
+            question=short(query.case.question, _QUOTED_CHARACTERS),
+            after=short(without_thinking(query.answer.text), _QUOTED_CHARACTERS) if query.answer else "",
+            reason=short(scores[each].reason, _QUOTED_CHARACTERS),
+            trace_id=query.trace_id,
+            trace_url=target.trace_link(query.trace_id),
+            record_id=each,
+        )
+        examples.setdefault(query.case.id, example)
+    return tuple(examples.values())

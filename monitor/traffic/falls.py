@@ -1,0 +1,196 @@
+"""Which of the shortfalls of real traffic are worth an alert, which want more scores, and which are over."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.config.traffic import TrafficSettings
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Drop, Finding, Incident, Status
+from monitor.domain.cases import Slice
+from monitor.domain.traffic import PERIODS_A_DAY, RECENT_DAYS, period_of, start_of
+from monitor.traffic.expected import Counts
+from monitor.traffic.shortfalls import FEWEST_RECORDS, Part, Shortfalls, shortfalls
+
+_PARTS_SHARE = 0.25  # of the false-alarm budget
+_LOOKS_A_DAY = 3  # what a day's overlapping windows and checks amount to, as found by simulation
+_SUSPICIOUS_CHANCE, _SUSPICIOUS_SIZE, _SUSPICIOUS_DAYS = 0.06, 0.05, 4
+_CLEARLY = 3.0  # standard errors
+_LITTLE_LEFT = 1 / 3
+_PARTS_NAMED = 3
+
+Names = Mapping[Part, Slice]
+
+
+class Fall(NamedTuple):
+    drop: Drop
+    part: Part | None
+    since: datetime
+    records: int
+    error: float
+    chance: float
+    rest: Drop | None = None  # how the traffic outside the part did
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    status: Status
+    falls: Sequence[Fall] = ()  # the most telling first
+    unmended: Sequence[Drop] = ()  # of the open incident: neither seen again nor seen to be over
+
+    @property
+    def finding(self) -> Finding:
+        """Its figures, without words."""
+        return Finding(
+            kind=Kind.TRAFFIC_DROP,
+            status=self.status,
+            drops=(*(fall.drop for fall in self.falls), *self.unmended),
+            magnitude=max([0, *(fall.drop.expected - fall.drop.value - 2 * fall.error for fall in self.falls)]),
+            onset=min((fall.since for fall in self.falls), default=None),
+        )
+
+
+def measure(metric: str, counts: Counts, incidents: Iterable[Incident]) -> Shortfalls | None:
+    """Against a baseline without the bad days of past incidents, and frozen by an open one."""
+    frozen_at, healthy = None, np.ones(len(counts.period), bool)
+    for incident in incidents:
+        is_about_it = any(metric in finding.metrics for finding in incident.findings)
+        if not incident.closed_at:
+            frozen_at = period_of(incident.since)
+        elif is_about_it and incident.accepted:
+            healthy &= counts.period >= period_of(incident.opened_at) - 1
+        elif is_about_it:
+            healthy &= (counts.period < period_of(incident.since)) | (counts.period >= period_of(incident.closed_at))
+    return shortfalls(counts.where(healthy), frozen_at)
+
+
+def decide(
+    measured: Mapping[str, Shortfalls | None], names: Names, incident: Incident | None, settings: TrafficSettings
+) -> Verdict:
+    """`measured` has every metric that is watched."""
+    found = [list(_falls(metric, each, names, _level(measured, settings), settings.min_drop))
+             for metric, each in measured.items() if each]  # fmt: skip
+    falls = [fall for own in sorted(filter(None, found), key=lambda own: own[0].chance) for fall in own]
+    seen = {fall.drop.metric for fall in falls}
+    watched = [drop for drop in incident.finding.drops if drop.metric in measured] if incident else []
+    unmended = [
+        drop
+        for drop in watched
+        if drop.metric not in seen and not _is_mended(drop, measured[drop.metric], names, settings.min_drop)
+    ]
+    if falls:
+        return Verdict(status=Status.FIRING, falls=falls, unmended=unmended)
+    if incident and not watched:
+        return Verdict(status=Status.UNWATCHED)
+    return Verdict(status=Status.UNKNOWN if unmended or not any(measured.values()) else Status.OK, unmended=unmended)
+
+
+def suspected_since(
+    measured: Mapping[str, Shortfalls | None],
+    judged: Collection[str],
+    incident: Incident | None,
+    settings: TrafficSettings,
+) -> datetime | None:
+    """The start of the window in which more scores could turn a judged metric's low mean into an alert."""
+    suspects = []
+    for metric in judged:
+        if (each := measured.get(metric)) and not (incident and metric in incident.finding.metrics):
+            if any(_falls(metric, each, {}, _level(measured, settings), settings.min_drop)):
+                return None
+            is_low = each.size[:, 0] >= max(_SUSPICIOUS_SIZE, settings.min_drop)
+            chance = np.where(is_low, each.chance[:, 0], 1)[: _SUSPICIOUS_DAYS * PERIODS_A_DAY]
+            if chance.min() < _SUSPICIOUS_CHANCE:
+                suspects.append(
+                    (chance.min(), start_of(each.last_period - max(int(chance.argmin()), PERIODS_A_DAY - 1)))
+                )
+    return min(suspects)[1] if suspects else None
+
+
+def follow_up_sizes(first: int, allowed: int) -> Iterator[int]:
+    """Each round doubles the day's scores, so that a false suspicion is dropped cheaply."""
+    while (size := min(first, allowed)) > 0:
+        yield size
+        first, allowed = 2 * first, allowed - size
+
+
+def _level(measured: Mapping[str, Shortfalls | None], settings: TrafficSettings) -> float:
+    """The chance under which one metric's shortfall is an alert."""
+    return settings.false_alarms_per_year / 365 / _LOOKS_A_DAY / sum(map(bool, measured.values()))
+
+
+def _falls(metric: str, found: Shortfalls, names: Names, level: float, min_drop: float) -> Iterator[Fall]:
+    """The parts that account for a fall, and then the whole traffic if that fell."""
+    parts = [column for column, part in enumerate(found.parts) if part in names]
+    levels = np.zeros(len(found.parts))
+    levels[parts], levels[0] = level * _PARTS_SHARE / max(len(parts), 1), level * (1 - _PARTS_SHARE)
+    low = (found.chance < levels) & (found.size >= min_drop)
+    clearest: dict[int, int] = {}
+    for window, column in sorted(np.argwhere(low).tolist(), key=lambda at: found.chance[at[0], at[1]]):
+        if column not in clearest and not _is_over(found, column, found.size[window, column], window):
+            clearest[column] = window
+
+    def fall(window: int, column: int, rest: Drop | None = None) -> Fall:
+        at, part = (window, column), found.parts[column]
+        value, expected = float(found.value[at]), float(found.expected[at])
+        drop = Drop(metric=metric, slice=names[part] if part else None, value=value, expected=expected)
+        since = start_of(found.last_period - window)
+        return Fall(drop, part, since, int(found.records[at]), float(found.error[at]), float(found.chance[at]), rest)
+
+    whole = clearest.pop(0, None)
+    candidates = clearest if whole is None else dict.fromkeys(parts, whole) | clearest
+    alone = [
+        fall(window, column, rest)
+        for column, window in candidates.items()
+        if (rest := _rest(metric, found, window, column)) and _stands_out(found, window, column, rest)
+    ]
+    if whole is None and not alone:
+        alone = [fall(window, column) for column, window in clearest.items()]
+    yield from sorted(alone, key=lambda each: each.chance)[:_PARTS_NAMED]
+    if whole is not None:
+        yield fall(whole, 0)
+
+
+def _rest(metric: str, found: Shortfalls, window: int, column: int) -> Drop | None:
+    both = window, [0, column]
+    records = found.records[both] * [1, -1]
+    if min(records.sum(), -records[1]) < FEWEST_RECORDS:
+        return None
+    value, expected = (
+        float(np.clip(each[both] @ records / records.sum(), 0, 1)) for each in (found.value, found.expected)
+    )
+    return Drop(metric=metric, value=value, expected=expected)
+
+
+def _stands_out(found: Shortfalls, window: int, column: int, rest: Drop) -> bool:
+    size, elsewhere = found.size[window, column], rest.expected - rest.value
+    share = found.records[window, column] / found.records[window, 0]
+    error = found.sampling_error[window, column] / np.sqrt(1 - share)
+    return bool(elsewhere < size * _LITTLE_LEFT and size - elsewhere > _CLEARLY * error)
+
+
+def _is_over(found: Shortfalls, column: int, size: float, within: int | None = None) -> bool:
+    """Whether one of the windows shorter than `within` shows clearly that little of a fall is left."""
+    records, left, error = (each[:within, column] for each in (found.records, found.size, found.error))
+    if ((records >= FEWEST_RECORDS) & (left < size * _LITTLE_LEFT) & (size - left > _CLEARLY * error)).any():
+        return True
+    if (part := found.parts[column]) is None or part.dimension != "version":
+        return False
+    # A version that was rolled back has no new records to recover in.
+    share = found.records[-1, column] / found.records[-1, 0]
+    return bool(((records == 0) & (found.records[:within, 0] * share >= FEWEST_RECORDS)).any())
+
+
+def _is_mended(drop: Drop, found: Shortfalls | None, names: Names, min_drop: float) -> bool:
+    if found is None:
+        return False
+    slices = [names.get(part, part) if part else None for part in found.parts]
+    is_a_week = len(found.records) == RECENT_DAYS * PERIODS_A_DAY
+    if drop.slice not in slices:
+        return is_a_week
+    column, size = slices.index(drop.slice), drop.expected - drop.value
+    # A part too small ever to show it clearly is judged by its week.
+    quiet_week = is_a_week and found.size[-1, column] < max(size * _LITTLE_LEFT, min_drop)
+    return quiet_week or _is_over(found, column, size)
