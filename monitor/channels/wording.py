@@ -23,6 +23,8 @@ _CAUSES = {
     Cause.GENERATION: "Generation (same passages, worse answers)",
     Cause.REFUSALS: "More refusals",
     Cause.SOURCES_CHANGED: "Sources changed (references may be stale)",
+    Cause.TOOLS: "Tools",
+    Cause.CONVERSATION: "Conversations (earlier turns may be lost)",
     Cause.JUDGE: "The judge, not the RAG system",
     Cause.UNKNOWN: "Unknown",
 }

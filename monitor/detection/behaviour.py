@@ -34,6 +34,7 @@ class Behaviour:
     passages: int | None
     sources: frozenset[str] | None  # its documents' ids, or failing those its passages' hashes
     documents: Mapping[str, str] | None  # id to title
+    tools: frozenset[str] | None  # the names of those it called
     version: str | None
     tokens: int | None
     cost: float | None
@@ -63,6 +64,7 @@ class Behaviour:
             if contexts is None
             else frozenset(map(digest, contexts)),
             documents=None if ids is None else {each: titles.get(each, each) for each in ids},
+            tools=None if answer.tool_calls is None else frozenset(call.name for call in answer.tool_calls),
             version=answer.system_version,
             tokens=answer.tokens,
             cost=answer.cost,

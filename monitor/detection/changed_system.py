@@ -23,9 +23,9 @@ _REWORDINGS = (Signal.LENGTH, Signal.WORDING, Signal.BOILERPLATE, Signal.CITATIO
 _SPENDING = (Signal.TOKENS, Signal.COST)
 # Refusals are short, uncited and alike, and so are answers that have lost their passages. Those changes are symptoms.
 _LEADS: Mapping[Cause | None, Collection[Signal]] = {
-    Cause.RETRIEVAL: (Signal.PASSAGES,),
+    Cause.RETRIEVAL: (Signal.TOOLS, Signal.PASSAGES),
     Cause.SOURCES_CHANGED: (),
-    Cause.REFUSALS: (Signal.PASSAGES, Signal.LANGUAGE, Signal.EMPTY, Signal.CUT_OFF),
+    Cause.REFUSALS: (Signal.TOOLS, Signal.PASSAGES, Signal.LANGUAGE, Signal.EMPTY, Signal.CUT_OFF),
     Cause.GENERATION: set(Signal) - {Signal.SOURCES, Signal.WORDING, *_SPENDING},
     Cause.UNKNOWN: set(Signal) - {Signal.WORDING, *_SPENDING},
 }

@@ -12,7 +12,7 @@ from functools import partial
 from monitor.detection.behaviour import Behaviour
 from monitor.detection.case_series import CaseSeries
 from monitor.domain.languages import language_name
-from monitor.domain.text import listed, short
+from monitor.domain.text import counted, listed, short
 
 Cases = Sequence[Sequence[Behaviour]]  # for each case, its earlier answers, oldest first, and then today's
 
@@ -30,6 +30,7 @@ _LABELS_TRIED = 3
 class Signal(StrEnum):
     """In the order in which changes are told: one that would bring about others comes before them."""
 
+    TOOLS = "tools"
     PASSAGES = "passages"
     LANGUAGE = "language"
     EMPTY = "empty"
@@ -69,6 +70,15 @@ def compare(cases: Cases, *, steady_sources: bool = False) -> list[BehaviourChan
 
 
 Found = Iterator[tuple[CaseSeries, str]]
+
+
+def _tools(cases: Cases) -> Found:
+    for name, among_all in by_label(cases, lambda each: each.tools):
+        # Among the cases that have ever called it, since a tool may serve only a few.
+        series = CaseSeries([row for row in among_all.rows if any(row)])
+        if (lost := series.fell(_MANY)) or series.rose(_MANY):
+            changed = counted(sum(row[-1] != lost and lost in row[:-1] for row in series.rows), "question")
+            yield series, f"Tools: {changed} {'no longer' if lost else 'now'} call {short(name)}."
 
 
 def _passages(cases: Cases) -> Found:
@@ -202,6 +212,7 @@ def _cost(cases: Cases) -> Found:
 
 
 _SIGNALS: dict[Signal, Callable[[Cases], Found]] = {
+    Signal.TOOLS: _tools,
     Signal.PASSAGES: _passages,
     Signal.LANGUAGE: _language,
     Signal.EMPTY: _empty,

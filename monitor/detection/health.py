@@ -98,7 +98,8 @@ def usual_sources(usual_runs: Sequence[Run]) -> UsualSources:
         *(
             _usual_share(usual_runs, counted) >= _USUALLY
             for counted in ("with_passages", "with_document_ids", "with_citations")
-        )
+        ),
+        tool_calls=any(run.with_tool_calls for run in usual_runs),
     )
 
 

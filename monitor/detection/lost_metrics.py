@@ -14,7 +14,7 @@ from monitor.domain.text import listed
 
 METRICS_TOPIC = "metrics"
 
-_FULL_ANSWER = Answer(text="", contexts=(), document_ids=())
+_FULL_ANSWER = Answer(text="", contexts=(), document_ids=(), tool_calls=())
 
 
 def metrics_lost(metrics: Sequence[str], cases: Sequence[Case], usual_runs: Sequence[Run], *, is_open: bool) -> Finding:

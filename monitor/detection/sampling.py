@@ -21,11 +21,13 @@ class CaseIndex(tuple[Case, ...]):
     """The cases, with what sampling needs to know of them. Whoever makes many runs of one list builds it once."""
 
     def __init__(self, cases: Sequence[Case]) -> None:
-        self.keys = np.frombuffer(
-            b"".join(blake2b(ascii(case.id).encode(), digest_size=8).digest() for case in self), "<u8"
-        )
+        # A turn cannot be asked without those before it, so a conversation is drawn as one, under its first type.
+        names = (ascii(case.conversation or case.id).encode() for case in self)
+        self.keys = np.frombuffer(b"".join(blake2b(name, digest_size=8).digest() for name in names), "<u8")
+        first_types = {case.conversation: case.query_type for case in reversed(self) if case.conversation}
+        named = (first_types[case.conversation] if case.conversation else case.query_type for case in self)
         types: dict[str | None, int] = {}
-        self.types = np.array([types.setdefault(case.query_type, len(types)) for case in self], dtype=np.intp)
+        self.types = np.array([types.setdefault(name, len(types)) for name in named], dtype=np.intp)
         slices: dict[Slice, int] = {}
         pairs = [(row, slices.setdefault(part, len(slices))) for row, case in enumerate(self) for part in case.slices]
         self.slices = list(slices)

@@ -7,10 +7,12 @@ from datetime import datetime
 from statistics import fmean
 from typing import NamedTuple
 
+from monitor.diagnosis.follow_ups import FollowUpsFell, follow_ups_fell
 from monitor.diagnosis.notes import deployments, unsupported, version_change
-from monitor.diagnosis.symptoms import Change, Symptom, SymptomEvidence, declined, examine, has_sources
+from monitor.diagnosis.symptoms import WORSE_SCORE, Change, Symptom, SymptomEvidence, declined, examine, has_sources
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Cause, Drop, Example, Finding
+from monitor.domain.cases import Case
 from monitor.domain.grades import Score
 from monitor.domain.metrics import APPROPRIATE_DECLINE, CONSISTENCY, CORRECTNESS, FAITHFULNESS
 from monitor.domain.runs import Ask
@@ -21,6 +23,9 @@ MAX_CONTROLS = 200  # enough to know how often healthy questions lose a source
 MIN_CASES = 2  # one question is an anecdote
 
 _CAUSES = {
+    Symptom.LOST_TOOL: Cause.TOOLS,
+    Symptom.OTHER_ARGUMENTS: Cause.TOOLS,
+    Symptom.OTHER_RESULT: Cause.TOOLS,
     Symptom.LOST_SOURCE: Cause.RETRIEVAL,
     Symptom.DEMOTED_SOURCE: Cause.RETRIEVAL,
     Symptom.EDITED_SOURCE: Cause.SOURCES_CHANGED,
@@ -86,8 +91,15 @@ def diagnose(
     said_instead = _said_instead(broken) if CONSISTENCY in finding.metrics else ""
     if said_instead and cause in (Cause.GENERATION, Cause.UNKNOWN):
         summary, said_instead = said_instead, ""
+    telling = {each.change.after.case.id for each in seen if each.cause is cause}
+    follow_ups = _follow_ups(finding, broken, everything)
+    by_turn = follow_ups.sentence if follow_ups else ""
+    if follow_ups and follow_ups.is_cause and not _is_gone_for_all(cause, seen, everything):
+        # Without the earlier turns, every later stage goes wrong: what those show are symptoms.
+        cause, summary, by_turn, others = Cause.CONVERSATION, by_turn, "", []
     notes = [
         finding.summary,
+        by_turn,
         said_instead,
         *map(sentence, others),
         *_blind_spots(cause, seen),
@@ -96,7 +108,6 @@ def diagnose(
         *unsupported(everything),
         *finding.notes,
     ]
-    telling = {each.change.after.case.id for each in seen if each.cause is cause}
     shown = sorted(broken, key=lambda change: (change.after.case.id not in telling, not _reads_worse(change)))
     return replace(
         finding,
@@ -117,6 +128,27 @@ def _said_instead(broken: Sequence[Change]) -> str:
     question, reason = min(reasons, key=lambda each: len(each[1]))
     asked = f'asked "{short(question)}", {reason[0].lower()}{reason[1:]}'
     return f"Answers to {counted(len(reasons), 'question')} have changed: {asked}"
+
+
+def _follow_ups(finding: Finding, broken: Sequence[Change], everything: Sequence[Change]) -> FollowUpsFell | None:
+    """A drop in one slice lists only that slice's cases, so the others are looked at afresh."""
+    listed_ids, fell, held = {change.after.case.id for change in broken}, list[Case](), list[Case]()
+    for change in everything:
+        case, scores = change.after.case, (change.before and change.before.score(name) for name in finding.metrics)
+        worse = any(_loss(change, metric) >= WORSE_SCORE for metric in finding.metrics)
+        if case.id in listed_ids or (worse and not change.wavered):
+            fell.append(case)
+        elif not worse and any(score and score >= WORSE_SCORE for score in scores):
+            held.append(case)
+    return follow_ups_fell(fell, held)
+
+
+def _is_gone_for_all(cause: Cause, seen: Sequence[_Seen], everything: Sequence[Change]) -> bool:
+    """An edited passage, or a tool that nothing calls any more, is the cause even if only follow-ups needed it."""
+    lost = {name for each in seen if each.evidence.symptom is Symptom.LOST_TOOL for name in each.evidence.documents}
+    called = {call.name for each in everything if each.after.answer for call in each.after.answer.tool_calls or ()}
+    failing = any(each.evidence.symptom is Symptom.OTHER_RESULT for each in seen)
+    return cause is Cause.SOURCES_CHANGED or (cause is Cause.TOOLS and (failing or bool(lost - called)))
 
 
 def _stock_refusals(changes: Sequence[Change]) -> set[str]:
@@ -159,9 +191,10 @@ def _weigh(broken: Sequence[_Seen], healthy: Sequence[_Seen], real: float) -> Co
     weights = Counter(each.cause for each in broken if each.cause)
     # A flaky question looks just like a fault of generation: the same passages, and a worse answer.
     weights[Cause.GENERATION] -= round(len(broken) - real)
-    # Where questions that still do well lose sources too, losing one explains that much less.
-    churn = sum(each.cause is Cause.RETRIEVAL for each in healthy) / (len(healthy) + 1)
-    weights[Cause.RETRIEVAL] -= round(churn * len(broken))
+    # Where questions that still do well lose sources or tools too, losing one explains that much less.
+    for cause in Cause.RETRIEVAL, Cause.TOOLS:
+        churn = sum(each.cause is cause for each in healthy) / (len(healthy) + 1)
+        weights[cause] -= round(churn * len(broken))
     return weights
 
 
@@ -176,6 +209,13 @@ def _sentence(seen: Sequence[_Seen], broken: int, everything: Sequence[Change]) 
     title_by_id = {name: title for answer in earlier if answer for name, title in answer.title_by_id.items()}
     titles = list(dict.fromkeys(title_by_id.get(name, name) for name in documents))
     match symptom:
+        case Symptom.LOST_TOOL:
+            return f"Tools: {some} no longer call {listed(documents)}."
+        case Symptom.OTHER_ARGUMENTS:
+            return f"Tools: {some} still call {listed(documents)}, but not as their cases expect."
+        case Symptom.OTHER_RESULT:
+            [(result, _)] = Counter(each.evidence.edit[1] for each in seen if each.evidence.edit).most_common(1)
+            return f'Tools: {some} get another result from {listed(documents)}, such as "{short(result)}".'
         case Symptom.LOST_SOURCE if not any(map(has_sources, answers)):
             return f"Retrieval: {some} now get no sources at all."
         case Symptom.LOST_SOURCE if named:

@@ -11,6 +11,7 @@ from monitor.domain.answers import Answer
 from monitor.domain.metrics import APPROPRIATE_DECLINE, FAITHFULNESS, NO_FALSE_DECLINE, Needs, metric_named
 from monitor.domain.runs import Ask
 from monitor.domain.text import WORD
+from monitor.domain.tool_metrics import TOOL_CALLS, unmatched
 
 # Two passages are versions of one another if they share this much of their vocabulary.
 SAME_PASSAGE = 0.6
@@ -51,6 +52,9 @@ class SourceDiff:
 
 
 class Symptom(Enum):
+    LOST_TOOL = auto()
+    OTHER_ARGUMENTS = auto()
+    OTHER_RESULT = auto()
     LOST_SOURCE = auto()
     DEMOTED_SOURCE = auto()
     EDITED_SOURCE = auto()
@@ -64,7 +68,7 @@ class Symptom(Enum):
 @dataclass(frozen=True, slots=True)
 class SymptomEvidence:
     symptom: Symptom | None  # None: it changed, and nothing shows why
-    documents: tuple[str, ...] = ()  # those lost or edited
+    documents: tuple[str, ...] = ()  # those lost or edited, or the tools in question
     edit: tuple[str, str] | None = None  # the words a passage had and has, or its old id and its new
 
 
@@ -102,7 +106,7 @@ def declined(ask: Ask, stock_refusals: Collection[str] = ()) -> bool:
 
 
 def has_sources(answer: Answer) -> bool:
-    return bool(answer.contexts or answer.document_ids)
+    return bool(answer.grounds or answer.document_ids)
 
 
 def examine(change: Change, *, stock_refusals: Collection[str], refusals_hide_sources: bool) -> SymptomEvidence | None:
@@ -113,9 +117,11 @@ def examine(change: Change, *, stock_refusals: Collection[str], refusals_hide_so
     if change.after.case.should_decline and was_declining and not is_declining:
         return SymptomEvidence(Symptom.STOPPED_DECLINING)
     newly_declines = is_declining and not was_declining
+    if in_calls := _in_tool_calls(change.before, change.after, before, after):
+        return in_calls
     if newly_declines and refusals_hide_sources and not has_sources(after):
         return SymptomEvidence(Symptom.DECLINES)
-    if not was_declining and (upstream := _in_sources(change.after, before, after)):
+    if not was_declining and (upstream := _in_sources(change.after, before, after) or _in_results(before, after)):
         return upstream
     if newly_declines:
         return SymptomEvidence(Symptom.DECLINES)
@@ -146,6 +152,31 @@ def _same_passages(before: Answer, after: Answer) -> Iterable[tuple[str, str]]:
         return [(name, ids[text]) for name, text in zip(old_ids, old, strict=True) if text.strip() and text in ids]
     # Nothing says which passage is whose, unless all of them are unchanged.
     return zip(old_ids, new_ids, strict=True) if any(old) and old == new and len(old_ids) == len(new_ids) else ()
+
+
+def _in_tool_calls(earlier: Ask, later: Ask, before: Answer, after: Answer) -> SymptomEvidence | None:
+    """Free text such as a search query differs from day to day, so arguments count only where they are expected."""
+    called = [call.name for call in after.tool_calls or ()]
+    if lost := _only_in((call.name for call in before.tool_calls or ()), called):
+        return SymptomEvidence(Symptom.LOST_TOOL, lost)
+    then, now = earlier.score(TOOL_CALLS), later.score(TOOL_CALLS)
+    if then is not None and now is not None and now < then:
+        missing = unmatched(later.case.expected_tools, after.tool_calls or ())
+        return SymptomEvidence(Symptom.OTHER_ARGUMENTS, tuple(dict.fromkeys(call.name for call in missing)))
+    return None
+
+
+def _in_results(before: Answer, after: Answer) -> SymptomEvidence | None:
+    """A tool whose results have little in common with those it gave."""
+
+    def returned(answer: Answer, name: str) -> str:
+        return " ".join(call.result or "" for call in answer.tool_calls or () if call.name == name)
+
+    for name in dict.fromkeys(call.name for call in before.tool_calls or () if call.result):
+        old, new = returned(before, name), returned(after, name)
+        if old != new and _likeness(_words(old), _words(new)) < SAME_PASSAGE:
+            return SymptomEvidence(Symptom.OTHER_RESULT, (name,), (old, new))
+    return None
 
 
 def _in_sources(ask: Ask, before: Answer, after: Answer) -> SymptomEvidence | None:

@@ -24,6 +24,8 @@ class Cause(StrEnum):
     GENERATION = "generation"
     REFUSALS = "refusals"
     SOURCES_CHANGED = "sources_changed"
+    TOOLS = "tools"
+    CONVERSATION = "conversation"
     JUDGE = "judge"
     UNKNOWN = "unknown"
 

@@ -35,6 +35,13 @@ class Answer:
         return sum(counts) if counts else None
 
     @property
+    def grounds(self) -> tuple[str, ...] | None:
+        """What it may rest on: its passages, and then what its tools returned."""
+        results = (call.result for call in self.tool_calls or () if call.result and not call.result.isspace())
+        new = tuple(result for result in dict.fromkeys(results) if result not in (self.contexts or ()))
+        return (*(self.contexts or ()), *new) if new else self.contexts
+
+    @property
     def title_by_id(self) -> dict[str, str]:
         return dict(zip(self.document_ids or (), self.titles or (), strict=False))
 
@@ -78,10 +85,13 @@ class UsualSources:
     passages: bool = False
     document_ids: bool = False
     citations: bool | None = None  # None where there is no history to tell
+    tool_calls: bool = False  # at all: one that leaves them out of other answers has called none there
 
     def filled(self, answer: Answer) -> Answer:
         if self.passages and answer.contexts is None:
             answer = replace(answer, contexts=())
         if self.document_ids and answer.document_ids is None:
             answer = replace(answer, document_ids=())
+        if self.tool_calls and answer.tool_calls is None:
+            answer = replace(answer, tool_calls=())
         return answer

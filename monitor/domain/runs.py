@@ -155,6 +155,7 @@ class Run:
     with_passages: int = 0
     with_document_ids: int = 0
     with_citations: int = 0
+    with_tool_calls: int = 0
     extra_asks: int = 0
     set_size: int = 0
     eval_set_hash: str = ""  # differs once the eval set is edited

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from monitor.domain.answers import Answer
 from monitor.domain.grades import Failed
 from monitor.domain.metrics import metric_named
+from monitor.domain.tools import ToolCall
 
 EXCERPT_CHARACTERS = 4000
 _ITEM_CHARACTERS = 50  # what each item of a list counts for beside its text, so that empty ones count too
@@ -22,6 +23,7 @@ _LIMITS = {
     "text": _Limit("answer", 200_000),
     "contexts": _Limit("passages", 1_000_000),
     "document_ids": _Limit("document ids", 200_000),
+    "tool_calls": _Limit("tool calls and their results", 1_000_000),
 }
 
 
@@ -40,7 +42,8 @@ def excerpt_of(answer: Answer) -> Answer:
 def cut_short(metrics: Iterable[str], answer: Answer) -> Failed | None:
     """Why these metrics cannot score the answer, if one of them reads a part that was cut."""
     for part in answer.cut:
-        if any(part in metric_named(name).answer_fields(answer) for name in metrics):
+        read_as = {part, "contexts"} if part == "tool_calls" else {part}  # results are passages too
+        if any(read_as.intersection(metric_named(name).answer_fields(answer)) for name in metrics):
             what, characters = _LIMITS[part]
             return Failed(f"Too long to keep or score: over {characters:,} characters of {what}.")
     return None
@@ -50,17 +53,28 @@ def _cut(answer: Answer, limits: Mapping[str, int]) -> Answer:
     starts: dict[str, Any] = {}
     for part, limit in limits.items():
         if _size(value := getattr(answer, part)) > limit:
-            starts[part] = f"{value[:EXCERPT_CHARACTERS]}…" if isinstance(value, str) else tuple(_first(value))
+            starts[part] = _start(value, EXCERPT_CHARACTERS) if isinstance(value, str) else tuple(_first(value))
     return replace(answer, **starts, cut=tuple(dict.fromkeys([*answer.cut, *starts]))) if starts else answer
 
 
-def _size(value: str | tuple[str, ...] | None) -> int:
-    return len(value) if isinstance(value, str) else sum(len(item) + _ITEM_CHARACTERS for item in value or ())
+def _size(value: str | ToolCall | tuple[str | ToolCall, ...] | None) -> int:
+    if isinstance(value, ToolCall):
+        return len(value.name) + len(value.arguments) + len(value.result or "")
+    return len(value) if isinstance(value, str) else sum(_size(item) + _ITEM_CHARACTERS for item in value or ())
 
 
-def _first(items: Iterable[str]) -> Iterator[str]:
+def _start(text: str, room: int) -> str:
+    return text if len(text) <= room else f"{text[:room]}…"
+
+
+def _first(items: Iterable[str | ToolCall]) -> Iterator[str | ToolCall]:
     room = EXCERPT_CHARACTERS
     for item in items:
-        yield item if len(item) <= room else f"{item[:room]}…"
-        if (room := room - len(item) - _ITEM_CHARACTERS) <= 0:
+        if isinstance(item, ToolCall):
+            yield ToolCall(
+                _start(item.name, room), _start(item.arguments, room), item.result and _start(item.result, room)
+            )
+        else:
+            yield _start(item, room)
+        if (room := room - _size(item) - _ITEM_CHARACTERS) <= 0:
             return

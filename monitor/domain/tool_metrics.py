@@ -7,11 +7,13 @@ from monitor.domain.grades import Score
 from monitor.domain.text import short
 from monitor.domain.tools import ToolCall, parsed_json
 
+TOOL_CALLS = "tool_calls"
+
 
 def tool_calls(item: Item) -> Score:
     """The share of the expected calls that were made, in any order. Other calls and other arguments cost nothing."""
     expected, made = item.case.expected_tools, item.answer.tool_calls or ()
-    missing = _unmatched(expected, made)
+    missing = unmatched(expected, made)
     if not missing:
         return Score(1.0)
     reasons = (_why_missing(call, made) for call in missing[:5])
@@ -27,7 +29,7 @@ def _why_missing(expected: ToolCall, made: tuple[ToolCall, ...]) -> str:
     return f"It called {short(str(alike[0]), 200)}, not {short(str(expected), 200)}."
 
 
-def _unmatched(expected: tuple[ToolCall, ...], made: tuple[ToolCall, ...]) -> list[ToolCall]:
+def unmatched(expected: tuple[ToolCall, ...], made: tuple[ToolCall, ...]) -> list[ToolCall]:
     """Kuhn's matching: a call meets one expectation, and a loose one must not take what a strict one needs."""
     fitting = [[index for index, call in enumerate(made) if _is_met(wanted, call)] for wanted in expected]
     taken_by: dict[int, int] = {}

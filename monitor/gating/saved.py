@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field, JsonValue, ValidationError
 from sqlalchemy import Connection
 
 from monitor.datasets.files import check_size
@@ -20,6 +20,7 @@ from monitor.domain.settings import Share
 from monitor.domain.sheets import ScoreSheet
 from monitor.domain.summaries import summarised
 from monitor.domain.text import Document
+from monitor.domain.tools import tool_calls_in
 from monitor.gating.regression import Difference, Reference, RegressionTest
 from monitor.reports.documents import PART_NAMES, ask_document, run_document
 from monitor.run.layout import ScoreLayout
@@ -189,6 +190,8 @@ class _SavedAsk(BaseModel):
     completion_tokens: int | None = Field(default=None, ge=0)
     cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     trace_id: str | None = None
+    tool_calls: list[JsonValue] | None = None
+    earlier_answers: tuple[str, ...] | None = None
     round: int = Field(ge=0, le=1000)
 
     def ask(self) -> Ask:
@@ -207,6 +210,8 @@ class _SavedAsk(BaseModel):
             completion_tokens=self.completion_tokens,
             cost=self.cost,
             trace_id=self.trace_id,
+            tool_calls=None if self.tool_calls is None else tool_calls_in(self.tool_calls),
+            earlier_answers=self.earlier_answers,
             cut=tuple(part for part, name in PART_NAMES.items() if name in self.cut),
         )
         return Ask(case=self.case, reply=answer, grades={m: self._grade(m) for m in self.scores}, round=self.round)

@@ -8,9 +8,23 @@ from monitor.domain.runs import Ask, Band, MetricSummary, Run
 from monitor.domain.text import Document
 
 # What a document calls each field of an answer.
-PART_NAMES = {"text": "answer", "contexts": "contexts", "document_ids": "retrieved_document_ids"}
+PART_NAMES = {
+    "text": "answer",
+    "contexts": "contexts",
+    "document_ids": "retrieved_document_ids",
+    "tool_calls": "tool_calls",
+}
 # The fields of an answer that a document has under their own names, if the endpoint gave them.
-_DETAILS = ("titles", "removed", "finish_reason", "prompt_tokens", "completion_tokens", "cost", "trace_id")
+_DETAILS = (
+    "titles",
+    "removed",
+    "finish_reason",
+    "prompt_tokens",
+    "completion_tokens",
+    "cost",
+    "trace_id",
+    "earlier_answers",
+)
 
 
 def run_document(run: Run) -> Document:
@@ -45,6 +59,7 @@ def run_document(run: Run) -> Document:
 def ask_document(ask: Ask) -> Document:
     """A score is null where the metric was skipped or failed; `failed` tells which."""
     answer = ask.answer
+    calls = answer.tool_calls if answer else None
     return {
         "id": ask.case.id,
         "question": ask.case.question,
@@ -60,6 +75,8 @@ def ask_document(ask: Ask) -> Document:
         "latency_seconds": answer and answer.latency_seconds,
         "round": ask.round,
         **{name: value for name in _DETAILS if (value := getattr(answer, name, None)) is not None},
+        **({"conversation": ask.case.conversation, "turn": ask.case.turn} if ask.case.turn else {}),
+        **({} if calls is None else {"tool_calls": [call.document for call in calls]}),
     }
 
 

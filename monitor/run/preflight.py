@@ -21,6 +21,7 @@ from monitor.domain.metrics import (
 from monitor.domain.runs import Ask
 from monitor.domain.summaries import why_unanswered, why_ungraded
 from monitor.domain.text import counted, short
+from monitor.domain.tool_metrics import TOOL_CALLS
 from monitor.endpoints.client import HttpEndpoint
 from monitor.grading.judges import Judges
 from monitor.review.editing import conflict_notices, with_edits
@@ -101,14 +102,17 @@ async def _target(
         seconds = max(answer.latency_seconds or 0 for answer in answers)
         detail = f"{settings.endpoint.safe_url} answered {len(asks)} questions, the slowest in {seconds:.2f} s."
         yield PartReport("endpoint", "ok", detail, name)
-    if (with_history := sum(bool(case.history) for case in target.cases)) and not settings.endpoint.sends_history:
-        detail = f"{with_history} cases have earlier turns, which are not sent: endpoint.body has no {{{{history}}}}."
-        yield PartReport("endpoint", "warning", detail, name)
     if answers:
         for result in (*_document_ids(target, answers), *_metrics(target, answers)):
             yield result
 
+    for metric, check in evaluator.checks.items():
+        tried = await evaluator.only([metric]).score(cases, [ask.reply for ask in asks])
+        if problem := check.why_unusable() or why_ungraded(tried):
+            yield PartReport("checks", "invalid", problem, name)
+
     if evaluator.uses_models:
+        evaluator = evaluator.only(set(evaluator.metrics).difference(evaluator.checks))
         # With the endpoint down, the judge is still tried, on a reference in place of an answer.
         sample = answered[:_ANSWERS_GRADED] or [
             Ask(case=cases[0], reply=Answer(text=cases[0].reference_answer or "Yes."))
@@ -160,7 +164,10 @@ def _document_ids(target: Target, answers: Sequence[Answer]) -> Iterator[PartRep
 
 
 def _metrics(target: Target, answers: Sequence[Answer]) -> Iterator[PartReport]:
-    fullest = max(answers, key=lambda answer: (answer.contexts is not None) + (answer.document_ids is not None))
+    fullest = max(answers, key=lambda answer: (answer.grounds is not None) + (answer.document_ids is not None))
+    shows_tools = any(answer.tool_calls is not None for answer in answers)
+    fullest = replace(fullest, contexts=fullest.grounds, tool_calls=() if shows_tools else None)
+    expects_tools = [TOOL_CALLS] * any(case.expected_tools for case in target.cases)
     applying: defaultdict[int, list[str]] = defaultdict(list)
     unused: defaultdict[str, list[str]] = defaultdict(list)
     for metric in target.metrics:
@@ -170,12 +177,14 @@ def _metrics(target: Target, answers: Sequence[Answer]) -> Iterator[PartReport]:
         elif not metric_named(metric).seldom_applies or metric in (
             *(target.settings.metrics or ()),
             *target.settings.floors,
+            *expects_tools,
         ):
             unused[str(reasons.most_common(1)[0][0])].append(metric)
     for count, metrics in applying.items():
         yield PartReport("metrics", "ok", f"Will apply to {count:,} cases: {', '.join(metrics)}.", target.name)
     for reason, metrics in unused.items():
-        advice = " If the reply has them, set endpoint.contexts and endpoint.document_ids." * ("came without" in reason)
+        mappings = "endpoint.tool_calls" if metrics == [TOOL_CALLS] else "endpoint.contexts and endpoint.document_ids"
+        advice = f" If the reply has them, set {mappings}." * ("came without" in reason)
         needed = not applying or not target.settings.floors.keys().isdisjoint(metrics)
         detail = f"Will not apply: {', '.join(metrics)}, because {reason}.{advice}"
         yield PartReport("metrics", "invalid" if needed else "warning", detail, target.name)

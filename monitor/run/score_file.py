@@ -38,6 +38,7 @@ async def score_records(
             if target and (unanswered := [each.case for each in records if each.answer is None]):
                 from monitor.endpoints.client import HttpEndpoint  # slow to import, and seldom needed
 
+                target.endpoint.require_context(unanswered)
                 async with HttpEndpoint(target.endpoint) as endpoint:
                     asked = await evaluator.ask(unanswered, endpoint)
             missing = iter(asked)

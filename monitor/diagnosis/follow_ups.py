@@ -1,0 +1,40 @@
+"""Whether follow-ups broke while first turns held, which is how a system that loses its history looks."""
+
+from collections.abc import Sequence
+from math import comb
+from typing import NamedTuple
+
+from monitor.domain.cases import Case
+
+_SURE, _WORTH_SAYING = 0.05, 0.3  # chances of so few first turns breaking, were they as likely to as follow-ups
+_FEWEST_CONVERSATIONS = 3  # fewer may share a subject, and a document that was lost
+_FIRST_TURNS_HELD = 1 / 3  # of the rate at which follow-ups broke
+
+
+class FollowUpsFell(NamedTuple):
+    sentence: str
+    is_cause: bool  # False if chance could explain it, as with few first turns
+
+
+def follow_ups_fell(fell: Sequence[Case], held: Sequence[Case]) -> FollowUpsFell | None:
+    """Of the cases that used to do well. A question outside any conversation counts as a first turn."""
+    later_fell, later_held = ([case for case in cases if _opening(case)] for cases in (fell, held))
+    later, first_fell = len(later_fell) + len(later_held), len(fell) - len(later_fell)
+    first = len(fell) + len(held) - later
+    if not first or len(set(map(_opening, later_fell))) < _FEWEST_CONVERSATIONS:
+        return None
+    # Fisher's exact test, one-sided.
+    ways = sum(comb(first, count) * comb(later, len(fell) - count) for count in range(first_fell + 1))
+    chance = ways / comb(first + later, len(fell))
+    if chance > _WORTH_SAYING or first_fell / first > _FIRST_TURNS_HELD * len(later_fell) / later:
+        return None
+    figures = f"{len(later_fell)} of {later} follow-ups fell while {first - first_fell} of {first} first turns held"
+    if chance > _SURE:
+        return FollowUpsFell(f"{figures}, which may be chance.", is_cause=False)
+    return FollowUpsFell(f"Conversations: {figures}, so the system may be losing the earlier turns.", is_cause=True)
+
+
+def _opening(case: Case) -> str | None:
+    """What tells a follow-up's conversation from others."""
+    first_question = next((turn.content for turn in case.history if turn.role == "user"), None)
+    return first_question and (case.conversation or first_question)
