@@ -9,7 +9,7 @@ from typing import Self
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
 from monitor.generation.documents import FORMATS, SkippedFile, read_documents
-from monitor.generation.passages import Passage, flat, passages_of
+from monitor.generation.passages import SourcePassage, flat, passages_of
 from monitor.scorers.local.child.text import terms
 
 _SKIPPED_KEPT = 1000
@@ -64,7 +64,7 @@ class PassageIndex:
     def __exit__(self, *_: object) -> None:
         self._db.close()
 
-    def _add(self, section: str, passage: Passage) -> None:
+    def _add(self, section: str, passage: SourcePassage) -> None:
         key = digest(passage.document, flat(passage.text))[:16]
         added = self._db.execute(
             "INSERT OR IGNORE INTO passages (document, section, key) VALUES (?, ?, ?)", (passage.document, section, key)
@@ -83,16 +83,16 @@ class PassageIndex:
     def documents(self) -> Iterator[str]:
         return (document for [document] in self._db.execute("SELECT DISTINCT document FROM passages"))
 
-    def passages(self, document: str) -> list[Passage]:
+    def passages(self, document: str) -> list[SourcePassage]:
         numbers = self._db.execute("SELECT number FROM passages WHERE document = ? ORDER BY number", [document])
         return [self._passage(number) for [number] in numbers]
 
-    def in_turn(self, *, only_new: bool = False) -> Iterator[Passage]:
+    def in_turn(self, *, only_new: bool = False) -> Iterator[SourcePassage]:
         """Those from the documents and sections that have had least come first."""
         with closing(self._db.execute(_IN_TURN, [only_new])) as numbers:
             yield from (self._passage(number) for [number] in numbers)
 
-    def search(self, text: str, limit: int, *, outside: str = "") -> list[Passage]:
+    def search(self, text: str, limit: int, *, outside: str = "") -> list[SourcePassage]:
         """The best matches by BM25, from any document but `outside`."""
         longest = sorted(dict.fromkeys(terms(text)), key=len, reverse=True)[:_TERMS_SEARCHED]
         query = """SELECT number FROM search JOIN passages ON number = search.rowid
@@ -100,18 +100,18 @@ class PassageIndex:
         wanted = " OR ".join(f'"{term}"' for term in longest) or '""'
         return [self._passage(number) for [number] in self._db.execute(query, (wanted, outside, limit))]
 
-    def _passage(self, number: int) -> Passage:
+    def _passage(self, number: int) -> SourcePassage:
         query = "SELECT document, headings, text, tries FROM passages JOIN texts USING (number) WHERE number = ?"
         document, headings, text, tries = self._db.execute(query, [number]).fetchone()
-        return Passage(document=document, headings=headings, text=text, number=number, tries=tries)
+        return SourcePassage(document=document, headings=headings, text=text, number=number, tries=tries)
 
-    def note_try(self, passage: Passage) -> None:
+    def note_try(self, passage: SourcePassage) -> None:
         self._db.execute("UPDATE passages SET tries = tries + 1 WHERE number = ?", [passage.number])
 
-    def note_cases(self, passage: Passage, cases: int) -> None:
+    def note_cases(self, passage: SourcePassage, cases: int) -> None:
         self._db.execute("UPDATE passages SET cases = cases + ? WHERE number = ?", [cases, passage.number])
 
-    def note_spent(self, passage: Passage) -> None:
+    def note_spent(self, passage: SourcePassage) -> None:
         self._db.execute("UPDATE passages SET spent = 1 WHERE number = ?", [passage.number])
 
     def note_known(self, document: str) -> None:

@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 from monitor.domain.grades import Tally
 from monitor.domain.text import storable
 from monitor.generation.index import PassageIndex
-from monitor.generation.passages import Passage, flat
-from monitor.generation.writers import FACTUAL, PROCEDURAL, SYNTHESIS, UNANSWERABLE, Candidate
+from monitor.generation.passages import SourcePassage, flat
+from monitor.generation.writers import FACTUAL, PROCEDURAL, SYNTHESIS, UNANSWERABLE, WrittenCase
 from monitor.scorers.llm.client import LlmBatch, LlmClient, LlmRequest
 from monitor.scorers.llm.errors import BadReplyError, CallError, OutageError, OverBudgetError
 from monitor.scorers.llm.prompt import as_data, closed, json_object
@@ -43,7 +43,7 @@ _WRITTEN = closed({"cases": {"type": "array", "items": closed(_CASE | {"quotes":
 _ANSWERED = closed({"answers": {"type": "array", "items": closed({"question": _NUMBER, "answer": _TEXT})}})
 
 
-class _WrittenCase(BaseModel):
+class _CaseReply(BaseModel):
     task: int
     kind: str = ""
     question: str
@@ -51,8 +51,8 @@ class _WrittenCase(BaseModel):
     quotes: list[str] | None = None
 
 
-class _WrittenCases(BaseModel):
-    cases: list[_WrittenCase]
+class _CasesReply(BaseModel):
+    cases: list[_CaseReply]
 
 
 class _SecondAnswer(BaseModel):
@@ -66,7 +66,7 @@ class _SecondAnswers(BaseModel):
 
 class _WritingTask(NamedTuple):
     kind: str
-    passages: tuple[Passage, ...]
+    passages: tuple[SourcePassage, ...]
 
 
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -81,15 +81,15 @@ class LlmWriter:
     def round_size(self, missing: int) -> int:
         return len(_ONE_CALL) * min(math.ceil(missing / len(_ONE_CALL)), _MOST_CALLS_A_ROUND)
 
-    def chances(self, passage: Passage) -> int:
+    def chances(self, passage: SourcePassage) -> int:
         return min(len(sentences(passage.text)), _MOST_TRIES) if len(passage.text) >= _SHORTEST_PASSAGE else 0
 
-    async def write(self, passages: Sequence[Passage], quoted: Collection[str]) -> list[Candidate]:
+    async def write(self, passages: Sequence[SourcePassage], quoted: Collection[str]) -> list[WrittenCase]:
         tasks, size = [self._task(next(self._kinds), passage) for passage in passages], len(_ONE_CALL)
         calls = [tasks[start : start + size] for start in range(0, len(tasks), size)]
         faults: list[CallError] = []
 
-        async def attempt(tasks: Sequence[_WritingTask], batch: LlmBatch) -> list[Candidate]:
+        async def attempt(tasks: Sequence[_WritingTask], batch: LlmBatch) -> list[WrittenCase]:
             try:
                 return await self._read_again(await self._write(tasks, quoted, batch), batch)
             except CallError as error:
@@ -102,13 +102,15 @@ class LlmWriter:
             self.stopped = str((lasting or faults)[0])
         return [candidate for candidates in written for candidate in candidates]
 
-    def _task(self, kind: str, passage: Passage) -> _WritingTask:
+    def _task(self, kind: str, passage: SourcePassage) -> _WritingTask:
         if kind != "both":
             return _WritingTask(kind, (passage,))
         related = self._index.search(passage.text, 1, outside=passage.document)
         return _WritingTask(kind if related else "fact", (passage, *related))
 
-    async def _write(self, tasks: Sequence[_WritingTask], quoted: Collection[str], batch: LlmBatch) -> list[Candidate]:
+    async def _write(
+        self, tasks: Sequence[_WritingTask], quoted: Collection[str], batch: LlmBatch
+    ) -> list[WrittenCase]:
         passages = list(dict.fromkeys(passage for task in tasks for passage in task.passages))
         texts = [flat(passage.text) for passage in passages]
         content = {
@@ -119,12 +121,12 @@ class LlmWriter:
                 for number, (kind, own) in enumerate(tasks, 1)
             ],
         }
-        reply = await self._client.ask(_request("cases", _WRITE, content, _WRITTEN, _WrittenCases, 1000), batch)
+        reply = await self._client.ask(_request("cases", _WRITE, content, _WRITTEN, _CasesReply, 1000), batch)
         by_task = {case.task: case for case in reply.cases}
         found = (_candidate(by_task[number], task) for number, task in enumerate(tasks, 1) if number in by_task)
         return list(filter(None, found))
 
-    async def _read_again(self, candidates: list[Candidate], batch: LlmBatch) -> list[Candidate]:
+    async def _read_again(self, candidates: list[WrittenCase], batch: LlmBatch) -> list[WrittenCase]:
         if not candidates:
             return []
         # What its own passage does not answer, another may.
@@ -140,7 +142,7 @@ class LlmWriter:
         return [each for number, each in numbered if number in answers and _agree(each, answers[number])]
 
 
-def _shown(passages: Sequence[Passage]) -> dict[int, str]:
+def _shown(passages: Sequence[SourcePassage]) -> dict[int, str]:
     return {number: f"{each.headings or each.document}\n{each.text}" for number, each in enumerate(passages, 1)}
 
 
@@ -165,22 +167,22 @@ def _parsed(reply: type[Reply], content: str) -> Reply:
         raise BadReplyError("it did not have the fields that were asked for") from None
 
 
-def _candidate(case: _WrittenCase, task: _WritingTask) -> Candidate | None:
+def _candidate(case: _CaseReply, task: _WritingTask) -> WrittenCase | None:
     """None unless each of the task's passages is quoted, and each quotation is really there."""
     question, answer = flat(storable(case.question)), storable(case.answer or "").strip()
     if not question or _ABOUT_THE_TEXT.search(question):
         return None
     if task.kind == "unanswered":
-        return None if answer else Candidate(question, None, UNANSWERABLE, task.passages, ())
+        return None if answer else WrittenCase(question, None, UNANSWERABLE, task.passages, ())
     quotations = tuple(dict.fromkeys(filter(None, map(flat, case.quotes or ()))))
     found = [[quotation in flat(passage.text) for passage in task.passages] for quotation in quotations]
     if not (answer and found and all(map(any, found)) and all(map(any, zip(*found, strict=True)))):
         return None
     kind = "fact" if (task.kind, case.kind) == ("procedure", "fact") else task.kind
-    return Candidate(question, answer, _KINDS[kind], task.passages, quotations)
+    return WrittenCase(question, answer, _KINDS[kind], task.passages, quotations)
 
 
-def _agree(candidate: Candidate, again: str) -> bool:
+def _agree(candidate: WrittenCase, again: str) -> bool:
     """The same figures, the same sense, and mostly the same words, not counting those of the question."""
     if candidate.reference is None or not again.strip():
         return candidate.reference is None and not again.strip()

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 from monitor.generation.facts import agreed_answer, facts_in, is_faithful, stands_alone
 from monitor.generation.index import PassageIndex
-from monitor.generation.passages import Passage, flat
-from monitor.generation.writers import FACTUAL, Candidate
+from monitor.generation.passages import SourcePassage, flat
+from monitor.generation.writers import FACTUAL, WrittenCase
 from monitor.scorers.local.child.language import ENGLISH, language_of
 from monitor.scorers.local.jobs import Fact, ModelError, ModelSource, ReadJob, WriteJob, WrittenQuestion
 from monitor.scorers.local.settings import LocalWriterSettings
@@ -26,11 +26,11 @@ class LocalWriter:
     def round_size(self, missing: int) -> int:
         return min(max(missing * _TRIES_PER_CASE, _SMALLEST_ROUND), _LARGEST_ROUND)
 
-    def chances(self, passage: Passage) -> int:
+    def chances(self, passage: SourcePassage) -> int:
         facts = facts_in(passage.text)
         return len(facts) if facts and language_of(passage.text, ()) == ENGLISH else 0
 
-    async def write(self, passages: Sequence[Passage], quoted: Collection[str]) -> list[Candidate]:
+    async def write(self, passages: Sequence[SourcePassage], quoted: Collection[str]) -> list[WrittenCase]:
         chosen = ((passage, facts_in(passage.text)[passage.tries]) for passage in passages)
         # Like lengths share a batch.
         tries = sorted((each for each in chosen if each[1].quotation not in quoted), key=lambda t: len(t[1].sentence))
@@ -42,12 +42,12 @@ class LocalWriter:
             self.stopped = str(error)
             return []
         return [
-            Candidate(question[0].upper() + question[1:-1].rstrip() + "?", answer, FACTUAL, (at,), (fact.quotation,))
+            WrittenCase(question[0].upper() + question[1:-1].rstrip() + "?", answer, FACTUAL, (at,), (fact.quotation,))
             for (at, fact, question), reading in zip(fit, readings, strict=True)
             if reading.confidence >= _MIN_CONFIDENCE and (answer := agreed_answer(reading.answer, question, fact))
         ]
 
-    def _is_fit(self, question: WrittenQuestion, passage: Passage, fact: Fact) -> bool:
+    def _is_fit(self, question: WrittenQuestion, passage: SourcePassage, fact: Fact) -> bool:
         return (
             question.likelihood >= _MIN_LIKELIHOOD
             and is_faithful(question.text, fact)

@@ -12,7 +12,7 @@ _SHORTEST, _LONGEST = 300, 1500
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Passage:
+class SourcePassage:
     document: str
     headings: str
     text: str
@@ -20,7 +20,7 @@ class Passage:
     tries: int = 0  # how often a writer has had it before
 
 
-def passages_of(document: Document) -> Iterator[tuple[str, Passage]]:
+def passages_of(document: Document) -> Iterator[tuple[str, SourcePassage]]:
     """Each with its section. They end where paragraphs do, so that an edit changes only the passages around it."""
     for (headings, section), paragraphs in groupby(document.paragraphs, lambda each: (each.headings, each.section)):
         title, waiting = clean(" > ".join(headings)), ""
@@ -28,11 +28,11 @@ def passages_of(document: Document) -> Iterator[tuple[str, Passage]]:
             for part in _parts(clean(paragraph.text)):
                 # A line that ends in a colon belongs with the list that follows it.
                 if len(waiting) >= (_LONGEST if waiting.endswith(":") else _SHORTEST):
-                    yield section or title, Passage(document=document.id, headings=title, text=waiting)
+                    yield section or title, SourcePassage(document=document.id, headings=title, text=waiting)
                     waiting = ""
                 waiting = f"{waiting}\n{part}".strip()
         if waiting:
-            yield section or title, Passage(document=document.id, headings=title, text=waiting)
+            yield section or title, SourcePassage(document=document.id, headings=title, text=waiting)
 
 
 def _parts(paragraph: str) -> Iterator[str]:

@@ -15,10 +15,10 @@ from monitor.domain.text import counted
 from monitor.generation.document_ids import AS_IT_IS, formatted
 from monitor.generation.eval_file import add_cases, cases_in
 from monitor.generation.index import PassageIndex
-from monitor.generation.passages import Passage, flat
+from monitor.generation.passages import SourcePassage, flat
 from monitor.generation.stale import StaleCase, quotations_gone
 from monitor.generation.state import read_state, state_file, write_state
-from monitor.generation.writers import Candidate, Writer
+from monitor.generation.writers import Writer, WrittenCase
 
 DEFAULT_SIZE, MAX_SIZE = 100, 10_000
 _TRIES_A_CASE, _SPARE_TRIES = 12, 50  # so that documents which yield little cannot keep it busy without end
@@ -122,8 +122,8 @@ class _GrowingSet:
                 self._index.note_try(passage)
             advance(self._keep(candidates, missing))
 
-    def _draw(self, size: int, only_new: bool) -> list[Passage]:
-        drawn: list[Passage] = []
+    def _draw(self, size: int, only_new: bool) -> list[SourcePassage]:
+        drawn: list[SourcePassage] = []
         for passage in self._index.in_turn(only_new=only_new):
             if passage.tries >= self._writer.chances(passage):
                 self._index.note_spent(passage)
@@ -133,7 +133,7 @@ class _GrowingSet:
                 break
         return drawn
 
-    def _keep(self, candidates: Sequence[Candidate], most: int) -> int:
+    def _keep(self, candidates: Sequence[WrittenCase], most: int) -> int:
         new = [(self._case(candidate), candidate) for candidate in candidates]
         repeats = {id(case) for group in near_duplicates([*self._taken, *dict(new)]) for case in group[1:]}
         waiting = [(case, candidate) for case, candidate in dict(new).items() if id(case) not in repeats]
@@ -151,10 +151,10 @@ class _GrowingSet:
             kept += 1
         return kept
 
-    def _cases_of(self, candidate: Candidate) -> int:
+    def _cases_of(self, candidate: WrittenCase) -> int:
         return self._per_document[formatted(candidate.passages[0].document, self._id_format)]
 
-    def _case(self, candidate: Candidate) -> Case:
+    def _case(self, candidate: WrittenCase) -> Case:
         question, answered = text(candidate.question), candidate.reference is not None
         documents = (formatted(passage.document, self._id_format) for passage in candidate.passages)
         return Case(

@@ -3,18 +3,18 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from monitor.generation.passages import Passage
+from monitor.generation.passages import SourcePassage
 
 FACTUAL, PROCEDURAL, SYNTHESIS, UNANSWERABLE = "factual_lookup", "policy_procedural", "synthesis", "edge_case"
 
 
-class Candidate(NamedTuple):
+class WrittenCase(NamedTuple):
     """A question that a second reading bore out. With no reference, it is one that the documents do not answer."""
 
     question: str
     reference: str | None
     query_type: str
-    passages: tuple[Passage, ...]
+    passages: tuple[SourcePassage, ...]
     quotations: tuple[str, ...]
 
 
@@ -25,8 +25,8 @@ class Writer(Protocol):
     def round_size(self, missing: int) -> int:
         """How many passages to take at once while so many cases are missing."""
 
-    def chances(self, passage: Passage) -> int:
+    def chances(self, passage: SourcePassage) -> int:
         """How many tries the passage is worth."""
 
-    async def write(self, passages: Sequence[Passage], quoted: Collection[str]) -> list[Candidate]:
+    async def write(self, passages: Sequence[SourcePassage], quoted: Collection[str]) -> list[WrittenCase]:
         """`quoted` holds the sentences that have a case already."""

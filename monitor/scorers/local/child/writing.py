@@ -35,7 +35,7 @@ class _KeepToSentence(LogitsProcessor):
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         unused = self._wanted.scatter(1, input_ids, 0.0)
         scores = scores + _COPY_BONUS * unused
-        left = unused.sum(1, keepdim=True) / self._wanted.sum(1, keepdim=True).clamp(min=1)
+        left = unused.sum(1) / self._wanted.sum(1).clamp(min=1)
         scores[:, self._ending] -= _EARLY_END_PENALTY * left
         return scores
 
