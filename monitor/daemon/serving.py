@@ -25,7 +25,7 @@ from monitor.reports.prometheus import Exporter
 from monitor.run.monitor import Monitor, open_monitor
 from monitor.run.steps import run_target
 from monitor.store import outbox, redating, runs
-from monitor.traces.receiver import Receiver
+from monitor.traffic.receiver import Receiver
 from monitor.web.app import create_app
 
 log = logging.getLogger(__name__)

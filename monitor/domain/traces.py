@@ -1,5 +1,6 @@
 """What became of a trace, and how the monitor knows the traces of its own questions."""
 
+import re
 import secrets
 from enum import StrEnum
 
@@ -17,15 +18,20 @@ class Outcome(StrEnum):
     UNKNOWN_SERVICE = "unknown_service"  # counted in spans, and for no target
 
 
-def new_probe_id() -> str:
-    """W3C Trace Context asks that the last seven bytes be random, as samplers go by those."""
-    return _PROBE_PREFIX + secrets.token_hex(10)
+def probe_traceparent() -> str:
+    """A W3C `traceparent`, marked as sampled. Samplers go by the id's last seven bytes, which are random."""
+    trace_id = _PROBE_PREFIX + secrets.token_hex(10)
+    return f"00-{trace_id}-{probe_span_id(trace_id)}-01"
+
+
+def probe_span_id(trace_id: str) -> str:
+    """Of the monitor's own span, which is never sent. Its child is where the question came into the service."""
+    return trace_id[16:]
+
+
+def trace_id_in(traceparent: str) -> str | None:
+    return found[1] if (found := re.match("00-([0-9a-f]{32})-", traceparent)) else None
 
 
 def is_probe(trace_id: str) -> bool:
     return trace_id.startswith(_PROBE_PREFIX)
-
-
-def traceparent(trace_id: str) -> str:
-    """Marked as sampled, so that a service which follows its caller's choice keeps the trace."""
-    return f"00-{trace_id}-{secrets.token_hex(8)}-01"

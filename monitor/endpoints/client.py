@@ -17,6 +17,7 @@ from pydantic import SecretStr
 from monitor.domain.answers import Endpoint, Reply, Unanswered
 from monitor.domain.cases import Case
 from monitor.domain.text import storable
+from monitor.domain.traces import probe_traceparent, trace_id_in
 from monitor.endpoints import errors, replies
 from monitor.endpoints.connections import Connections
 from monitor.endpoints.errors import EndpointError
@@ -76,14 +77,20 @@ class HttpEndpoint:
                 return reply
             self._breaker.answered()
             session.answered = True
-            return answer
+            return replace(answer, trace_id=answer.trace_id or session.trace_id)
 
     async def call(self, case: Case, read: Reader[T], session: Session | None = None) -> T:
         """One question with its retries, after opening its session if it has none."""
         session = session or Session()
         if session.id is None:
             session.id = await self._new_session_id(case)
-        return await self._with_retries(partial(self._request, self._settings, case, session.id), read)
+
+        def write() -> httpx.Request:
+            request = self._request(self._settings, case, session.id)
+            session.trace_id = trace_id_in(request.headers["traceparent"])
+            return request
+
+        return await self._with_retries(write, read)
 
     async def _new_session_id(self, case: Case) -> str | int | None:
         """None where the first reply will give it."""
@@ -130,6 +137,7 @@ class HttpEndpoint:
         body, content = fill(settings.body, values), None
         headers = {"user-agent": "rag-monitor", PROBE_HEADER.lower(): "probe", "accept": _ACCEPT[settings.stream]}
         headers["accept-encoding"] = "identity"  # Compression holds back the frames of a stream.
+        headers["traceparent"] = probe_traceparent()
         if url.userinfo:
             headers["authorization"] = "Basic " + b64encode(f"{url.username}:{url.password}".encode()).decode()
             self.redactor.add(headers["authorization"])

@@ -17,6 +17,7 @@ _REPLY_MEGABYTES = 1
 class Session:
     id: str | int | None = None
     answered: bool = False
+    trace_id: str | None = None  # of its last request
 
 
 def as_session_id(value: Any) -> str | int | None:

@@ -1,1 +1,1 @@
-"""OpenTelemetry traces, joined into records of real traffic."""
+"""Reading OpenTelemetry traces: from the wire, through each vendor's convention, to one record. No database."""

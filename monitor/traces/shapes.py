@@ -34,6 +34,8 @@ _ROLES |= dict.fromkeys(("assistant", "ai", "model", "unknown", "AIMessage", "AI
 _ROLES |= dict.fromkeys(("system", "developer", "tool", "function"), "other")
 # What a tracer writes for what it hides or cannot serialise, and JSON that a length limit has cut.
 _NOT_TEXT = re.compile(r"""__REDACTED__|<[\w.]*(?: object|\(\w+=)|[A-Z]\w+\((?:\w+=|\)$)|\[?\{["']\w""")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_HIDDEN = "__REDACTED__"
 _MAX_DEPTH = 8
 
 
@@ -138,6 +140,11 @@ def tool_result_in(value: Any) -> Any:
     return value
 
 
+def is_uuid(name: str) -> bool:
+    """Frameworks give a chunk a random id, which says less than its document's name."""
+    return bool(_UUID.fullmatch(name))
+
+
 def unflattened(attributes: Mapping[str, Any], prefix: str) -> list[Any]:
     """The list that is spelled as `PREFIX.0.a.b`, `PREFIX.1.a.b` and so on, with items like `{"a.b": ...}`."""
     items: dict[int, dict[str, Any]] = {}
@@ -170,8 +177,8 @@ def _message(value: Any) -> Turn | None:
     if not (role := _ROLES.get(str(fields.get("role") or fields.get("type") or class_name))):
         return None
     content = fields.get("content") or fields.get("parts") or fields.get("blocks")
-    said = "\n".join(_pieces(content if isinstance(content, list) else [content]))
-    return None if said == "__REDACTED__" else Turn(role, storable(said).strip())
+    said = "\n".join(_pieces(content if isinstance(content, list) else [content])).strip()
+    return None if said == _HIDDEN else Turn(role, storable(said))
 
 
 def _pieces(parts: Sequence[Any]) -> Iterator[str]:
@@ -197,9 +204,10 @@ def _document(item: Any) -> tuple[str, str, str]:
     fields = _unwrapped(fields)
     metadata = found if isinstance(found := parsed(fields.get("metadata")), dict) else {}
     text = _first(fields, _DOCUMENT_TEXTS)
+    own_id, source = _first(fields, _DOCUMENT_IDS), _first(metadata, _SOURCES)
     return (
-        "" if text == "__REDACTED__" else text,
-        _first(fields, _DOCUMENT_IDS) or _first(metadata, _SOURCES),
+        "" if text == _HIDDEN else text,
+        (source or own_id) if is_uuid(own_id) else (own_id or source),
         _first(fields, ("title",)) or _first(metadata, ("title",)),
     )
 

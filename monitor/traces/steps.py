@@ -6,16 +6,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from monitor.datasets.masking import masked
 from monitor.datasets.traffic import MAX_QUESTION_CHARACTERS
 from monitor.domain.cases import Turn
 from monitor.domain.text import storable
 from monitor.domain.tools import ToolCall, tool_calls_in
+from monitor.domain.traces import is_probe, probe_span_id
 from monitor.traces import shapes
 from monitor.traces.conventions import Reading, Role
 from monitor.traces.labels import LabelReader
 from monitor.traces.otlp import Span
-from monitor.traffic import privacy
 
 _MAX_TOKENS = 10**9
 
@@ -53,7 +52,8 @@ def steps_of(spans: Sequence[Span], labels: LabelReader) -> list[Step]:
     covered: dict[str, tuple[bool, bool]] = {}
     for span in _outermost_first(spans):
         reading = Reading(span)
-        step = Step(span.id, span.parent, reading.role, span.start, span.end, span.is_entry, span.failed)
+        is_entry = span.is_entry or (is_probe(span.trace_id) and span.parent == probe_span_id(span.trace_id))
+        step = Step(span.id, span.parent, reading.role, span.start, span.end, is_entry, span.failed)
         has_question, has_answer = covered.get(span.parent, (False, False))
         _read(step, reading, span, question=not has_question, answer=not has_answer)
         covered[span.id] = (
@@ -67,17 +67,6 @@ def steps_of(spans: Sequence[Span], labels: LabelReader) -> list[Step]:
         known |= said
         steps.append(step)
     return steps
-
-
-def mask(step: Step) -> None:
-    step.labels = step.labels and privacy.masked_labels(step.labels)
-    step.question = step.question and masked(step.question)
-    step.history = step.history and privacy.masked_turns(step.history)
-    step.answer = step.answer and masked(step.answer)
-    step.passages, step.titles = privacy.masked_passages(step.passages), privacy.masked_passages(step.titles)
-    step.document_ids = privacy.masked_ids(step.document_ids)
-    step.calls = privacy.masked_calls(step.calls) or ()
-    step.model, step.finish_reason = privacy.pseudonym(step.model), privacy.pseudonym(step.finish_reason)
 
 
 def _outermost_first(spans: Sequence[Span]) -> Iterator[Span]:

@@ -10,6 +10,7 @@ from monitor.domain.cases import Case, Turn
 from monitor.domain.digest import digest
 from monitor.domain.tools import ToolCall
 from monitor.domain.traffic import Query
+from monitor.traces.steps import Step
 
 MAX_GROUP_CHARACTERS, MAX_LABEL_CHARACTERS = 60, 128
 
@@ -21,7 +22,7 @@ _cached = lru_cache(maxsize=2048)(masked)  # the same few passages are retrieved
 
 def fit_to_keep(query: Query, *, mask: bool) -> Query:
     """Masking twice changes nothing."""
-    query = masked_query(query) if mask else query
+    query = _masked_query(query) if mask else query
     return replace(
         query,
         user_group=_label(query.user_group, MAX_GROUP_CHARACTERS),
@@ -32,43 +33,54 @@ def fit_to_keep(query: Query, *, mask: bool) -> Query:
     )
 
 
-def masked_query(query: Query) -> Query:
+def mask_step(step: Step) -> None:
+    step.labels = step.labels and _masked_labels(step.labels)
+    step.question = step.question and masked(step.question)
+    step.history = step.history and _masked_turns(step.history)
+    step.answer = step.answer and masked(step.answer)
+    step.passages, step.titles = _masked_passages(step.passages), _masked_passages(step.titles)
+    step.document_ids = _masked_ids(step.document_ids)
+    step.calls = _masked_calls(step.calls) or ()
+    step.model, step.finish_reason = _pseudonym(step.model), _pseudonym(step.finish_reason)
+
+
+def _masked_query(query: Query) -> Query:
     case = query.case
     return replace(
         query,
-        case=Case(id=case.id, question=masked(case.question), history=masked_turns(case.history)),
+        case=Case(id=case.id, question=masked(case.question), history=_masked_turns(case.history)),
         answer=query.answer and _masked_answer(query.answer),
         user_group=query.user_group and masked(query.user_group),
-        version=pseudonym(query.version),
-        model=pseudonym(query.model),
-        session=pseudonym(query.session),
-        trace_id=pseudonym(query.trace_id),
+        version=_pseudonym(query.version),
+        model=_pseudonym(query.model),
+        session=_pseudonym(query.session),
+        trace_id=_pseudonym(query.trace_id),
     )
 
 
-def masked_labels(labels: dict[str, str]) -> dict[str, str]:
-    return {name: masked(text) if name == "user_group" else pseudonym(text) or "" for name, text in labels.items()}
+def _masked_labels(labels: dict[str, str]) -> dict[str, str]:
+    return {name: masked(text) if name == "user_group" else _pseudonym(text) or "" for name, text in labels.items()}
 
 
-def masked_turns(turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
+def _masked_turns(turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
     return tuple(Turn(_recurring(role), masked(content)) for role, content in turns)
 
 
-def masked_passages(texts: tuple[str, ...] | None) -> tuple[str, ...] | None:
+def _masked_passages(texts: tuple[str, ...] | None) -> tuple[str, ...] | None:
     return texts and tuple(map(_recurring, texts))
 
 
-def masked_ids(ids: tuple[str, ...] | None) -> tuple[str, ...] | None:
+def _masked_ids(ids: tuple[str, ...] | None) -> tuple[str, ...] | None:
     return ids and tuple(each if _HEX_ID.fullmatch(each) else _recurring(each) for each in ids)
 
 
-def masked_calls(calls: tuple[ToolCall, ...] | None) -> tuple[ToolCall, ...] | None:
+def _masked_calls(calls: tuple[ToolCall, ...] | None) -> tuple[ToolCall, ...] | None:
     return calls and tuple(
         ToolCall(_recurring(call.name), masked(call.arguments), call.result and masked(call.result)) for call in calls
     )
 
 
-def pseudonym(label: str | None) -> str | None:
+def _pseudonym(label: str | None) -> str | None:
     """A label that holds something personal is hashed, as a placeholder would make all such labels one."""
     if not label or _HEX_ID.fullmatch(label) or _recurring(label) == label:
         return label
@@ -79,10 +91,10 @@ def _masked_answer(answer: Answer) -> Answer:
     return replace(
         answer,
         text=masked(answer.text),
-        contexts=masked_passages(answer.contexts),
-        document_ids=masked_ids(answer.document_ids),
-        titles=masked_passages(answer.titles),
-        tool_calls=masked_calls(answer.tool_calls),
+        contexts=_masked_passages(answer.contexts),
+        document_ids=_masked_ids(answer.document_ids),
+        titles=_masked_passages(answer.titles),
+        tool_calls=_masked_calls(answer.tool_calls),
     )
 
 

@@ -16,7 +16,7 @@ from monitor.domain.text import Document
 from monitor.store.database import StoreError
 from monitor.traces import otlp
 from monitor.traces.labels import feedback
-from monitor.traces.receiver import Busy
+from monitor.traffic.receiver import Busy
 from monitor.web.otlp_replies import JSON, LANGFUSE_PREFIX, PROTOBUF, TRACES_PATH, media_type, otlp_problem, otlp_reply
 from monitor.web.service import Service
 

@@ -6,7 +6,7 @@ from typing import Protocol
 from monitor.config.targets import Target
 from monitor.domain.runs import Run
 from monitor.run.monitor import Monitor
-from monitor.traces.receiver import Receiver
+from monitor.traffic.receiver import Receiver
 
 
 class Service(Protocol):

@@ -11,10 +11,10 @@ from monitor.config.targets import TargetSettings
 from monitor.domain.digest import digest
 from monitor.store import traces, traffic
 from monitor.store.tables import metadata
-from monitor.traces.finishing import finish_due
 from monitor.traces.otlp import spans_in_json
-from monitor.traces.receiving import receive
+from monitor.traffic.finished_traces import finish_due
 from monitor.traffic.records import record_document
+from monitor.traffic.waiting_spans import receive
 
 QUESTION, ANSWER, PASSAGES = "When are refunds paid?", "Within 14 days.", ["Refunds take 14 days.", "Shipping is free."]
 START = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -70,19 +70,23 @@ def documents(passages, prefix="retrieval.documents"):
     return {f"{prefix}.{n}.document.{name}": value for n, (name, value) in fields}
 
 
-def rag_trace(trace=0, question=QUESTION, answer=ANSWER, passages=PASSAGES, at=START, **on_root):
-    """In the order in which an SDK sends them: retriever, model, root."""
+def model_call(prompt, answer):
     model = {
         "llm.input_messages.0.message.role": "user",
-        "llm.input_messages.0.message.content": f"{' '.join(passages)} {question}",
+        "llm.input_messages.0.message.content": prompt,
         "llm.output_messages.0.message.content": answer,
         "llm.model_name": "small",
         "llm.token_count.prompt": 30,
         "llm.token_count.completion": 5,
     }
+    return kind("LLM", **model)
+
+
+def rag_trace(trace=0, question=QUESTION, answer=ANSWER, passages=PASSAGES, at=START, **on_root):
+    """In the order in which an SDK sends them: retriever, model, root."""
     return [
         span(2, kind("RETRIEVER", question, **documents(passages)), trace=trace, at=at),
-        span(3, kind("LLM", **model), trace=trace, at=at),
+        span(3, model_call(" ".join([*passages, question]), answer), trace=trace, at=at),
         span(1, kind("CHAIN", question, answer, **on_root), trace=trace, at=at),
     ]
 

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from monitor.config.targets import Target, TargetSettings
 from monitor.store.database import Database
-from monitor.traces.finishing import finish_due
 from monitor.traces.otlp import Span
-from monitor.traces.receiving import Receipt, receive, receive_feedback
+from monitor.traffic.finished_traces import finish_due
+from monitor.traffic.waiting_spans import Receipt, receive, receive_feedback
 
 T = TypeVar("T")
 

@@ -16,7 +16,8 @@ from monitor.store.database import Database
 from monitor.store.traces import NO_TARGET, Arrival
 from monitor.traces.labels import LabelReader
 from monitor.traces.otlp import Span
-from monitor.traces.steps import STEPS, Step, mask, steps_of
+from monitor.traces.steps import STEPS, Step, steps_of
+from monitor.traffic.privacy import mask_step
 
 # Nothing marks a trace as complete. Its entry span ends last, and the SDKs of other services send every five seconds.
 WAIT_AFTER_ENTRY, WAIT_WITHOUT_ENTRY = timedelta(seconds=6), timedelta(seconds=30)
@@ -56,7 +57,7 @@ def receive(database: Database, targets: Sequence[TargetSettings], spans: Iterab
         # A probe's passages are held against its reply, which is no user's and is stored as it came.
         if not is_probe(trace_id) and by_name[name].traffic.mask:
             for step in steps:
-                mask(step)
+                mask_step(step)
         arrivals.append(_arrival(name, trace_id, steps))
     if arrivals or receipt.unknown:
         with database.write() as connection:

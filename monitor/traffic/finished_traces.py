@@ -17,8 +17,8 @@ from monitor.store import traces, traffic
 from monitor.store.database import Database
 from monitor.store.traces import NO_TARGET, TraceState
 from monitor.traces.joining import Trace, record_key
-from monitor.traces.probes import AskedByRuns
 from monitor.traffic.intake import admit, amend
+from monitor.traffic.own_questions import AskedByRuns
 from monitor.traffic.privacy import fit_to_keep
 
 # Longer than a Collector goes on retrying; and for a probe, than a slow run takes to ask its questions.

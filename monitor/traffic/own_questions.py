@@ -1,4 +1,4 @@
-"""The traces of the monitor's own questions: they are not traffic, and they show what a reply may not."""
+"""Telling the monitor's own questions from users' in the traces of a service that ignores `traceparent`."""
 
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -12,14 +12,12 @@ from monitor.domain.traffic import Query, question_key
 from monitor.review.editing import with_edits
 from monitor.store import runs
 
-# An SDK sends every five seconds, and a Collector may hold spans for as long again.
-_WAIT_SECONDS, _POLL_SECONDS = 15, 0.5
 _CLOCK_SKEW = timedelta(seconds=30)
 _LATEST_RUNS = 100
 
 
 class AskedByRuns:
-    """Knows the probes of a service that ignores `traceparent`: a question of the eval set, asked during a run."""
+    """Any question of the eval set that was asked during a run."""
 
     def __init__(self, connection: Connection, target: Target) -> None:
         self._connection, self._target = connection, target
