@@ -103,13 +103,13 @@ def system_changed(
     return Finding(kind=Kind.SYSTEM_CHANGED, topic=restart, status=Status.FIRING, summary=summary, notes=tuple(notes))
 
 
-def old_news(open_incidents: Sequence[Incident], new: Finding | None, now: datetime) -> list[Finding]:
+def old_news(open_incidents: Sequence[Incident], now: datetime, *, superseded: bool) -> list[Finding]:
     """The findings that end earlier changes. Each stays on show for a day, or until a silence lets it be told."""
     return [
         Finding(kind=Kind.SYSTEM_CHANGED, topic=each.finding.topic, status=Status.OK, summary="Nothing was to be done.")
         for each in open_incidents
         if each.finding.kind is Kind.SYSTEM_CHANGED
-        and (new or (each.announced_at and now - each.announced_at >= _SHOWN_FOR))
+        and (superseded or (each.announced_at and now - each.announced_at >= _SHOWN_FOR))
     ]
 
 

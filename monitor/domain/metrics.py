@@ -27,6 +27,7 @@ class Needs(Flag):
 class Model(Enum):
     JUDGE = auto()
     SIMILARITY = auto()
+    JUDGE_WITH_HISTORY = auto()  # the judge of correctness, with the usual answer for a reference
 
 
 class Role(Enum):
@@ -55,7 +56,11 @@ class Metric:
     def applies_to_traffic(self) -> bool:
         """A user's question comes with nothing that says what a good answer is."""
         from_eval_set = Needs.REFERENCES | Needs.DOCUMENT_IDS | Needs.FAILURE_INDICATORS
-        return self.custom or not (self.needs & from_eval_set or self.should_decline)
+        return self.custom or not (self.needs & from_eval_set or self.should_decline or self.needs_history)
+
+    @property
+    def needs_history(self) -> bool:
+        return self.scorer is Model.JUDGE_WITH_HISTORY
 
     @property
     def seldom_applies(self) -> bool:
@@ -131,6 +136,7 @@ METRICS = {
         _judged(name=FAITHFULNESS, needs=Needs.ANSWER | Needs.PASSAGES, role=Role.SUPPORT),
         _judged(name=CONTEXT_RELEVANCE, needs=Needs.PASSAGES),
         _judged(name=ANSWER_RELEVANCE, needs=Needs.ANSWER, should_decline=False),
+        Metric(name=CONSISTENCY, needs=Needs.ANSWER, scorer=Model.JUDGE_WITH_HISTORY, should_decline=False),
         _against_reference(name=SAS, scorer=Model.SIMILARITY, role=Role.WORDING),
         _against_reference(name=EXACT_MATCH, scorer=text_metrics.exact_match, role=Role.WORDING, version="2"),
         *(_at_k(family, k) for family in ("precision", "recall", "ndcg") for k in (1, 3, 5)),
@@ -142,6 +148,7 @@ METRICS = {
             needs=Needs.ANSWER | Needs.FAILURE_INDICATORS,
             scorer=text_metrics.no_failure_indicator,
         ),
+        _of_form(name=HAS_CITATION, scorer=behaviour_metrics.has_citation, should_decline=False),
         _of_form(name="citations_valid", scorer=behaviour_metrics.citations_valid, pass_mark=1),
         _of_form(name="not_truncated", scorer=behaviour_metrics.not_truncated),
         _of_form(name="language_match", scorer=behaviour_metrics.language_match),
@@ -153,6 +160,7 @@ DECLINE_METRICS = (APPROPRIATE_DECLINE, NO_FALSE_DECLINE)
 # These are newer than custom metrics, so a team may already have its own of the same name.
 YIELD_TO_CUSTOM = (
     ANSWER_RELEVANCE,
+    CONSISTENCY,
     *(name for name, row in METRICS.items() if row.role is Role.FORM),
 )
 

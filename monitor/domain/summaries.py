@@ -9,8 +9,8 @@ from statistics import fmean, median
 from monitor.domain.cases import Slice
 from monitor.domain.citations import citations, without_marks
 from monitor.domain.grades import Failed, Score, Skipped
-from monitor.domain.metrics import Role, metric_named
-from monitor.domain.runs import Ask, Band, Latency, MetricSummary, Run, RunStatus
+from monitor.domain.metrics import CONSISTENCY, Role, metric_named
+from monitor.domain.runs import MONITORING, Ask, Band, Latency, MetricSummary, Run, RunStatus
 from monitor.domain.text import WORD
 
 MAX_SLICES = 50  # the largest are summarised; a column of unique values would otherwise give one for each case
@@ -27,6 +27,8 @@ def summarised(
     # Nearly any text has a form to score, which must not pass for a measure of what it says.
     telling = {name for name in metrics if metric_named(name).role is not Role.FORM} or set(metrics)
     scored = any(summary.scored for summary in summaries if summary.metric in telling)
+    # With nothing else to score, a first run must count, or consistency would never get its history.
+    scored |= telling == {CONSISTENCY} and run.trigger in MONITORING and bool(answers)
     measured = scored and graded / len(asks) >= min_coverage
     versions = Counter(answer.system_version for answer in answers if answer.system_version)
     return replace(

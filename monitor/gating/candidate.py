@@ -17,6 +17,7 @@ from monitor.domain.alerts import Drop, Finding, Status
 from monitor.domain.answers import Endpoint
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
+from monitor.domain.metrics import metric_named
 from monitor.domain.runs import Ask, Band, Run, RunStatus, Trigger
 from monitor.domain.summaries import summarised, what_went_wrong
 from monitor.domain.text import Document
@@ -80,6 +81,11 @@ class Gate:
     def __init__(
         self, target: Target, options: GateOptions, evaluator: Evaluator, database: Database | None, now: datetime
     ) -> None:
+        # A candidate is meant to differ from what production usually says.
+        target = replace(
+            target, metrics=[m for m in target.metrics if not metric_named(m, evaluator.custom).needs_history]
+        )
+        evaluator = evaluator.only(target.metrics)
         self.target, self._options, self._now = target, options, now
         self._evaluator, self._database = evaluator, database
         self._layout = ScoreLayout(target.cases, target.metrics, evaluator.versions, evaluator.custom)

@@ -4,21 +4,23 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from pydantic_core import from_json, to_json
 
 from monitor.domain.answers import Answer, Endpoint, Item, Reply, UsualSources
 from monitor.domain.cases import Case
+from monitor.domain.citations import citations
 from monitor.domain.conversations import in_context
 from monitor.domain.digest import digest
 from monitor.domain.grades import Cache, Failed, Grade, Grades, Score, Scorer, Skipped, Tally
-from monitor.domain.metrics import Metric, Model, metric_named
+from monitor.domain.metrics import CONSISTENCY, CORRECTNESS, HAS_CITATION, Metric, Model, metric_named
 from monitor.domain.runs import Ask
 from monitor.domain.text_limits import cut_short
 from monitor.domain.thinking import without_thinking
 from monitor.grading.asking import Thread, threads_of
+from monitor.grading.consistency import JUDGED_BY, consistency_grades
 from monitor.scorers.checks.check import Check
 
 T = TypeVar("T")
@@ -40,11 +42,13 @@ class Evaluator:
 
     metrics: Sequence[str]
     scorer_for: Callable[[Model, Sequence[str]], Scorer]
+    metrics_listed: bool = False  # and not left to the defaults
     custom: Collection[str] = ()  # the team's own metrics
     checks: Mapping[str, Check] = field(default_factory=dict)  # those that need no model
     judge_wavers: bool = False  # an LLM may rule differently on the same input; a local model does not
     drift_revision: str = ""  # part of the judge's version
     usual_sources: UsualSources = field(default_factory=UsualSources)
+    usual_answers: Mapping[str, str] = field(default_factory=dict)  # by case id, for consistency
     cache: Cache | None = None
     cache_scope: object = None  # settings that leave a scale alone, but decide whether a case gets a score
     progress: Progress = no_progress
@@ -57,8 +61,14 @@ class Evaluator:
 
     @cached_property
     def _by_model(self) -> dict[Model, list[str]]:
-        by_model = {model: [name for name, row in self._rows.items() if row.scorer is model] for model in Model}
+        models = Model.JUDGE, Model.SIMILARITY
+        by_model = {model: [name for name, row in self._rows.items() if row.scorer is model] for model in models}
         return {model: names for model, names in by_model.items() if names}
+
+    @cached_property
+    def _consistency_judge(self) -> "Evaluator | None":
+        wanted = any(row.needs_history for row in self._rows.values())
+        return replace(self, metrics=JUDGED_BY, progress=no_progress) if wanted else None
 
     @property
     def uses_models(self) -> bool:
@@ -74,6 +84,8 @@ class Evaluator:
         for model, names in self._by_model.items():
             revision = self.drift_revision if model is Model.JUDGE else ""
             versions |= {name: each + revision for name, each in self.scorer_for(model, names).versions.items()}
+        if self._consistency_judge:
+            versions[CONSISTENCY] += self._consistency_judge.versions[CORRECTNESS]
         return versions
 
     def only(self, metrics: Collection[str]) -> "Evaluator":
@@ -112,9 +124,15 @@ class Evaluator:
             for model, names in self._by_model.items()
         )
         by_check = [await self._checked(name, items) for name in self.metrics if name in self.checks]
+        if self._consistency_judge:
+            judge = partial(self._consistency_judge.grade, judge_afresh=judge_afresh)
+            by_model.append(
+                [{CONSISTENCY: each} for each in await consistency_grades(items, self.usual_answers, judge)]
+            )
+        unwatched = self._unwatched(items)
         graded = list[Grades]()
         for item, *parts in zip(items, *by_model, *by_check, strict=True):
-            given = {name: grade for part in parts for name, grade in part.items()}
+            given = unwatched | {name: grade for part in parts for name, grade in part.items()}
             graded.append({name: given.get(name) or without_model(self._rows[name], item) for name in self.metrics})
         return graded
 
@@ -122,6 +140,15 @@ class Evaluator:
         """Whether a verdict is stored for all that the judge would be asked."""
         wanted = {key for item in self._as_read(items) for key in self._verdict_keys(self.judged, item).values()}
         return self.cache is not None and len(await asyncio.to_thread(self.cache.recall, wanted)) == len(wanted)
+
+    def _unwatched(self, items: Sequence[Item]) -> dict[str, Grade]:
+        """A system that does not usually cite is not marked down for it, unless its team has listed the metric."""
+        cites = self.usual_sources.citations
+        if cites or HAS_CITATION not in self.metrics or self.metrics_listed:
+            return {}
+        if cites is None and sum(bool(citations(item.answer)) for item in items) >= len(items) / 2:
+            return {}
+        return {HAS_CITATION: Skipped("this system does not usually cite")}
 
     def _as_read(self, items: Sequence[Item]) -> list[Item]:
         return [

@@ -153,6 +153,12 @@ def usual_sources(usual: Sequence[Run], settings: TargetSettings) -> UsualSource
     )
 
 
+def expected_sources(past: StoredHistory, today: Run, settings: TargetSettings) -> UsualSources:
+    """A first run goes by itself, and a system is watched for citations from the day that it begins to cite."""
+    own = usual_sources([today], settings)
+    return replace(past.sources, citations=past.sources.citations or own.citations) if past.sources else own
+
+
 def _without_old_wording(sheet: ScoreSheet, metrics: Sequence[str], reworded_at: datetime | None) -> ScoreSheet:
     """The run that met the change has the new wording, but was held against the old answers for consistency."""
     if reworded_at is None or sheet.at > reworded_at:

@@ -93,6 +93,8 @@ async def regraded_history(
         answers = {
             (each.run_id, each.position): each.ask.answer for each in stored if each.has_text and each.ask.answer
         }
+        # Today's usual answer is one of these, so it would agree with itself and flatter the baseline.
+        evaluator = replace(evaluator, usual_answers={})
         regrading = await regrade(layout, stale, answers, evaluator, sum(len(each.rows) for each in kept))
     if regrading.scores or layout is not past.layout:
         past = await database.fetch(history.load, settings, state, replace(layout, regrades=regrading.scores), now)

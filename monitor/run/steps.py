@@ -27,6 +27,7 @@ from monitor.review.editing import conflict_notices, for_a_run
 from monitor.review.sample import draw_if_due
 from monitor.run import history
 from monitor.run.alert_figures import with_alert_figures
+from monitor.run.behaviour_check import BehaviourCheck, usual_answers
 from monitor.run.blind_spots import plainly_broken, ungraded_findings
 from monitor.run.explaining import explained, filled
 from monitor.run.floor_scales import floor_scales, in_force
@@ -85,8 +86,9 @@ async def run_target(
         # Ask
         replies = await evaluator.ask(chosen, endpoint)
         asks = [Ask(case=case, reply=reply) for case, reply in zip(chosen, replies, strict=True)]
-        sources = past.sources or history.usual_sources([_summarised(run, asks, target)], settings)
-        evaluator = replace(evaluator, usual_sources=sources)
+        sources = history.expected_sources(past, _summarised(run, asks, target), settings)
+        evaluator = replace(evaluator, usual_sources=sources, usual_answers=await database.fetch(usual_answers, past))
+        behaviour = await database.fetch(BehaviourCheck.of, past, asks)
 
         # Score and decide. If the decision turns out to rest on a judge that has moved, both are done again.
         items = [Item(ask.case, ask.answer) for ask in asks if ask.answer]
@@ -99,7 +101,8 @@ async def run_target(
             working = evaluator.only(_worth_testing(run, filled(first, sources)))
             past, regrading = await regraded_history(past, working, database, settings, state, now)
             scales = floor_scales(settings.floors, past)
-            detector = _detector(_allowing(settings, run, extra_asks), state, past, now, _floors(settings, scales, run))
+            allowed, floors = _allowing(settings, run, extra_asks), _floors(settings, scales, run)
+            detector = _detector(allowed, state, past, now, floors, thorough=behaviour.wants_evidence)
             asks = await follow_up(detector, first, past.layout, working, endpoint, now)
             extra_asks += len(asks) - len(first)
             review = partial(reviewed, past=past, asks=asks, drifted=judge.state.has_drifted)
@@ -127,7 +130,9 @@ async def run_target(
         findings = [
             *await database.fetch(health_findings, run, first, regrading.asks, latest, target, state),
             *await ungraded_findings(run, first, latest, evaluator, database, settings, state, past.layout),
-            *await database.fetch(explained, conclusion.findings, filled(asks, sources), settings, past.layout, now),
+            *await database.fetch(
+                explained, conclusion.findings, filled(asks, sources), settings, past.layout, now, behaviour.changes
+            ),
             broken,
             judge.finding,
         ]
@@ -176,9 +181,14 @@ def _detector(
     past: StoredHistory,
     now: datetime,
     floors: Mapping[str, float] | None = None,
+    *,
+    thorough: bool = False,
 ) -> DropDetector:
     return DropDetector(
-        **history.detector_inputs(settings, state, past, now), now=now, former_ids=past.former_ids, floors=floors
+        **history.detector_inputs(settings, state, past, now),
+        now=now,
+        former_ids=past.former_ids,
+        floors=floors,
     )
 
 

@@ -1,0 +1,133 @@
+"""Today's answers beside the same cases' earlier ones: what has changed, and what the system usually says."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from sqlalchemy import Connection
+
+from monitor.detection import changed_system
+from monitor.detection.behaviour import Behaviour
+from monitor.detection.changes import MOST_CASES, BehaviourChange, compare
+from monitor.detection.detector import Conclusion
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Example, Finding, Status
+from monitor.domain.answers import Answer
+from monitor.domain.grades import Score
+from monitor.domain.metrics import CONSISTENCY, CORRECTNESS
+from monitor.domain.runs import Ask, Run, RunStatus
+from monitor.domain.text import WORD
+from monitor.run.history import StoredHistory, TargetState, scores_of
+from monitor.store import asks as ask_store
+
+_EARLIER_ANSWERS = 4  # of each case
+_CASES_AT_ONCE = 50
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class BehaviourCheck:
+    changes: Sequence[BehaviourChange]
+    last_answers: Mapping[str, str]  # by case id
+
+    @classmethod
+    def of(cls, connection: Connection, past: StoredHistory, asks: Sequence[Ask]) -> Self:
+        whole = [(ask.case.id, ask.answer) for ask in asks if ask.answer and not ask.answer.cut]
+        today, cases, last_answers = dict(whole[:MOST_CASES]), [], {}
+        for case_id, earlier in _earlier_answers(connection, past, today):
+            cases.append([Behaviour.of(each) for each in (*earlier, today[case_id])])
+            last_answers[case_id] = earlier[-1].text
+        return cls(compare(cases), last_answers)
+
+    @property
+    def wants_evidence(self) -> bool:
+        return bool(changed_system.in_behaviour(self.changes))
+
+    def weighed(
+        self,
+        conclusion: Conclusion,
+        run: Run,
+        first: Sequence[Ask],
+        latest: Sequence[Run],
+        state: TargetState,
+        min_drop: float,
+    ) -> tuple[Conclusion, Finding | None]:
+        """The conclusion without a drop that is only rewording, and `system_changed` if no drop tells of the change."""
+        quality, *others = conclusion.findings
+        if run.status is not RunStatus.MEASURED or state.open_incident(Kind.QUALITY_DROP):
+            return conclusion, None
+        compared = [name for name, cases in conclusion.paired.items() if cases]
+        excused = quality if changed_system.is_only_reworded(quality, self.changes, compared) else None
+        if excused:
+            conclusion = replace(conclusion, findings=(Finding(kind=quality.kind, status=Status.OK), *others))
+        elif quality.status is Status.FIRING:
+            return conclusion, None
+        if not (self.wants_evidence or (self.changes and changed_system.has_new_version(run, latest))):
+            return conclusion, None
+        finding = changed_system.system_changed(self.changes, conclusion.ruled_out, min_drop, excused)
+        return conclusion, replace(finding, examples=self._examples(first))
+
+    def _examples(self, asks: Sequence[Ask]) -> tuple[Example, ...]:
+        """Any that no longer say the same come first."""
+        examples = (
+            Example(
+                case_id=ask.case.id,
+                question=ask.case.question,
+                before=before,
+                after=ask.answer.text,
+                reason=grade.reason if isinstance(grade := ask.grades.get(CONSISTENCY), Score) else "",
+            )
+            for ask in asks
+            if ask.answer and (before := self.last_answers.get(ask.case.id, ask.answer.text)) != ask.answer.text
+        )
+        return tuple(sorted(examples, key=lambda each: not each.reason)[:_EXAMPLES])
+
+
+def usual_answers(connection: Connection, past: StoredHistory) -> dict[str, str]:
+    """For each case that `consistency` applies to, the earlier answer that is most like the others."""
+    metrics = past.layout.metrics
+    if CONSISTENCY not in metrics or CONSISTENCY in past.layout.custom:
+        return {}
+    # A reference is the better standard, and an answer that was put right must not count as inconsistent.
+    wanted = {case.id for case in past.layout.cases if not (case.references and CORRECTNESS in metrics)}
+    return {
+        case_id: _most_typical(texts)
+        for case_id, earlier in _earlier_answers(connection, past, wanted)
+        if (texts := [each.text for each in earlier if each.text.strip()])
+    }
+
+
+def _most_typical(texts: Sequence[str]) -> str:
+    """The oldest of equals, so that a new answer takes over only once it is the commoner."""
+    words = {text: set(WORD.findall(text.casefold())) for text in texts}
+
+    def likeness(text: str) -> float:
+        return sum(len(words[text] & words[other]) / max(len(words[text] | words[other]), 1) for other in texts)
+
+    return max(texts, key=lambda text: round(likeness(text), 9))
+
+
+def _earlier_answers(
+    connection: Connection, past: StoredHistory, case_ids: Collection[str]
+) -> Iterator[tuple[str, list[Answer]]]:
+    """Each case's latest healthy answers, one a run and oldest first."""
+    layout, places = past.layout, dict[str, dict[int, int]]()
+    runs = past.alike_runs[::-1] if case_ids else []
+    for _, rows in scores_of(connection, runs[0].target if runs else "", runs):
+        for row in rows:
+            index = layout.index_of(row.case)
+            if not row.answer_hash or index is None or (case_id := layout.cases[index].id) not in case_ids:
+                continue
+            if len(own := places.setdefault(case_id, {})) < _EARLIER_ANSWERS:
+                own.setdefault(row.run_id, row.position)
+        if len(places) == len(case_ids) and all(len(own) == _EARLIER_ANSWERS for own in places.values()):
+            break
+    cases = list(places.items())
+    for start in range(0, len(cases), _CASES_AT_ONCE):
+        batch = cases[start : start + _CASES_AT_ONCE]
+        wanted = [place for _, own in batch for place in own.items()]
+        stored = ask_store.at_places(connection, wanted, room=ask_store.PAGE_CHARACTERS)
+        answers = {(each.run_id, each.position): each.ask.answer for each in stored if each.has_text}
+        for case_id, own in batch:
+            if found := [each for place in reversed(own.items()) if (each := answers.get(place)) and not each.cut]:
+                yield case_id, found
