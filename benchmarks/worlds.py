@@ -39,8 +39,8 @@ class World:
 
 @dataclass(frozen=True)
 class Fault:
-    kind: Literal["break", "blur", "creep", "slice"]
-    points: float  # of the whole set's mean
+    kind: Literal["break", "blur", "creep", "slice", "reshuffle"]
+    points: float  # of the whole set's mean; for a reshuffle, the percentage of cases that exchange their chances
 
 
 class System:
@@ -92,6 +92,9 @@ class System:
                 self.harm[:] = 1 - fault.points / 100 / self.chances[:, 0].mean()
             case "creep":
                 self._creep = (self.day, fault.points, order)
+            case "reshuffle":
+                moved = order[: round(self.world.cases * fault.points / 100)]
+                self.chances[moved, 0] = self.chances[np.roll(moved, 1), 0]
 
     def mend(self) -> None:
         self.harm[:], self._creep = 1, None

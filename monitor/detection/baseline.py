@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from monitor.detection.evidence import Baseline, repeat_odds, tail
 from monitor.detection.score_matrix import Flags, Floats, ScoreSums, ratio
 from monitor.detection.state import DetectorState, in_force, open_incident, thinned
-from monitor.detection.windows import FEWEST_CASES, TODAY, WindowTest
+from monitor.detection.windows import FEWEST_CASES, WindowTest
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Incident
 from monitor.domain.sheets import History, ScoreSheet
@@ -65,7 +65,7 @@ def detectable_drops(test: WindowTest, panel: int) -> Floats:
     error = np.sqrt(ratio(noise * (1 + 1 / depth), known * reach) + baseline.noise.wobble[:, 0] * (1 + 1 / depth))
     if settings.fixed_drop:
         return np.where(known > 0, settings.fixed_drop + LIKELY * error, np.nan)
-    by_shift = (LIKELY - ndtri(np.minimum(budget * TODAY.shift_share, 0.5))) * error
+    by_shift = (LIKELY - ndtri(np.minimum(budget, 0.5))) * error
 
     steady = baseline.steady.sum(1) * reach
     fell_once = ((baseline.matrix.scores <= baseline.mark).sum(0) == 1).sum(1) * reach
@@ -75,7 +75,7 @@ def detectable_drops(test: WindowTest, panel: int) -> Floats:
     if cached:
         usual = np.minimum(usual, steady * test.evidence.changeable[:, 0])  # as in `Evidence.break_odds`
     usual += steady * baseline.noise.churn[:, 0] * max(1, panel / settings.sample_size / test.runs_per_day)
-    needed = np.maximum((tail(counts - usual, usual, usual) > budget * TODAY.break_share).sum(0) + 1, FEWEST_CASES)
+    needed = np.maximum((tail(counts - usual, usual, usual) > budget).sum(0) + 1, FEWEST_CASES)
     by_breaks = ratio(needed + LIKELY * np.sqrt(needed), steady) * level
     smallest = np.maximum(
         np.minimum(by_shift, by_breaks), np.maximum(settings.min_drop, ratio(FEWEST_CASES * level, known))

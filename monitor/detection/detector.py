@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -11,21 +12,24 @@ import numpy as np
 from monitor.detection.baseline import detectable_drops, healthy_runs, predict
 from monitor.detection.evidence import DropEvidence
 from monitor.detection.floors import Floors
-from monitor.detection.noise import LASTING
+from monitor.detection.net_effect import ruled_out
+from monitor.detection.noise import LONGEST_STREAK
 from monitor.detection.sampling import CaseIndex, Indexes, rotation
-from monitor.detection.score_matrix import RecentMatrix, ScoreMatrix
+from monitor.detection.score_matrix import Flags, RecentMatrix, ScoreMatrix
 from monitor.detection.settings import DetectionSettings
 from monitor.detection.state import DetectorState, history_start, in_force, open_incident
 from monitor.detection.verdict import DropVerdict
 from monitor.detection.windows import FEWEST_CASES, WEEK, WindowTest, plan
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.alerts import Finding, Incident, Status
+from monitor.domain.alerts import Cause, Finding, Incident, Status
 from monitor.domain.cases import Case, Slice
+from monitor.domain.metrics import CORRECTNESS
 from monitor.domain.runs import Band
 from monitor.domain.sheets import History, ScoreSheet, joined
 
 CACHE_CONTROLS = 12  # sound cases asked twice, to see whether the endpoint gives a new draw at all
 BAND_ERRORS = 2
+BREAK_SOUGHT = 0.05  # the size worth extra asks to find on the day; half of it for correctness, which matters most
 
 Review = Callable[[Finding, Incident], Finding]  # may hold back a finding that would end the incident
 
@@ -36,7 +40,11 @@ class Conclusion:
     baselines: Mapping[tuple[str, Slice | None], Band]  # for the cases scored in round 0
     detectable_drops: Mapping[str, float]
     paired: Mapping[str, int]  # by metric, how many cases were held against a baseline
+    ruled_out: Mapping[
+        str, tuple[float, float]
+    ]  # by metric: the net drop, and the largest that the run leaves possible
     state: dict[str, Any]
+    offset: Finding | None  # what would have fired, had cases that rose not made up for those that fell
 
 
 class DropDetector:
@@ -56,8 +64,13 @@ class DropDetector:
         now: datetime,
         former_ids: Mapping[int, str] = MappingProxyType({}),
         floors: Mapping[str, float] | None = None,
+        thorough: bool = False,
     ) -> None:
-        """`former_ids` are those of renamed cases, by index. `floors` are in force in place of the configured ones."""
+        """`former_ids` are those of renamed cases, by index. `floors` are in force in place of the configured ones.
+
+        A `thorough` run asks the whole panel even with no suspicion, as when the system behaves differently.
+        """
+        self._thorough = thorough
         self._settings, self._metrics, self._runs_per_day, self._now = settings, list(metrics), runs_per_day, now
         self._state = DetectorState.model_validate(state)
         self._start = history_start(settings, state, open_incidents, now)
@@ -70,6 +83,7 @@ class DropDetector:
         self._panel_indexes = self._cases.panel_indexes(self._panel)
         self._groups, self._members = self._cases.groups(self._panel, FEWEST_CASES)
         self._subset = min(settings.sample_size, len(self._panel))
+        self._sizes_sought = np.array([BREAK_SOUGHT / (2 if name == CORRECTNESS else 1) for name in metrics])
 
         healthy = healthy_runs(history, self._state, open_incidents, accepted_at)
         self._past = ScoreMatrix.of(healthy, self._panel_indexes, len(metrics), follow_ups=False)
@@ -98,12 +112,18 @@ class DropDetector:
         self._asked[self._panel_indexes[sheet.cases]] += 1
         self._today = self._lay_out([replace(joined(self._sheets), at=self._now)])
         self._recent = self._earlier + self._today
-        self._tests = [
-            WindowTest(
-                window, DropEvidence(baseline, self._recent[-runs:], self._members), self._settings, self._runs_per_day
+        bar = self._state.near_misses.bar(self._settings.false_alarms_per_year)
+        # Cases that rose do not make up for lost sources, so they cannot end such an incident either.
+        net = not (self._incident and self._incident.finding.cause is Cause.RETRIEVAL)
+        self._tests = []
+        for window, runs, baseline in self._plan:
+            evidence = DropEvidence(baseline, self._recent[-runs:], self._members)
+            today = self._tests[0] if self._tests else None
+            self._tests.append(
+                WindowTest(
+                    window, evidence, self._settings, self._runs_per_day, bar, self._state.reshuffled_at, today, net
+                )
             )
-            for window, runs, baseline in self._plan
-        ]
 
     def conclude(self, *, measured: bool = True, review: Review | None = None) -> Conclusion:
         findings, state = self.decide(measured=measured, review=review)
@@ -114,15 +134,35 @@ class DropDetector:
             baselines=self._bands(),
             detectable_drops={m: float(size) for m, size in zip(self._metrics, sizes, strict=False) if size > 0},
             paired={m: int(count) for m, count in zip(self._metrics, pairs, strict=False)},
+            ruled_out=self._ruled_out(),
             state=state,
+            offset=self._offset() if findings[0].status is not Status.FIRING else None,
         )
+
+    def _ruled_out(self) -> dict[str, tuple[float, float]]:
+        if not self._tests:
+            return {}
+        evidence = self._tests[0].evidence
+        figures = zip(self._metrics, evidence.drop[:, 0].tolist(), ruled_out(evidence).tolist(), strict=True)
+        return {metric: (drop, bound) for metric, drop, bound in figures if not np.isnan(bound)}
+
+    def _offset(self) -> Finding | None:
+        if self._incident or self._settings.fixed_drop or not any(test.fallen.any() for test in self._tests):
+            return None
+        return self._verdict().on_healthy([replace(test, net=False) for test in self._tests], self._past)
+
+    def _verdict(self) -> DropVerdict:
+        return DropVerdict(self._metrics, self._groups, self._members, self._ids, self._removed(self._incident))
+
+    @cached_property
+    def _ids(self) -> list[str]:
+        return [self._cases[index].id for index in self._panel.tolist()]
 
     def decide(
         self, *, measured: bool = True, review: Review | None = None
     ) -> tuple[tuple[Finding, ...], dict[str, Any]]:
         """The findings and the state alone, which is all that a simulation needs."""
-        ids = [self._cases[index].id for index in self._panel.tolist()]
-        verdict = DropVerdict(self._metrics, self._groups, self._members, ids, self._removed(self._incident))
+        verdict = self._verdict()
         today = self._tests[0] if self._tests else None
         good_runs = 1
         if self._settings.fixed_drop:
@@ -133,7 +173,7 @@ class DropDetector:
         else:
             findings = [verdict.on_healthy(self._tests, self._past)]
         if floors := self._floors():
-            findings.append(floors.finding(ids, self._removed(self._floor_incident)))
+            findings.append(floors.finding(self._ids, self._removed(self._floor_incident)))
         for at, incident in enumerate((self._incident, self._floor_incident)[: len(findings)]):
             if incident and findings[at].status is Status.FIRING:
                 findings[at] = replace(findings[at], onset=incident.since)
@@ -158,7 +198,21 @@ class DropDetector:
         if self._incident and findings[0].status.closes:
             periods.append((self._incident.since, self._recent.times[-good_runs]))
         met_since = self._now if self._floor_incident and findings[1].status.closes else state.floors_met_since
-        return DetectorState(cursor=cursor, last_run=self._now, bad_periods=tuple(periods), floors_met_since=met_since)
+        near_misses = state.near_misses
+        if self._tests and not self._incident:
+            near = any(test.is_near_miss for test in self._tests)
+            near_misses = near_misses.after_run(near=near, runs_per_day=self._runs_per_day)
+        return DetectorState(
+            near_misses=near_misses,
+            cursor=cursor,
+            last_run=self._now,
+            bad_periods=tuple(periods),
+            floors_met_since=met_since,
+            reshuffled_at=self._now if self._is_reshuffled() else state.reshuffled_at,
+        )
+
+    def _is_reshuffled(self) -> bool:
+        return any(test.fallen.any() and (test.fallen & test.offset & test.rose).any() for test in self._tests)
 
     def _removed(self, incident: Incident | None) -> int:
         return len(set(incident.finding.cases).difference(case.id for case in self._cases)) if incident else 0
@@ -168,9 +222,11 @@ class DropDetector:
         tests = [] if self._settings.fixed_drop else self._tests
         # Repeats may not crowd out the rest of the panel.
         spare = max(room - len(unasked), self._settings.extra_asks_allowed // 3 - np.maximum(self._asked - 1, 0).sum())
-        if len(repeats := self._unconfirmed(tests, spare)):
+        if len(repeats := self._repeats(self._unconfirmed(tests), spare)):
             return repeats
-        if len(unasked) and ((tests and self._incident) or ((floors := self._floors()) and floors.suspicious)):
+        if len(unasked) and (
+            (tests and (self._incident or self._thorough)) or ((floors := self._floors()) and floors.suspicious)
+        ):
             return unasked
         if not tests:
             return unasked[:0]
@@ -180,26 +236,35 @@ class DropDetector:
         if len(unasked) == len(self._panel) - self._subset and (thin := today.cases[:, 0] < comparable / 2).any():
             # Most of the subset has no history for some metric, as on a second run, so ask cases that have one.
             return unasked[np.flatnonzero(known[thin].any(0))[: self._subset]]
-        if not any(test.suspicious for test in tests):
+        suspicious, breaking = any(test.suspicious for test in tests), tests[0].may_have_broken(self._sizes_sought)
+        if not suspicious and not breaking.any():
             return unasked[:0]
-        if known.any():
-            # Half a subset more, once or twice, settles most suspicions.
-            by_halves = len(self._panel) - len(unasked) < 2 * self._subset and not tests[0].firing.any()
-            return unasked[known.any(0)][: (self._subset + 1) // 2 if by_halves else None]
+        # A few broken cases are followed up among those that could show a break.
+        telling = known if suspicious else np.isfinite(today.baseline.needed[breaking][:, unasked])
+        if telling.any():
+            # Half a subset more at a time settles most suspicions.
+            step = None if any(test.fallen.any() for test in tests) else (self._subset + 1) // 2
+            return unasked[telling.any(0)][:step]
         if not self._checked_cache and any(test.evidence.echoed.any() for test in tests):
             self._checked_cache = True
             return np.flatnonzero(self._asked == 1)[:CACHE_CONTROLS]
-        return unasked[:0]
+        # Before falls can page, the cases that rose get the same hearing.
+        fallen = np.any([test.fallen.any(1) for test in tests], 0)
+        return self._repeats([today.mirrored.unconfirmed[fallen]] if fallen.any() else [], spare)
 
-    def _unconfirmed(self, tests: Sequence[WindowTest], spare: int) -> Indexes:
-        """Steady cases that have fallen on every ask of this run, but not yet often enough to rule out luck."""
+    def _unconfirmed(self, tests: Sequence[WindowTest]) -> list[Flags]:
+        """Cases that have fallen but not often enough to rule out luck, less first falls that are too few to matter."""
+        if not tests:
+            return []
+        worth = tests[0].worth_repeating(self._sizes_sought)[:, None] | bool(self._incident)
+        return [test.evidence.unconfirmed & (worth | (test.evidence.streak > 1)) for test in tests]
+
+    def _repeats(self, unconfirmed: Sequence[Flags], spare: int) -> Indexes:
+        """Which of these cases to ask again: those begun first, and no more new ones than can be finished."""
         wanted = np.zeros(len(self._panel), dtype=bool)
-        for test in tests:
-            baseline = test.evidence.baseline
-            fallen = baseline.steady & (self._today.best[0] <= baseline.mark)
-            if fallen.any():
-                wanted |= (fallen & (baseline.streak(test.evidence.recent) < LASTING)).any(0)
-        begun = np.flatnonzero(wanted & (self._asked > 1) & (self._asked <= LASTING))
+        for cases in unconfirmed:
+            wanted |= cases.any(0)
+        begun = np.flatnonzero(wanted & (self._asked > 1) & (self._asked <= LONGEST_STREAK))
         fresh = np.flatnonzero(wanted & (self._asked == 1))[: max(spare - len(begun), 0) // 2]
         return np.concatenate([begun, fresh])[: max(spare, 0)]
 

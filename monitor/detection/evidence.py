@@ -5,13 +5,13 @@ in the recent runs. That holds for any kind of score and any length of history. 
 shared wobble and the ordinary churn of single cases.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import gammainc
 
-from monitor.detection.noise import LASTING, Noise, fall_mark, steadiness
+from monitor.detection.noise import FIRST_CHURN, LASTING, LONGEST_STREAK, Noise, fall_mark, steadiness
 from monitor.detection.score_matrix import TINY, Flags, Floats, RecentMatrix, ScoreMatrix, ratio
 
 
@@ -40,10 +40,42 @@ class Baseline:
         return fall_mark(self.matrix.sums.top)
 
     @cached_property
+    def falls(self) -> Floats:
+        falls: Floats = (self.matrix.scores <= self.mark).sum(0, dtype=np.int16)
+        return falls
+
+    @cached_property
     def steady(self) -> Flags:
         """Cases that could have fallen and never did."""
-        steady: Flags = (self.mark >= 0) & ~(self.matrix.scores <= self.mark).any(0)
-        return steady
+        return (self.mark >= 0) & (self.falls == 0)
+
+    @cached_property
+    def needed(self) -> Floats:
+        """How many falls in a row would show each case to be broken. Infinite where none would."""
+        stood = (self.mark >= 0) & (self.matrix.latest > self.mark)
+        return np.where(stood, self.telling_streak(self.falls + 1)[0], np.inf)
+
+    def telling_streak(self, falls: Floats) -> tuple[Floats, Floats]:
+        """For cases with so many falls among their history and one new ask: the shortest streak from that ask on
+        which luck explains no better than churn does, and the chance of it (Laplace's rule of succession)."""
+        asks = self.matrix.sums.count + 1
+        length = np.where(falls == 1, LASTING, np.inf)
+        chance = (falls == 1) * repeat_odds(asks - 1, 0) / asks
+        flaky = (falls > 1) & (2 * falls < asks)
+        falls, asks, repeat = falls[flaky], asks[flaky], np.arange(1, LONGEST_STREAK)[:, None]
+        chances = (falls / asks * np.cumprod((falls + repeat) / (asks + repeat + 1), 0))[LASTING - 2 :]
+        days_apart = (self.matrix.days[-1] - self.matrix.days[0] + 1) / (asks - 1)
+        rare = chances <= FIRST_CHURN * np.maximum(days_apart, 1)
+        length[flaky] = np.where(rare[-1], LASTING + rare.argmax(0), np.inf)
+        chance[flaky] = (chances * rare).max(0)
+        return length, chance
+
+    @cached_property
+    def mirrored(self) -> "Baseline":
+        """Churn mends as many cases as it breaks, however few there are to mend."""
+        mirror = Baseline(self.matrix.mirrored(), self.noise)
+        scale = (self.steady.sum(1, keepdims=True) + 1) / (mirror.steady.sum(1, keepdims=True) + 1)
+        return replace(mirror, noise=replace(self.noise, churn=self.noise.churn * scale))
 
     def streak(self, recent: RecentMatrix) -> Floats:
         """How many asks in a row each case has now fallen on, in runs where no ask of it stood."""
@@ -89,15 +121,39 @@ class DropEvidence:
         return np.sqrt(ratio(self.mean(variance * share), self.cases))
 
     @cached_property
+    def mirrored(self) -> "DropEvidence":
+        """The same tests, of cases that rose."""
+        return replace(self, baseline=self.baseline.mirrored, recent=self.recent.mirrored())
+
+    @cached_property
+    def watched(self) -> Flags:
+        """Cases that could be shown to be broken. A flaky one can only be within one run, where it is asked enough."""
+        return self.paired & (np.isfinite(self.baseline.needed) if len(self.recent) == 1 else self.baseline.steady)
+
+    @cached_property
+    def streak(self) -> Floats:
+        return self.baseline.streak(self.recent) * self.watched
+
+    @cached_property
     def broken(self) -> Flags:
-        return self.baseline.steady & self.paired & (self.baseline.streak(self.recent) >= LASTING)
+        broken: Flags = self.streak >= LASTING
+        if (broken & ~self.baseline.steady).any():
+            # One bad answer that a cache repeats is nothing new for a flaky case.
+            broken &= self.baseline.steady | (self.recent.varied[-1] & (self.streak >= self.baseline.needed))
+        return broken
+
+    @cached_property
+    def unconfirmed(self) -> Flags:
+        """Cases that have fallen on every ask of the latest run, but not yet often enough to rule out luck."""
+        fallen = (self.streak > 0) & (self.recent.best[-1] <= self.baseline.mark) & ~self.broken
+        return fallen & (self.baseline.steady | self.recent.varied[-1] | (self.streak == 1))
 
     @cached_property
     def churned(self) -> Floats:
         """The chance that a steady case has broken by itself since the baseline last saw it."""
         before = self.baseline.matrix
         gap = np.clip(self.recent.days[self.recent.last_run] - before.days[before.last_run], 1, self.longest_gap)
-        return self.baseline.noise.churn * gap * (self.baseline.steady & self.paired)
+        return self.baseline.noise.churn * gap * self.watched
 
     @cached_property
     def shift_chance(self) -> Floats:
@@ -135,11 +191,13 @@ class DropEvidence:
 
     @cached_property
     def break_odds(self) -> Floats:
-        """For a case with exactly one fall, the chance that it is the latest score and that repeats fall too."""
+        """Given how often a case has fallen, the chance that one fall is the latest score and that repeats fall too."""
         before, latest = self.baseline.matrix, self.recent.latest
         mark = fall_mark(np.fmax(before.sums.top, latest))
-        once = self.paired & ((before.scores <= mark).sum(0, dtype=np.int16) + (latest <= mark) == 1)
-        odds: Floats = once * repeat_odds(before.sums.count, self.cached_share) / (before.sums.count + 1)
+        falls = self.paired * ((before.scores <= mark).sum(0, dtype=np.int16) + (latest <= mark))
+        odds: Floats = (falls == 1) * repeat_odds(before.sums.count, self.cached_share) / (before.sums.count + 1)
+        if len(self.recent) == 1:
+            odds += (falls > 1) * self.baseline.telling_streak(falls)[1] * (1 - self.cached_share)
         if self.cached_share:
             # A score cannot fall by luck unless answers vary, which tells a deterministic target from a cached one.
             most = (self.baseline.steady & self.paired).sum(1, keepdims=True) * self.changeable

@@ -11,6 +11,7 @@ FIRST_WOBBLE = 0.025  # assumed of a target with one run behind it; it fades as 
 FIRST_CHURN = 4e-4  # steady cases that break for good, a day: about one in seven over a year
 FIRST_CHURN_WEIGHT = 3  # that guess counts for as much as seeing this many do so
 LASTING = 3  # asks in a row that make a change more than luck
+LONGEST_STREAK = 8  # a case that luck could fail this often in a row is too flaky to be called broken
 
 
 def fall_mark(top: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Score sheets laid out by run, metric and case, and their sums over runs."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -94,6 +94,10 @@ class ScoreMatrix:
     def __add__(self, later: Self) -> Self:
         return type(self)(*(np.concatenate([getattr(self, f.name), getattr(later, f.name)]) for f in fields(self)))
 
+    def mirrored(self) -> Self:
+        """Upside down, so that whatever looks for falls finds rises."""
+        return replace(self, scores=1 - self.scores)
+
     def last_days(self, days: float) -> Self:
         """Counted back from the latest run, so that a pause in monitoring does not empty a baseline."""
         return self[int(np.searchsorted(self.days, self.days[-1] - days + 0.5)) :] if len(self) else self
@@ -143,12 +147,13 @@ class RecentMatrix(ScoreMatrix):
 
     asks: Floats  # by run, metric and case: how many were scored
     best: Floats  # by run, metric and case: the highest of them
+    worst: Floats
     varied: Flags  # by run and case: a repeat got another answer
 
     @classmethod
     def of_all_asks(cls, sheets: History, panel_indexes: Indexes, metrics: int) -> Self:
         first = ScoreMatrix.of(sheets, panel_indexes, metrics, follow_ups=True)
-        asks, best = np.zeros(first.scores.shape), first.scores.copy()
+        asks, best, worst = np.zeros(first.scores.shape), first.scores.copy(), first.scores.copy()
         varied = np.zeros(first.hashes.shape, dtype=bool)
         if sheets:
             runs, columns, values, answers = _rows(sheets, panel_indexes)
@@ -157,9 +162,13 @@ class RecentMatrix(ScoreMatrix):
             cells = ((runs[:, None] * metrics + np.arange(metrics)) * np.size(varied, 1) + columns[:, None]).ravel()
             np.add.at(asks.reshape(-1), cells, 1.0 - np.isnan(values.ravel()))
             np.fmax.at(best.reshape(-1), cells, values.ravel())
+            np.fmin.at(worst.reshape(-1), cells, values.ravel())
             other = (answers != first.hashes[runs, columns]) & (answers != 0)
             varied[runs[other], columns[other]] = True
-        return cls(first.times, first.days, first.scores, first.hashes, asks, best, varied)
+        return cls(first.times, first.days, first.scores, first.hashes, asks, best, worst, varied)
+
+    def mirrored(self) -> Self:
+        return replace(self, scores=1 - self.scores, best=1 - self.worst, worst=1 - self.best)
 
 
 def _rows(sheets: History, panel_indexes: Indexes) -> tuple[Indexes, Indexes, Floats, NDArray[np.int64]]:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
+from monitor.detection.budget import NearMisses
 from monitor.detection.settings import DetectionSettings
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Incident
@@ -28,6 +29,8 @@ class DetectorState(BaseModel, frozen=True):
     last_run: datetime | None = None
     bad_periods: tuple[tuple[datetime, datetime], ...] = ()  # resolved incidents and long pauses, each up to its end
     floors_met_since: datetime | None = None
+    reshuffled_at: datetime | None = None  # the latest change that broke some cases and mended others
+    near_misses: NearMisses = NearMisses()
 
 
 def open_incident(incidents: Sequence[Incident], kind: Kind) -> Incident | None:

@@ -90,7 +90,7 @@ class DropVerdict:
             for runs in (recent[-1:], recent[-RECOVERY_RUNS:])
         )
         down, was_down = (
-            mask & (test.chance < STILL_DOWN) & test.at_least(STILL_LARGE * test.settings.min_drop)
+            mask & (test.chance < STILL_DOWN) & test.at_least(STILL_LARGE * test.settings.min_drop) & ~test.offset
             for test in (now, lately)
         )
         if down.any() and (down & was_down).any():
@@ -178,7 +178,7 @@ class DropVerdict:
     def _describe(self, test: WindowTest, firing: Flags, *, ongoing: bool) -> Finding:
         evidence = test.evidence
         share = ratio(evidence.cases, evidence.cases[:, :1])
-        size = (evidence.drop * share * firing).max(1)
+        size = (test.size * share * firing).max(1)
         rows = np.flatnonzero(firing.any(1)).tolist()
         rows.sort(key=lambda row: (self.metrics[row] != CORRECTNESS, -size[row]))
         lead = rows[0]
@@ -189,7 +189,9 @@ class DropVerdict:
             cells.insert(0, worst[0])
         cells[1:] = sorted(cells[1:], key=lambda cell: cell[1] > 0)
         cells += [cell for cell in worst if test.chance[cell] < 0.05 and evidence.drop[cell] > evidence.drop[lead, 0]]
-        drops = tuple(self._drop(evidence, cell) for cell in dict.fromkeys(cells))
+        # Where lucky first asks hide the drop, it is sized by the broken cases.
+        hidden = (test.size - evidence.drop) * firing * (evidence.drop < test.settings.min_drop)
+        drops = tuple(self._drop(evidence, cell, hidden[cell]) for cell in dict.fromkeys(cells))
         sure = (sure_part(evidence.drop, evidence.drop_error, ongoing=ongoing) * share * firing).max()
         return replace(
             quality(Status.FIRING, wording.fell(drops, gradual=test.window.gradual), drops),
@@ -197,9 +199,9 @@ class DropVerdict:
             magnitude=float(np.clip(sure, 0, 1)),
         )
 
-    def _drop(self, evidence: DropEvidence, cell: Cell) -> Drop:
+    def _drop(self, evidence: DropEvidence, cell: Cell, hidden: float = 0) -> Drop:
         expected = float(evidence.mean(evidence.baseline.matrix.sums.mean)[cell])
-        value = float(evidence.mean(evidence.recent.sums.mean)[cell])
+        value = float(evidence.mean(evidence.recent.sums.mean)[cell] - hidden)
         return Drop(metric=self.metrics[cell[0]], slice=self.groups[cell[1]], value=value, expected=expected)
 
     def _broken_cases(self, evidence: DropEvidence, cell: Cell) -> tuple[str, ...]:

@@ -1,11 +1,15 @@
 """The windows of time over which a target is tested, and each one's share of the false-alarm budget."""
 
 from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
 
+from monitor.detection.budget import NEAR_MISSES_A_YEAR
 from monitor.detection.evidence import Baseline, DropEvidence
+from monitor.detection.net_effect import HALF_OF_IT, net_chance, rise_chance
 from monitor.detection.noise import Noise
 from monitor.detection.score_matrix import Flags, Floats, ScoreMatrix, ratio
 from monitor.detection.settings import DetectionSettings
@@ -15,22 +19,23 @@ RECOVERY_RUNS = 3
 COVERED = 0.7  # the share of the cases concerned that a recovery must have scored
 FEWEST_CASES = 3  # one or two changed cases are an anecdote
 SLICES_SHARE = 0.25
-NEWCOMER_ALLOWANCE = 20  # a target's first few runs may spend more; this adds about 0.05 false alarms, once
+NEWCOMER_ALLOWANCE = 30  # a target's first few runs may spend more; this adds about 0.05 false alarms, once
+CLOSE = 0.3  # the `surprise` at which more asks could well make an alarm
 ROUNDING = 1e-9
 
 
-@dataclass(frozen=True)
-class Window:
-    shift_share: float  # of a run's budget, for each of the two tests
-    break_share: float
-    gradual: bool = False
+class Window(Enum):
+    TODAY = auto()
+    THIS_WEEK = auto()
+    CREEP = auto()
+
+    @property
+    def gradual(self) -> bool:
+        return self is Window.CREEP
 
 
-# The shares add up to 1. A test over many runs mostly repeats yesterday's, so its false alarms come in clusters, each
-# of which is one incident: the second factor is the length of a cluster, put low.
-TODAY = Window(shift_share=0.08, break_share=0.25)
-THIS_WEEK = Window(shift_share=0.15 * 2, break_share=0.04 * 2)
-CREEP = Window(shift_share=0.08 * 2, break_share=0.4 * 10, gradual=True)
+TODAY, THIS_WEEK, CREEP = Window
+TESTS = 2 * len(Window)  # a shift and a break in each, with equal shares
 
 
 def plan(past: ScoreMatrix, baseline_days: int, *, frozen: bool) -> list[tuple[Window, int, Baseline]]:
@@ -59,21 +64,47 @@ class WindowTest:
     evidence: DropEvidence
     settings: DetectionSettings
     runs_per_day: float
+    bar: float  # see `NearMisses.bar`
+    reshuffled_at: datetime | None = None  # the latest change that moved cases both ways
+    today: "WindowTest | None" = None  # for a longer window, the test of this run alone, which sees rises best
+    net: bool = True  # whether rises can make up for falls
 
     @cached_property
-    def budget(self) -> Floats:
-        """The chance of a false alarm that this run may take on each metric and group (Bonferroni's rule)."""
+    def shares(self) -> Floats:
+        """Each metric's and group's part of any chance that is taken (Bonferroni's rule)."""
         tested = self.evidence.cases > 0
         tested[:, 1:] = (self.evidence.cases[:, 1:] >= FEWEST_CASES) & (
             self.evidence.cases[:, 1:] < self.evidence.cases[:, :1]
         )
         slices = tested[:, 1:].sum()
-        shares = tested * (SLICES_SHARE / max(slices, 1))
+        shares: Floats = tested * (SLICES_SHARE / max(slices, 1))
         shares[:, 0] = tested[:, 0] * (1 - SLICES_SHARE * (slices > 0)) / max(tested[:, 0].sum(), 1)
+        return shares
+
+    @cached_property
+    def _unit(self) -> Floats:
+        """The chance that each test of this run may take on each metric and group, for one false alarm a year."""
+        return self.shares / (365 * self.runs_per_day * TESTS)
+
+    @cached_property
+    def _fresh_chance(self) -> Floats:
+        """Of a new false alarm. A test over many runs mostly repeats the last one, and a row of them is one incident.
+
+        A moving mean stays high for about the root of its span, and a broken case until the baseline takes it in.
+        """
+        evidence, runs = self.evidence, len(self.evidence.recent)
+        span = evidence.recent.days[-1] - evidence.baseline.matrix.days[-1] if self.window.gradual else runs
+        chance: Floats = np.minimum(evidence.shift_chance / np.sqrt(runs), evidence.break_chance / max(span, runs))
+        return chance
+
+    @cached_property
+    def budget(self) -> Floats:
+        if self.window is not TODAY:
+            return self._unit * self.bar
         # A metric whose judge has just changed has only the runs that were graded again.
         runs = np.maximum(self.evidence.baseline.matrix.scored.any(2).sum(0), 1)[:, None]
-        newcomer = NEWCOMER_ALLOWANCE / runs**2 if self.window is TODAY else 0
-        budget: Floats = shares * self.settings.false_alarms_per_year / 365 * (1 / self.runs_per_day + newcomer)
+        newcomer = self.settings.false_alarms_per_year * self.runs_per_day * NEWCOMER_ALLOWANCE / runs**2
+        budget: Floats = self._unit * (self.bar + newcomer)
         return budget
 
     @cached_property
@@ -83,42 +114,92 @@ class WindowTest:
     @cached_property
     def surprise(self) -> Floats:
         """How many times rarer the result is than an alarm needs it to be."""
-        shift = self.window.shift_share / np.maximum(self.evidence.shift_chance, 1e-300)
-        breaks = self.window.break_share / np.maximum(self.evidence.break_chance, 1e-300)
-        return self.budget * np.maximum(shift, breaks)
+        return self.budget / np.maximum(self._fresh_chance, 1e-300)
+
+    @property
+    def is_near_miss(self) -> bool:
+        near = self._fresh_chance <= self._unit * NEAR_MISSES_A_YEAR
+        return bool(near.any() and (near & self.at_least(self.settings.min_drop)).any())
+
+    @cached_property
+    def size(self) -> Floats:
+        """Of the drop. Cases seen to be broken show it when the luck of the others hides part of it."""
+        evidence = self.evidence
+        if self.window.gradual or not evidence.broken.any():
+            return evidence.drop
+        usual = evidence.baseline.matrix.sums.mean
+        lost = evidence.broken * (usual - np.fmax(evidence.recent.latest, 0))
+        # Those too flaky to tell are taken to be hit alike.
+        lost *= ratio((usual * evidence.paired).sum(1), (usual * evidence.watched).sum(1))[:, None]
+        hidden = evidence.broken_count > 0
+        return np.clip(evidence.mean(lost), evidence.drop, evidence.drop + 3 * evidence.drop_error * hidden)
 
     def at_least(self, size: float) -> Flags:
         """Whether the drop is this large, and shared by several cases."""
         evidence = self.evidence
-        drop = evidence.drop
-        if not self.window.gradual:
-            # Cases seen to be broken show the size when the luck of the others hides part of it.
-            lost = evidence.broken * (evidence.baseline.matrix.sums.mean - np.fmax(evidence.recent.latest, 0))
-            drop = np.clip(evidence.mean(lost), drop, drop + 2 * evidence.drop_error)
         enough = min(FEWEST_CASES, np.ceil(len(evidence.members) / 5))
         several = (evidence.losses > ROUNDING) @ evidence.members >= enough
-        large: Flags = (drop >= size - ROUNDING) & (evidence.drop > ROUNDING) & several
+        large: Flags = (self.size >= max(size - ROUNDING, ROUNDING)) & several
         return large
 
     @cached_property
-    def firing(self) -> Flags:
+    def fallen(self) -> Flags:
+        """Whether more has fallen than luck explains, whatever has risen."""
         rare = self.surprise >= 1
         return rare & self.at_least(self.settings.min_drop) if rare.any() else rare
 
+    @cached_property
+    def rose(self) -> Flags:
+        """By metric, as a column: whether more has risen than luck explains."""
+        rose: Flags = rise_chance(self.evidence) < HALF_OF_IT
+        return rose | self.today.rose if self.today else rose
+
+    @property
+    def _straddles_reshuffle(self) -> bool:
+        times = self.evidence.baseline.matrix.times
+        return (
+            self.reshuffled_at is not None
+            and times[0] < self.reshuffled_at
+            and (times >= self.reshuffled_at).sum() < WEEK
+        )
+
+    @cached_property
+    def offset(self) -> Flags:
+        """Where cases have moved both ways, and the falls do not clearly outweigh the rises."""
+        mixed = (self.rose | self._straddles_reshuffle) & self.net
+        shares = self.shares * mixed
+        offset: Flags = mixed & (net_chance(self.evidence) >= HALF_OF_IT * ratio(shares, shares.sum()))
+        return offset
+
+    @cached_property
+    def firing(self) -> Flags:
+        return self.fallen & ~self.offset if self.fallen.any() else self.fallen
+
     @property
     def suspicious(self) -> bool:
-        """Whether more asks could well turn this into an alarm."""
+        """Whether the rest of the panel should be asked. A longer window gains more from the next run."""
         if self.window is not TODAY:
-            close = self.surprise >= 0.1
-            return bool(close.any() and (close & self.at_least(self.settings.min_drop)).any())
+            close = self.surprise >= CLOSE
+            return bool(close.any() and (close & self.at_least(self.settings.min_drop) & ~self.offset).any())
+        close = (self.surprise >= CLOSE) & (self.evidence.drop >= self.settings.min_drop / 2)
+        return bool(close.any() or self.fallen.any() or self.is_near_miss)
+
+    def _would_break(self, sizes: Floats) -> Floats:
+        """By metric: how many of the watched cases asked so far a break of that size would hit."""
         evidence = self.evidence
-        if ((self.surprise >= 0.01) & (evidence.drop >= self.settings.min_drop / 2)).any():
-            return True
+        return sizes * ratio(evidence.watched.sum(1), evidence.mean(evidence.baseline.matrix.sums.mean)[:, 0])
+
+    def worth_repeating(self, sizes: Floats) -> Flags:
+        """By metric: whether enough cases fell on their first ask for a break of that size."""
+        evidence, hit = self.evidence, self._would_break(sizes)
+        fell = (evidence.watched & (evidence.recent.latest <= evidence.baseline.mark)).sum(1)
+        enough: Flags = fell >= np.minimum(hit - np.sqrt(hit), FEWEST_CASES)
+        return enough
+
+    def may_have_broken(self, sizes: Floats) -> Flags:
+        """By metric, Wald's sequential test: whether a break of that size fits the broken cases better than none."""
+        evidence = self.evidence
         if not evidence.broken.any():
-            return False
-        # Wald's sequential test: go on while a break of five points still fits what has been seen.
-        usual = evidence.broken_by_chance[0][:, 0]
-        level = evidence.mean(evidence.baseline.matrix.sums.mean)[:, 0]
-        added = 0.05 * ratio((evidence.baseline.steady & evidence.paired).sum(1), level)
-        fits = evidence.broken_count[:, 0] * np.log1p(ratio(added, usual)) - added
-        return bool(((fits > -1.5) & (evidence.break_chance[:, 0] < 0.25)).any())
+            return np.zeros(len(sizes), dtype=bool)
+        usual, hit = evidence.broken_by_chance[0][:, 0], self._would_break(sizes)
+        return evidence.broken_count[:, 0] * np.log1p(ratio(hit, usual)) > hit
