@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,16 +22,20 @@ from monitor.domain.cases import Slice
 
 HEALTHY_DAYS = 45  # before a fault
 ACCEPT_AFTER = timedelta(days=7)  # a false incident left open would hide the next one
-BREAK_5, BREAK_10 = Fault("break", 5), Fault("break", 10)
-BLUR, CREEP, SLICE = Fault("blur", 5), Fault("creep", 10), Fault("slice", 4)
-DAYS_WATCHED = {BREAK_5: 3, BREAK_10: 1, BLUR: 7, CREEP: 30, SLICE: 3}
+BREAK_SMALL, BREAK_5, BREAK_10 = Fault("break", 2.5), Fault("break", 5), Fault("break", 10)
+BLUR, CREEP, SLICE, RESHUFFLE = Fault("blur", 5), Fault("creep", 10), Fault("slice", 4), Fault("reshuffle", 20)
+DAYS_WATCHED = {BREAK_SMALL: 1, BREAK_5: 3, BREAK_10: 1, BLUR: 7, CREEP: 30, SLICE: 3, RESHUFFLE: 7}
+REPEATS = 4  # of a sudden break after each healthy spell, which costs more to simulate than the break does
 ROWS = [
-    ("Break of 5: caught that day", BREAK_5, 1, "90%"),
-    ("Break of 5: within 3 days", BREAK_5, 3, "99%"),
-    ("Break of 10: caught that day", BREAK_10, 1, "99%"),
-    ("Blur of 5: within 7 days", BLUR, 7, "85%"),
-    ("Creep to 10: within 30 days", CREEP, 30, "85%"),
-    ("Slice, break of 4: within 3 days, slice named", SLICE, 3, "90%"),
+    ("Break of 2.5: caught that day", BREAK_SMALL, 1, "80%"),
+    ("Break of 5: caught that day", BREAK_5, 1, "99%"),
+    ("Break of 5: within 3 days", BREAK_5, 3, ""),
+    ("Break of 10: caught that day", BREAK_10, 1, ""),
+    ("Blur of 5: within 7 days", BLUR, 7, "98%"),
+    ("Creep to 10: within 30 days", CREEP, 30, "94%"),
+    ("Slice, break of 4: within 3 days, slice named", SLICE, 3, "99.8%"),
+    ("Reshuffle: pages that day", RESHUFFLE, 1, "5% at most"),
+    ("Reshuffle: pages within 7 days", RESHUFFLE, 7, ""),
 ]
 
 
@@ -71,16 +76,26 @@ class Monitor:
 
     def caught(self, fault: Fault) -> bool:
         findings: list[Finding] = [incident.finding for incident in self.simulation.open_incidents]
+        if fault.kind == "reshuffle":
+            return self.alerting
         if fault.kind == "slice":
             return any(finding.drops[0].slice == Slice("query_type", QUERY_TYPES[0]) for finding in findings)
         return any(drop.metric == "correctness" for finding in findings for drop in finding.drops)
 
 
-class FixedRule:
-    """The usual rule: the same 100 cases each day, and an alert at a set distance under their 30-day mean."""
+class Rule(NamedTuple):
+    distance: float
+    cases: int
 
-    def __init__(self, distance: float) -> None:
-        self.distance, self.asks = distance, 0
+    def __str__(self) -> str:
+        return f"{self.distance} under the mean, {self.cases} asks"
+
+
+class FixedRule:
+    """The usual rule: the same cases each day, and an alert at a set distance under their 30-day mean."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule, self.asks = rule, 0
         self.means: deque[np.ndarray] = deque(maxlen=30)
         self.under = np.zeros(3, dtype=bool)
 
@@ -92,19 +107,19 @@ class FixedRule:
         return bool(self.under.any())
 
     def run(self, system: System, now: datetime) -> bool:
-        means, before = system.answer(np.arange(100))[0].mean(0), self.alerting
+        means, before = system.answer(np.arange(self.rule.cases))[0].mean(0), self.alerting
         if self.means:
-            self.under = np.mean(self.means, axis=0) - means > self.distance
+            self.under = np.mean(self.means, axis=0) - means > self.rule.distance
         self.means.append(means)
-        self.asks += 100
+        self.asks += self.rule.cases
         return self.alerting and not before
 
     def caught(self, fault: Fault) -> bool:
         return bool(self.under[0])
 
 
-def watcher(system: System, distance: float | None) -> Monitor | FixedRule:
-    return Monitor(system) if distance is None else FixedRule(distance)
+def watcher(system: System, rule: Rule | None) -> Monitor | FixedRule:
+    return Monitor(system) if rule is None else FixedRule(rule)
 
 
 @dataclass(frozen=True)
@@ -117,12 +132,12 @@ class Healthy:
         return f"{self.incidents / self.years:.2f} ({self.incidents} in {self.years} years)"
 
 
-def healthy(world: World, years: int, seed: int, distance: float | None = None) -> Healthy:
+def healthy(world: World, years: int, seed: int, rule: Rule | None = None) -> Healthy:
     """Each year is a new target, watched from its first run."""
     incidents = asks = runs = 0
     for year in range(years):
         system = System(world, (seed, 0, year))
-        watch = watcher(system, distance)
+        watch = watcher(system, rule)
         for now in system.days(365):
             incidents += watch.run(system, now)
             runs += 1
@@ -131,22 +146,24 @@ def healthy(world: World, years: int, seed: int, distance: float | None = None) 
 
 
 def days_to_catch(
-    world: World, watched: dict[Fault, int], trials: int, seed: int, distance: float | None = None
+    world: World, watched: dict[Fault, int], trials: int, seed: int, rule: Rule | None = None, repeats: int = 1
 ) -> dict[Fault, np.ndarray]:
     """For each fault and trial, the day of runs on which it was caught, counting from 1; infinite if it was not."""
     found: dict[Fault, list[float]] = {fault: [] for fault in watched}
     for trial in range(trials):
         system = System(world, (seed, 1, trial))
-        watch = watcher(system, distance)
+        watch = watcher(system, rule)
         for now in system.days(HEALTHY_DAYS):
             watch.run(system, now)
         while watch.alerting:  # an alert that was already open catches nothing
             for now in system.days(1):
                 watch.run(system, now)
         for fault, days in watched.items():
-            faulty, forked = _fork(system), watch.fork()
-            faulty.inject(fault)
-            found[fault].append(next(_catches(faulty, forked, fault, days), np.inf))
+            for repeat in range(1 if fault in (BLUR, CREEP, SLICE, BREAK_10) else repeats):
+                faulty, forked = _fork(system), watch.fork()
+                faulty.random = np.random.default_rng((seed, 3, trial, repeat))
+                faulty.inject(fault)
+                found[fault].append(next(_catches(faulty, forked, fault, days), np.inf))
     return {fault: np.array(days) for fault, days in found.items()}
 
 
@@ -168,27 +185,29 @@ def heading(*cells: str) -> None:
 
 
 def main_world(years: int, trials: int, seed: int) -> None:
-    rules = (0.05, 0.09, None)
-    calm = [healthy(MAIN, years, seed, rule) for rule in rules]
-    heading("", "Fixed rule at 0.05", "Fixed rule at 0.09", "rag-monitor", "Goal")
-    row("False incidents a year", *calm, "1 or fewer")
-    row("Asks on a healthy day, mean", *(f"{result.asks_a_run:.0f}" for result in calm), "125 or fewer")
-    found = [days_to_catch(MAIN, DAYS_WATCHED, trials, seed, rule) for rule in rules]
-    for name, fault, days, goal in ROWS:
+    rules = (Rule(0.05, 100), Rule(0.05, 115), None)
+    heading("", *(str(rule or "rag-monitor") for rule in rules), "Goal")
+    if years:
+        calm = [healthy(MAIN, years, seed, rule) for rule in rules]
+        row("False incidents a year", *calm, "0.25 to 1")
+        row("Asks on a healthy day, mean", *(f"{result.asks_a_run:.1f}" for result in calm), "115 at most")
+    found = [days_to_catch(MAIN, DAYS_WATCHED, trials, seed, rule, REPEATS) for rule in rules]
+    for name, fault, days, goal in ROWS if trials else ():
         shares = [f"{np.mean(result[fault] <= days):.1%}" for result in found]
+        shares[2] += f" of {len(found[2][fault])}"
         row(name, *(["", "", shares[2]] if fault is SLICE else shares), goal)
 
 
 def other_worlds(years: int, trials: int, seed: int, only: Sequence[str]) -> None:
-    heading("World", "False incidents a year", "Asks a run", "Break of 5, that day", "Break of 10, that day", "Trials")
+    heading("World", "False incidents a year", "Asks a run", "Break of 5, that day", "Break of 10, that day")
     for number, (name, world) in enumerate(OTHERS.items()):
         if only and not any(word in name for word in only):
             continue
         thrift = min(world.runs_per_day, 6)  # an hourly year takes as long as dozens of daily ones
         calm = healthy(world, max(years // thrift, 1), seed + 1 + number)
-        found = days_to_catch(world, {BREAK_5: 1, BREAK_10: 1}, trials // thrift, seed + 1 + number)
-        shares = (f"{np.mean(days <= 1):.0%}" for days in found.values())
-        row(name, calm, f"{calm.asks_a_run:.0f}", *shares, trials // thrift)
+        found = days_to_catch(world, {BREAK_5: 1, BREAK_10: 1}, trials // thrift, seed + 1 + number, repeats=REPEATS)
+        shares = (f"{np.mean(days <= 1):.0%} of {len(days)}" for days in found.values())
+        row(name, calm, f"{calm.asks_a_run:.0f}", *shares)
 
 
 def incident_life(trials: int, seed: int) -> None:
@@ -251,16 +270,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=["main", "others", "incidents", "speed"])
     parser.add_argument("--years", type=int, help="healthy target-years: 200 for main, 20 for each other world")
-    parser.add_argument("--trials", type=int, help="of each fault: 500 for main, 100 for each other world")
+    parser.add_argument("--trials", type=int, help="healthy spells before a fault: 500 for main, 100 for other worlds")
     parser.add_argument("--seed", type=int, default=7000, help="the method was tuned on seeds under 1000")
     parser.add_argument("--only", nargs="*", default=[], help="other worlds whose names contain one of these")
     options = parser.parse_args()
+    years, trials = options.years, options.trials
     if options.table == "main":
-        main_world(options.years or 200, options.trials or 500, options.seed)
+        main_world(200 if years is None else years, 500 if trials is None else trials, options.seed)
     elif options.table == "others":
-        other_worlds(options.years or 20, options.trials or 100, options.seed, options.only)
+        other_worlds(years or 20, trials or 100, options.seed, options.only)
     elif options.table == "incidents":
-        incident_life(options.trials or 100, options.seed)
+        incident_life(trials or 100, options.seed)
     else:
         speed(options.seed)
 

@@ -131,8 +131,7 @@ class WindowTest:
         lost = evidence.broken * (usual - np.fmax(evidence.recent.latest, 0))
         # Those too flaky to tell are taken to be hit alike.
         lost *= ratio((usual * evidence.paired).sum(1), (usual * evidence.watched).sum(1))[:, None]
-        hidden = evidence.broken_count > 0
-        return np.clip(evidence.mean(lost), evidence.drop, evidence.drop + 3 * evidence.drop_error * hidden)
+        return np.maximum(evidence.mean(lost), evidence.drop)
 
     def at_least(self, size: float) -> Flags:
         """Whether the drop is this large, and shared by several cases."""
@@ -168,7 +167,10 @@ class WindowTest:
         """Where cases have moved both ways, and the falls do not clearly outweigh the rises."""
         mixed = (self.rose | self._straddles_reshuffle) & self.net
         shares = self.shares * mixed
-        offset: Flags = mixed & (net_chance(self.evidence) >= HALF_OF_IT * ratio(shares, shares.sum()))
+        evidence = self.evidence
+        unproven = net_chance(evidence) >= HALF_OF_IT * ratio(shares, shares.sum())
+        too_small = evidence.drop + 2 * evidence.drop_error < self.settings.min_drop - ROUNDING
+        offset: Flags = mixed & (unproven | too_small)
         return offset
 
     @cached_property

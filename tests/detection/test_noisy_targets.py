@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy.special import pdtrc
 
-from benchmarks.detection import BLUR, BREAK_5, CREEP, SLICE, Monitor, days_to_catch, healthy
+from benchmarks.detection import BLUR, BREAK_5, CREEP, RESHUFFLE, SLICE, Monitor, days_to_catch, healthy
 from benchmarks.worlds import MAIN, Fault, System, World
+from monitor.detection.budget import NEAR_MISSES_A_YEAR, NearMisses
 from monitor.detection.drill import drill
 from monitor.detection.evidence import tail
 from monitor.detection.settings import DetectionSettings
@@ -32,16 +33,31 @@ def test_a_healthy_year_stays_within_the_false_alarm_budget(world):
     assert healthy(world, years=1, seed=11).incidents <= 1
 
 
-def test_false_alarms_are_no_commoner_than_measured():
-    """At the default budget they are too rare to count in a test. They grow with it, and here a year has 15."""
-    system, watch, _ = watched(0, false_alarms_per_year=365)
+def test_a_budget_is_mostly_spent_and_not_overspent():
+    """At the default budget false alarms are too rare to count in a test."""
+    system, watch, _ = watched(0, false_alarms_per_year=20)
     opened = 0
     for now in system.days(365):
         opened += sum(event is Event.OPENED for event, _ in watch.run(now, system.answer))
         if watch.open_incidents:
-            watch.accept()
+            watch.open_incidents = ()
 
-    assert 5 <= opened <= 25
+    assert 4 <= opened <= 20
+
+
+def test_near_misses_set_the_bar():
+    def after_a_year(every):
+        count = NearMisses()
+        for day in range(365):
+            count = count.after_run(near=day % every == 0, runs_per_day=1)
+        return count.bar(1)
+
+    assert NearMisses().bar(1) == 1
+    assert after_a_year(2) < 1 < 5 < after_a_year(36) < after_a_year(1000) <= NEAR_MISSES_A_YEAR
+
+
+def test_a_reshuffle_seldom_pages():
+    assert np.isfinite(days_to_catch(MAIN, {RESHUFFLE: 2}, trials=3, seed=11, repeats=5)[RESHUFFLE]).sum() <= 1
 
 
 def test_breaks_blur_creep_and_slices_are_caught_through_noise():
