@@ -1,6 +1,7 @@
 """`monitor.score`."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from monitor.datasets.load import load_answers, name_of
 from monitor.datasets.settings import Columns
 from monitor.domain.answers import Record
 from monitor.domain.errors import InputError
+from monitor.domain.metrics import Needs, needs_of
 from monitor.grading.evaluator import Progress, no_progress
 from monitor.run.score_file import score_records
 
@@ -46,6 +48,8 @@ async def score_async(
         required = arguments.pass_rates(min_pass_rate, names, loaded.pass_marks_of(settings))
         records = load_answers(rows, mapped).records
         if settings is None:
+            if Needs.ANSWER not in needs_of(names, loaded.judge.custom_metrics if loaded.judge else ()):
+                records = tuple(replace(each, answer=each.answer or each.retrieval) for each in records)
             _require_answers(rows, records)
         stored = arguments.has_database(source)
         run, asks = await score_records(loaded, records, names, settings, stored=stored, progress=progress)
@@ -67,5 +71,6 @@ def _require_answers(rows: Rows, records: Sequence[Record]) -> None:
         raise InputError(
             f"{name_of(rows)}: {len(missing)} of {len(records)} rows have no answer, counting from the first case: "
             f"{named}{', …' if missing[5:] else ''}. Fill in `generated_answer`, name its column with "
-            "--column generated_answer=NAME, or have them asked with --target NAME."
+            "--column generated_answer=NAME, or have them asked with --target NAME. To score retrieval alone, give "
+            "`retrieved_document_ids` and name only its metrics, as in --metrics recall@3,mrr."
         )

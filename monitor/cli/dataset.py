@@ -15,6 +15,7 @@ from monitor.config.load import load_config
 from monitor.datasets.lint import REVIEW_DAYS, last_looked_at, near_duplicates, stale_cases
 from monitor.datasets.load import Dataset, load_eval_set
 from monitor.datasets.settings import FIELDS, Columns
+from monitor.datasets.suggestions import suggestion_note
 from monitor.datasets.write import case_document
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
@@ -40,6 +41,7 @@ def show(
                 "cases": [case_document(case) for case in cases],
                 "columns": dataset.columns,
                 "ignored_columns": dataset.ignored,
+                "suggested_columns": dataset.suggested,
                 "notes": dataset.notes,
                 "counts": _counts(cases),
                 "spread": _spread(cases),
@@ -107,6 +109,8 @@ def _print_reading(dataset: Dataset) -> None:
     out.print()
     if dataset.ignored:
         out.print(plain(f"Ignored columns: {', '.join(dataset.ignored)}", width=2000))
+    if dataset.suggested:
+        out.print(plain(suggestion_note(dataset.suggested), style="yellow"), soft_wrap=True)
     for note in dataset.notes:
         out.print(plain(note))
 

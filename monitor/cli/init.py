@@ -19,6 +19,7 @@ from monitor.config.load import expanded
 from monitor.config.targets import TargetSettings
 from monitor.datasets.columns import how_to_map, listed
 from monitor.datasets.load import Dataset, load_eval_set
+from monitor.datasets.suggestions import suggestion_note
 from monitor.domain.errors import InputError
 from monitor.endpoints.discovery import draft
 from monitor.endpoints.discovery.probe import Discovery, discover, with_query
@@ -137,6 +138,8 @@ def _own_file_in(folder: Path, may_reuse: Callable[[Path], bool] = lambda _: Fal
 def _unused_in(read: Dataset) -> Iterator[str]:
     if read.ignored:
         yield f"These columns of the eval set are not used: {listed(read.ignored)}."
+    if read.suggested:
+        yield suggestion_note(read.suggested)
     if not any(case.references for case in read.cases):
         yield f"No case has a reference answer, so correctness will not be scored. {how_to_map('reference_answer')}."
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import traceback
 from typing import Annotated
@@ -83,6 +84,8 @@ def main() -> None:
     # Imports make many objects and no garbage. Collecting during them and at exit takes a third of a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal may be ASCII only, and answers are not
     try:
         app()
     except (InputError, MeasurementError) as error:

@@ -15,7 +15,7 @@ from monitor.cli.views import print_failures, print_run
 from monitor.datasets.write import as_json_lines
 from monitor.reports.documents import ask_document
 
-_FAILURES_SHOWN = 200
+_FAILURES_SHOWN = 10
 
 
 def score(

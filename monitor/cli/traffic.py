@@ -48,7 +48,7 @@ def import_log(
             kept = f" The {intake.added:,} records before the fault were added." if intake.added else ""
             raise InputError(f"{error}{kept}") from None
     if as_json:
-        understood = {"columns": reader.columns, "ignored_columns": reader.ignored}
+        understood = {"columns": reader.columns, "ignored_columns": reader.ignored, "notes": reader.notes}
         print_json({"target": settings.name, **asdict(intake), **understood})
     else:
         _print_intake(file, intake)
@@ -56,6 +56,8 @@ def import_log(
             out.print(plain("Read: " + ", ".join(f"{field}={name}" for field, name in reader.columns.items())))
         if reader.ignored:
             out.print(plain(f"Ignored columns: {', '.join(reader.ignored)}"))
+        for note in reader.notes:
+            out.print(plain(note))
     for field, name in columns.items():
         if name and field not in reader.columns:
             err.print(plain(f"{field} is mapped to {name!r}, which no record has.", style="yellow"))

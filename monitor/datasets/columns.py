@@ -17,18 +17,22 @@ Purpose = Literal["eval_set", "answers", "traffic"]
 _NAMES: dict[FieldName | Literal["answer", "document_ids"], str] = {
     "id": "id query_id question_id case_id test_id example_id qid",
     "question": "question query_text user_input query input inputs question_text user_question user_query questions "
-    "queries prompt q messages frage fragen pregunta preguntas 问题",
+    "queries prompt q messages input_value frage fragen pregunta preguntas pergunta perguntas domanda vraag pytanie "
+    "вопрос 问题 問題 質問 질문",
     "reference_answer": "reference_answer ground_truth_answer ground_truth reference expected_output expected_answer "
     "expected_response truth gold_answer golden_answer correct_answer ideal_answer reference_output expected ideal "
     "ground_truths ground_truth_answers reference_answers expected_answers references erwartete_antwort "
-    "referenzantwort musterantwort réponse_attendue respuesta_esperada 参考答案 标准答案",
+    "referenzantwort musterantwort réponse_attendue respuesta_esperada 参考答案 标准答案 "
+    "reference_responses referência referencia référence referenz resposta_esperada resposta_correta risposta_attesa "
+    "verwacht_antwoord",
     "acceptable_answer_variants": "acceptable_answer_variants answer_variants acceptable_answers variants",
     "relevant_document_ids": "relevant_document_ids reference_context_ids retrieval_ground_truth relevant_doc_ids "
     "relevant_document_id relevant_doc_id relevant_docs relevant_ids expected_document_ids expected_doc_ids",
     "failure_indicators": "failure_indicators failure_indicator",
     "should_decline": "should_decline should_refuse unanswerable is_impossible",
+    "answerable": "answerable is_answerable",
     "must_pass": "must_pass",
-    "query_type": "query_type question_type category kategorie catégorie categoría",
+    "query_type": "query_type question_type category kategorie catégorie categoría categoria categorie",
     "difficulty": "difficulty schwierigkeit difficulté dificultad",
     "tags": "tags tag",
     "quotations": "quotations",
@@ -37,7 +41,7 @@ _NAMES: dict[FieldName | Literal["answer", "document_ids"], str] = {
     "created_at": "created_at created created_on date_created",
     "last_verified": "last_verified last_verified_at verified_at verified_on last_reviewed zuletzt_geprüft",
     "history": "history chat_history conversation_history",
-    "turns": "turns",
+    "turns": "turns conversation_turns",
     "expected_tools": "expected_tools expected_tool_calls reference_tool_calls",
     "tool_calls": "tool_calls tools_called",
     "generated_answer": "generated_answer actual_output response actual_answer predicted_answer predicted_answers "
@@ -46,10 +50,14 @@ _NAMES: dict[FieldName | Literal["answer", "document_ids"], str] = {
     "retrieved_documents",
     "retrieved_document_ids": "retrieved_document_ids retrieved_context_ids retrieved_doc_ids retrieved_ids",
     "labels": "labels",
-    "answer": "answer answers output outputs a antwort réponse respuesta 答案",
+    "answer": "answer answers output outputs output_value a antwort réponse respuesta resposta risposta antwoord "
+    "odpowiedź ответ 答案 回答 답변",
     "document_ids": "document_ids doc_ids document_id doc_id dokument_ids dokument_id",
 }
-_PREFIX = re.compile(r"_*(inputs?|vars|(?:additional_?)?metadata|(?:reference_?|expected_?)?outputs?)[._: ]+(.+)", re.I)
+ANSWER_MEANINGS = ("answer", "generated_answer")
+_PREFIX = re.compile(
+    r"_*(inputs?|vars|attributes|(?:additional_?)?metadata|(?:reference_?|expected_?)?outputs?)[._: ]+(.+)", re.I
+)
 _LABEL = re.compile(r"labels?[._: ]+(.+)", re.I)
 _ASSERTION = re.compile(r"assert|__expected\d*", re.I)
 _PREFIXED_RANK = 100  # added to the rank of a name found under a prefix, so that a plain column wins
@@ -83,10 +91,12 @@ def _meaning(name: str) -> tuple[str, int]:
     meaning, rank = _MEANINGS.get(rest, ("", 0))
     if "output" in prefix:
         truth = not prefix.startswith("output")
-        if meaning in ("answer", "generated_answer") or rest in ("text", "result", "content"):
+        if meaning in ANSWER_MEANINGS or rest in ("text", "result", "content"):
             meaning = "reference_answer" if truth else "answer"
         elif meaning in ("question", "id"):
             meaning = ""
+    elif prefix == "attributes":  # a span's
+        meaning = meaning if rest.removesuffix("value") in ("input", "output") else ""
     elif "metadata" in prefix:
         meaning = "" if meaning == "question" else meaning
     elif rest in ("text", "message", "content"):
@@ -96,6 +106,12 @@ def _meaning(name: str) -> tuple[str, int]:
 
 def is_question(name: str) -> bool:
     return _meaning(name)[0] == "question"
+
+
+def best_name(names: Iterable[object], meanings: Collection[str]) -> str | None:
+    """Of an object's keys, the likeliest to hold one of these fields."""
+    fitting = (name for name in names if isinstance(name, str) and _meaning(name)[0] in meanings)
+    return min(fitting, key=lambda name: _meaning(name)[1], default=None)
 
 
 def field_of(name: str, columns: Columns) -> str:
@@ -144,11 +160,17 @@ def map_columns(names: Collection[str], purpose: Purpose, columns: Columns, in_f
     everywhere = {*names, *in_file}
     taken = {found[0] for wanted in columns.values() if wanted and (found := find_column(wanted, everywhere))}
     spelled = {normalized_name(name) for name in everywhere}
+    outdated = _outdated_inputs(everywhere - taken, purpose)
+    taken |= outdated.keys()
     deepeval = "input" in spelled and bool(spelled & {"expectedoutput", "actualoutput", "retrievalcontext"})
     present = {_meaning(name)[0] for name in everywhere - taken if normalized_name(name) != "context"}
     present |= {field for field, wanted in columns.items() if wanted or field.endswith("_answer")}
 
-    notes, assertions, labels = [], [], {}
+    notes = [f"{quoted(old)} is ignored: the run's own is {quoted(new)}." for old, new in outdated.items()]
+    assertions, labels = [], {}
+    if (flipped := fields.get("should_decline")) and _meaning(flipped[0])[0] == "answerable":
+        fields["answerable"] = fields.pop("should_decline")
+        notes.append(f"{quoted(flipped[0])} is read as answerable: a case should be declined where it says no.")
     for name in sorted((name for name in names if name not in taken), key=lambda name: _meaning(name)[1]):
         meaning = _meaning(name)[0] or _meaning_of_only_child(name, names)
         if normalized_name(name) == "a" and "q" not in spelled:
@@ -181,8 +203,23 @@ def map_columns(names: Collection[str], purpose: Purpose, columns: Columns, in_f
     return ColumnMap(fields=fields, assertions=tuple(assertions), labels=labels, notes=tuple(notes))
 
 
+def _outdated_inputs(names: Collection[str], purpose: Purpose) -> dict[str, str]:
+    """Azure's results hold the data set under `inputs`, perhaps with old answers, and the run under `outputs`."""
+    if purpose == "eval_set" and not best_name(names, ["reference_answer"]):
+        return {}  # its `outputs` are then the reference
+    inputs, outputs = ([name for name in sorted(names) if name.startswith(side)] for side in ("inputs.", "outputs."))
+    outdated = {}
+    for meanings in ANSWER_MEANINGS, ["contexts"], ["retrieved_document_ids"]:
+        old = best_name(inputs, ["generated_answer"] if meanings is ANSWER_MEANINGS else meanings)
+        if old and (new := best_name(outputs, meanings)):
+            outdated[old] = new
+    return outdated
+
+
 def _meaning_of_only_child(name: str, names: Iterable[str]) -> str:
     """LangSmith and promptfoo let people choose the keys, but an only input can be nothing other than the question."""
+    if name == "text" and "_id" in names and "title" not in names:  # BEIR's queries; its corpus has titles
+        return "" if any(map(is_question, names)) else "question"
     parent, dot, _ = name.partition(".")
     if not dot or sum(other.startswith(parent + dot) for other in names) > 1:
         return ""

@@ -50,6 +50,8 @@ def split_turns(row: Row | BadRow, reader: RecordReader) -> Row | BadRow | Conve
             if (field := field_of(key, reader.columns)) not in own and (field in _SHARED or number == len(turns))
         }
         rows.append(Row(f"{row.place}, turn {number}", inherited | turn, row.from_table))
+    if column == "conversationTurns" and len(rows) == 1 and not name:  # Bedrock writes every question so
+        return replace(rows[0], place=row.place)
     return ConversationRow(name, tuple(rows))
 
 

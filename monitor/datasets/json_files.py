@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from copy import copy
 from typing import Any, TextIO
 
 from monitor.datasets.columns import find_column, is_question, listed, normalized_name
@@ -111,7 +112,7 @@ def _items(document: Any, columns: Columns, depth: int = 0) -> list[Any]:
     if not known and (key is not None or "vars" in document or _is_conversation(document)):
         return _transposed(document, key) or [document]
     if len(holders := known or lists) == 1:
-        return list(document[holders[0]])
+        return [_with_defaults(item, document.get("defaultTest")) for item in document[holders[0]]]
     if holders:
         raise Unreadable(f"it holds several lists ({listed(holders)}). Keep the cases in one")
     nested = {name: value for name, value in document.items() if isinstance(value, dict)}
@@ -125,6 +126,25 @@ def _items(document: Any, columns: Columns, depth: int = 0) -> list[Any]:
 
 def _is_conversation(document: dict[str, Any]) -> bool:
     return isinstance(document.get("turns"), list)
+
+
+def _with_defaults(test: object, default: object) -> object:
+    """A promptfoo test with the variables and assertions of its file's `defaultTest`."""
+    if not isinstance(test, dict) or not default:
+        return test
+    if not isinstance(default, dict):
+        default = {"assert": [{"type": "file", "value": default}]}  # which earns it a note
+    merged = copy(test)  # with its line number
+    if isinstance(shared := default.get("vars"), dict) and isinstance(own := test.get("vars") or {}, dict):
+        merged["vars"] = shared | own
+    options = test.get("options")
+    if not (isinstance(options, dict) and str(options.get("disableDefaultAsserts")).lower() == "true"):
+        merged["assert"] = [*_listed(test.get("assert")), *_listed(default.get("assert"))]
+    return merged
+
+
+def _listed(assertions: object) -> list[object]:
+    return assertions if isinstance(assertions, list) else [assertions] if assertions else []
 
 
 def _transposed(document: dict[str, Any], key: str | None) -> list[dict[str, object]] | None:

@@ -1,5 +1,6 @@
 """Eval sets and files of recorded answers, read whole."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -16,16 +17,18 @@ from monitor.datasets.in_memory import rows_in_memory
 from monitor.datasets.records import RecordReader, case_id
 from monitor.datasets.rows import MAX_RECORDS, BadRow, Row, Unreadable, check_width, quoted
 from monitor.datasets.settings import FIELDS, Columns
+from monitor.datasets.suggestions import suggested_columns
 from monitor.datasets.tables import UNNAMED
 from monitor.datasets.values import value_at
 from monitor.datasets.write import CASE_COLUMNS, CORE_COLUMNS, case_document
-from monitor.domain.answers import Record
+from monitor.domain.answers import Answer, Record
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
 from monitor.domain.text import storable
 
 _FAULTS_SHOWN = 10
+_DECIMAL = re.compile(r"\d+\.(\d+)")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,6 +38,7 @@ class Dataset:
     records: tuple[Record, ...]
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # our field -> the columns it was read from
     ignored: tuple[str, ...] = ()
+    suggested: Mapping[str, str] = field(default_factory=dict)  # our field -> an ignored column that seems to hold it
     notes: tuple[str, ...] = ()
     rows: Sequence[tuple[str, Case]] = field(default=(), compare=False)  # each place and its case, repeats included
 
@@ -84,7 +88,7 @@ def _load(source: object, reader: RecordReader) -> Dataset:
             read.append((row.place, result))
     faults = [result for _, result in read if isinstance(result, BadRow)]
     placed = [(place, result) for place, result in read if isinstance(result, Record)]
-    placed = _unify_spellings(placed, reader)
+    placed = _with_whole_ids(_unify_spellings(placed, reader), reader)
     records = _deduplicate(placed, reader, faults)
     if faults:
         raise InputError(_fault_message(path, faults))
@@ -98,13 +102,43 @@ def _load(source: object, reader: RecordReader) -> Dataset:
 
     used = {column for columns in reader.used.values() for column in columns}
     sources = {name: [reader.columns.get(name) or column for column in reader.used.get(name, ())] for name in FIELDS}
+    ignored = tuple(storable(name) for name in names if name not in used)
     return Dataset(
         records=tuple(records),
         columns={name: tuple(map(storable, columns)) for name, columns in sources.items() if columns},
-        ignored=tuple(storable(name) for name in names if name not in used),
+        ignored=ignored,
+        suggested=suggested_columns(ignored, _settled_fields(reader)),
         notes=tuple(reader.notes),
         rows=[(place, record.case) for place, record in placed],
     )
+
+
+def _settled_fields(reader: RecordReader) -> set[str]:
+    settled = {*reader.used, *reader.columns}
+    if not settled.isdisjoint(opposites := {"answerable", "should_decline"}):
+        settled |= opposites
+    return settled | ({"generated_answer", "retrieved_document_ids"} if reader.purpose == "eval_set" else set())
+
+
+def _with_whole_ids(placed: list[tuple[str, Record]], reader: RecordReader) -> list[tuple[str, Record]]:
+    """pandas and spreadsheets save the id 7 as 7.0. Beside a 7.1, though, that is the number of a section."""
+    sides = ((each.case.relevant_document_ids, each.answer or each.retrieval) for _, each in placed)
+    ids = {name for relevant, found in sides for name in (*relevant, *((found and found.document_ids) or ()))}
+    if {match[1] for match in map(_DECIMAL.fullmatch, ids) if match} != {"0"}:
+        return placed
+    reader.note("Document ids such as 7.0 are read as whole numbers.")
+
+    def whole(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name.removesuffix(".0") if _DECIMAL.fullmatch(name) else name for name in names)
+
+    def retrieved(answer: Answer | None) -> Answer | None:
+        return answer and replace(answer, document_ids=answer.document_ids and whole(answer.document_ids))
+
+    def mended(record: Record) -> Record:
+        case = replace(record.case, relevant_document_ids=whole(record.case.relevant_document_ids))
+        return replace(record, case=case, answer=retrieved(record.answer), retrieval=retrieved(record.retrieval))
+
+    return [(place, mended(record)) for place, record in placed]
 
 
 def _inspect_columns(rows: Sequence[Row], reader: RecordReader) -> tuple[str, ...]:
@@ -222,7 +256,7 @@ def _without_unfilled_answers(records: list[Record], reader: RecordReader) -> li
     empty = sum(record.answer is not None and not record.answer.text for record in records)
     if empty and not any(record.answer and record.answer.text for record in records):
         reader.note("The column of the system's answers is blank throughout, so no row has an answer.")
-        return [replace(record, answer=None) for record in records]
+        return [replace(record, answer=None, retrieval=record.answer) for record in records]
     if empty and reader.purpose != "eval_set":
         reader.note(f"Blank cells read as empty answers: {empty}.")
     return records

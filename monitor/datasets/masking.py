@@ -32,6 +32,12 @@ _DATE_OR_AMOUNT = re.compile(
     r"|(?:[1-9]\d?(?:[\s.]\d{3}){2}|[1-9]\d{0,2}(?:[\s.]\d{3})+[\s.]000)(?:\.\d\d?)?"  # 1 250 000
     r"|\d\.\d+|[1-9]\d{0,7}\.\d\d?"  # but 4155552671.0 is a phone number that has been through a spreadsheet
 )
+_HASH = re.compile(r"(?<![0-9a-z])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=\d*+[a-f])[0-9a-f]{24,64})\b", re.I)
+_LONGEST_HASH = 65
+_ID_PREFIX = re.compile(r"(?:[A-Za-z][-_]|\b[A-Z]{2,5})\Z")
+_CONTACT = re.compile(
+    r"(?:\b|_)(?:me|my|at|ph|mob|no|nr|num|number|contact|user|customer|card|acc\w*|ssn)[-_]?\Z", re.I
+)
 _SURE_PHONE_DIGITS = 9  # fewer digits are a phone number only if something else says so
 _MAX_PHONE_DIGITS, _CARD_LENGTHS = 15, range(13, 20)
 
@@ -44,7 +50,7 @@ def masked(text: str) -> str:
     for match in _DIGITS.finditer(text):
         before = text[max(match.start() - 40, done) : match.start()]
         opening = found[0] if (found := _OPENING.search(before[-4:])) else ""
-        if name := _placeholder(match[0], before, opening):
+        if not _is_in_identifier(match, before) and (name := _placeholder(match[0], before, opening)):
             closed_inside = ")" in match[0] or "\uff09" in match[0]
             opening = opening if closed_inside else opening.lstrip("(\uff08")
             pieces += text[done : match.start() - len(opening)], name
@@ -56,6 +62,18 @@ def masked_message(message: str) -> str:
     """For errors, which quote input with escapes and may cut it off in the middle of an address or number."""
     plain = re.sub(r"\\(?:x[0-9a-f]{0,2}|u[0-9a-f]{0,4}|[nt])", " ", message[:3000])
     return masked(re.sub(rf"(?:\d|{_GAP})*\S*…", "…", plain))
+
+
+def _is_in_identifier(match: re.Match[str], before: str) -> bool:
+    """As in `doc-1234567890` or a UUID. A card number is masked even there, and so is one that is called a phone's."""
+    start = max(match.start() - _LONGEST_HASH, 0)
+    hashes = _HASH.finditer(match.string, start, match.end() + _LONGEST_HASH)
+    if any(found.start() <= match.start() and match.end() <= found.end() for found in hashes):
+        return True
+    digits = match[0]
+    if not (digits.isdecimal() and _ID_PREFIX.search(before)) or _PHONE_WORD.search(before) or _CONTACT.search(before):
+        return False
+    return _placeholder(digits, "", "") != "[card]"
 
 
 def _placeholder(number: str, before: str, opening: str) -> str | None:

@@ -1,13 +1,15 @@
 """What promptfoo's plain assertions say about a good answer."""
 
+import csv
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from monitor.datasets.rows import quoted
 from monitor.datasets.values import parse_literal, text
 
 _WHOLE_ANSWER = ("equals", "similar", "factuality", "model-graded-factuality")
+_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _TYPED = re.compile(
     r"((?:not-)?(?:equals|i?contains(?:-[a-z]+)?|is-[a-z-]+|similar|factuality|regex|starts-with|javascript|python|fn|"
     r"eval|grade|llm-rubric|g-eval|model-graded-[a-z]+|answer-relevance|context-[a-z]+|latency|cost|levenshtein|"
@@ -22,7 +24,11 @@ class Expectations(NamedTuple):
     should_decline: bool
 
 
-def expectations(cells: Iterable[object], note: Callable[[str], None]) -> Expectations:
+def expectations(cells: Iterable[object], row: Mapping[str, object], note: Callable[[str], None]) -> Expectations:
+    def variable(match: re.Match[str]) -> str:
+        value = row.get(f"vars.{match[1]}", row.get(match[1]))
+        return text(value) if isinstance(value, str) else match[0]
+
     whole: list[str] = []
     required: list[str] = []
     options: list[str] = []
@@ -31,8 +37,9 @@ def expectations(cells: Iterable[object], note: Callable[[str], None]) -> Expect
     for cell in cells:
         for assertion in cell if isinstance(cell, list) else [cell]:
             kind, values = _assertion(assertion)
+            values = list(filter(None, (_VARIABLE.sub(variable, value) for value in values)))
             if any(value.startswith("file://") or "{{" in value for value in values):
-                note("promptfoo assertions that use a file or a template are ignored.")
+                note("promptfoo assertions that use a file, or a template beyond {{name}}, are ignored.")
             elif kind in _WHOLE_ANSWER:
                 whole += values
             elif kind in ("contains", "contains-all"):
@@ -54,9 +61,15 @@ def _assertion(assertion: object) -> tuple[str, list[str]]:
     elif match := _TYPED.fullmatch(text(assertion)):
         kind, value = match[1], match[2]
         if value and kind.endswith(("-any", "-all")):
-            value = listed if isinstance(listed := parse_literal(value), list) else value.split(",")
+            listed = parse_literal(value)
+            value = listed if isinstance(listed, list) else _comma_separated(value)
     else:
         kind, value = "equals", assertion
     items = value if isinstance(value, list) else [value]
     texts = (text(item) for item in items if not isinstance(item, dict | list))
     return kind.replace("icontains", "contains"), list(filter(None, texts))
+
+
+def _comma_separated(value: str) -> list[str]:
+    """Quotes keep `"1,000"` whole."""
+    return [item for row in csv.reader(value.splitlines(), skipinitialspace=True, escapechar="\\") for item in row]

@@ -1,23 +1,36 @@
 """A row -> a Record."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 from monitor.datasets import values
-from monitor.datasets.columns import ColumnMap, Purpose, field_of, find_column, how_to_map, map_columns, normalized_name
+from monitor.datasets.columns import (
+    ANSWER_MEANINGS,
+    ColumnMap,
+    Purpose,
+    best_name,
+    field_of,
+    find_column,
+    how_to_map,
+    map_columns,
+    normalized_name,
+)
 from monitor.datasets.dates import read_date
 from monitor.datasets.promptfoo import expectations
 from monitor.datasets.rows import BadRow, Row, Unreadable, check_width, quoted
 from monitor.datasets.settings import Columns
 from monitor.datasets.values import ID_KEYS, TEXT_KEYS, as_list, exact_text, first_value, parse_literal, split, text
+from monitor.datasets.wrappers import answer_in, decoded, flattened, is_escaped, named_arguments, question_in
 from monitor.domain.answers import Answer, Record
 from monitor.domain.cases import Case, Turn
 from monitor.domain.digest import digest
 
+_TRUTH_CONTAINERS = ("referenceoutputs", "expectedoutput")
+_OUTPUT_CONTAINERS = ("outputs", "output", *_TRUTH_CONTAINERS)
 _CONTAINERS = frozenset(
-    ("inputs", "input", "vars", "outputs", "referenceoutputs", "expectedoutput", "metadata", "additionalmetadata")
+    ("inputs", "input", "vars", "attributes", "metadata", "additionalmetadata", *_OUTPUT_CONTAINERS)
 )
 _ANSWER_FIELDS = frozenset(("generated_answer", "contexts", "retrieved_document_ids", "tool_calls", "labels"))
 _KEYWORDS = {
@@ -70,16 +83,30 @@ class RecordReader:
         """The row's values, with objects such as LangSmith's `inputs` opened into `inputs.question`."""
         if not (containers := self._containers(tuple(row.values))):
             return row.values
-        cells, opened = dict(row.values), False
+        cells, encoded = dict(row.values), False
         for name in containers:
-            value = cells[name]
-            # A plain question's expected output may itself be JSON, and is then to stay as typed.
-            if row.from_table and (opened or normalized_name(name) != "expectedoutput"):
-                value = parse_literal(value) if isinstance(value, str) and value.startswith("{") else value
-            if isinstance(value, dict):
-                opened = opened or normalized_name(name) == "input"
+            value, kind = cells[name], normalized_name(name)
+            is_input = kind in ("input", "inputs")
+            # Beside a plain question, an output that is JSON may be the very answer, and is then to stay as typed.
+            if isinstance(value, str) and (encoded or kind not in ("output", "expectedoutput")):
+                parsed = decoded(value)
+                if isinstance(parsed, dict) and (row.from_table or encoded or question_in(parsed)):
+                    value = parsed
+            if not isinstance(value, dict):
+                continue
+            encoded = encoded or is_input
+            members = named_arguments(value) if is_input else value
+            children = {f"{name}.{key}": inner for key, inner in members.items()}
+            # A message, or a provider's request or reply, is read as a whole.
+            if is_input and not best_name(members, ["question"]) and isinstance(question_in(value), list):
+                cells[name] = value
+                continue
+            cells |= children
+            unnamed = kind in _OUTPUT_CONTAINERS and not best_name(children, (*ANSWER_MEANINGS, "reference_answer"))
+            if unnamed and (kind == "output" or answer_in(value) is not None):
+                cells[name] = value
+            else:
                 del cells[name]
-                cells |= {f"{name}.{key}": inner for key, inner in value.items()}
         return cells
 
     def _find_containers(self, names: tuple[str, ...]) -> list[str]:
@@ -106,14 +133,15 @@ class RecordReader:
     def _record(self, cells: Mapping[str, object], from_table: bool) -> Record:
         column_map = self.column_map(tuple(cells))
         found: dict[str, Any] = {}
-        for field, (column, path) in column_map.fields.items():
+        for field, column, value in _unwrapped(cells, column_map):
             try:
-                value = values.value_at(cells[column], path) if path else cells[column]
                 if value is not None and (value != "" or field == "generated_answer"):
                     found[field] = self._convert(field, value, column, from_table)
             except Unreadable as error:
                 # An eval set is not refused over a recorded answer, which it does not need.
-                if self.purpose != "eval_set" or field not in _ANSWER_FIELDS:
+                if field == "answerable" and field not in self.columns:
+                    self.note(f"Where {quoted(column)} is neither yes nor no, the case is taken to be answerable.")
+                elif self.purpose != "eval_set" or field not in _ANSWER_FIELDS:
                     raise Unreadable(f"{quoted(column)} {error}") from None
 
         question, earlier = found.pop("question", ("", ()))
@@ -123,9 +151,11 @@ class RecordReader:
         elif not question:
             hint = "" if "question" in column_map.fields else f". {how_to_map('question')}"
             raise Unreadable(f"the question is missing{hint}")
+        if not found.pop("answerable", True):
+            found["should_decline"] = True
         references = found.pop("reference_answer", ())
         if column_map.assertions:
-            expected = expectations((cells[column] for column in column_map.assertions), self.note)
+            expected = expectations((cells[column] for column in column_map.assertions), cells, self.note)
             references = references or expected.references
             found["failure_indicators"] = (*found.get("failure_indicators", ()), *expected.failure_indicators)
             found.setdefault("should_decline", expected.should_decline)
@@ -151,9 +181,9 @@ class RecordReader:
             history=history,
             **found,
         )
-        answer = (
-            None if said is None else Answer(text=said, contexts=contexts, document_ids=document_ids, tool_calls=called)
-        )
+        answer = Answer(text=said or "", contexts=contexts, document_ids=document_ids, tool_calls=called)
+        if said is None:
+            return Record(case=case, retrieval=answer if contexts or document_ids is not None else None, labels=labels)
         return Record(case=case, answer=answer, labels=labels)
 
     def _convert(self, field: str, value: object, column: str, from_table: bool) -> object:
@@ -179,6 +209,8 @@ class RecordReader:
                 return tuple(filter(None, map(text, self._items(value, column, ()))))
             case "should_decline" | "must_pass":
                 return values.flag(value)
+            case "answerable":
+                return values.answerable(value)
             case "created_at" | "last_verified":
                 return read_date(text(value), self.day_first)
             case "history":
@@ -198,7 +230,7 @@ class RecordReader:
     def _items(self, value: object, column: str, separators: tuple[str, ...]) -> list[Any]:
         plain = as_list(value)
         if isinstance(plain, list):
-            return plain
+            return flattened(plain)
         if "," in separators and re.fullmatch(r"\[[^][]*\]", plain):
             plain = plain[1:-1]
         items = split(plain, separators)
@@ -206,6 +238,39 @@ class RecordReader:
             return [plain]
         self.note(f'Cells of {quoted(column)} are split into lists. To keep one whole, write it as ["a, b"].')
         return items
+
+
+def _unwrapped(cells: Mapping[str, object], column_map: ColumnMap) -> Iterator[tuple[str, str, object]]:
+    """Each field, its column and its value, with the question and the answers out of any wrapping."""
+    found = {field: values.value_at(cells[column], path) for field, (column, path) in column_map.fields.items()}
+    asked = found.get("question")
+    traced = "question" in found and _is_traced(column_map.fields["question"][0])
+    # A tool that writes the question as JSON writes the rest so too.
+    encoded = is_escaped(asked) or (traced and decoded(asked) != asked) or (traced and not isinstance(asked, str))
+    # Where the reference is an object as typed, so is a right answer.
+    reference = found.get("reference_answer")
+    structured = not encoded and isinstance(reference, str) and isinstance(parse_literal(reference), dict | list)
+    for field, value in found.items():
+        column = column_map.fields[field][0]
+        # Our own columns hold text as it is.
+        as_typed = isinstance(value, str) and column == field and not is_escaped(value)
+        quotes_are_json = encoded or is_escaped(value)
+        if field == "question" and not as_typed:
+            value = _first_found(question_in(value, plain=quotes_are_json), value)
+        elif field == "generated_answer" and not as_typed and not (structured and isinstance(value, str)):
+            value = _first_found(answer_in(value, plain=quotes_are_json or _is_traced(column)), value)
+        elif field == "reference_answer" and not as_typed and (quotes_are_json or isinstance(value, dict)):
+            value = _first_found(answer_in(value, plain=True), value)
+        yield field, column, value
+
+
+def _is_traced(column: str) -> bool:
+    """Whether tracing tools use this name."""
+    return re.fullmatch("(attributes)?(in|out)puts?(value)?", normalized_name(column)) is not None
+
+
+def _first_found(unwrapped: object, value: object) -> object:
+    return value if unwrapped is None else unwrapped
 
 
 def _is_one_name(parts: list[str]) -> bool:
@@ -235,8 +300,11 @@ def _references(value: object, column: str) -> tuple[str, ...]:
         value = inner
     if not isinstance(value, list):
         return (reference,) if (reference := text(value)) else ()
-    texts = (text((first_value(item, TEXT_KEYS) or item) if isinstance(item, dict) else item) for item in value)
-    return tuple(filter(None, texts))
+    said = (
+        (answer_in(item) or first_value(item, TEXT_KEYS) or item) if isinstance(item, dict) else item
+        for item in flattened(value)
+    )
+    return tuple(filter(None, map(text, said)))
 
 
 def _document_ids(items: list[Any], field: str) -> tuple[str, ...] | None:
@@ -266,6 +334,7 @@ def _ranked(items: list[Any]) -> list[Any]:
 def _passages(value: object, column: str) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
     """The passages' texts, and their ids where they are objects that have them."""
     items = as_list(value)
+    items = flattened(items) if isinstance(items, list) else items
     if isinstance(value, str) and isinstance(items, list) and not _are_passages(items, value):
         items = value
     if isinstance(items, str):

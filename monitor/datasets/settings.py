@@ -12,6 +12,7 @@ FieldName = Literal[
     "relevant_document_ids",
     "failure_indicators",
     "should_decline",
+    "answerable",
     "must_pass",
     "query_type",
     "difficulty",

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, tee
@@ -105,10 +106,17 @@ def find_header(head: list[str], columns: Columns) -> tuple[str, int]:
     separator = max(_SEPARATORS, key=rank)
     score, index = found[separator]
     if not score:
-        raise no_header(tables[separator][index])
+        raise no_header(max(map(_likely_header, tables.values()), key=lambda found: found[0])[1])
     if separator == "|" and head[index].lstrip().startswith("|"):
         raise Unreadable("it is a Markdown table. Paste it into a spreadsheet and save that as CSV")
     return separator, index
+
+
+def _likely_header(rows: list[list[str]]) -> tuple[tuple[bool, int], list[str]]:
+    """The first row of the commonest width, and how well the rows agree on that width."""
+    [(width, count)] = Counter(len(cells) for cells in rows if any(cells)).most_common(1) or [(0, 0)]
+    header = next((cells for cells in rows if len(cells) == width and any(cells)), [])
+    return (width > 1 and count > 1, count), header
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -123,21 +131,27 @@ def _records(lines: Iterator[str | None], separator: str) -> Iterator[tuple[int,
     After an unclosed quote, lenient `csv` and CleverCSV 0.8 both take the following rows into one cell, with no error.
     """
     number, width, restarts = 1, 0, 0
+    after_quote = re.compile(rf'(?<=")[^\S{re.escape(separator)}\n]++(?={re.escape(separator)}|$)')
     while True:
-        lines, from_start = tee(lines)
-        reader = csv.reader(_within_row_limit(lines), delimiter=separator, skipinitialspace=True, strict=True)
-        try:
-            if (cells := next(reader, None)) is None:
-                return
-            yield number, cells
-            number, width = number + reader.line_num, width or len(cells)
-        except csv.Error:
+        lines, unpadded, from_start = tee(lines, 3)
+        # Spaces after a closing quote are an error to a strict reader, so a record that fails is tried without them.
+        for source, tried in (lines, lines), (unpadded, (line and after_quote.sub("", line) for line in unpadded)):
+            reader = csv.reader(_within_row_limit(tried), delimiter=separator, skipinitialspace=True, strict=True)
+            with suppress(csv.Error):
+                cells, lines = next(reader, None), source
+                break
+        else:
             restarts += reader.line_num > 1
             if restarts > _MAX_RESTARTS:
-                raise Unreadable(f"in more than {_MAX_RESTARTS} rows {_BAD_QUOTE}") from None
+                raise Unreadable(f"in more than {_MAX_RESTARTS} rows {_BAD_QUOTE}")
             first, lines = next(from_start), from_start
             yield number, TOO_LONG if first is None else _split_unquoted(first, separator, width) or _BAD_QUOTE
             number += 1
+            continue
+        if cells is None:
+            return
+        yield number, cells
+        number, width = number + reader.line_num, width or len(cells)
 
 
 def _within_row_limit(lines: Iterator[str | None]) -> Iterator[str]:

@@ -2,16 +2,16 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, time, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from monitor.datasets import values
 from monitor.datasets.columns import find_column, normalized_name
-from monitor.datasets.dates import read_time
+from monitor.datasets.dates import AmbiguousDate, day_comes_first, read_time
 from monitor.datasets.files import read_rows
 from monitor.datasets.masking import masked_message
 from monitor.datasets.records import RecordReader, case_id
@@ -36,6 +36,10 @@ _EVENT_COLUMNS = {
     "session": "session_id conversation_id thread_id session",
     "trace_id": "trace_id",
 }
+# Phoenix, LangSmith and Langfuse export the steps of a request as rows of their own.
+_PARENT_COLUMNS = ("parent_id", "parent_run_id", "parentObservationId")
+_SPAN_COLUMNS = ("span_kind", "run_type", "parent_run_id", "parentObservationId")
+_SPAN_ID_COLUMNS = ("id", "span_id", "context.span_id")
 _LABELS = ("version", "model", "session", "trace_id")  # no record is rejected over these
 _UP = frozenset(("up", "thumbsup", "thumbup", "upvote", "like", "liked", "positive", "good", "helpful"))
 _DOWN = frozenset(
@@ -61,6 +65,11 @@ class QueryReader:
         self._seen: dict[str, None] = {}
         self._used: dict[str, str] = {}
         self._copies: Counter[str] = Counter()
+        self._day_first: Callable[[], bool | None] = lambda: None
+
+    @property
+    def notes(self) -> list[str]:
+        return [masked_message(note) for note in self._records.notes]
 
     @property
     def columns(self) -> dict[str, str]:
@@ -79,11 +88,22 @@ class QueryReader:
             # A log is known by how it opens, which stays the same as it grows or is renamed.
             opening = list(islice(rows, _OPENING_ROWS))
             source = digest(*(_fingerprint(row) for row in opening if isinstance(row, Row)))
+            # Each takes another pass over the file, so only a log that needs it pays for it.
+            self._day_first = cache(lambda: day_comes_first(self._times(path)))
+            span_ids = cache(lambda: _span_ids(read_rows(path, self._columns)))
             for number, row in enumerate(chain(opening, rows)):
-                if query := self.read(row, f"{source} {number}"):
+                if (parent := _parent_span(row)) and parent in span_ids():
+                    self._records.note("Spans whose parent is in the file are left out, so each request counts once.")
+                elif query := self.read(row, f"{source} {number}"):
                     yield query
         except InputError as error:
             raise InputError(f"{path}{masked_message(str(error).removeprefix(str(path)))}") from None
+
+    def _times(self, path: Path) -> Iterator[object]:
+        for row in read_rows(path, self._columns):
+            cells = self._records.cells(row) if isinstance(row, Row) else {}
+            if source := self._event_columns(tuple(cells)).get("time"):
+                yield values.value_at(cells[source[0]], source[1])
 
     def read(self, row: Row | BadRow, origin: str) -> Query | BadRow | None:
         """`origin` helps to name the event if the row has neither an id nor a time of day."""
@@ -142,7 +162,11 @@ class QueryReader:
     def _convert(self, field: str, word: str, column: str) -> object:
         match field:
             case "time":
-                if (at := read_time(word)) and at > self._now + _MAX_UTC_OFFSET:
+                try:
+                    at = read_time(word)
+                except AmbiguousDate:
+                    at = read_time(word, self._day_first())
+                if at and at > self._now + _MAX_UTC_OFFSET:
                     raise Unreadable("holds a time in the future")
                 return at
             case "feedback":
@@ -165,6 +189,17 @@ class QueryReader:
                 found[field] = source
                 self._used.setdefault(field, source[0])
         return found
+
+
+def _parent_span(row: Row | BadRow) -> str:
+    parent = next(filter(None, map(row.values.get, _PARENT_COLUMNS)), "") if isinstance(row, Row) else ""
+    is_span = parent and isinstance(row, Row) and not row.values.keys().isdisjoint(_SPAN_COLUMNS)
+    return parent if is_span and isinstance(parent, str) else ""
+
+
+def _span_ids(rows: Iterator[Row | BadRow]) -> set[str]:
+    found = (row.values.get(name) for row in rows if isinstance(row, Row) for name in _SPAN_ID_COLUMNS)
+    return {each for each in found if isinstance(each, str)}
 
 
 def _fingerprint(row: Row) -> str:

@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -20,9 +20,12 @@ TEXT_KEYS = ("text", "content", "page_content", "context", "chunk", "passage", "
 ID_KEYS = ("document_id", "doc_id", "id")
 
 CONTENT_KEYS = ("content", "text", "message", "value")
+_CALL_KEYS = ("tool_calls", "function_call")
 _PIECE = re.compile(r".{1,500}[^ \n。]{0,500}", re.S)
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _NUMPY_LIST = re.compile(rf"\[\s*{_STRING}(?:\s+{_STRING})++\s*\]", re.S)
+_NUMPY_ITEM = re.compile(rf"np\.\w+\(({_STRING}|[\d.]+)\)", re.S)
+_NUMBERS = re.compile(r"\[\s*+(?:\d++(?:\.\d*+)?[\s,]*+)++\]")
 _MAX_PYTHON_LITERAL = 1_000_000  # Python's parser takes hundreds of bytes for each character of a dense literal
 _MAX_EXPECTED_TOOLS = 100
 _TOOLS_HINT = 'Write ["search"], or [{"name": "get_order", "arguments": {"id": 7}}]'
@@ -65,6 +68,13 @@ def flag(value: object) -> bool:
     return word in _YES
 
 
+def answerable(value: object) -> bool:
+    word = normalized_name(text(value)[:30])
+    if word in ("unanswerable", "notanswerable"):
+        return False
+    return word in ("answerable", "partly", "partial", "partially") or text(value).lower() in UNSET or flag(value)
+
+
 def parse_literal(value: object) -> Any:
     """The list or object that a text spells in JSON or Python. Anything else comes back as it is."""
     if not isinstance(value, str) or (source := value.strip())[:1] + source[-1:] not in ("[]", "{}", "()"):
@@ -73,7 +83,10 @@ def parse_literal(value: object) -> Any:
     try:
         parsed = DECODER.decode(source)
     except (ValueError, RecursionError):
-        if _NUMPY_LIST.fullmatch(source):  # ['a' 'b'], which Python would read as ['ab']
+        source = _NUMPY_ITEM.sub(r"\1", source) if source.startswith("[np.") else source
+        if _NUMBERS.fullmatch(source):  # [7 8 9] and [7. 8.], as NumPy prints them
+            parsed = [number.removesuffix(".") for number in re.findall(r"[\d.]+", source)]
+        elif _NUMPY_LIST.fullmatch(source):  # ['a' 'b'], which Python would read as ['ab']
             source = f"[{','.join(re.findall(_STRING, source, re.S))}]"
         if len(source) <= _MAX_PYTHON_LITERAL and ("'" in source or '"' in source):
             faults = ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError
@@ -138,11 +151,11 @@ def turns(value: object) -> tuple[Turn, ...]:
         before, *parts = re.split(rf"(?im)^({'|'.join(ROLES)}):", items)
         items = [*([before] if before.strip() else []), *zip(parts[::2], parts[1::2], strict=True)]
     found: list[Turn] = []
-    for item in items:
+    for item in _without_tool_use([plain_message(item) if isinstance(item, dict) else item for item in items]):
         if isinstance(item, dict) and (content := first_value(item, CONTENT_KEYS)) is not None:
             role = text(first_value(item, ("role", "type", "speaker", "from"))).lower() or _next_role(found)
             pieces = content if isinstance(content, list) else [content]
-            said = (text(piece.get("text") if isinstance(piece, dict) else piece) for piece in pieces)
+            said = (text(_said_in_part(piece) if isinstance(piece, dict) else piece) for piece in pieces)
             found.append(Turn(ROLES.get(role, role), "\n".join(filter(None, said))))
         elif isinstance(item, dict) and (asked := first_value(item, ("user", "human", "question"))) is not None:
             reply = text(first_value(item, ("assistant", "ai", "bot", "answer")))
@@ -158,6 +171,31 @@ def turns(value: object) -> tuple[Turn, ...]:
         else:
             raise Unreadable("holds a turn that is not an object with `role` and `content`")
     return tuple(found)
+
+
+def plain_message(item: dict[str, Any]) -> dict[str, Any]:
+    """LangChain's two ways to save a message, and a message of `parts`, as `role` and `content`."""
+    if "lc" in item and isinstance(inner := item.get("kwargs"), dict) and isinstance(path := item.get("id"), list):
+        return {"role": re.sub("Message(Chunk)?$", "", str(path[-1:] and path[-1])).lower(), **inner}
+    if item.keys() == {"type", "data"} and isinstance(inner := item["data"], dict):
+        return {**inner, "role": item["type"]}
+    return {"content": item["parts"], **item} if "parts" in item else item
+
+
+def _said_in_part(part: Mapping[str, Any]) -> object:
+    return part.get("text", part.get("content") if part.get("type") == "text" else None)
+
+
+def _without_tool_use(items: list[Any]) -> Iterator[Any]:
+    """A turn that only calls tools has no text, and their results cannot be sent without it."""
+    calling = False
+    for item in items:
+        is_message = isinstance(item, dict)
+        if is_message and first_value(item, CONTENT_KEYS) is None and first_value(item, _CALL_KEYS):
+            calling = True
+        elif not (calling and is_message and first_value(item, ("role", "type")) in ("tool", "function")):
+            calling = False
+            yield item
 
 
 def _next_role(found: Sequence[Turn]) -> str:

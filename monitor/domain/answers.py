@@ -67,6 +67,7 @@ class Record:
 
     case: Case
     answer: Answer | None = None
+    retrieval: Answer | None = None  # with no text, where a row has what was retrieved but no answer
     labels: Mapping[str, float] = field(default_factory=dict)
 
 

@@ -11,6 +11,8 @@ from monitor.channels.opening import make_test_alert, open_channels
 from monitor.config.load import load_target
 from monitor.config.settings import Config
 from monitor.config.targets import Target, TargetSettings
+from monitor.datasets.load import load_eval_set
+from monitor.datasets.suggestions import suggestion_note
 from monitor.domain.alerts import DeliveryError
 from monitor.domain.answers import Answer
 from monitor.domain.edits import EditState
@@ -83,6 +85,8 @@ async def _target(
     if applied := sum(edit.state is EditState.APPLIED for edit in target.edits):
         detail += f" With {counted(applied, 'edit')} that the file lacks, there are {len(target.cases):,}."
     yield PartReport("eval set", "ok", detail, name)
+    if suggested := load_eval_set(settings.dataset, settings.columns).suggested:
+        yield PartReport("eval set", "warning", suggestion_note(suggested), name)
     for notice in conflict_notices(target):
         yield PartReport("eval set", "warning", notice, name)
 

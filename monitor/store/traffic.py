@@ -110,6 +110,15 @@ def count(connection: Connection, target: str, since: datetime | None = None, un
     return connection.scalar(select(func.count()).where(_within(target, since, until))) or 0
 
 
+def recent_groups(connection: Connection, target: str) -> list[str]:
+    """The user groups of the newest few thousand records, commonest first."""
+    newest = select(traffic.c.user_group).where(traffic.c.target == target).order_by(traffic.c.at.desc()).limit(5000)
+    group = newest.subquery().c.user_group
+    return list(
+        connection.scalars(select(group).where(group.is_not(None)).group_by(group).order_by(func.count().desc()))
+    )
+
+
 def count_recent(connection: Connection, target: str, now: datetime) -> int:
     return count(connection, target, now - timedelta(days=RECENT_DAYS))
 

@@ -1,7 +1,7 @@
 """The door that all traffic passes, from logs and from traces: it is masked, counted, sampled and stored."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
@@ -35,7 +35,7 @@ def admit(connection: Connection, target: TargetSettings, queries: Sequence[Quer
     Keys are hashes, so that sample is fair in whatever order records come, and to whichever replica.
     """
     name, size = target.name, target.traffic.kept_per_day
-    queries = [fit_to_keep(query, mask=target.traffic.mask) for query in queries]
+    queries = _fit(connection, target, queries)
     traffic.keep_for(connection, name, target.traffic.retention_days)
     days = sorted({query.at.date() for query in queries}) if sampled else []
     highest = {day: traffic.highest_key_kept(connection, name, day, size) for day in days}
@@ -51,12 +51,21 @@ def admit(connection: Connection, target: TargetSettings, queries: Sequence[Quer
 
 def amend(connection: Connection, target: TargetSettings, changes: Sequence[tuple[Query, Query]]) -> None:
     """Each pair is a record as it was admitted, and as a late span or late feedback has made it."""
-    amended = [fit_to_keep(new, mask=target.traffic.mask) for _, new in changes]
+    amended = _fit(connection, target, [new for _, new in changes])
     stored = traffic.ids_by_key(connection, target.name, (query.key for query in amended))
     for query in amended:
         if query.key in stored:
             traffic.rewrite(connection, stored[query.key], query)
     count_signals(connection, target, amended, withdrawn=[old for old, _ in changes])
+
+
+def _fit(connection: Connection, target: TargetSettings, queries: Sequence[Query]) -> list[Query]:
+    """`TRIAL` and `trial` are one user group, under the spelling that is stored already or else comes first."""
+    fitted = [fit_to_keep(query, mask=target.traffic.mask) for query in queries]
+    if not (groups := [query.user_group for query in fitted if query.user_group]):
+        return fitted
+    usual = {name.casefold(): name for name in reversed([*traffic.recent_groups(connection, target.name), *groups])}
+    return [replace(each, user_group=each.user_group and usual[each.user_group.casefold()]) for each in fitted]
 
 
 def take_in(

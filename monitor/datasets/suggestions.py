@@ -1,0 +1,47 @@
+"""Columns that are not read but look useful, and the mapping that would read each."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from monitor.datasets.rows import quoted
+
+# A guess is only offered, never acted on, so it can be loose. The first that fits a name is taken.
+_LOOKS_LIKE = {
+    "answerable": r"answerable|in scope|can (be )?answer|has (an )?answer",
+    "should_decline": r"declin|refus|out of scope|impossible|unanswerable|no answer",
+    "history": r"history|(previous|prior|earlier) .*(conversation|turn|message|chat|question)|^(conversation|chat)$",
+    "failure_indicators": r"(must|should) not|forbidden|banned|red flag",
+    "must_pass": r"critical|must pass|blocker",
+    "retrieved_document_ids": r"(retrieved|returned) .*(doc|source|file|id|url)",
+    "relevant_document_ids": r"\b(sources?|docs?|documents?|files?|articles?|urls?|links?|citations?)\b(?!.* text)",
+    "acceptable_answer_variants": r"(alternat|accept|other|also).* (answer|correct|right)|alias",
+    "generated_answer": r"(bot|system|actual|our|llm|rag|ai|assistant)( s)? .*(answer|response|reply|output|said)",
+    "reference_answer": r"answer|expected|truth|gold|solution|reply|response",
+    "question": r"question|\bask|quer(y|ies)|utterance|(customer|user) (message|said|wrote)",
+    "difficulty": r"difficult|complexity|^level$",
+    "query_type": r"topic|categor|intent|theme|subject|\b(type|kind|area|domain)\b",
+    "tags": r"\btags?\b|keyword|product",
+    "last_verified": r"verified|reviewed|checked",
+    "annotator_notes": r"remark|\bnotes?\b|comment",
+    "id": r"^(#|no|nr|num|number|ref|key|(test|case|row|question) (#|no|number))$|^(test|case|ticket).* id$",
+}
+_FIRST = ("id", "query_type", "difficulty")  # "Question type" is a type, and not a question
+
+
+def suggested_columns(ignored: Iterable[str], settled: Collection[str]) -> dict[str, str]:
+    """Field -> column, for the fields that are not `settled`: neither read nor mapped to nothing."""
+    found: dict[str, str] = {}
+    for name in ignored:
+        words = " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:100]).lower()))
+        field = next((each for each in (*_FIRST, *_LOOKS_LIKE) if re.search(_LOOKS_LIKE[each], words)), None)
+        if field and field not in settled:
+            found.setdefault(field, name)
+    return found
+
+
+def suggestion_note(suggested: Mapping[str, str]) -> str:
+    options = " ".join(f"--column {quoted(f'{field}={name}')}" for field, name in suggested.items())
+    return (
+        f"Some columns look useful but are not read. To read them, give {options}, or the same under the target's "
+        "`columns`, where null says that a field is not wanted."
+    )
