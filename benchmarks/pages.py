@@ -170,6 +170,7 @@ def calls(client: httpx.Client) -> list[tuple[str, str, dict[str, Any]]]:
     selections = ["", "?sort=sas", "?slice=difficulty=1", "?q=abc", "?q=ab", "?q=e", "?q=ab&slice=difficulty=1"]
     pages = ["/", f"{target}?days=366", f"{target}?days=36500", *(run + each for each in selections[1:]), "/runs/2"]
     pages += [f"{target}/{path}" for path in ("review", "review/next", "draft", "draft/1", "edits", "new-case")]
+    pages += [f"{incident}/wording"]
     pages += ["/review/1", "/sign-in", "/api", "/healthz", "/readyz", "/metrics"]
     api = ["/targets", "/incidents", "/openapi.json", *(f"{run}/cases{each}" for each in selections)]
     api += [f"{path}?limit=1000" for path in (f"{run}/cases", f"{target}/runs", f"{target}/cases", case, "/incidents")]
@@ -181,6 +182,7 @@ def calls(client: httpx.Client) -> list[tuple[str, str, dict[str, Any]]]:
     forms |= {f"{target}/review": {}}
     forms |= {f"{case}/review": {"run": run_id, "ask": 1}, f"{target}/draft/1": {"reference": "Yes."}}
     forms |= {case: {"reference": "So."}, f"{case}/confirm": {}, f"{retired}/retire": {}}
+    forms |= {f"{incident}/wording": {"take": asks.case_key(TARGET, "q5")}}
     forms |= {f"{target}/new-case": {"question": "Why?", "reference": "So."}}
     forms |= {f"{target}/edits/undo": {"edits": "3"}, f"{target}/edits/3/redo": {}, f"{target}/review/discard": {}}
     forms |= {f"{target}/silence": hour, f"{incident}/silence": hour, f"{target}/silence/end": {}}

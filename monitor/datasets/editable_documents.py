@@ -65,7 +65,7 @@ class EditableDocument:
     def _own_rows(self, rows: list[Any]) -> list[Any]:
         """For layouts whose rows the reader has to put together."""
         holders = [each for each in _containers(self._documents) if len(each) == len(rows)]
-        questions = [row.get("question") for row in rows]
+        questions = [row["question"] for row in rows if [*row] == ["question"]]
         if bare := next((each for each in holders if each == questions), None):
             bare[:], holder = rows, bare
         elif keyed := next(

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from monitor.domain.answers import Answer
+from monitor.domain.cases import Case
 from monitor.domain.metrics import APPROPRIATE_DECLINE, FAITHFULNESS, NO_FALSE_DECLINE, Needs, metric_named
 from monitor.domain.runs import Ask
 from monitor.domain.text import WORD
@@ -194,24 +195,37 @@ def _in_sources(ask: Ask, before: Answer, after: Answer) -> SymptomEvidence | No
     return SymptomEvidence(Symptom.DEMOTED_SOURCE) if then is not None and now is not None and now > then else None
 
 
+def key_passage(case: Case, answer: Answer) -> str:
+    """The passage that held the answer: the one that shares most words with it and the reference."""
+    needed = _needed_words(case, answer)
+    return max(answer.contexts or (), key=lambda each: len(needed.intersection(_words(each))), default="")
+
+
+def successor_of(passage: str, others: Iterable[str]) -> str | None:
+    """The one that is another version of the passage."""
+    old = _words(passage)
+    closest = max(others, key=lambda other: _likeness(old, _words(other)), default="")
+    return closest if _likeness(old, _words(closest)) >= SAME_PASSAGE else None
+
+
+def _needed_words(case: Case, answer: Answer) -> set[str]:
+    return set(_words(" ".join((answer.text, *case.references))))
+
+
 def _fate_of_key_passage(ask: Ask, before: Answer, after: Answer, diff: SourceDiff) -> SymptomEvidence | None:
-    """What became of the passage that held the answer: the one that shares most words with it and the reference."""
-    needed = set(_words(" ".join((before.text, *ask.case.references))))
-    passage = max(before.contexts or (), key=lambda each: len(needed.intersection(_words(each))))
+    needed, passage = _needed_words(ask.case, before), key_passage(ask.case, before)
     if passage not in diff.lost_passages:
         return None
     documents = _document_of(passage, before)
     if gone := tuple(document for document in documents if document in diff.lost_documents):
         return SymptomEvidence(Symptom.LOST_SOURCE, gone)
-    old = _words(passage)
-    successor = max(diff.gained_passages, key=lambda other: _likeness(old, _words(other)), default="")
-    if _likeness(old, _words(successor)) >= SAME_PASSAGE and (edit := _edit(passage, successor, needed)):
+    if (successor := successor_of(passage, diff.gained_passages)) and (edit := _edit(passage, successor, needed)):
         added = set(_words(edit[1])).difference(_words(edit[0]))
         faithful = (ask.score(FAITHFULNESS) or 0) >= 0.5 or not added.isdisjoint(_words(after.text))
         follows = faithful and before.text != after.text
         # An answer that ignores an edit to its own source points at neither stage.
         return SymptomEvidence(Symptom.EDITED_SOURCE, documents, edit) if follows else SymptomEvidence(None)
-    held = needed.intersection(old)
+    held = needed.intersection(_words(passage))
     if any(held.issubset(_words(other)) for other in after.contexts or ()):
         return None  # cut or formatted differently, and still all there
     return SymptomEvidence(Symptom.LOST_SOURCE)

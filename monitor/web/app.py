@@ -24,6 +24,7 @@ from monitor.web.replies import problem
 from monitor.web.review_pages import review_pages
 from monitor.web.service import Service
 from monitor.web.target_pages import target_pages
+from monitor.web.wording_pages import wording_pages
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ _ROUTERS = (
     edit_api,
     review_pages,
     draft_pages,
+    wording_pages,
 )
 
 

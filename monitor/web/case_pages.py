@@ -28,11 +28,15 @@ def case_pages(service: Service) -> APIRouter:
     router, database = APIRouter(include_in_schema=False), service.monitor.database
 
     @router.get("/targets/{name}/cases")
-    def eval_set(request: Request, name: str, q: Search = "", number: PageNumber = 1) -> Response:
+    def eval_set(
+        request: Request, name: str, q: Search = "", unverified: bool = False, number: PageNumber = 1
+    ) -> Response:
         target = find_target(service, name)
         cases = search(target.cases, q)
+        generated = [case for case in cases if case.unverified]
+        cases = generated if unverified else cases
         shown = cases[(number - 1) * CASES_A_PAGE : number * CASES_A_PAGE]
-        context = {"name": name, "q": q, "target": target, "cases": shown}
+        context = {"name": name, "q": q, "target": target, "cases": shown, "unverified": len(generated)}
         return numbered_page(request, "cases.html", number=number, size=CASES_A_PAGE, total=len(cases), **context)
 
     @router.get("/targets/{name}/cases/{key}")

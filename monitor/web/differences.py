@@ -6,6 +6,8 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import NamedTuple
 
+from monitor.diagnosis.rewording import shared_start
+
 # Aligning takes quadratic time at worst. Past this many words, all between the shared start and end is marked.
 MAX_ALIGNED_WORDS = 600
 # Texts less alike than this share only small words, and marking around those would hide that all has changed.
@@ -28,8 +30,8 @@ class Marked(NamedTuple):
 def marked(before: str, after: str) -> Marked:
     old, new = _TOKEN.findall(before), _TOKEN.findall(after)
     old_keys, new_keys = ([token.strip() for token in tokens] for tokens in (old, new))
-    head = _shared(old_keys, new_keys)
-    tail = _shared(old_keys[head:][::-1], new_keys[head:][::-1])
+    head = shared_start(old_keys, new_keys)
+    tail = shared_start(old_keys[head:][::-1], new_keys[head:][::-1])
     blocks = [(0, 0, head), (len(old) - tail, len(new) - tail, tail)]
     middles = old_keys[head : len(old) - tail], new_keys[head : len(new) - tail]
     if max(map(len, middles)) <= MAX_ALIGNED_WORDS:
@@ -49,11 +51,6 @@ def closest(text: str, others: Iterable[str]) -> str | None:
     """The one that has the most words in common with the text."""
     words = set(_TOKEN.findall(text))
     return max(others, key=lambda other: len(words.intersection(_TOKEN.findall(other))), default=None)
-
-
-def _shared(these: list[str], those: list[str]) -> int:
-    differing = (index for index, pair in enumerate(zip(these, those, strict=False)) if pair[0] != pair[1])
-    return next(differing, min(len(these), len(those)))
 
 
 def _pieces(tokens: list[str], same: set[int]) -> list[Piece]:

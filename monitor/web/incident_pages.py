@@ -12,7 +12,7 @@ from monitor.channels.wording import word
 from monitor.config.targets import TargetSettings
 from monitor.diagnosis.symptoms import Before, SourceDiff, source_diff
 from monitor.domain.alert_kinds import ACCEPTABLE
-from monitor.domain.alerts import CONFIGURATION, Event, Incident, TimelineEntry
+from monitor.domain.alerts import CONFIGURATION, Cause, Event, Incident, TimelineEntry
 from monitor.incidents.announce import why_final
 from monitor.review.sample import SAMPLE_TOPIC
 from monitor.run.earlier_answers import best_before
@@ -21,8 +21,18 @@ from monitor.store import browsing, runs, targets
 from monitor.store.asks import StoredAsk, case_key
 from monitor.web import charts
 from monitor.web.differences import Marked, closest, marked
-from monitor.web.inputs import Acceptance, PageNumber, Signed, SilenceRequest, configured, find_incident, find_settings
-from monitor.web.replies import Refusal, page, see_other
+from monitor.web.edit_forms import CaseForm
+from monitor.web.inputs import (
+    Acceptance,
+    PageNumber,
+    Signed,
+    SilenceRequest,
+    configured,
+    find_incident,
+    find_settings,
+    target_if_readable,
+)
+from monitor.web.replies import Refusal, numbered_page, see_other
 from monitor.web.service import Service
 from monitor.web.target_pages import MAX_CHART_RUNS, MAX_MARKERS
 
@@ -63,8 +73,9 @@ def incident_pages(service: Service) -> APIRouter:
             trend = _trend(connection, then, now)
             final = why_final(connection, incident) if incident.accepted else None
             silence = targets.silences(connection, now).get(incident.target)
-        target = service.targets.get(incident.target)
-        return page(
+            target = target_if_readable(service, connection, incident.target)
+        in_force = {case.id: case for case in target.cases if case.id in shown} if target else {}
+        return numbered_page(
             request,
             "incident.html",
             incident=incident,
@@ -79,7 +90,12 @@ def incident_pages(service: Service) -> APIRouter:
             silence=silence,
             trend=trend,
             broken=broken,
-            named=[case for case in target.cases if case.id in shown] if target and not broken else [],
+            in_force=in_force,
+            form_of=CaseForm.of,
+            named=[] if broken else list(in_force.values()),
+            offers_wording=target
+            and not incident.closed_at
+            and Cause.SOURCES_CHANGED in (finding.cause, *finding.lesser_causes),
             total=len(ids),
             number=number,
             size=CASES_A_PAGE,

@@ -1,0 +1,160 @@
+"""Edits written into the team's own file."""
+
+import csv
+import io
+import json
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from monitor.datasets import values
+from monitor.datasets.load import load_eval_set
+from monitor.datasets.records import case_id
+from monitor.datasets.write_back import with_edits_written
+from monitor.domain.cases import Case
+from monitor.domain.edits import CaseEdit, apply_edits
+from monitor.domain.errors import InputError
+
+NOW, TODAY = datetime(2026, 3, 2, tzinfo=UTC), date(2026, 3, 2)
+NEW = Case(id=case_id("Who pays?"), question="Who pays?", reference_answer="We do, always.", last_verified=TODAY)
+
+
+def edit(before, **changes):
+    return CaseEdit(before=before, after=replace(before, last_verified=TODAY, **changes), at=NOW)
+
+
+def usual_edits(cases):
+    """The first case is corrected, the second retired, and one is added."""
+    changed = edit(
+        cases[0], reference_answer='60 days, or "two months"', failure_indicators=("30 days",), must_pass=True
+    )
+    return [changed, CaseEdit(before=cases[1], after=None, at=NOW), CaseEdit(before=None, after=NEW, at=NOW)]
+
+
+def written(path, columns=None, edits=usual_edits):
+    """The text of the file once it has the edits, which must then all count as being in it."""
+    made = edits(load_eval_set(path, columns).cases)
+    path.write_bytes(with_edits_written(path, columns or {}, made))
+    assert {each.state for each in apply_edits(load_eval_set(path, columns).cases, made).edits} == {"in_file"}
+    return "" if path.suffix == ".xlsx" else path.read_bytes().decode()
+
+
+ROWS = [
+    {"question": q, "answer": a, "owner": "ann"} for q, a in (("How long?", "30 days"), ("Why?", "So."), ("Who?", "Me"))
+]
+LAYOUTS = {
+    "lines.jsonl": (
+        '# ours\n{"question":"How long?","answer":"30 days","v":1.10}\n{"question":"Why?"}\n{ "q": "Who?" }',
+        ["# ours\n", '"v": 1.10', '{ "q": "Who?" }\n'],
+    ),
+    "lines.json": ("\n".join(map(json.dumps, ROWS)), ['"answer": "We do, always."']),
+    "wrapped.json": (
+        json.dumps({"name": "ours", "cases": ROWS}, indent=4),
+        ['{\n    "name": "ours",', '"owner": "ann"'],
+    ),
+    "columns.json": (
+        json.dumps({key: [row[key] for row in ROWS] for key in ROWS[0]}),
+        ['"owner": ["ann", "ann", null]'],
+    ),
+    "keyed.json": (json.dumps(dict(zip("abc", ROWS, strict=True))), [f'"{NEW.id}": {{']),
+    "bare.json": ('["How long?", "Why?", "Who?"]', ['{"question": "Who?"}']),
+    "langsmith.jsonl": (
+        "\n".join(json.dumps({"inputs": {"text": r["question"]}, "outputs": {"answer": r["answer"]}}) for r in ROWS),
+        ['{"inputs": {"text": "Who pays?"}, "outputs": {"answer": "We do, always."}'],
+    ),
+    "list.yaml": (
+        "# ours\n- id: 007\n  question: 'How long?'\n  answer: 30 days  # legal\n"
+        "  tags:\n    - a\n- question: Why?\n- question: Who?\n  answer: no\n",
+        ["# ours\n- id: 007\n  question: 'How long?'\n", "# legal", "  tags:\n    - a\n", "answer: no\n"],
+    ),
+    "promptfoo.yaml": (
+        "tests:\n  - vars: {query: 'How long?'}\n    assert:\n      - {type: equals, value: 30 days}\n"
+        "      - {type: not-contains, value: 60 days}\n  - vars: {query: 'Why?'}\n",
+        ["tests:\n  - vars:", "{type: equals, value: '60 days"],
+    ),
+    "excel.csv": (
+        '\ufeffOur cases\r\nFrage;Antwort;Team\r\nHow long?;30 days;=A1\r\nWhy?;"So,\r\nthere";b\r\n"Who?";Me;c',
+        ["\ufeffOur cases\r\nFrage;Antwort;Team;", ";=A1;", '\r\n"Who?";Me;c;'],
+    ),
+    "questions.txt": ("question\nHow long?\nWhy?\nWho, then?\n", ['"Who, then?"']),
+    "tabs.tsv": (
+        "question\tground_truths\nHow long?\t['30 days']\nWhy?\t[]\nWho?\t['Me', 'I']\n",
+        ["Who?\t['Me', 'I']\t"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_a_file_keeps_its_layout_and_whatever_was_not_edited(tmp_path, name):
+    (path := tmp_path / name).write_bytes(LAYOUTS[name][0].encode())
+    text = written(path)
+    assert [kept for kept in LAYOUTS[name][1] if kept not in text] == [], text
+
+
+@pytest.mark.parametrize("formula", [False, True])
+def test_a_workbook_keeps_its_other_sheets_its_styles_and_its_mapping(tmp_path, formula):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Cases")
+    for row in ["Kept by support"], ["Ask", "Say", "Owner"], *(list(each.values()) for each in ROWS):
+        sheet.append(row)
+    sheet["A2"].font, sheet["C5"] = openpyxl.styles.Font(bold=True), "=B5" if formula else "bob"
+    book.save(path := tmp_path / "cases.xlsx")
+
+    def edits(cases):
+        return [*usual_edits(cases), edit(cases[2], reference_answer="=1+1")]
+
+    written(path, {"question": "Ask", "reference_answer": "Say"}, edits)
+
+    book, last = openpyxl.load_workbook(path), 5 if formula else 4
+    assert book.sheetnames == ["Sheet", "Cases"] and book["Cases"]["A2"].font.bold
+    assert [cell.value for cell in book["Cases"][last][:3]] == ["Who?", "=1+1", "=B5" if formula else "bob"]
+    assert book["Cases"].cell(last, 2).data_type == "s"
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+def test_a_turn_is_edited_inside_its_conversation(tmp_path, suffix):
+    turns, path = ["Hello?", {"question": "How long?", "reference_answer": "30 days"}, "Bye?"], tmp_path / f"a{suffix}"
+    quoted = json.dumps(turns).replace('"', '""')
+    path.write_text(json.dumps({"id": "c", "turns": turns}) if suffix == ".jsonl" else f'id,turns\nc,"{quoted}"\n')
+
+    def edits(cases):
+        retired = CaseEdit(before=cases[2], after=None, at=NOW)
+        return [edit(cases[0], reference_answer="Hi."), edit(cases[1], reference_answer="60 days"), retired]
+
+    written(path, edits=edits)
+    assert [(case.id, case.reference_answer) for case in load_eval_set(path).cases] == [
+        ("c-turn-1", "Hi."),
+        ("c-turn-2", "60 days"),
+    ]
+
+
+def test_rows_that_repeat_a_case_change_together_and_rows_that_only_share_its_question_do_not(tmp_path):
+    (path := tmp_path / "a.csv").write_text("question,answer\nWhy?,a\nWhy?,b\nWhy?,a\n")
+    written(path, edits=lambda cases: [edit(cases[0], reference_answer="c")])
+    assert [row["answer"] for row in csv.DictReader(path.open())] == ["c", "b", "c"]
+
+
+def test_an_edit_that_the_file_has_no_place_for_is_refused_by_name(tmp_path):
+    (path := tmp_path / "a.csv").write_text("question,answer\nHow long?,30 days\n")
+    unread = {"must_pass": None}
+    with pytest.raises(InputError, match=r'"How long\?" would not be read back.*--out FILE.jsonl'):
+        with_edits_written(path, unread, [edit(load_eval_set(path, unread).cases[0], must_pass=True)])
+
+
+TYPED = st.text("=+-@'\",;|[]{}#:\n\t ab0é", min_size=1, max_size=8).map(values.text).filter(bool)
+
+
+@given(st.sampled_from(["lines.jsonl", "list.yaml", "excel.csv"]), TYPED, st.lists(TYPED, max_size=3, unique=True))
+def test_any_text_reads_back_as_typed_and_is_no_formula(tmp_path_factory, name, reference, indicators):
+    (path := tmp_path_factory.getbasetemp() / name).write_bytes(LAYOUTS[name][0].encode())
+    text = written(
+        path, edits=lambda cases: [edit(cases[0], reference_answer=reference, failure_indicators=tuple(indicators))]
+    )
+    if name == "excel.csv":
+        cells = list(csv.reader(io.StringIO(text), delimiter=";"))[2]
+        assert [cell for cell in cells if cell.startswith(tuple("=+-@"))] == ["=A1"]
