@@ -73,12 +73,16 @@ Found = Iterator[tuple[CaseSeries, str]]
 
 
 def _tools(cases: Cases) -> Found:
-    for name, among_all in by_label(cases, lambda each: each.tools):
+    """Many replies leave the calls out when there are none. So do those from before calls were read at all."""
+    shown = [each.tools for answers in cases for each in answers[:-1] if each.tools is not None]
+    for name, among_all in by_label(cases, lambda each: each.tools or ()):
         # Among the cases that have ever called it, since a tool may serve only a few.
         series = CaseSeries([row for row in among_all.rows if any(row)])
-        if (lost := series.fell(_MANY)) or series.rose(_MANY):
-            changed = counted(sum(row[-1] != lost and lost in row[:-1] for row in series.rows), "question")
-            yield series, f"Tools: {changed} {'no longer' if lost else 'now'} call {short(name)}."
+        if series.fell(_MANY):
+            stopped = sum(not row[-1] for row in series.rows)
+            yield series, f"Tools: {counted(stopped, 'question')} no longer call {short(name)}."
+        elif shown and not any(name in tools for tools in shown) and series.rose(_MANY):
+            yield series, f"Tools: {counted(series.cases, 'question')} now call {short(name)}, which is new."
 
 
 def _passages(cases: Cases) -> Found:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from functools import cache, partial
 
-from monitor.domain import behaviour_metrics, retrieval_metrics, text_metrics
+from monitor.domain import behaviour_metrics, retrieval_metrics, text_metrics, tool_metrics
 from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case
 from monitor.domain.grades import Score, Skipped
+from monitor.domain.tool_metrics import TOOL_CALLS
 
 DEFAULT_PASS_MARK = 0.7
 
@@ -22,6 +23,7 @@ class Needs(Flag):
     PASSAGES = auto()
     DOCUMENT_IDS = auto()  # the case's and the answer's
     FAILURE_INDICATORS = auto()
+    TOOL_CALLS = auto()  # those expected and those made
 
 
 class Model(Enum):
@@ -55,7 +57,7 @@ class Metric:
     @property
     def applies_to_traffic(self) -> bool:
         """A user's question comes with nothing that says what a good answer is."""
-        from_eval_set = Needs.REFERENCES | Needs.DOCUMENT_IDS | Needs.FAILURE_INDICATORS
+        from_eval_set = Needs.REFERENCES | Needs.DOCUMENT_IDS | Needs.FAILURE_INDICATORS | Needs.TOOL_CALLS
         return self.custom or not (self.needs & from_eval_set or self.should_decline or self.needs_history)
 
     @property
@@ -65,7 +67,7 @@ class Metric:
     @property
     def seldom_applies(self) -> bool:
         """Most eval sets have no case for it."""
-        return bool(self.should_decline) or Needs.FAILURE_INDICATORS in self.needs
+        return bool(self.should_decline) or bool(self.needs & (Needs.FAILURE_INDICATORS | Needs.TOOL_CALLS))
 
     def why_skipped(self, case: Case, answer: Answer) -> str | None:
         """The reason that it does not apply to this answer, or None if it does."""
@@ -83,6 +85,12 @@ class Metric:
                     return "the answer came without document ids"
                 case Needs.FAILURE_INDICATORS if not case.failure_indicators:
                     return "the case lists no failure indicators"
+                case Needs.TOOL_CALLS if not case.expected_tools:
+                    return "the case expects no tools"
+                case Needs.TOOL_CALLS if answer.tool_calls is None:
+                    return "the answer came without tool calls"
+                case Needs.ANSWER if case.expected_tools and answer.tool_calls and not (answer.text or case.references):
+                    return "the reply is only a call of a tool"
         return None
 
     def case_fields(self, case: Case) -> dict[str, object]:
@@ -92,7 +100,9 @@ class Metric:
             fields["should_decline"] = case.should_decline
         for need, name in _CASE_FIELDS.items():
             if need in self.needs:
-                fields[name] = sorted(set(getattr(case, name)))
+                fields[name] = sorted(
+                    map(str, case.expected_tools) if need is Needs.TOOL_CALLS else set(getattr(case, name))
+                )
         return fields
 
     def answer_fields(self, answer: Answer) -> dict[str, object]:
@@ -103,8 +113,14 @@ _CASE_FIELDS = {
     Needs.REFERENCES: "references",
     Needs.DOCUMENT_IDS: "relevant_document_ids",
     Needs.FAILURE_INDICATORS: "failure_indicators",
+    Needs.TOOL_CALLS: "expected_tools",
 }
-_ANSWER_FIELDS = {Needs.ANSWER: "text", Needs.PASSAGES: "contexts", Needs.DOCUMENT_IDS: "document_ids"}
+_ANSWER_FIELDS = {
+    Needs.ANSWER: "text",
+    Needs.PASSAGES: "contexts",
+    Needs.DOCUMENT_IDS: "document_ids",
+    Needs.TOOL_CALLS: "tool_calls",
+}
 _AT_K = re.compile(r"(precision|recall|ndcg)@([1-9][0-9]{0,3})")
 
 # The metrics that diagnosis and review reason about by name.
@@ -148,6 +164,7 @@ METRICS = {
             needs=Needs.ANSWER | Needs.FAILURE_INDICATORS,
             scorer=text_metrics.no_failure_indicator,
         ),
+        Metric(name=TOOL_CALLS, needs=Needs.TOOL_CALLS, scorer=tool_metrics.tool_calls, pass_mark=1),
         _of_form(name=HAS_CITATION, scorer=behaviour_metrics.has_citation, should_decline=False),
         _of_form(name="citations_valid", scorer=behaviour_metrics.citations_valid, pass_mark=1),
         _of_form(name="not_truncated", scorer=behaviour_metrics.not_truncated),
@@ -159,6 +176,7 @@ JUDGED_METRICS = tuple(name for name, row in METRICS.items() if row.scorer is Mo
 DECLINE_METRICS = (APPROPRIATE_DECLINE, NO_FALSE_DECLINE)
 # These are newer than custom metrics, so a team may already have its own of the same name.
 YIELD_TO_CUSTOM = (
+    TOOL_CALLS,
     ANSWER_RELEVANCE,
     CONSISTENCY,
     *(name for name, row in METRICS.items() if row.role is Role.FORM),

@@ -40,6 +40,7 @@ def summarised(
         graded=graded,
         with_passages=sum(answer.contexts is not None for answer in answers),
         with_document_ids=sum(answer.document_ids is not None for answer in answers),
+        with_tool_calls=sum(answer.tool_calls is not None for answer in answers),
         with_citations=sum(bool(citations(answer)) for answer in answers),
         words=_mean(len(WORD.findall(without_marks(answer.text))) for answer in answers),
         passages=_mean(None if answer.contexts is None else len(answer.contexts) for answer in answers),

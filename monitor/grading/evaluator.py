@@ -120,7 +120,9 @@ class Evaluator:
         """Every answer reaches its scorers through here, whether it is live, from a file or stored long ago."""
         items = self._as_read(items)
         by_model = await together(
-            self._grade_whole(model, names, items, afresh=judge_afresh and model is Model.JUDGE)
+            self._grade_whole(
+                model, names, list(map(_with_tool_results, items)), afresh=judge_afresh and model is Model.JUDGE
+            )
             for model, names in self._by_model.items()
         )
         by_check = [await self._checked(name, items) for name in self.metrics if name in self.checks]
@@ -138,7 +140,8 @@ class Evaluator:
 
     async def has_judged(self, items: Sequence[Item]) -> bool:
         """Whether a verdict is stored for all that the judge would be asked."""
-        wanted = {key for item in self._as_read(items) for key in self._verdict_keys(self.judged, item).values()}
+        shown = map(_with_tool_results, self._as_read(items))
+        wanted = {key for item in shown for key in self._verdict_keys(self.judged, item).values()}
         return self.cache is not None and len(await asyncio.to_thread(self.cache.recall, wanted)) == len(wanted)
 
     def _unwatched(self, items: Sequence[Item]) -> dict[str, Grade]:
@@ -151,10 +154,13 @@ class Evaluator:
         return {HAS_CITATION: Skipped("this system does not usually cite")}
 
     def _as_read(self, items: Sequence[Item]) -> list[Item]:
+        usual = self.usual_sources
+        if any(answer.tool_calls is not None for _, answer in items):
+            usual = replace(usual, tool_calls=True)
         return [
             Item(
                 in_context(case, answer.earlier_answers),
-                replace(self.usual_sources.filled(answer), text=without_thinking(answer.text)),
+                replace(usual.filled(answer), text=without_thinking(answer.text)),
             )
             for case, answer in items
         ]
@@ -239,6 +245,11 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
     finally:
         if unfinished := [task for task in tasks if task.cancel()]:
             await asyncio.wait(unfinished)
+
+
+def _with_tool_results(item: Item) -> Item:
+    """To a judge, what a tool returned is one more passage."""
+    return Item(item.case, replace(item.answer, contexts=item.answer.grounds)) if item.answer.tool_calls else item
 
 
 def without_model(row: Metric, item: Item) -> Grade:

@@ -150,6 +150,7 @@ def usual_sources(usual: Sequence[Run], settings: TargetSettings) -> UsualSource
         found,
         passages=found.passages and bool(mapped.contexts),
         document_ids=found.document_ids and bool(mapped.document_ids),
+        tool_calls=found.tool_calls and bool(mapped.tool_calls),
     )
 
 

@@ -78,7 +78,13 @@ class Monitor:
             config, budget, target = self.config, None, await self.database.fetch(with_edits, target)
             if (judge := config.judge) and any(limit is not None for _, limit in judge.daily_budget):
                 budget = await self.database.fetch(spare_budget, judge, config.targets, datetime.now(UTC))
-            metrics = [name for name in target.metrics if metric_named(name).applies_to_traffic]
+            # A team's function is written for its cases, and would fail on a question that has no reference.
+            functions = [
+                name for name, check in config.checks_among(target.metrics, target.name).items() if check.python
+            ]
+            metrics = [
+                name for name in target.metrics if metric_named(name).applies_to_traffic and name not in functions
+            ]
             evaluator = await self.judges.evaluator(config, target.name, metrics, progress, budget) if metrics else None
             # A judge that has drifted counts as another, or its scores would look like a drop.
             judge_state = await self.database.fetch(targets.judge_state, target.name)

@@ -15,7 +15,8 @@ def eval_set_hash(cases: Sequence[Case]) -> str:
         (c.id, c.question, c.history, c.references, c.should_decline, c.relevant_document_ids, c.failure_indicators)
         for c in cases
     )
-    return digest(sorted(asked))
+    tools = sorted((case.id, *map(str, case.expected_tools)) for case in cases if case.expected_tools)
+    return digest(sorted(asked), *tools)
 
 
 def notices(previous: Run, run: Run, regraded: Sequence[Ask]) -> Iterator[str]:
