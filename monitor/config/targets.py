@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
+from monitor.config.canary import CanarySettings
 from monitor.config.schedule import Schedule, cron_fields
 from monitor.config.traffic import TrafficSettings
 from monitor.datasets.settings import Columns
@@ -53,11 +54,17 @@ class TargetSettings(DetectionSettings):
     """How many frozen answers each run grades again to see whether the judge has moved. 0 turns that off."""
     trace_url: str | None = Field(default=None, pattern=r"^https?://\S*\{trace_id\}\S*$")
     """A trace's address in your own tool, with {trace_id} in it. Pages and alerts then link to traces."""
+    canary: CanarySettings | None = None
+    """Checks between runs, which find a fault in minutes. Off unless set."""
     traffic: TrafficSettings = Field(default_factory=TrafficSettings)
 
     @property
     def timetable(self) -> Schedule:
         return Schedule(self.schedule, self.timezone)
+
+    @property
+    def canary_timetable(self) -> Schedule | None:
+        return Schedule(self.canary.schedule, self.timezone) if self.canary else None
 
     @property
     def service_names(self) -> tuple[str, ...]:

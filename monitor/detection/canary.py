@@ -11,8 +11,11 @@ import numpy as np
 
 from monitor.detection.noise import LASTING, fall_mark
 from monitor.detection.score_matrix import Flags, ScoreMatrix
+from monitor.detection.usual_reply import UsualReply
 from monitor.detection.windows import FEWEST_CASES
+from monitor.domain.answers import Answer, Reply, Unanswered
 from monitor.domain.canary import CanaryState
+from monitor.domain.cases import Case
 from monitor.domain.text import counted
 
 WIDEST = 30  # cases asked once one has changed: enough to find two more where a fifth have
@@ -27,6 +30,13 @@ class Difference(NamedTuple):
 
 
 Look = Callable[[Sequence[str]], Awaitable[Sequence[Difference | None]]]  # asks the cases with these keys
+
+
+def difference(case: Case, earlier: Sequence[Answer], reply: Reply) -> Difference | None:
+    if isinstance(reply, Unanswered):
+        return Difference("does not come", unanswered=True)
+    how = UsualReply.of(case, earlier).difference(reply) if earlier and not reply.cut else None
+    return Difference(how) if how else None
 
 
 def steady(past: ScoreMatrix) -> Flags:

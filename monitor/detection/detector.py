@@ -136,7 +136,7 @@ class DropDetector:
             paired={m: int(count) for m, count in zip(self._metrics, pairs, strict=False)},
             ruled_out=self._ruled_out(),
             state=state,
-            offset=self._offset() if findings[0].status is not Status.FIRING else None,
+            offset=self._offset(),
         )
 
     def _ruled_out(self) -> dict[str, tuple[float, float]]:
@@ -147,7 +147,11 @@ class DropDetector:
         return {metric: (drop, bound) for metric, drop, bound in figures if not np.isnan(bound)}
 
     def _offset(self) -> Finding | None:
-        if self._incident or self._settings.fixed_drop or not any(test.fallen.any() for test in self._tests):
+        if (
+            self._incident
+            or self._settings.fixed_drop
+            or not any((test.fallen != test.firing).any() for test in self._tests)
+        ):
             return None
         return self._verdict().on_healthy([replace(test, net=False) for test in self._tests], self._past)
 

@@ -34,6 +34,7 @@ class Kind(StrEnum):
 
     QUALITY_DROP = "quality_drop", Traits("Quality drop", Severity.CRITICAL, acceptable=True)
     BELOW_FLOOR = "below_floor", Traits("Score below its floor", Severity.CRITICAL)
+    CASE_FAILING = "case_failing", Traits("Must-pass case failing", Severity.CRITICAL)
     ENDPOINT_FAILING = "endpoint_failing", Traits("Endpoint failing", Severity.CRITICAL, checkable=True)
     ENDPOINT_SLOW = "endpoint_slow", Traits("Endpoint slow", acceptable=True)
     JUDGE_FAILING = "judge_failing", Traits("Judge failing", checkable=True)

@@ -105,13 +105,14 @@ class Trigger(StrEnum):
     SCHEDULE = "schedule"
     MANUAL = "manual"
     API = "api"
+    CANARY = "canary"
     BACKDATED = "rehearsal"  # recorded at a time of the user's choosing
     GATE = "gate"
     SCORE = "score"
 
 
 # Only these feed baselines and alerts.
-MONITORING = (Trigger.SCHEDULE, Trigger.MANUAL, Trigger.API, Trigger.BACKDATED)
+MONITORING = (Trigger.SCHEDULE, Trigger.MANUAL, Trigger.API, Trigger.CANARY, Trigger.BACKDATED)
 
 
 class RunStatus(StrEnum):

@@ -34,7 +34,7 @@ class BehaviourCheck:
     def of(cls, connection: Connection, past: StoredHistory, asks: Sequence[Ask]) -> Self:
         whole = [(ask.case.id, ask.answer) for ask in asks if ask.answer and not ask.answer.cut]
         today, cases, last_answers = dict(whole[:MOST_CASES]), [], {}
-        for case_id, earlier in _earlier_answers(connection, past, today):
+        for case_id, earlier in earlier_answers(connection, past, today):
             cases.append([Behaviour.of(each) for each in (*earlier, today[case_id])])
             last_answers[case_id] = earlier[-1].text
         return cls(compare(cases), last_answers)
@@ -92,7 +92,7 @@ def usual_answers(connection: Connection, past: StoredHistory) -> dict[str, str]
     wanted = {case.id for case in past.layout.cases if not (case.references and CORRECTNESS in metrics)}
     return {
         case_id: _most_typical(texts)
-        for case_id, earlier in _earlier_answers(connection, past, wanted)
+        for case_id, earlier in earlier_answers(connection, past, wanted)
         if (texts := [each.text for each in earlier if each.text.strip()])
     }
 
@@ -107,7 +107,7 @@ def _most_typical(texts: Sequence[str]) -> str:
     return max(texts, key=lambda text: round(likeness(text), 9))
 
 
-def _earlier_answers(
+def earlier_answers(
     connection: Connection, past: StoredHistory, case_ids: Collection[str]
 ) -> Iterator[tuple[str, list[Answer]]]:
     """Each case's latest healthy answers, one a run and oldest first."""

@@ -10,6 +10,7 @@ from monitor.config.targets import TargetSettings
 from monitor.detection.detector import Conclusion
 from monitor.detection.windows import FEWEST_CASES
 from monitor.diagnosis.symptoms import Change, Symptom, examine, source_diff
+from monitor.domain.alerts import Status
 from monitor.domain.runs import Ask
 from monitor.run.explaining import changes
 from monitor.run.layout import ScoreLayout
@@ -34,7 +35,8 @@ def with_lost_documents(
     lost = tuple(change.after.case.id for change in broken if set(_lost_sources(change)) - retrieved)
     if len(lost) < FEWEST_CASES:
         return conclusion
-    finding = replace(offset, cases=lost, notes=(_HIDDEN, *offset.notes))
+    cases = offset.cases if conclusion.findings[0].status is Status.FIRING else lost
+    finding = replace(offset, cases=cases, notes=(_HIDDEN, *offset.notes))
     return replace(conclusion, findings=(finding, *conclusion.findings[1:]), offset=None)
 
 

@@ -36,7 +36,9 @@ from monitor.run.health import health_findings
 from monitor.run.history import StoredHistory, TargetState
 from monitor.run.judge_check import JudgeCheck, answers_in_question
 from monitor.run.layout import ScoreLayout
+from monitor.run.lost_documents import with_lost_documents
 from monitor.run.monitor import Monitor
+from monitor.run.must_pass import check_must_pass
 from monitor.run.notices import eval_set_hash, notices
 from monitor.run.recovery import reviewed
 from monitor.run.regrading import regraded_history
@@ -93,7 +95,7 @@ async def run_target(
         # Score and decide. If the decision turns out to rest on a judge that has moved, both are done again.
         items = [Item(ask.case, ask.answer) for ask in asks if ask.answer]
         judge = await JudgeCheck.on_anchors(evaluator, state, settings.judge_anchors, items, now)
-        extra_asks = 0
+        extra_asks, thorough = 0, behaviour.wants_evidence or run.trigger is Trigger.CANARY
         for is_last_pass in (False, True):
             evaluator = replace(evaluator, drift_revision=judge.state.revision)
             first = await evaluator.score(chosen, replies)
@@ -102,12 +104,15 @@ async def run_target(
             past, regrading = await regraded_history(past, working, database, settings, state, now)
             scales = floor_scales(settings.floors, past)
             allowed, floors = _allowing(settings, run, extra_asks), _floors(settings, scales, run)
-            detector = _detector(allowed, state, past, now, floors, thorough=behaviour.wants_evidence)
+            detector = _detector(allowed, state, past, now, floors, thorough=thorough)
             asks = await follow_up(detector, first, past.layout, working, endpoint, now)
             extra_asks += len(asks) - len(first)
             review = partial(reviewed, past=past, asks=asks, drifted=judge.state.has_drifted)
             conclusion = await asyncio.to_thread(
                 detector.conclude, measured=run.status is RunStatus.MEASURED, review=review
+            )
+            conclusion = await database.fetch(
+                with_lost_documents, conclusion, filled(asks, sources), settings, past.layout, now
             )
             if is_last_pass or not working.judged or not settings.judge_anchors:
                 break
@@ -127,6 +132,7 @@ async def run_target(
             in_doubt=judge.state.has_drifted or regrading.mostly_failed,
         )
         is_broken, broken = await plainly_broken(run, first, latest, conclusion, evaluator, state)
+        insisted, failing = await check_must_pass(run, asks, past, working, endpoint)
         findings = [
             *await database.fetch(health_findings, run, first, regrading.asks, latest, target, state),
             *await ungraded_findings(run, first, latest, evaluator, database, settings, state, past.layout),
@@ -134,6 +140,7 @@ async def run_target(
                 explained, conclusion.findings, filled(asks, sources), settings, past.layout, now, behaviour.changes
             ),
             broken,
+            failing,
             judge.finding,
         ]
 
@@ -141,14 +148,18 @@ async def run_target(
         run = replace(
             with_alert_figures(run, findings),
             plainly_broken=is_broken,
-            extra_asks=extra_asks,
-            notices=(*(notices(latest[-1], run, regrading.asks) if latest else ()), *conflict_notices(target)),
+            extra_asks=extra_asks + len(insisted),
+            notices=(
+                *run.notices,
+                *(notices(latest[-1], run, regrading.asks) if latest else ()),
+                *conflict_notices(target),
+            ),
             usage=spent.usage,
             duration_seconds=time.monotonic() - started,
         )
         outcome = RunOutcome(
             run=run,
-            asks=asks,
+            asks=[*asks, *insisted],
             findings=findings,
             detector_state=_after(broken, conclusion, state, now),
             judge_state=judge.next_state(first),
@@ -189,6 +200,7 @@ def _detector(
         now=now,
         former_ids=past.former_ids,
         floors=floors,
+        thorough=thorough,
     )
 
 

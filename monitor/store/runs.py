@@ -31,12 +31,14 @@ def begin(connection: Connection, target: str, trigger: Trigger, now: datetime) 
     return _add(connection, Run(target=target, trigger=trigger, status=RunStatus.RUNNING, started_at=now))
 
 
-def request(connection: Connection, target: str, now: datetime) -> Run:
+def request(connection: Connection, target: str, now: datetime, trigger: Trigger = Trigger.API, *notices: str) -> Run:
     """Queue a run to follow any that is under way. Requests made before it begins share it."""
     hold(connection, target)
     if waiting := recent(connection, target, status=RunStatus.QUEUED):
         return waiting[0]
-    return _add(connection, Run(target=target, trigger=Trigger.API, status=RunStatus.QUEUED, started_at=now))
+    return _add(
+        connection, Run(target=target, trigger=trigger, status=RunStatus.QUEUED, started_at=now, notices=notices)
+    )
 
 
 def begin_requested(connection: Connection, target: str, now: datetime) -> Run | None:

@@ -37,6 +37,7 @@ targets = Table(
     Column("judge_state", Text),
     Column("owner", Text),
     Column("restored_at", Instant),
+    Column("canary_state", Text),
 )
 
 configurations = Table(

@@ -10,12 +10,13 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, case, insert, literal, select, update
 
 from monitor.domain.anchors import JudgeState
+from monitor.domain.canary import CanaryState
 from monitor.domain.ownership import Scope
 from monitor.domain.runs import Trigger
 from monitor.store.statements import insert_missing
 from monitor.store.tables import Instant, markers, runs, targets
 
-_JUDGE = TypeAdapter(JudgeState)
+_JUDGE, _CANARY = TypeAdapter(JudgeState), TypeAdapter(CanaryState)
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -46,6 +47,18 @@ def judge_state(connection: Connection, target: str) -> JudgeState:
 def save_states(connection: Connection, target: str, detector: Mapping[str, Any], judge: JudgeState) -> None:
     values = {"detector_memory": json.dumps(detector), "judge_state": _JUDGE.dump_json(judge).decode()}
     connection.execute(update(targets).where(targets.c.name == target).values(values))
+
+
+def canary_state(connection: Connection, target: str) -> CanaryState:
+    return _CANARY.validate_json(
+        connection.scalar(select(targets.c.canary_state).where(targets.c.name == target)) or "{}"
+    )
+
+
+def save_canary_state(connection: Connection, target: str, state: CanaryState) -> None:
+    connection.execute(
+        update(targets).where(targets.c.name == target).values(canary_state=_CANARY.dump_json(state).decode())
+    )
 
 
 def silences(connection: Connection, now: datetime) -> dict[str, Silence]:

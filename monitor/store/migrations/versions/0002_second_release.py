@@ -25,6 +25,7 @@ def upgrade() -> None:
     _count_traffic()
     _add_report_deliveries()
     _add_case_edits()
+    op.add_column("targets", sa.Column("canary_state", sa.Text))
 
 
 def _move_the_session_salt() -> None:
