@@ -117,6 +117,13 @@ DASHBOARD = p.dashboard(
         ),
         p.row("Traffic"),
         p.lines(
+            "Real answers against their baseline",
+            "How far each signal and judged metric lies from what its topics, users and times lead one to expect.",
+            {"{{metric}}": f"{_by_metric('traffic_level')} - {_by_metric('traffic_baseline')}"},
+            p.SCORE | {"custom": {"lineInterpolation": "stepAfter", "lineWidth": 2, "showPoints": "never"}},
+            24,
+        ),
+        p.lines(
             "Traffic scores",
             "Real answers sampled in the last 7 days, by user group. Empty until traffic is imported or posted.",
             {"{{metric}}, {{user_group}}": ONE.value("traffic_score", "metric, user_group")},

@@ -43,6 +43,21 @@ groups:
           description: The oldest message has waited {{ $value | humanizeDuration }}. The log gives the channel's answer.
           runbook_url: docs/runbook.md#ragmonitoralertsnotdelivered
 
+      - alert: RagMonitorTrafficStopped
+        # Only for a feed that was live: an imported log moves the time once. Three days leave room for a weekend.
+        expr: |
+          time() - max by (job, rag_target) (rag_monitor_traffic_last_record_timestamp_seconds{job=~".*rag-monitor.*"})
+          > 3 * 86400
+          and max by (job, rag_target) (
+            changes(rag_monitor_traffic_last_record_timestamp_seconds{job=~".*rag-monitor.*"}[7d])
+          ) >= 10
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.rag_target }} no longer sends its traffic"
+          description: The last record is over three days old, so a drop in real answers would go unseen.
+          runbook_url: docs/runbook.md#ragmonitortrafficstopped
+
       - alert: RagMonitorIncidentOpen
         # The severity is the incident's own. The second half keeps the alert firing while the monitor
         # is away, as in a rollout: what cannot be seen has not recovered.

@@ -104,3 +104,19 @@ tests:
     alert_rule_test:
       - {eval_time: 5m, alertname: RagMonitorIncidentOpen}
       - {eval_time: 11m, alertname: RagMonitorIncidentOpen, exp_alerts: *open}
+
+  - name: a live feed of traffic that stops is noticed, and a log that was imported once is not
+    interval: 1h
+    input_series:
+      - {series: 'rag_monitor_traffic_last_record_timestamp_seconds{job="rag-monitor", rag_target="live"}', values: 0+3600x12 43200x80}
+      - {series: 'rag_monitor_traffic_last_record_timestamp_seconds{job="rag-monitor", rag_target="imported"}', values: 0x92}
+    alert_rule_test:
+      - {eval_time: 84h, alertname: RagMonitorTrafficStopped}
+      - eval_time: 85h
+        alertname: RagMonitorTrafficStopped
+        exp_alerts:
+          - exp_labels: {job: rag-monitor, rag_target: live, severity: warning}
+            exp_annotations:
+              summary: live no longer sends its traffic
+              description: The last record is over three days old, so a drop in real answers would go unseen.
+              runbook_url: docs/runbook.md#ragmonitortrafficstopped

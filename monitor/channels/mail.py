@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import format_datetime, parseaddr
@@ -19,7 +20,7 @@ from monitor.domain.digest import digest
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _HINTS = {530: "it wants a login or encryption", 534: "the login was refused", 535: "the login was refused"}
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=PackageLoader("monitor.channels"),
     autoescape=True,
     undefined=StrictUndefined,
@@ -33,10 +34,15 @@ class Email:
         self._settings = settings
 
     async def send(self, message: Message) -> None:
+        if refusal := await self.send_to_some(compose(message, self._settings)):
+            raise refusal
+
+    async def send_to_some(self, mail: EmailMessage) -> DeliveryError | None:
+        """Raises DeliveryError if nobody got it, and gives one if not everybody did."""
         async with self._session() as smtp:
-            refused, _ = await smtp.send_message(compose(message, self._settings))
-        if refused:
-            raise _recipients_refused(((address, reply.code) for address, reply in refused.items()), others_got_it=True)
+            refused, _ = await smtp.send_message(mail)
+        codes = [(address, reply.code) for address, reply in refused.items()]
+        return _recipients_refused(codes, others_got_it=True) if codes else None
 
     async def probe(self) -> None:
         """Connect, encrypt and log in, and send nothing."""
@@ -88,17 +94,26 @@ def _recipients_refused(codes: Iterable[tuple[str, int]], *, others_got_it: bool
 
 def compose(message: Message, settings: EmailSettings) -> EmailMessage:
     notice = word(message)
-    domain = parseaddr(settings.sender)[1].rpartition("@")[2]
-    # A retry keeps its id, so a mailbox can drop the copy. The shared reference threads the mails of one incident.
-    thread = f"<{digest(message.incident_id, message.is_test)[:16]}@{domain}>"
+    key = digest(message.key, message.incident_id, message.at.isoformat())
+    mail = addressed(settings, notice.subject, message.at, key)
+    # The shared reference threads the mails of one incident.
+    mail["References"] = _message_id(settings, digest(message.incident_id, message.is_test)[:16])
+    mail.set_content(plain_text(notice))
+    mail.add_alternative(TEMPLATES.get_template("email.html").render(notice=notice), subtype="html")
+    return mail
+
+
+def addressed(settings: EmailSettings, subject: str, at: datetime, key: str) -> EmailMessage:
+    """A retry keeps its `key`, and so its id, so that a mailbox can drop the copy."""
     mail = EmailMessage(SMTP.clone(cte_type="7bit"))
-    mail["Subject"] = notice.subject.replace("=?", "= ?")  # or it is decoded as an encoded word, line breaks included
+    mail["Subject"] = subject.replace("=?", "= ?")  # or it is decoded as an encoded word, line breaks included
     mail["From"] = settings.sender
     mail["To"] = ", ".join(settings.to)
-    mail["Date"] = format_datetime(message.at)
+    mail["Date"] = format_datetime(at)
     mail["Auto-Submitted"] = "auto-generated"
-    mail["Message-ID"] = f"<{digest(message.key, message.incident_id, message.at.isoformat())}@{domain}>"
-    mail["References"] = thread
-    mail.set_content(plain_text(notice))
-    mail.add_alternative(_TEMPLATES.get_template("email.html").render(notice=notice), subtype="html")
+    mail["Message-ID"] = _message_id(settings, key)
     return mail
+
+
+def _message_id(settings: EmailSettings, key: str) -> str:
+    return f"<{key}@{parseaddr(settings.sender)[1].rpartition('@')[2]}>"

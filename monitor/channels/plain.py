@@ -19,6 +19,7 @@ def plain_text(notice: Notice) -> str:
     """Everything but the subject."""
     cases = [
         "\n".join([f"{number}. {case.question} [{case.id}]", *(f"   {k + ':':<9} {v}" for k, v in case.details)])
+        + f"\n   Trace:    {case.trace}" * bool(case.trace)
         for number, case in enumerate(notice.cases, 1)
     ]
     paragraphs = [

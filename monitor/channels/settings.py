@@ -51,7 +51,7 @@ def _not_empty(items: tuple[object, ...]) -> tuple[object, ...]:
     return items
 
 
-def _one_or_more(item: Any) -> BeforeValidator:
+def one_or_more(item: Any) -> BeforeValidator:
     """Let a lone item stand for a list of one. A union would do, but would report each mistake twice."""
     return BeforeValidator(
         lambda value: value if isinstance(value, list | tuple) else () if value is None else [value],
@@ -70,9 +70,9 @@ class ChannelSettings(Section):
 
     name: str | None = Field(default=None, pattern=r"^[\w.-]{1,40}$")
     """Tells this channel from others of its type in logs and in the queue."""
-    targets: Annotated[tuple[str, ...], AfterValidator(_not_empty), _one_or_more(str)] | None = None
+    targets: Annotated[tuple[str, ...], AfterValidator(_not_empty), one_or_more(str)] | None = None
     """Send only alerts about these targets."""
-    kinds: Annotated[tuple[Kind, ...], AfterValidator(_not_empty), _one_or_more(Kind)] | None = None
+    kinds: Annotated[tuple[Kind, ...], AfterValidator(_not_empty), one_or_more(Kind)] | None = None
     """Send only these kinds of alert."""
     min_severity: Severity = Severity.INFO
     """Send only alerts at least this severe."""
@@ -131,7 +131,7 @@ class EmailSettings(ChannelSettings):
     """The password of the login."""
     sender: Address = Field(alias="from")
     """The sender's address, with or without a name."""
-    to: Annotated[tuple[Address, ...], AfterValidator(_not_empty), _one_or_more(Address)]
+    to: Annotated[tuple[Address, ...], AfterValidator(_not_empty), one_or_more(Address)]
     """The recipients."""
 
     @property
@@ -187,17 +187,17 @@ class PagerDutySettings(ChannelSettings):
 class AlertSettings(Section):
     """Where alerts go. Each type of channel takes one mapping or a list of them."""
 
-    slack: Annotated[tuple[ChatSettings, ...], _one_or_more(ChatSettings)] = ()
+    slack: Annotated[tuple[ChatSettings, ...], one_or_more(ChatSettings)] = ()
     """Slack incoming webhooks."""
-    email: Annotated[tuple[EmailSettings, ...], _one_or_more(EmailSettings)] = ()
+    email: Annotated[tuple[EmailSettings, ...], one_or_more(EmailSettings)] = ()
     """Mail, as text and HTML."""
-    teams: Annotated[tuple[ChatSettings, ...], _one_or_more(ChatSettings)] = ()
+    teams: Annotated[tuple[ChatSettings, ...], one_or_more(ChatSettings)] = ()
     """Microsoft Teams workflows."""
-    pagerduty: Annotated[tuple[PagerDutySettings, ...], _one_or_more(PagerDutySettings)] = ()
+    pagerduty: Annotated[tuple[PagerDutySettings, ...], one_or_more(PagerDutySettings)] = ()
     """PagerDuty services."""
-    alertmanager: Annotated[tuple[AlertmanagerSettings, ...], _one_or_more(AlertmanagerSettings)] = ()
+    alertmanager: Annotated[tuple[AlertmanagerSettings, ...], one_or_more(AlertmanagerSettings)] = ()
     """Prometheus Alertmanagers."""
-    webhook: Annotated[tuple[WebhookSettings, ...], _one_or_more(WebhookSettings)] = ()
+    webhook: Annotated[tuple[WebhookSettings, ...], one_or_more(WebhookSettings)] = ()
     """Services that take the alert as JSON."""
     severities: dict[Kind, Severity] = Field(default_factory=dict)
     """Overrides the default severity of a kind of alert."""

@@ -30,6 +30,9 @@ def _layout(notice: Notice) -> Json:
     for case in notice.cases:
         body.append(_paragraph(_run(case.question, weight="bolder"), _run(f" [{case.id}]", isSubtle=True)))
         body += map(_labelled, case.details)
+        if case.trace:
+            opens = {"type": "Action.OpenUrl", "url": case.trace}
+            body.append(_paragraph(_run("Open the trace", selectAction=opens), spacing="small"))
     body += (_paragraph(_run(f"{label}: "), _run(text, fontType="monospace")) for label, text in notice.commands)
     body.append(_paragraph(_run(notice.footer, size="small", isSubtle=True), separator=True))
     card: Json = {"type": "AdaptiveCard", "version": "1.4", "msteams": {"width": "Full"}, "body": body}

@@ -56,6 +56,7 @@ class WorstCase(NamedTuple):
     id: str
     question: str
     details: tuple[Labelled, ...]
+    trace: str = ""  # its address, safe in any markup
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -88,6 +89,10 @@ def line(text: str, max_bytes: int) -> str:
     return encoded[: max(max_bytes - 3, 0)].decode(errors="ignore").rstrip() + "…"
 
 
+def title_of(finding: Finding) -> str:
+    return "Users ask what the eval set does not" if finding.topic == TRAFFIC_TOPIC else finding.kind.traits.title
+
+
 def word(message: Message, room: float = 1) -> Notice:
     """`room` below 1 shortens quoted text, for a service that takes less."""
     finding, closes = message.finding, message.event.closes
@@ -97,7 +102,7 @@ def word(message: Message, room: float = 1) -> Notice:
     if message.is_test:
         state = f"Rehearsal, {state.lower()}"
     target = line(message.target, 100)
-    trouble = "Users ask what the eval set does not" if finding.topic == TRAFFIC_TOPIC else finding.kind.traits.title
+    trouble = title_of(finding)
     title = f"{trouble}: {target}" if target else trouble
     against = "Floor" if finding.kind is Kind.BELOW_FLOOR else "Baseline"
     # Retrieval metrics fall together, and ten rows of them would crowd out the rest.
@@ -106,6 +111,7 @@ def word(message: Message, room: float = 1) -> Notice:
     shown = overall + [drop for drop in finding.drops if drop.slice is not None][:MAX_SLICES]
     left_out = len(finding.drops) - len(shown)
     cases = () if closes else tuple(_worst_case(example, room) for example in finding.examples[:MAX_CASES])
+    is_of_traffic = finding.kind is Kind.TRAFFIC_DROP
     tone: Tone = "info" if message.event is Event.WITHDRAWN else "good" if closes else message.severity.value
     return Notice(
         tone="rehearsal" if message.is_test else tone,
@@ -119,7 +125,7 @@ def word(message: Message, room: float = 1) -> Notice:
         rows_left_out=f"and {left_out} more" if left_out else "",
         facts=_facts(message),
         notes=tuple(filter(None, (line(note, int(400 * room)) for note in finding.notes[:MAX_NOTES]))),
-        cases_heading=("Examples" if finding.kind.traits.told_once else "Worst cases")
+        cases_heading=("Examples" if finding.kind.traits.told_once or is_of_traffic else "Worst cases")
         + (f" ({len(cases)} of {len(finding.cases)})" if finding.cases[len(cases) :] else ""),
         cases=cases,
         link=_link(message),
@@ -131,6 +137,8 @@ def word(message: Message, room: float = 1) -> Notice:
 def _columns(message: Message, against: str) -> MetricRow:
     if message.finding.kind is Kind.JUDGE_DRIFT:
         return MetricRow("Answers that moved", "", "Now", "Before", "Change")
+    if message.finding.kind is Kind.TRAFFIC_DROP:
+        return MetricRow("Metric", "", "Now", against, "Change")
     # A reminder may fall on a day that could not be measured.
     return MetricRow("Metric", "", "Latest" if message.event is Event.REMINDER else "Today", against, "Change")
 
@@ -183,22 +191,28 @@ def _worst_case(example: Example, room: float) -> WorstCase:
     details = [
         ("Expected", line(example.reference or "", size)),
         ("Before", "" if before is None else line(before, size) or "(empty answer)"),
-        ("Now", line(after, size) or "(empty answer)"),
+        ("Answer" if example.record_id else "Now", line(after, size) or "(empty answer)"),
         ("Why", line(example.reason, size)),
     ]
     return WorstCase(
         line(example.case_id, int(20 + 60 * room)),
         line(example.question, size) or "(no question)",
         tuple(Labelled(label, text) for label, text in details if text),
+        safe_link(example.trace_url) if room else "",
     )
 
 
+def safe_link(address: str | None) -> str:
+    """Quoted, a URL holds nothing that ends a link in any channel's markup. Empty if it is unfit to send."""
+    url = quote(address or "", safe="%/:?=&#+,;@[]", errors="replace")
+    return url if url.startswith(("http://", "https://")) and len(url) <= MAX_LINK else ""
+
+
 def _link(message: Message) -> Labelled | None:
-    # Quoted, the URL holds nothing that ends a link in any channel's markup.
-    url = quote(message.link or "", safe="%/:?=&#+,;@[]", errors="replace")
-    if not url.startswith(("http://", "https://")) or len(url) > MAX_LINK:
+    if not (url := safe_link(message.link)):
         return None
-    return Labelled("See the answers" if message.finding.cases else "See the details", url)
+    has_answers = message.finding.cases or any(example.record_id for example in message.finding.examples)
+    return Labelled("See the answers" if has_answers else "See the details", url)
 
 
 def _commands(finding: Finding, target: str, incident_id: str) -> tuple[Labelled, ...]:

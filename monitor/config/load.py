@@ -32,6 +32,9 @@ def load_config(path: Path, *, ignore: Collection[str] = (), if_available: Colle
     only if a secret is missing.
     """
     folder, sources = path.absolute().parent, [path]
+    # A command that sends no alert needs none of the report's secrets either.
+    if "alerts" in (*ignore, *if_available):
+        if_available = (*if_available, "report")
     try:
         if not path.exists():
             raise InputError("there is no such file. Name one with --config, or write one with `rag-monitor init URL`")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, PrivateAttr, SecretStr, model_validator
 
 from monitor.channels.settings import AlertSettings
+from monitor.config.report import ReportSettings
 from monitor.config.targets import TargetSettings
 from monitor.domain.alerts import CONFIGURATION
 from monitor.domain.errors import InputError
@@ -56,6 +57,7 @@ class Config(Section):
     """The score at which a case passes a metric. It is 0.7 unless set; precision, nDCG and MRR have none."""
     targets: tuple[TargetSettings, ...] = ()
     alerts: AlertSettings = Field(default_factory=AlertSettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
     parallel_runs: int = Field(default=16, ge=1, le=256)
     """How many targets one process checks at once. Each holds a PostgreSQL connection while it runs."""
     retention_days: int | None = Field(default=None, ge=1, le=36500)
@@ -154,6 +156,8 @@ class Config(Section):
             if unscored := [metric for metric in target.floors if metric not in self.metrics_of(target)]:
                 raise ValueError(f"{where}.floors: {unscored[0]} has a floor but is not in `metrics`")
         self.alerts.require_known_targets(names | {CONFIGURATION})
+        if any(names.isdisjoint([each]) for channel in self.report.channels.values() for each in channel.targets or ()):
+            raise ValueError("report: a channel's `targets` has an entry that is not the name of a target")
         return self
 
 

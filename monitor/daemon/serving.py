@@ -17,6 +17,7 @@ from monitor.config.schedule import Schedule, is_in_the_future
 from monitor.config.settings import Config, ServerSettings
 from monitor.config.targets import Target
 from monitor.daemon.reloading import Reloader
+from monitor.daemon.reporting import Reporter
 from monitor.daemon.watchdog import Watchdog
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.runs import Run, Trigger
@@ -24,7 +25,7 @@ from monitor.domain.text import moment
 from monitor.reports.prometheus import Exporter
 from monitor.run.monitor import Monitor, open_monitor
 from monitor.run.steps import run_target
-from monitor.store import outbox, redating, runs
+from monitor.store import outbox, redating, runs, traffic
 from monitor.traffic.receiver import Receiver
 from monitor.web.app import create_app
 
@@ -34,7 +35,7 @@ _DELIVER_SECONDS, _RELOAD_SECONDS, _KEEP_ALIVE_SECONDS, _FORGET_SECONDS = 2, 3, 
 _TICK_SECONDS, _WATCH_SECONDS, _RELEASE_SECONDS, _STUCK_SECONDS = 1, 2, 60, 60
 _BEYOND_ANY_RETRY, _FAR_BEHIND = timedelta(minutes=35), timedelta(days=1)
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 30, 3600
-_STOP_SECONDS = 10
+_STOP_SECONDS, _REPORT_SECONDS, _SIGNALS_SECONDS = 10, 10, 60
 
 
 class _Server(uvicorn.Server):
@@ -54,7 +55,7 @@ class Daemon:
         self._scheduling = scheduling
         self._reloader = Reloader(monitor, config_file)
         self.receiver = Receiver(monitor.database, lambda: monitor.config.targets, lambda: self.targets)
-        self._watchdog = Watchdog(monitor)
+        self._watchdog, self._reporter = Watchdog(monitor), Reporter(monitor)
         self._slots: dict[tuple[str, Schedule], datetime] = {}
         self._waiting_to_retry: set[asyncio.Event] = set()
         self._tasks: dict[object, asyncio.Task[None]] = {}
@@ -106,6 +107,9 @@ class Daemon:
             self._every(_WATCH_SECONDS, self._watchdog.tell)
             self._every(_TICK_SECONDS, self.receiver.finish)
             self._every(_TICK_SECONDS, self._tick)
+            self._every(_REPORT_SECONDS, self._send_report)
+            if self._scheduling:
+                self._every(_SIGNALS_SECONDS, self._check_signals)
             log.info("Watching %d target(s). Serving at %s", len(self.targets), settings.link_root)
             try:
                 await server.serve([listener])
@@ -151,6 +155,15 @@ class Daemon:
         """Those that another process queued by a wrong clock."""
         now = datetime.now(UTC)
         await self.monitor.database.commit(redating.make_messages_due, now, now + _BEYOND_ANY_RETRY)
+
+    async def _check_signals(self) -> None:
+        with_traffic = await self.monitor.database.fetch(traffic.retentions)
+        for target in self.monitor.config.targets:
+            if target.name in with_traffic:
+                await _failure_of(self.monitor.check_signals_if_due(target, datetime.now(UTC)))
+
+    async def _send_report(self) -> None:
+        await self._reporter.send_if_due(datetime.now(UTC))
 
     async def _watch_database(self) -> None:
         if await self._watchdog.check_database():

@@ -113,7 +113,11 @@ def _correctness(run: Run) -> float | None:
 def _firing(subject: Finding, summary: str, asks: Sequence[Ask]) -> Finding:
     examples = tuple(
         Example(
-            case_id=ask.case.id, question=ask.case.question, reference=ask.case.reference_answer, after=ask.answer.text
+            case_id=ask.case.id,
+            question=ask.case.question,
+            reference=ask.case.reference_answer,
+            after=ask.answer.text,
+            trace_id=ask.answer.trace_id,
         )
         for ask in asks[:3]
         if ask.answer

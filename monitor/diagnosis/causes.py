@@ -283,6 +283,7 @@ def _example(change: Change, finding: Finding) -> Example:
         reference=after.case.reference_answer,
         before=before.text if before else None,
         after=after.answer.text if after.answer else "",
+        trace_id=after.answer.trace_id if after.answer else None,
         reason=next((each.reason for each in grades if isinstance(each, Score) and each.value < 1 and each.reason), ""),
     )
 

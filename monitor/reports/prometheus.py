@@ -15,7 +15,7 @@ from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import CONFIGURATION, Incident
 from monitor.domain.runs import Run, RunStatus
 from monitor.review.sample import judge_agreement
-from monitor.store import configurations, incidents, outbox, runs, targets, traffic
+from monitor.store import configurations, incidents, outbox, runs, targets, traffic, traffic_counts
 
 # Each name follows `rag_monitor_`. Those that end in `_total` are counters, and the rest gauges.
 SERIES = {
@@ -55,6 +55,9 @@ SERIES = {
     "traffic_records": "Records of real traffic from the last 7 days.",
     "traffic_uncovered_ratio": "The share of recent traffic with no near neighbour in the eval set.",
     "traffic_score": "The mean score of the real answers sampled in the last 7 days.",
+    "traffic_level": "A signal over the last day of real traffic, or a judged metric over the last week.",
+    "traffic_baseline": "What traffic_level is expected to be, for the same topics, user groups and times.",
+    "traffic_last_record_timestamp_seconds": "When the newest stored record of real traffic was asked.",
     "alert_open": "1 while an incident of this kind is open, otherwise 0.",
     "incident_start_timestamp_seconds": "When an open incident was opened.",
     "silenced_until_timestamp_seconds": "When the target's silence ends. Absent without one.",
@@ -194,7 +197,12 @@ def _agreement(connection: Connection, run: Run) -> Iterator[Sample]:
 
 def _traffic(connection: Connection, target: str) -> Iterator[Sample]:
     yield "traffic_records", {}, traffic.count_recent(connection, target, datetime.now(UTC))
+    newest = traffic_counts.newest_record_at(connection, target)
+    yield "traffic_last_record_timestamp_seconds", {}, newest.timestamp() if newest else None
     if report := traffic.report(connection, target):
+        for each in report.watched:
+            yield "traffic_level", {"metric": each.metric}, each.value
+            yield "traffic_baseline", {"metric": each.metric}, each.expected
         yield "traffic_uncovered_ratio", {}, report.uncovered.value if report.uncovered else None
         for score in report.scores:
             yield "traffic_score", {"metric": score.metric, "user_group": score.user_group}, score.mean.value

@@ -75,6 +75,7 @@ class BehaviourCheck:
                 question=ask.case.question,
                 before=before,
                 after=ask.answer.text,
+                trace_id=ask.answer.trace_id,
                 reason=grade.reason if isinstance(grade := ask.grades.get(CONSISTENCY), Score) else "",
             )
             for ask in asks

@@ -46,7 +46,10 @@ def save(
     # Whatever this run could not look into stays open, and may be due a reminder.
     found = {each.subject for each in outcome.findings}
     unseen = [each.finding for each in state.open_incidents if each.finding.subject not in found]
-    findings = [*outcome.findings, *(replace(each, status=Status.UNKNOWN) for each in unseen)]
+    findings = [
+        *(_linked(each, settings) for each in outcome.findings),
+        *(replace(each, status=Status.UNKNOWN) for each in unseen),
+    ]
     # What was accepted while the run was under way was judged against the old normal.
     accepted = incidents.last_accepted(connection, run.target)
     findings = [each for each in findings if accepted.get(each.subject) == state.accepted.get(each.subject)]
@@ -65,3 +68,8 @@ def save(
     regrades.add(connection, outcome.regrades)
     targets.save_states(connection, run.target, outcome.detector_state, outcome.judge_state)
     return run
+
+
+def _linked(finding: Finding, settings: TargetSettings) -> Finding:
+    examples = (replace(each, trace_url=settings.trace_link(each.trace_id)) for each in finding.examples)
+    return replace(finding, examples=tuple(examples))

@@ -80,6 +80,11 @@ def totals(connection: Connection, target: str, start: int, end: int) -> dict[tu
     return {(metric, version): Sums(int(records), *rest) for metric, version, records, *rest in rows if records > 0}
 
 
+def newest_record_at(connection: Connection, target: str) -> datetime | None:
+    at: datetime | None = connection.scalar(select(func.max(traffic.c.at)).where(traffic.c.target == target))
+    return at
+
+
 def first_periods(connection: Connection, target: str) -> dict[str, int]:
     """Of each version."""
     query = select(traffic_counts.c.version, func.min(traffic_counts.c.period)).group_by(traffic_counts.c.version)

@@ -17,7 +17,7 @@ Mask = NDArray[np.bool_]
 SORTED_A_PERIOD = 400  # records that are given a topic
 
 _PRIOR_PRECISION = 0.4  # of an effect
-_KNOWN_FROM = 10  # records in the baseline. A topic, group or kind of day with fewer is new, and is not compared.
+_KNOWN_FROM, _WELL_KNOWN_FROM, _SURGE = 10, 100, 3
 _ROUNDS, _STEP = 4, 1.5
 
 
@@ -44,7 +44,7 @@ class Counts:
         return self.topic, self.user_group, self.weekend, self.period % PERIODS_A_DAY
 
 
-def expected_scores(counts: Counts, baseline: Mask) -> tuple[Floats, Mask]:
+def expected_scores(counts: Counts, baseline: Mask, recent: Mask) -> tuple[Floats, Mask]:
     """Each row's expected mean, and whether the baseline knows its like. Fitted one factor at a time."""
     records, total = counts.records * baseline, counts.total * baseline
     factors = counts.factors
@@ -59,7 +59,10 @@ def expected_scores(counts: Counts, baseline: Mask) -> tuple[Floats, Mask]:
             effect += step
             odds *= np.exp(step)[codes]
     expected = odds / (1 + odds)
-    known = [(size >= _KNOWN_FROM)[codes] for codes, size in zip(factors, sizes, strict=True)]
+    known = [
+        _is_known(size, np.bincount(codes, counts.records * recent))[codes]
+        for codes, size in zip(factors, sizes, strict=True)
+    ]
     if (unsorted := counts.topic == UNSORTED).any():
         # Only a sample of a busy service gets topics. It stands for the rest of its period and user group, in which a
         # new topic is expected to score just what it does, so that it moves nothing.
@@ -68,3 +71,9 @@ def expected_scores(counts: Counts, baseline: Mask) -> tuple[Floats, Mask]:
         sample = np.bincount(cell, counts.records * ~unsorted)[cell]
         expected = np.where(unsorted, (due + expected) / (sample + 1), expected)
     return expected, np.logical_and.reduce([known[0] | unsorted, *known[1:]])
+
+
+def _is_known(usual: Floats, recent: Floats) -> Mask:
+    """By their records in the baseline. What is new, or barely seen before it surged, is not compared."""
+    surged = recent * usual.sum() > _SURGE * usual * recent.sum()
+    return usual >= np.where(surged, _WELL_KNOWN_FROM, _KNOWN_FROM)

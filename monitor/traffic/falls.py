@@ -11,13 +11,18 @@ from monitor.config.traffic import TrafficSettings
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Drop, Finding, Incident, Status
 from monitor.domain.cases import Slice
+from monitor.domain.metrics import FAITHFULNESS
 from monitor.domain.traffic import PERIODS_A_DAY, RECENT_DAYS, period_of, start_of
 from monitor.traffic.expected import Counts
 from monitor.traffic.shortfalls import FEWEST_RECORDS, Part, Shortfalls, shortfalls
+from monitor.traffic.signals import NOT_DECLINED
 
-_PARTS_SHARE = 0.25  # of the false-alarm budget
-_LOOKS_A_DAY = 3  # what a day's overlapping windows and checks amount to, as found by simulation
-_SUSPICIOUS_CHANCE, _SUSPICIOUS_SIZE, _SUSPICIOUS_DAYS = 0.06, 0.05, 4
+# Of the false-alarm budget, and of the extra scores. Invented and missing answers matter most; the rest share alike.
+_SHARES, _FEWEST_SHARING = {FAITHFULNESS: 0.4, NOT_DECLINED: 0.3}, 3
+_PARTS_SHARE = 0.2  # of a metric's share
+# How many independent tests a day's overlapping windows and checks amount to, as found by simulation.
+_SIGNAL_LOOKS, _JUDGED_LOOKS = 16, 2
+_SUSPICIOUS_CHANCE, _SUSPICIOUS_SIZE, _SUSPICIOUS_DAYS = 0.4, 0.04, 4
 _CLEARLY = 3.0  # standard errors
 _LITTLE_LEFT = 1 / 3
 _PARTS_NAMED = 3
@@ -68,11 +73,18 @@ def measure(metric: str, counts: Counts, incidents: Iterable[Incident]) -> Short
 
 
 def decide(
-    measured: Mapping[str, Shortfalls | None], names: Names, incident: Incident | None, settings: TrafficSettings
+    measured: Mapping[str, Shortfalls | None],
+    judged: Collection[str],
+    names: Names,
+    incident: Incident | None,
+    settings: TrafficSettings,
 ) -> Verdict:
     """`measured` has every metric that is watched."""
-    found = [list(_falls(metric, each, names, _level(measured, settings), settings.min_drop))
-             for metric, each in measured.items() if each]  # fmt: skip
+    found = [
+        list(_falls(metric, each, names, _level(metric, measured, judged, settings), settings.min_drop))
+        for metric, each in measured.items()
+        if each
+    ]
     falls = [fall for own in sorted(filter(None, found), key=lambda own: own[0].chance) for fall in own]
     seen = {fall.drop.metric for fall in falls}
     watched = [drop for drop in incident.finding.drops if drop.metric in measured] if incident else []
@@ -98,11 +110,11 @@ def suspected_since(
     suspects = []
     for metric in judged:
         if (each := measured.get(metric)) and not (incident and metric in incident.finding.metrics):
-            if any(_falls(metric, each, {}, _level(measured, settings), settings.min_drop)):
+            if any(_falls(metric, each, {}, _level(metric, measured, judged, settings), settings.min_drop)):
                 return None
             is_low = each.size[:, 0] >= max(_SUSPICIOUS_SIZE, settings.min_drop)
             chance = np.where(is_low, each.chance[:, 0], 1)[: _SUSPICIOUS_DAYS * PERIODS_A_DAY]
-            if chance.min() < _SUSPICIOUS_CHANCE:
+            if chance.min() < _SUSPICIOUS_CHANCE * _share(metric, measured):
                 suspects.append(
                     (chance.min(), start_of(each.last_period - max(int(chance.argmin()), PERIODS_A_DAY - 1)))
                 )
@@ -116,9 +128,17 @@ def follow_up_sizes(first: int, allowed: int) -> Iterator[int]:
         first, allowed = 2 * first, allowed - size
 
 
-def _level(measured: Mapping[str, Shortfalls | None], settings: TrafficSettings) -> float:
-    """The chance under which one metric's shortfall is an alert."""
-    return settings.false_alarms_per_year / 365 / _LOOKS_A_DAY / sum(map(bool, measured.values()))
+def _share(metric: str, measured: Mapping[str, Shortfalls | None]) -> float:
+    others = sum(bool(each) for name, each in measured.items() if name not in _SHARES)
+    return _SHARES.get(metric) or (1 - sum(_SHARES.values())) / max(others, _FEWEST_SHARING)
+
+
+def _level(
+    metric: str, measured: Mapping[str, Shortfalls | None], judged: Collection[str], settings: TrafficSettings
+) -> float:
+    """The chance under which a shortfall is an alert."""
+    looks = _JUDGED_LOOKS if metric in judged else _SIGNAL_LOOKS
+    return settings.false_alarms_per_year * _share(metric, measured) / 365 / looks
 
 
 def _falls(metric: str, found: Shortfalls, names: Names, level: float, min_drop: float) -> Iterator[Fall]:

@@ -68,7 +68,7 @@ def shortfalls(counts: Counts, frozen_at: int | None = None) -> Shortfalls | Non
         return None
     day = age // PERIODS_A_DAY - days[0]
     in_baseline = (day >= 0) & (day <= days[-1] - days[0])
-    expected, known = expected_scores(counts, in_baseline)
+    expected, known = expected_scores(counts, in_baseline, age < windows)
     # One row of sums for each recent period, and then one for each day of the baseline.
     used = known & (in_baseline | (age < windows))
     if not (counts.records[used & in_baseline].sum() and counts.records[used & ~in_baseline].sum()):

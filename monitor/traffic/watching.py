@@ -46,7 +46,7 @@ async def watch(
                 break
             await database.fetch(check.measure, judged)
     names = await database.fetch(check.reader.names)
-    verdict = falls.decide(check.measured, names, incident, settings)
+    verdict = falls.decide(check.measured, judged, names, incident, settings)
     finding = await database.fetch(explained, verdict, target, judged, incident, now)
     return replace(report, watched=tuple(_figures(check.measured, judged))), finding
 

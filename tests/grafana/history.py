@@ -17,7 +17,7 @@ from monitor.domain.grades import Usage
 from monitor.domain.ownership import Scope
 from monitor.domain.review import Label, Pool, ReviewItem, Ruling
 from monitor.domain.runs import Band, Latency, MetricSummary, RunStatus, Trigger
-from monitor.domain.traffic import GroupScore, Query, TrafficReport
+from monitor.domain.traffic import GroupScore, Query, TrafficReport, Watched
 from monitor.incidents.announce import Announcer
 from monitor.reports.prometheus import Exporter
 from monitor.store import outbox, reviews, runs, tables, targets, traffic
@@ -104,7 +104,15 @@ def _store_traffic(connection, now):
     scores = (GroupScore(metric="faithfulness", user_group=group, mean=mean, scored=9) for group, mean in means.items())
     traffic.keep_for(connection, SUPPORT, 30)
     traffic.add(connection, SUPPORT, [Query(key=key, at=now, case=Case(id=key, question="Why?")) for key in "abc"])
-    traffic.save_report(connection, SUPPORT, TrafficReport(uncovered=Band(0.2, 0.1, 0.3), scores=tuple(scores)))
+    traffic.save_report(
+        connection,
+        SUPPORT,
+        TrafficReport(
+            uncovered=Band(0.2, 0.1, 0.3),
+            scores=tuple(scores),
+            watched=(Watched(metric="not_declined", value=0.5, expected=0.75, records=3),),
+        ),
+    )
 
 
 def _store_day(connection, config, day):

@@ -98,6 +98,7 @@ EXPECTED = {
         "Time to a whole answer": [{"median": 1.5, "p95": 4}],
         "Time to the first token": [{"median": 0.2, "p95": 0.6}],
         "Traffic scores": [{"faithfulness all": 0.8, "faithfulness trial": 0.6}],
+        "Real answers against their baseline": [{"not_declined": -0.25}],
         "Traffic unlike the eval set": [0.2],
         "Traffic records": [3],
     },
