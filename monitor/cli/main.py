@@ -50,6 +50,7 @@ add_command(app, "run", "run:run", "Check every target now, and send any alerts.
 add_command(app, "serve", "run:serve", "Run the daemon: the schedule, /metrics, pages and API.")
 add_command(app, "status", "stored:status", "Show each target's scores, baselines and open alerts.")
 add_command(app, "show", "stored:show", "Show one run, with the cases that fell short.")
+add_command(app, "report", "report:report", "Sum up the last week, for someone who is not on call.")
 add_command(app, "accept", "respond:accept", "Take a drop as the new normal.")
 add_command(app, "silence", "respond:silence", "Hold back a target's alerts during maintenance.")
 add_command(app, "drill", "drill:drill", "Learn what size of drop would be caught, and how soon.")
