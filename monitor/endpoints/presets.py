@@ -41,10 +41,19 @@ def _first(*expressions: str) -> str:
     return f"not_null({', '.join(expressions)})"
 
 
+def _usage(
+    holder: str, read: str = "prompt_tokens", written: str = "completion_tokens", cost: str = ""
+) -> dict[str, str]:
+    paths = {"prompt_tokens": read, "completion_tokens": written, "cost": cost}
+    return {name: f"{holder}.{path}" for name, path in paths.items() if path}
+
+
 _CHAT = {
     "body": {"messages": "{{messages}}", "stream": False},
     "answer": "not_null(choices[0].message.content, choices[0].message.refusal)",
     "version": "model",
+    "finish_reason": "choices[0].finish_reason",
+    "usage": _usage("usage", cost="cost"),
 }
 _CHAT_STREAM = {
     "body": {"messages": "{{messages}}", "stream": True},
@@ -77,6 +86,7 @@ PRESETS: dict[PresetName, Preset] = {
             **_CHAT,
             "contexts": f"{_CITED}.content",
             "document_ids": f"{_CITED}.not_null(document_id, filepath, url, title)",
+            "titles": f"{_CITED}.not_null(document_name, title, filepath, url, document_id)",
             "error": "error || (code && code != `0` && message) || "
             + _when("contains(choices[0].message.content || choices[0].delta.content || '', '**ERROR**')", "choices[0]")
             + ".not_null(message, delta).content",
@@ -93,12 +103,17 @@ PRESETS: dict[PresetName, Preset] = {
             "contexts": f"{_SEARCHED}.text",
             "document_ids": f"{_SEARCHED}.not_null(file_id, filename)",
             "version": "not_null(response, @).model",
-            "error": "(type=='error' && @) || (not_null(response, @) | error || incomplete_details.reason)",
+            "titles": f"{_SEARCHED}.not_null(filename, file_id)",
+            "finish_reason": "not_null(response, @) | incomplete_details.reason || status",
+            "usage": _usage("not_null(response, @).usage", "input_tokens", "output_tokens"),
+            # An answer that met its token limit is an answer, which was cut off.
+            "error": "(type=='error' && @) || (not_null(response, @) | error"
+            " || (incomplete_details.reason!='max_output_tokens' && incomplete_details.reason))",
         },
         {
             "body": {**_RESPONSES_BODY, "stream": True},
             "answer": _when("type=='response.output_text.delta' || type=='response.refusal.delta'", "delta"),
-            "end_when": "type=='response.completed'",
+            "end_when": "type=='response.completed' || type=='response.incomplete'",
         },
     ),
     "open-webui": Preset(
@@ -109,6 +124,7 @@ PRESETS: dict[PresetName, Preset] = {
             # It leaves `sources` out when it found nothing.
             "contexts": "not_null(sources, `[]`)[].document[]",
             "document_ids": "not_null(sources, `[]`)[].metadata[].not_null(file_id, name, source)",
+            "titles": "sources[].metadata[].not_null(name, source, file_id)",
             "remove": r"( |(?<=[.\]]))\[\d{1,2}\]",
         },
         _CHAT_STREAM,
@@ -121,6 +137,8 @@ PRESETS: dict[PresetName, Preset] = {
             "answer": "output | not_null(answer.content, answer, result, output, content, @)",
             "contexts": f"output.{_CHAIN_DOCUMENTS}.page_content",
             "document_ids": f"output.{_CHAIN_DOCUMENTS}.{_CHAIN_ID}",
+            "titles": f"not_null(output, @).{_CHAIN_DOCUMENTS}.metadata.title",
+            "trace_id": "not_null(metadata.run_id, run_id)",
         },
         {
             "answer": "not_null(answer.content, answer, result, output, content, @)",
@@ -148,6 +166,8 @@ PRESETS: dict[PresetName, Preset] = {
             "answer": "answer",
             "contexts": "metadata.retriever_resources[].content",
             "document_ids": "metadata.retriever_resources[].not_null(document_id, document_name)",
+            "titles": "metadata.retriever_resources[].document_name",
+            "usage": _usage("metadata.usage", cost="total_price"),
         },
         {
             "body": {**_DIFY_BODY, "response_mode": "streaming"},
@@ -166,6 +186,7 @@ PRESETS: dict[PresetName, Preset] = {
             "answer": "data.answer",
             "contexts": f"{_RAGFLOW_CHUNKS}.content",
             "document_ids": f"{_RAGFLOW_CHUNKS}.not_null(document_id, document_name)",
+            "titles": f"{_RAGFLOW_CHUNKS}.document_name",
             "error": "(code && code != `0` && @) || (contains(data.answer || '', '**ERROR**') && data.answer)",
             "remove": r" ?\[ID: ?\d+\]",
         },
@@ -185,6 +206,7 @@ PRESETS: dict[PresetName, Preset] = {
             "answer": "textResponse",
             "contexts": "sources[].not_null(text, chunk)",
             "document_ids": "sources[].title",
+            "usage": _usage("metrics"),
             "error": "error || (type=='abort' && 'aborted')",
         },
         {
@@ -232,6 +254,7 @@ PRESETS: dict[PresetName, Preset] = {
             "tool_calls": "messages",
             "finish_reason": f"{_GRAPH_REPLY}.response_metadata | not_null(finish_reason, stop_reason)",
             "version": f"{_GRAPH_REPLY}.response_metadata.model_name",
+            "usage": _usage(f"{_GRAPH_REPLY}.usage_metadata", "input_tokens", "output_tokens"),
             "error": "__error__ || (__interrupt__ && 'the graph waits for a person')",
         },
         # Each frame is the whole state. Streamed tokens would mix in those of graders and query rewriters.

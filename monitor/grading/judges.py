@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 from monitor.config.settings import Config
 from monitor.domain.grades import Cache, Scorer, SpendLedger
 from monitor.domain.metrics import (
+    METRICS,
     Model,
     metric_named,
 )
@@ -75,6 +76,8 @@ class Judges:
 
         return Evaluator(
             metrics=metrics,
+            # Traffic is scored on a part of the defaults.
+            metrics_listed=any(row.applies_to_traffic and name not in metrics for name, row in METRICS.items()),
             scorer_for=scorer_for,
             custom=config.judge.custom_metrics if config.judge else (),
             checks={name: Check(name, settings) for name, settings in checks.items() if name in metrics},

@@ -1,6 +1,9 @@
 import pytest
 
-from tests.endpoints.asking import reply_to, sse
+from monitor.endpoints.discovery.probe import discover
+from tests.endpoints.asking import ANSWER, CASE, reply_to, sse
+from tests.endpoints.shapes import CHUNKS, RESPONSE
+from tests.support.http import http_server
 
 USAGE = {"prompt_tokens": "usage.read", "completion_tokens": "usage.written", "cost": "usage.cost"}
 
@@ -40,3 +43,36 @@ async def test_a_stream_may_send_its_details_in_any_frame():
 async def test_marks_that_are_removed_are_kept_beside_the_text():
     answer = await reply_to({"answer": "30 days [doc1][doc2]."}, remove=r" ?\[doc\d\]")
     assert (answer.text, answer.removed) == ("30 days.", ("[doc1]", "[doc2]"))
+
+
+@pytest.mark.parametrize("stream", ["none", "sse"])
+async def test_a_response_that_met_its_token_limit_is_an_answer_that_was_cut(stream):
+    cut = RESPONSE | {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    cut["usage"] = {"input_tokens": 90, "output_tokens": 10}
+    frames = {"type": "response.output_text.delta", "delta": ANSWER}, {"type": "response.incomplete", "response": cut}
+    answer = await reply_to(cut if stream == "none" else sse(*frames), preset="openai-responses", stream=stream)
+    assert (answer.text, answer.finish_reason, answer.tokens) == (ANSWER, "max_output_tokens", 100)
+
+
+async def test_presets_map_titles_usage_and_the_finish_reason():
+    usage = {"prompt_tokens": 90, "completion_tokens": 10, "total_price": "0.0012"}
+    dify = {"answer": ANSWER, "metadata": {"retriever_resources": CHUNKS, "usage": usage}}
+    answer = await reply_to(dify, preset="dify")
+    assert (answer.titles, answer.tokens, answer.cost) == (("A name", "A name"), 100, 0.0012)
+
+    chat = {"choices": [{"message": {"content": ANSWER}, "finish_reason": "length"}], "usage": usage}
+    answer = await reply_to(chat, preset="openai-chat")
+    assert (answer.finish_reason, answer.tokens) == ("length", 100)
+
+
+async def test_init_finds_the_details_of_a_reply_that_it_has_never_seen():
+    reply = {
+        "answer": ANSWER,
+        "hits": [{"doc_id": "7f3a", "text": "Refunds are paid within 30 days.", "meta": {"title": "Refunds"}}],
+        "llm": {"model": "small-2", "stopReason": "end_turn", "inputTokens": 90, "outputTokens": 10, "cost": 0.001},
+        "traceId": "abc",
+    }
+    with http_server(lambda request: reply) as server:
+        answer = (await discover({"url": server.url}, CASE.question)).answer
+    assert (answer.title_by_id, answer.system_version) == ({"7f3a": "Refunds"}, "small-2")
+    assert (answer.finish_reason, answer.trace_id, answer.tokens, answer.cost) == ("end_turn", "abc", 100, 0.001)

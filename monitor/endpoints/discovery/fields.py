@@ -22,14 +22,24 @@ _ID = (
     "documentid", "docid", "sourceid", "fileid", "id", "source", "filename", "filepath", "file", "path", "url", "uri",
     "documentname", "title", "name",
 )
-_VERSION = ("systemversion", "indexversion", "appversion", "version", "modelversion", "revision", "build", "commit")
+_VERSION = (
+    "systemversion", "indexversion", "appversion", "version", "modelversion", "revision", "build", "commit", "model",
+    "modelname", "modelid",
+)
+_TITLE = ("title", "documenttitle", "documentname", "name", "filename")
+_DETAILS = {"finish_reason": ("finishreason", "stopreason", "donereason"), "trace_id": ("traceid",)}
+_USAGE = {
+    "prompt_tokens": ("prompttokens", "inputtokens", "prompttokencount", "promptevalcount"),
+    "completion_tokens": ("completiontokens", "outputtokens", "candidatestokencount", "evalcount"),
+    "cost": ("cost", "totalcost", "costusd", "totalprice"),
+}
 # fmt: on
 _RETRIEVED = re.compile(
     "source|context|doc|passage|chunk|citation|reference|retriev|evidence|hits|matches|nodes|results"
 )
 _NO_ANSWER = re.compile("(id|status|type|event|role|model|version|question|query|prompt|input|time|url|reason|edat)$")
 _ASIDE = re.compile("think|thought|reasoning|status|progress|debug|steps|tool|^logs?$|suggest|follow|related|history")
-_NUMBERED = re.compile("(ids?|version|revision|build|answer|sources)$")
+_NUMBERED = re.compile("(ids?|version|revision|build|answer|sources|tokens|count|cost(usd)?|price)$")
 _ENDS = re.compile(r"(.*[._-])?\[?(done|end|finish(ed)?|complete(d)?|final|stop|eos)\]?", re.IGNORECASE)
 _ITEMS_SEEN = 50
 
@@ -222,6 +232,21 @@ class SampleReply:
         }
 
     def version(self) -> str | None:
-        leaves = [leaf for leaf in self._texts if leaf.name in _VERSION and None not in leaf.steps]
-        best = max(leaves, key=lambda leaf: _rank(leaf.name, _VERSION), default=None)
-        return best.path("") if best else None
+        return self._named(_VERSION)
+
+    def details(self, document_ids: str | None) -> dict[str, Any]:
+        """The mappings of the finish reason, trace id and usage, and of titles that stand beside these ids."""
+        found: dict[str, Any] = {key: self._named(names) for key, names in _DETAILS.items()}
+        found["usage"] = {key: path for key, names in _USAGE.items() if (path := self._named(names))}
+        holder = (document_ids or "").rpartition("[]")[0]
+        paths = {leaf.name: leaf.path("[]") for leaf in self._texts if holder and leaf.path("[]").startswith(holder)}
+        title = next((paths[name] for name in _TITLE if name in paths), None)
+        found["titles"] = title if title != document_ids else None
+        return {key: value for key, value in found.items() if value}
+
+    def _named(self, names: Sequence[str]) -> str | None:
+        """A field that a reply has once, and not for each passage or step."""
+        once = (leaf for leaf in self._texts if None not in leaf.steps or leaf.steps[0] in ("choices", "candidates"))
+        leaves = [leaf for leaf in once if leaf.name in names]
+        best = max(leaves, key=lambda leaf: (_rank(leaf.name, names), -len(leaf.steps)), default=None)
+        return best.path("[0]") if best else None

@@ -30,6 +30,7 @@ MAX_ATTEMPTS = 20
 _SURE = 2
 _CHAIN_INPUTS = ("question", "input", "query")
 _WRONG_SHAPE = (400, 405, 415, 422, 500)
+_MODEL = re.compile(r"model_?(name|id)?$", re.IGNORECASE)
 _VERSION_HEADER = re.compile(r"x-(app|rag|index|service|system|model)-version|x-version")
 
 Keys = dict[str, Any]
@@ -207,9 +208,14 @@ class _Probe:
                 keys["document_ids"] = ids
         if not is_preset and not keys.keys() & {"contexts", "document_ids"}:
             keys |= sample.for_empty_list()
-        if version := sample.version():
+        preset = with_preset(keys)
+        keys |= {key: each for key, each in sample.details(keys.get("document_ids")).items() if key not in preset}
+        version, header = sample.version(), next(filter(_VERSION_HEADER.fullmatch, reply.headers), None)
+        # A model's name says less than a version does, and a preset has read it already.
+        names_a_model = bool(version and _MODEL.search(version))
+        if version and not (names_a_model and (header or answer.system_version)):
             keys["version"] = version
-        elif header := next(filter(_VERSION_HEADER.fullmatch, reply.headers), None):
+        elif header:
             keys["version_header"] = header
         answer = await self._read(keys, reply)
         if answer.contexts == ():
