@@ -219,7 +219,9 @@ def _show(url: str, question: str, finding: Discovery) -> None:
         "Answer": answer.text or "(empty)",
         "Passages": passages,
         "Document ids": ", ".join(answer.document_ids or ["none"]),
+        "Titles": ", ".join(answer.titles or ()),
         "Version": answer.system_version,
+        "Tokens": None if answer.tokens is None else f"{answer.tokens:,}",
         "Latency": f"{answer.latency_seconds:.2f} s",
     }
     shown = table("", "Found", title=url)

@@ -13,6 +13,7 @@ from typing import Any
 from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.lint import stale_cases
 from monitor.detection import health
+from monitor.detection.changed_system import old_news
 from monitor.detection.detector import Conclusion, DropDetector
 from monitor.detection.state import with_bad_period
 from monitor.domain.alerts import Finding
@@ -131,7 +132,9 @@ async def run_target(
             usual_sources=sources,
             in_doubt=judge.state.has_drifted or regrading.mostly_failed,
         )
+        conclusion, change = behaviour.weighed(conclusion, run, first, latest, state, settings.min_drop)
         is_broken, broken = await plainly_broken(run, first, latest, conclusion, evaluator, state)
+        news = [change] if change and not is_broken else []
         insisted, failing = await check_must_pass(run, asks, past, working, endpoint)
         findings = [
             *await database.fetch(health_findings, run, first, regrading.asks, latest, target, state),
@@ -139,6 +142,8 @@ async def run_target(
             *await database.fetch(
                 explained, conclusion.findings, filled(asks, sources), settings, past.layout, now, behaviour.changes
             ),
+            *old_news(state.open_incidents, now, superseded=bool(news)),
+            *news,
             broken,
             failing,
             judge.finding,
