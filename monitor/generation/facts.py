@@ -24,13 +24,22 @@ _DEPENDENT = re.compile(
     r"|both|again|instead|still|(?:of|in|at|for|to|by|on|after|before) that|(?:above|below)(?! \d))\b",
     re.IGNORECASE,
 )
-_OPENING = re.compile(r"(?:(?:In|On|At|To|For|By|From|Within) )?(?:Wh(?:at|en|ere|o|ich)|How)\b", re.IGNORECASE)
+# "What plan ..." and "What type of ..." mostly ask for half of a name, or have many answers.
+_OPENING = re.compile(r"When|Where|Who|How|What (?:is|are|was|were|do|does|did|can|must|will|should|year|percent)")
 # Words that a question may bring of its own, and those of a sentence that it may leave out.
-_ASKING = frozenset(terms("long many much often year date time name type kind percentage get called cost charge take"))
+_ASKING = frozenset(
+    terms("long soon many much often year date time name type kind percentage get called cost charge take")
+)
 _OPTIONAL = frozenset(terms("within every around approximately usually typically up"))
 _JOINED_AFTER = re.compile(r" ?(?:,(?: [\w-]+){0,3} ?,?)? (?:and|or)\b")
 _JOINED_BEFORE = re.compile(r"\b(?:and|or) (?:the |an? )?$")
-_SHORTEST, _LONGEST, _ANSWER_WORDS = 25, 200, 8
+_AFTERTHOUGHT = re.compile(r", (?:which|while|including|such as|with|and|an?) ")
+_VAGUE = re.compile(r"\b(?:certain|various|variety|some|several|best|many|range|number of|provides?|offers?)\b")
+_PAST = re.compile(r"\b(?:did|was|were)\b")
+_COMPOUND = re.compile(
+    r"\b(?:but|which|while|whereas|although|because|important|sure|and (?:\w+ ){0,4}(?:is|are|was|were))\b"
+)
+_SHORTEST, _LONGEST, _LONGEST_PLAIN, _ANSWER_WORDS = 20, 200, 130, 8
 _CONDITIONS_KEPT = 0.6
 
 
@@ -42,19 +51,28 @@ def facts_in(passage: str) -> list[Fact]:
         whole = sentence[0].isupper() and sentence.endswith(".") and _SHORTEST <= len(plain) <= _LONGEST
         if whole and not _NOT_PROSE.search(plain) and not _DEPENDENT.match(plain):
             for place, (kind, answer) in enumerate(_answers(plain)):
-                rest = keywords(plain.replace(answer, " ", 1), without=_OPTIONAL)
-                ranked.append(((place, kind, len(plain)), Fact(sentence, plain, answer, rest)))
+                rest = keywords(_without_afterthought(plain, answer).replace(answer, " ", 1), without=_OPTIONAL)
+                ranked.append(((place, kind, len(plain)), Fact(sentence, plain, answer, rest, _opening(plain, answer))))
     return [fact for _, fact in sorted(ranked)]
 
 
 def _answers(sentence: str) -> list[tuple[int, str]]:
-    """The likeliest to make a good question first: dates, quantities, names, and then how the sentence ends."""
+    """The likeliest to make a good question first: dates, quantities, names, and then how a plain sentence ends."""
     undated = _DATE.sub("", sentence)
-    tails = [sentence[lead.end() : -1] for lead in _LEADS_TO_ANSWER.finditer(sentence)]
+    plain = len(sentence) <= _LONGEST_PLAIN and not _COMPOUND.search(sentence) and not _VAGUE.search(sentence)
+    tails = [sentence[lead.end() : -1] for lead in _LEADS_TO_ANSWER.finditer(sentence)] if plain else []
     kinds = (
-        _DATE.findall(sentence),
-        _QUANTITY.findall(undated),
-        name_spans(undated)[-1:],
+        [found for found in _DATE.findall(sentence) if found[-4:].isdigit() or not _is_history(sentence)],
+        [
+            found
+            for found in _QUANTITY.findall(undated)
+            if not re.search(rf"(?:[A-Z]\w*|version) {re.escape(found)}", undated[1:])
+        ],
+        [
+            name
+            for name in name_spans(undated)
+            if re.search(rf"\b(?:by|called|named|known as) {re.escape(name)}", undated)
+        ],
         [tail for tail in tails if len(tail.split()) <= _ANSWER_WORDS and not _DEPENDENT.search(tail)][:2],
     )
     found: dict[frozenset[str], tuple[int, str]] = {}
@@ -64,9 +82,33 @@ def _answers(sentence: str) -> list[tuple[int, str]]:
     return [found[key] for key in found if key][:3]
 
 
+def _is_history(sentence: str) -> bool:
+    """Of the past, a day without its year is no answer."""
+    return re.search(r"\b(?:is|are|must|can|will)\b", sentence) is None
+
+
+def _without_afterthought(sentence: str, answer: str) -> str:
+    """What follows the answer as a remark is no condition of it."""
+    remark = _AFTERTHOUGHT.search(sentence, sentence.find(answer) + len(answer))
+    return sentence[: remark.start()] if remark else sentence
+
+
+def _opening(sentence: str, answer: str) -> str:
+    """Where the model, left to itself, would ask "How long" about a deadline or an interval."""
+    if f"within {answer}" in sentence:
+        return "How soon"
+    return "How often" if f"every {answer}" in sentence else ""
+
+
 def is_faithful(question: str, fact: Fact) -> bool:
     """Whether it asks about this sentence: with its conditions and any denial, and with nothing made up."""
-    asked, said = terms(question), terms(fact.sentence)
+    said = terms(fact.sentence)
+    asked = terms(question)
+    # No stemmer links "built" to "build", so one word may be a form of another that starts alike.
+    new = [term for term in asked if term not in said and term not in _ASKING]
+    if len(new) == 1 and " did " in question:
+        form = next((term for term in said if term not in asked and term[:2] == new[0][:2]), new[0])
+        asked[asked.index(new[0])] = form
     return bool(
         _OPENING.match(question)
         and question.endswith("?")
@@ -82,9 +124,11 @@ def stands_alone(question: str, passage: str, headings: str) -> bool:
     if _DEPENDENT.search(question) or len(asked) < 2:
         return False
     named = names(passage) - set(terms(" ".join(_DATE.findall(passage))))
-    if asked & (named | names(question) | set(terms(headings))):
+    if asked & (named | names(question)):
         return True
-    return len(named) <= 2 and len(asked) >= 3
+    if _PAST.search(question):  # an event is always a particular one
+        return False
+    return bool(asked & set(terms(headings))) or (len(named) <= 2 and len(asked) >= 3)
 
 
 def agreed_answer(found: str, question: str, fact: Fact) -> str | None:

@@ -11,8 +11,9 @@ from monitor.scorers.local.jobs import Fact, ModelError, ModelSource, ReadJob, W
 from monitor.scorers.local.settings import LocalWriterSettings
 from monitor.scorers.local.worker import ModelWorker
 
-_MIN_LIKELIHOOD, _MIN_CONFIDENCE = 0.55, 0.8
-_TRIES_PER_CASE, _SMALLEST_ROUND, _LARGEST_ROUND = 5, 16, 128
+# Questions about figures are seldom wrong, and those about phrases often, so these must be surer.
+_MIN_LIKELIHOOD, _MIN_LIKELIHOOD_FOR_PHRASE, _MIN_CONFIDENCE = 0.55, 0.66, 0.85
+_TRIES_PER_CASE, _SMALLEST_ROUND, _LARGEST_ROUND = 6, 16, 128
 _SEARCH_RANK = 3
 
 
@@ -48,8 +49,9 @@ class LocalWriter:
         ]
 
     def _is_fit(self, question: WrittenQuestion, passage: SourcePassage, fact: Fact) -> bool:
+        has_figure = any(map(str.isdigit, fact.answer))
         return (
-            question.likelihood >= _MIN_LIKELIHOOD
+            question.likelihood >= (_MIN_LIKELIHOOD if has_figure else _MIN_LIKELIHOOD_FOR_PHRASE)
             and is_faithful(question.text, fact)
             and stands_alone(question.text, passage.text, passage.headings)
             # If other documents suit it better, it is too vague, or they may answer it otherwise.

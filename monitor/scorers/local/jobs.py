@@ -82,6 +82,7 @@ class Fact(NamedTuple):
     sentence: str  # the quotation without its asides
     answer: str
     keywords: str  # the sentence's other words, which the question should use
+    opening: str = ""  # the words that the question must start with
 
 
 class WrittenQuestion(NamedTuple):
