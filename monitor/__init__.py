@@ -40,7 +40,8 @@ else:
     def __getattr__(name):
         for module, names in _MODULES.items():
             if name in names:
-                return getattr(import_module(f"monitor.{module}"), name)
+                with import_module("monitor.api.garbage").collecting_seldom():
+                    return getattr(import_module(f"monitor.{module}"), name)
         raise AttributeError(f"module 'monitor' has no attribute {name!r}")
 
     def __dir__():

@@ -9,6 +9,8 @@ from functools import partial, wraps
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
+from monitor.api.garbage import collecting_seldom
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -21,7 +23,8 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
-        return _run(function(*arguments, **options))
+        with collecting_seldom():
+            return _run(function(*arguments, **options))
 
     call.__name__ = call.__qualname__ = function.__name__.removesuffix("_async")
     return call

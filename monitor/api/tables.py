@@ -11,7 +11,8 @@ from monitor.domain.text import UNPRINTABLE, Document, short
 CASES_LISTED = 20
 _ROWS_SHOWN = 20
 _TEXT_WIDTH = 600
-_CELL_WIDTH = 200
+_CELL_WIDTH = 80
+_CELL_STYLE = "text-align: left; padding: .2em .6em"
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,13 @@ class Verdict(Displayed):
 
 
 class RowList(list[Document]):
-    """Dicts, as `pandas.DataFrame` takes them."""
+    """Dicts, as `pandas.DataFrame` takes them. A notebook shows the columns that hold text or numbers."""
 
     def _repr_html_(self) -> str:
-        columns = list(dict.fromkeys(name for row in self[:_ROWS_SHOWN] for name in row))
-        shown = TextTable(columns, [[row.get(name) for name in columns] for row in self[:_ROWS_SHOWN]])
+        first = self[:_ROWS_SHOWN]
+        flat = (name for row in first for name, value in row.items() if isinstance(value, str | int | float))
+        columns = list(dict.fromkeys(flat))
+        shown = TextTable(columns, [[row.get(name) for name in columns] for row in first])
         return _page([shown, f"{len(shown.rows)} of {len(self):,} rows"])
 
 
@@ -88,7 +91,7 @@ def _html(block: Block) -> str:
         return f'<div style="margin: .3em 0 .3em {indent}">{escape(_cell(block, _TEXT_WIDTH))}</div>'
 
     def row(tag: str, values: Sequence[object]) -> str:
-        cells = (f'<{tag} style="text-align: left">{escape(_cell(each, _CELL_WIDTH))}</{tag}>' for each in values)
+        cells = (f'<{tag} style="{_CELL_STYLE}">{escape(_cell(each, _CELL_WIDTH))}</{tag}>' for each in values)
         return f"<tr>{''.join(cells)}</tr>"
 
     body = "".join(row("td", each) for each in block.rows)

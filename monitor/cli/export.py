@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Annotated, Any, Literal, TextIO
 
 import typer
@@ -60,6 +61,12 @@ def _write_document(file: TextIO, key: str, rows: Iterable[Row]) -> None:
 
 
 def _write_csv(file: TextIO, rows: Iterable[Row], metrics: Sequence[str]) -> None:
-    flat = (with_score_columns(row, metrics) for row in rows)
-    if first := next(flat, None):
-        write_csv_rows(file, chain([first.keys()], (row.values() for row in chain([first], flat))))
+    """Any row may bring a column of its own, so the rows wait on disk until the heading is known."""
+    columns: Row = {}
+    with TemporaryFile("w+", encoding="utf-8") as waiting:
+        for row in (with_score_columns(each, metrics) for each in rows):
+            columns |= row
+            print(json.dumps(row), file=waiting)
+        waiting.seek(0)
+        if columns:
+            write_csv_rows(file, chain([columns.keys()], (map(json.loads(line).get, columns) for line in waiting)))

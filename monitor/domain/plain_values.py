@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from datetime import date
+from decimal import Decimal
+from pathlib import PurePath
 from typing import Any
+from uuid import UUID
 
 from pydantic import BaseModel
 
@@ -31,4 +34,4 @@ def plain_value(value: Any, depth: int = 0) -> Any:
         return [plain_value(item, depth + 1) for item in items]
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
         return plain_value(value.tolist(), depth + 1)
-    return None if type(value).__str__ is object.__str__ else str(value)
+    return str(value) if isinstance(value, Decimal | UUID | PurePath) else None

@@ -2,11 +2,11 @@
 
 import inspect
 import traceback
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import httpx
 from pydantic_core import from_json, to_json
@@ -49,9 +49,9 @@ class FunctionCalls:
             if inspect.isawaitable(returned):
                 returned = await returned
             if inspect.isasyncgen(returned):
-                returned = "".join([piece async for piece in returned])
+                returned = "".join([piece async for piece in cast("AsyncIterator[str]", returned)])
             elif inspect.isgenerator(returned):
-                returned = await self._settings.call(partial("".join, returned))
+                returned = await self._settings.call(partial("".join, cast("Iterator[str]", returned)))
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             happened = f"The function raised {type(error).__name__} at {Path(place.filename).name}:{place.lineno}"

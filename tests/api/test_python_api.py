@@ -15,7 +15,7 @@ import pytest
 
 import monitor
 from tests.support.http import http_server
-from tests.support.rig import case, lost
+from tests.support.rig import case, lost, right
 
 CASES = [case(number) for number in range(20)]
 STRICT = {"metrics": ["exact_match"], "floors": {"exact_match": 0.9}}
@@ -207,6 +207,18 @@ async def test_history_has_the_rows_of_export(rig):
     assert {(row["run_id"], row["score.correctness"]) for row in answers} == {(2, 1)}
     assert monitor.history("incidents", config=rig.config_file, since=date(2020, 1, 1)) == []
     assert monitor.load_run(1, config=rig.config_file).run.id == 1
+
+
+async def test_a_column_that_only_some_answers_have_moves_no_other_in_an_export(rig):
+    rig.configure(endpoint=rig.target["endpoint"] | {"trace_id": "trace"})
+    rig.reply = lambda number: right(number) | ({"trace": "abc"} if number == 7 else {})
+    await rig.run()
+
+    rig.command("export", "--out", "answers.csv")
+
+    exported = pd.read_csv(rig.folder / "answers.csv", index_col="id")
+    assert exported["trace_id"].dropna().to_dict() == {"q7": "abc"}
+    assert set(exported["score.correctness"]) == {1}
 
 
 def test_a_judge_can_be_given_as_a_dict_and_nothing_is_stored(rig, monkeypatch):
