@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from monitor.domain.alerts import CONFIGURATION
+from monitor.domain.conversations import in_context
 from monitor.domain.edits import case_version
 from monitor.domain.grades import Failed, Score
 from monitor.domain.runs import Ask
@@ -101,6 +102,7 @@ def _templates(root: str) -> Environment:
         case_path=lambda target, case_id: root + case_path(target, case_id),
         with_query=_with_query,
         by_reason=_by_reason,
+        in_context=in_context,
         standalone=False,
         signed_in=False,
         refusal=None,

@@ -74,10 +74,8 @@ def saved_run_page(connection: Connection, run: Run) -> str:
 
 def mentions(case: Case, words: str) -> bool:
     """`words` are casefolded."""
-    return (
-        words
-        in "\n".join((case.id, case.question, case.reference_answer or "", *case.relevant_document_ids)).casefold()
-    )
+    texts = case.id, case.conversation, case.question, case.reference_answer, *case.relevant_document_ids
+    return words in "\n".join(filter(None, texts)).casefold()
 
 
 def _matching(connection: Connection, run_id: int, selection: Selection) -> set[int] | None:
