@@ -4,7 +4,7 @@ import json
 import random
 import time
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 
 from google.protobuf.json_format import MessageToDict
@@ -14,16 +14,20 @@ SPANS_A_TRACE, SPANS_A_REQUEST = 9, 512  # the latter is the SDK's default
 
 chance = random.Random(0)
 _WORDS = ["".join(chance.choices("etaoinshrdlu", k=chance.randint(2, 8))) for _ in range(3000)] + ["14", "2026"] * 30
+_ENGLISH = ["the", "and", "with", "that", "you", "are"] * 250
 
 
-def prose(words: int) -> str:
-    return " ".join(chance.choices(_WORDS, k=words)) + "."
-
-
-def requests(service: str, size: int = SPANS_A_REQUEST, corpus: int = 5000) -> Iterator[ExportTraceServiceRequest]:
+def requests(
+    service: str, size: int = SPANS_A_REQUEST, corpus: int = 5000, *, english: bool = True
+) -> Iterator[ExportTraceServiceRequest]:
     """Without end. Every question and answer is new, and most requests end in the middle of a trace."""
+    words = _WORDS + _ENGLISH * english
+
+    def prose(length: int) -> str:
+        return " ".join(chance.choices(words, k=length)) + "."
+
     passages = [prose(130) for _ in range(corpus)]
-    spans = (span for _ in count() for span in _trace(passages))
+    spans = (span for _ in count() for span in _trace(prose, passages))
     while True:
         request = ExportTraceServiceRequest()
         group = request.resource_spans.add()
@@ -46,7 +50,9 @@ def as_json(request: ExportTraceServiceRequest) -> bytes:
     return json.dumps(document).encode()
 
 
-def _trace(passages: list[str]) -> Iterator[tuple[dict[str, object], dict[str, str | int]]]:
+def _trace(
+    prose: Callable[[int], str], passages: list[str]
+) -> Iterator[tuple[dict[str, object], dict[str, str | int]]]:
     question, answer = f"{prose(12)} I am ann{chance.randrange(10**6)}@example.com", prose(100)
     found = [{"id": f"doc-{n}", "page_content": passages[n]} for n in chance.sample(range(len(passages)), 3)]
     context = "\n".join(each["page_content"] for each in found)

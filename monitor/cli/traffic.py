@@ -13,7 +13,10 @@ import typer
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ColumnOptions, ConfigFile, TargetName
 from monitor.cli.parsing import parse_mapping
 from monitor.cli.terminal import err, out, plain, print_json, progress_bar, run_until_stopped, table
+from monitor.cli.trace_import import import_trace_file
 from monitor.config.load import load_config, load_target
+from monitor.config.settings import Config
+from monitor.config.targets import TargetSettings
 from monitor.datasets.settings import TRAFFIC_FIELDS
 from monitor.datasets.traffic import QueryReader
 from monitor.datasets.write import writable_suffix, write_cases
@@ -22,6 +25,7 @@ from monitor.review.editing import with_edits
 from monitor.run.monitor import open_monitor
 from monitor.store import traffic
 from monitor.store.traffic_copies import replace_draft
+from monitor.traces.files import holds_traces
 from monitor.traffic.daily import report_document
 from monitor.traffic.draft import Draft, draw
 from monitor.traffic.intake import Intake, take_in
@@ -30,16 +34,33 @@ _PROBLEMS_SHOWN = 10
 
 
 def import_log(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, JSON, YAML, CSV, TSV or xlsx.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="JSON Lines, JSON, YAML, CSV, TSV, xlsx, or OTLP traces.")
+    ],
     config_file: ConfigFile = DEFAULT_CONFIG,
     target: TargetName = None,
     column: ColumnOptions = None,
     as_json: AsJson = False,
 ) -> None:
     """Bad records are reported, and the rest are kept."""
-    config, now, intake = load_config(config_file), datetime.now(UTC), Intake()
+    config = load_config(config_file)
     settings = config.select_one(target)
-    columns = settings.traffic.columns | parse_mapping(column, TRAFFIC_FIELDS)
+    mapped = {"columns": settings.traffic.columns | parse_mapping(column, TRAFFIC_FIELDS)}
+    settings = settings.model_copy(update={"traffic": settings.traffic.model_copy(update=mapped)})
+    past_retention = (import_trace_file if holds_traces(file) else _import_rows)(
+        file, config, settings, as_json=as_json
+    )
+    if past_retention:
+        note = (
+            f"{past_retention:,} records are older than traffic.retention_days "
+            f"({settings.traffic.retention_days}), so the next run drops them. Draw from them now, or raise it."
+        )
+        err.print(plain(note, style="yellow"), soft_wrap=True)
+
+
+def _import_rows(file: Path, config: Config, settings: TargetSettings, *, as_json: bool) -> int:
+    """Gives the number of records that are older than their retention."""
+    now, intake, columns = datetime.now(UTC), Intake(), settings.traffic.columns
     reader = QueryReader(columns, now=now)
     with closing(config.open_database()) as database:
         try:
@@ -63,12 +84,7 @@ def import_log(
             err.print(plain(f"{field} is mapped to {name!r}, which no record has.", style="yellow"))
     if not intake.added and not intake.duplicates:
         raise InputError(f"{file}: it holds no record that can be read.")
-    if intake.past_retention:
-        note = (
-            f"{intake.past_retention:,} records are older than traffic.retention_days "
-            f"({settings.traffic.retention_days}), so the next run drops them. Draw from them now, or raise it."
-        )
-        err.print(plain(note, style="yellow"), soft_wrap=True)
+    return intake.past_retention
 
 
 def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
@@ -84,7 +100,7 @@ def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, a
             with progress_bar() as progress:
                 await monitor.check_traffic(chosen, datetime.now(UTC), only_if_due=False, progress=progress)
             await monitor.deliver_now()
-            return await monitor.database.fetch(report_document, chosen.name, datetime.now(UTC))
+            return await monitor.database.fetch(report_document, chosen.settings, datetime.now(UTC))
 
     document = run_until_stopped(check_and_tell())
     (print_json if as_json else _print_report)(document)
@@ -94,9 +110,9 @@ def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, a
 def report(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
     """It also says how well the scores predict users' feedback."""
     config = load_config(config_file)
-    name = config.select_one(target).name
+    settings = config.select_one(target)
     with closing(config.open_database()) as database, database.read() as connection:
-        document = report_document(connection, name, datetime.now(UTC))
+        document = report_document(connection, settings, datetime.now(UTC))
     (print_json if as_json else _print_report)(document)
 
 
@@ -160,6 +176,8 @@ def _print_intake(file: Path, intake: Intake) -> None:
 def _print_report(document: dict[str, Any]) -> None:
     counts = "{target}: {records:,} records, {recent_records:,} of them in the last 7 days".format_map(document)
     out.print(plain(counts, style="bold"))
+    for note in document["traces"]["notes"]:
+        out.print(plain(note))
     if not document["checked_at"]:
         out.print("Not checked yet. The next run does that, or `rag-monitor traffic check`.")
     for problem in document["problems"]:

@@ -115,12 +115,12 @@ def any_expired(connection: Connection, now: datetime) -> bool:
     )
 
 
-def forget(connection: Connection, now: datetime, *, limit: int) -> None:
+def forget(connection: Connection, now: datetime, *, limit: int | None = None) -> None:
     """Those whose time to be remembered is over. Their steps go with them."""
     expired = ~traces.c.waiting, _is_due(now)
-    ids = connection.scalars(select(traces.c.trace_id).where(*expired).limit(limit).with_for_update(skip_locked=True))
+    ids = select(traces.c.trace_id).where(*expired).limit(limit).with_for_update(skip_locked=True)
     erase_securely(connection)
-    connection.execute(delete(traces).where(traces.c.trace_id.in_(ids.all()), *expired))
+    connection.execute(delete(traces).where(traces.c.trace_id.in_(ids), *expired))
 
 
 def count(connection: Connection, target: str, counts: Mapping[tuple[date, str], int], service: str = "") -> None:

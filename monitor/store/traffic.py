@@ -10,10 +10,11 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, tru
 
 from monitor.domain.cases import Case, Turn
 from monitor.domain.review import Ruling
+from monitor.domain.traces import Outcome
 from monitor.domain.traffic import RECENT_DAYS, Drawn, Graded, Query, TrafficReport, TrafficRow, question_key
 from monitor.store.documents import ANSWER
 from monitor.store.statements import insert_into, insert_missing, rows_in
-from monitor.store.tables import traffic, traffic_grades, traffic_reports, traffic_texts, traffic_vectors
+from monitor.store.tables import trace_counts, traffic, traffic_grades, traffic_reports, traffic_texts, traffic_vectors
 
 _REPORT, _HISTORY = TypeAdapter(TrafficReport), TypeAdapter(tuple[Turn, ...])
 _RULINGS = TypeAdapter[Mapping[str, Ruling]](Mapping[str, Ruling])
@@ -120,7 +121,17 @@ def recent_groups(connection: Connection, target: str) -> list[str]:
 
 
 def count_recent(connection: Connection, target: str, now: datetime) -> int:
-    return count(connection, target, now - timedelta(days=RECENT_DAYS))
+    """With those that were only counted."""
+    since = now - timedelta(days=RECENT_DAYS)
+    return count(connection, target, since) + count_left_out(connection, target, since.date() + timedelta(days=1))
+
+
+def count_left_out(connection: Connection, target: str, since: date) -> int:
+    """Records of traces that are not in their day's sample, or no longer."""
+    counts = trace_counts.c
+    recorded = counts.target == target, counts.outcome == Outcome.RECORDED, counts.day >= since
+    kept = select(func.count()).where(traffic.c.target == target, traffic.c.sample_day == counts.day).scalar_subquery()
+    return int(connection.scalar(select(func.sum(counts["count"] - kept)).where(*recorded)) or 0)
 
 
 def last_id(connection: Connection) -> int:

@@ -19,15 +19,17 @@ _LENGTH_BYTES = 4
 
 
 def holds_traces(path: Path) -> bool:
+    if not path.is_file():  # a pipe can be read only once
+        return False
     try:
         with _opened(path) as file:
-            start = file.read(4096) if path.is_file() else b""  # a pipe can be read only once
+            start = file.read(4096)
     except InputError:
         return False
     return bool(_JSON.match(start)) or _is_protobuf(start) or _is_protobuf(start[_LENGTH_BYTES:])
 
 
-def read_requests(path: Path) -> Iterator[list[Span]]:
+def spans_in_file(path: Path) -> Iterator[Span]:
     with _opened(path) as file:
         start = file.read(4096)
         file.seek(0)
@@ -42,7 +44,7 @@ def read_requests(path: Path) -> Iterator[list[Span]]:
                 spans = list(read(body))
             except InputError as error:
                 raise InputError(f"{path}, request {number}: {error}.") from None
-            yield spans
+            yield from spans
 
 
 def _is_protobuf(start: bytes) -> bool:

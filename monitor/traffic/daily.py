@@ -21,6 +21,7 @@ from monitor.traffic import coverage
 from monitor.traffic.embeddings import Embeddings
 from monitor.traffic.scoring import TrafficScorer
 from monitor.traffic.sorting import sort_new_records
+from monitor.traffic.trace_summary import trace_summary
 from monitor.traffic.watching import watch
 
 log = logging.getLogger(__name__)
@@ -91,13 +92,15 @@ def with_alerts(run: Run, steps: Sequence[Step]) -> Run:
     return replace(run, alerts=tuple(alerts.values()))
 
 
-def report_document(connection: Connection, target: str, now: datetime) -> Document:
+def report_document(connection: Connection, settings: TargetSettings, now: datetime) -> Document:
+    target = settings.name
     report = traffic.report(connection, target) or TrafficReport()
     shown = ("uncovered", "usual_uncovered", "topics", "scores", "predictions", "watched", "problems")
     return {
         "target": target,
         "records": traffic.count(connection, target),
         "recent_records": traffic.count_recent(connection, target, now),
+        "traces": asdict(trace_summary(connection, settings, now)),
         "checked_at": report.checked_at and report.checked_at.isoformat(),
         **{name: value for name, value in asdict(report).items() if name in shown},
     }

@@ -31,6 +31,7 @@ _QUERY = TypeAdapter(Query)
 class Finished:
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     seen_before: int = 0
+    past_retention: int = 0
 
 
 def finish_due(
@@ -106,6 +107,7 @@ class _Batch:
             result = Outcome.PROBE
         if isinstance(result, Query):
             self._new.append(result)
+            self._finished.past_retention += (self._now - result.at).days >= self._target.traffic.retention_days
             outcome, day = Outcome.RECORDED, result.at.date()
         elif trace.is_only_feedback:
             return state

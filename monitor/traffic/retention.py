@@ -12,7 +12,7 @@ from monitor.domain.text import moment
 from monitor.domain.traffic import period_of
 from monitor.incidents.announce import Announcer
 from monitor.review.sample import close_if_done
-from monitor.store import incidents, targets, traffic, traffic_copies, traffic_counts
+from monitor.store import incidents, targets, traces, traffic, traffic_copies, traffic_counts
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ def forget_old(
     as_of: datetime | None = None,
 ) -> None:
     """For every target that has had traffic, whether it is still configured or not."""
+    traces.forget(connection, clock)  # the daemon does that too, but there may be none
+    traces.forget_counts(connection, (clock - _COUNTS_KEPT).date())
     configured = {target.name: target.traffic.retention_days for target in watched}
     for name, stored_days in sorted(traffic.retentions(connection).items()):
         targets.hold(connection, name)

@@ -10,7 +10,7 @@ from monitor.config.targets import TargetSettings
 from monitor.domain.text import counted, listed
 from monitor.domain.traces import Outcome
 from monitor.domain.traffic import RECENT_DAYS
-from monitor.store import traces
+from monitor.store import traces, traffic
 
 _NO_RECORD = {
     Outcome.NO_QUESTION: "held no question. Content capture is probably off in the SDK",
@@ -24,6 +24,7 @@ _NO_RECORD = {
 @dataclass(frozen=True, slots=True)
 class TraceSummary:
     outcomes: Mapping[Outcome, int]
+    left_out: int  # of those recorded
     notes: tuple[str, ...]
 
     @property
@@ -43,7 +44,7 @@ def trace_summary(connection: Connection, target: TargetSettings, now: datetime)
                 f"{counted(sum(unknown.values()), 'span')} came from an unknown service name: "
                 f"{listed(list(map(repr, unknown)), 'and')}. Add this target's to traffic.service_names."
             )
-    return TraceSummary(outcomes, tuple(notes))
+    return TraceSummary(outcomes, traffic.count_left_out(connection, target.name, since), tuple(notes))
 
 
 def reasons_for_no_record(outcomes: Mapping[Outcome, int]) -> Iterator[str]:

@@ -31,6 +31,11 @@ class Receipt:
     overlong: int = 0
     unknown: Counter[str] = field(default_factory=Counter)  # by service
 
+    def add(self, other: "Receipt") -> None:
+        self.invalid += other.invalid
+        self.overlong += other.overlong
+        self.unknown += other.unknown
+
     @property
     def rejected(self) -> int:
         return self.invalid + self.overlong + self.unknown.total()
@@ -46,7 +51,14 @@ class Receipt:
         return [f"{counted(spans, 'span')} {cause}." for spans, cause in causes if spans]
 
 
-def receive(database: Database, targets: Sequence[TargetSettings], spans: Iterable[Span], now: datetime) -> Receipt:
+def receive(
+    database: Database,
+    targets: Sequence[TargetSettings],
+    spans: Iterable[Span],
+    now: datetime,
+    *,
+    count_unknown: bool = True,
+) -> Receipt:
     """All of the spans are stored, or else none."""
     receipt, by_name = Receipt(), {target.name: target for target in targets}
     grouped = _by_trace(spans, targets, receipt)
@@ -62,7 +74,8 @@ def receive(database: Database, targets: Sequence[TargetSettings], spans: Iterab
     if arrivals or receipt.unknown:
         with database.write() as connection:
             receipt.overlong = sum(len(grouped[each[:2]]) for each in _store(connection, arrivals, now))
-            _count_unknown(connection, receipt.unknown, now)
+            if count_unknown and receipt.unknown:
+                _count_unknown(connection, receipt.unknown, now)
     return receipt
 
 
@@ -115,7 +128,7 @@ def _store(connection: Connection, arrivals: Sequence[Arrival], now: datetime) -
 
 
 def _count_unknown(connection: Connection, unknown: Counter[str], now: datetime) -> None:
-    named = set(traces.unknown_services(connection, now.date())) if unknown else set()
+    named = set(traces.unknown_services(connection, now.date()))
     for service, spans in sorted(unknown.items()):
         if service in named or len(named) < _MAX_UNKNOWN_SERVICES:
             named.add(service)

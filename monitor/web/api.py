@@ -255,7 +255,7 @@ def api(service: Service) -> APIRouter:
     def get_traffic(name: str) -> Document:
         """The last check's coverage, uncovered topics and scores, and how well the scores predict feedback."""
         with database.read() as connection:
-            return report_document(connection, find_settings(service, name).name, datetime.now(UTC))
+            return report_document(connection, find_settings(service, name), datetime.now(UTC))
 
     @router.get("/targets/{name}/traffic/records", tags=["Traffic"])
     def list_traffic(name: str, offset: Offset = 0, limit: Limit = 100) -> Document:

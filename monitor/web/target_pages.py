@@ -13,6 +13,7 @@ from monitor.domain.runs import Run, RunStatus, Trigger
 from monitor.domain.summaries import MAX_SLICES
 from monitor.reports.overview import Overview, State, overviews
 from monitor.store import browsing, incidents, reviews, runs, targets, traffic
+from monitor.traffic.trace_summary import trace_summary
 from monitor.web import charts
 from monitor.web.inputs import (
     Instant,
@@ -64,6 +65,7 @@ def target_pages(service: Service) -> APIRouter:
             recent = runs.recent(connection, name, triggers=list(Trigger), limit=8)[::-1]
             waiting = reviews.waiting(connection, name)
             real, records = traffic.report(connection, name), traffic.count_recent(connection, name, now)
+            traces = trace_summary(connection, settings, now)
         drawn = (
             charts.trend(metric, history, incidents=past_incidents, markers=markers, now=now)
             for metric in (_charted(measured, settings.floors) if measured else ())
@@ -82,6 +84,7 @@ def target_pages(service: Service) -> APIRouter:
             runs=recent,
             waiting=waiting,
             traffic=real,
+            traces=traces,
             traffic_records=records,
         )
 

@@ -1,0 +1,161 @@
+"""From spans to records: order, repeats, lateness, the sample, and masking."""
+
+from contextlib import closing
+from datetime import timedelta
+from itertools import permutations
+
+import pytest
+
+from monitor.domain.traces import Outcome, probe_traceparent, trace_id_in
+from monitor.store import traffic
+from monitor.store.database import Database
+from monitor.traces.joining import record_key
+from monitor.traffic import waiting_spans
+from monitor.traffic.trace_summary import trace_summary
+from tests.traces.spans import ANSWER, PASSAGES, QUESTION, START, Desk, kind, rag_trace, span, trace_id
+
+
+def essentials(records):
+    return [(each["question"], each["answer"], list(each["contexts"] or ())) for each in records]
+
+
+def test_a_trace_becomes_one_record_with_all_that_it_says(desk):
+    desk.send(rag_trace(**{"session.id": "s1", "user.group": "trial"}), **{"service.version": "1.4"})
+    assert desk.wait(1) == []
+    (record,) = desk.wait(6)
+    assert essentials([record]) == [(QUESTION, ANSWER, PASSAGES)]
+    expected = {
+        "time": START.isoformat(),
+        "retrieved_document_ids": ("doc0", "doc1"),
+        "model": "small",
+        "version": "1.4",
+        "prompt_tokens": 30,
+        "completion_tokens": 5,
+        "latency_seconds": 2,
+        "session": "s1",
+        "user_group": "trial",
+        "trace_id": trace_id(0),
+    }
+    assert {name: record[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize("pause", [0, 60])
+def test_spans_may_come_in_any_order_twice_and_late(desk, pause):
+    orders = [[rag_trace(n)[place] for place in order] for n, order in enumerate(permutations(range(3)))]
+    for place in 0, 1, 0, 2, 2, 1:
+        desk.send([order[place] for order in orders])
+        desk.wait(pause)
+    assert essentials(desk.wait()) == [(QUESTION, ANSWER, PASSAGES)] * 6
+    assert desk.outcomes == {Outcome.RECORDED: 6}
+
+
+def test_spans_may_come_to_another_replica_or_after_a_restart(desk, database_url):
+    *children, root = rag_trace(question="Mine?")
+    desk.send(children)
+    with closing(Database(database_url)) as database:
+        other = Desk(database)
+        other.send([root])
+        assert essentials(other.wait()) == [("Mine?", ANSWER, PASSAGES)]
+    assert len(desk.wait()) == 1
+
+
+def test_a_trace_that_is_sent_again_long_afterwards_is_counted_once(desk):
+    for _ in range(2):
+        desk.send(rag_trace())
+        desk.wait()
+        desk.wait(3600)
+    assert (len(desk.records), desk.outcomes) == (1, {Outcome.RECORDED: 1})
+
+
+def test_a_trace_whose_root_never_comes_is_joined_after_a_longer_wait(desk):
+    desk.send(rag_trace()[:2])
+    assert desk.wait(10) == []
+    assert essentials(desk.wait(25)) == [(QUESTION, ANSWER, PASSAGES)]
+
+
+@pytest.mark.parametrize("seconds", [1, 60, 86_400])
+def test_feedback_reaches_its_record_however_late(desk, seconds):
+    thumb = {"annotations.0.annotation.name": "user_feedback", "annotations.0.annotation.label": "thumbs_down"}
+    desk.send(rag_trace())
+    desk.wait(seconds)
+    desk.wait(seconds)
+    desk.send([span(9, thumb, at=desk.now)])
+    (record,) = desk.wait()
+    assert (record["feedback"], record["answer"], record["latency_seconds"]) == ("down", ANSWER, 2)
+    assert desk.outcomes == {Outcome.RECORDED: 1}
+
+
+def test_nothing_personal_is_stored_even_while_spans_wait(desk):
+    secret = "bob@example.com, +44 20 7946 0958"
+    spans = rag_trace(question=secret, answer=secret, passages=[secret], **{"session.id": secret, "user.group": secret})
+    spans.append(span(4, kind("TOOL", secret, secret, **{"tool.name": secret, "enduser.id": secret}), name=secret))
+    for each in spans:
+        desk.send([each], **{"service.version": secret})
+    desk.send(spans, service=secret)
+    waiting = desk.everything_stored
+    assert desk.wait()[0]["question"] == "[email], [phone]"
+    for text in waiting, desk.everything_stored:
+        assert "[email]" in text
+        assert "bob@" not in text
+        assert "7946 0958" not in text
+
+
+def test_a_busy_day_leaves_a_fair_sample_and_counts_of_the_rest(desk):
+    desk = Desk(desk.database, kept_per_day=10)
+    for _sent_again in range(2):
+        for batch in range(0, 100, 20):
+            desk.send(each for n in range(batch, batch + 20) for each in rag_trace(n, f"Question {n}?"))
+            desk.wait(10)
+    lowest = sorted(range(100), key=lambda n: record_key(trace_id(n)))[:10]
+    assert {each["question"] for each in desk.records} == {f"Question {n}?" for n in lowest}
+    assert desk.outcomes == {Outcome.RECORDED: 100}
+    assert desk.query(traffic.count_recent, "support", desk.now) == 100
+    desk.wait(3600)
+    assert desk.everything_stored.count("Question ") == 10
+
+
+def test_the_monitors_own_probes_are_not_traffic(desk):
+    desk.send(rag_trace(trace_id_in(probe_traceparent())))
+    assert (desk.wait(), desk.outcomes) == ([], {Outcome.PROBE: 1})
+
+
+def test_a_trace_that_never_ends_stops_growing(desk, monkeypatch):
+    monkeypatch.setattr(waiting_spans, "MAX_TRACE_CHARACTERS", 500)
+    receipts = [desk.send(rag_trace(number)) for number in (0, 0, 1)]
+    assert [each.rejected for each in receipts] == [0, 3, 0]
+    assert len(desk.wait()) == 2
+
+
+def test_a_clock_that_was_ahead_holds_no_trace_back(desk):
+    desk.now += timedelta(days=365)
+    desk.send(rag_trace())
+    desk.now -= timedelta(days=365)
+    assert len(desk.wait()) == 1
+
+
+@pytest.mark.parametrize(
+    ("spans", "service", "reason"),
+    [
+        ([span(1, {"gen_ai.operation.name": "chat"})], "support", "1 trace held no question. Content capture"),
+        (rag_trace(question="__REDACTED__", passages=[]), "support", "held no question"),
+        ([span(1, kind("CHAIN", QUESTION)), span(2, kind("LLM"))], "support", "a question but no answer"),
+        ([*rag_trace()[:2], span(1, kind("CHAIN", QUESTION), status={"code": 2})], "support", "ended in an error"),
+        ([span(1, {"http.route": "/healthz"})], "support", "health checks"),
+        (rag_trace(), "support-bot", "3 spans came from an unknown service name: 'support-bot'"),
+    ],
+)
+def test_it_says_why_traces_gave_no_record(tmp_path, spans, service, reason):
+    with closing(Database(f"sqlite:///{tmp_path}/monitor.db")) as database:
+        (desk := Desk(database)).send(spans, service)
+        assert desk.wait() == []
+        (note,) = desk.query(trace_summary, desk.target, desk.now).notes
+    assert reason in note
+
+
+def test_a_target_takes_the_services_that_it_names_and_joins_them(desk):
+    desk = Desk(desk.database, service_names=["chat", "search"])
+    retriever, *others = rag_trace()
+    assert desk.send(rag_trace(1), "support").rejected == 3
+    desk.send(others, "chat")
+    desk.send([retriever], "search")
+    assert essentials(desk.wait()) == [(QUESTION, ANSWER, PASSAGES)]
