@@ -8,19 +8,17 @@ from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.alerts import Drop, Example, Finding, Incident, Status
+from monitor.domain.alerts import Drop, Finding, Incident, Status
 from monitor.domain.cases import Slice
-from monitor.domain.grades import Score
-from monitor.domain.metrics import DEFAULT_PASS_MARK, NO_FALSE_DECLINE
+from monitor.domain.metrics import NO_FALSE_DECLINE
 from monitor.domain.text import listed, moment, short
-from monitor.domain.thinking import without_thinking
 from monitor.domain.traffic import period_of, start_of
-from monitor.store import incidents, runs, targets, traffic, traffic_counts
+from monitor.store import incidents, runs, targets, traffic_counts
+from monitor.traffic.examples import of_fall
 from monitor.traffic.falls import Fall, Verdict
-from monitor.traffic.signals import NOT_DECLINED, TROUBLES, Signals
+from monitor.traffic.signals import NOT_DECLINED, TROUBLES
 
-EXAMPLES = 6
-_RECORDS_SEARCHED, _QUOTED_CHARACTERS, _OTHER_FALLS = 1000, 1000, 2
+_OTHER_FALLS = 2
 _DAY = timedelta(days=1)
 _PLACES = {"topic": "on the topic", "user_group": "for the user group", "version": "from version"}
 _ENDINGS = {
@@ -48,7 +46,7 @@ def explained(
         *_changes(connection, target.name, onset, now),
         *map(_sentence, list(reversed(others.values()))[:_OTHER_FALLS]),
     ]
-    examples = _examples(connection, lead, target, judged, now)
+    examples = of_fall(connection, lead, target, is_judged=lead.drop.metric in judged, now=now)
     return replace(finding, summary=_sentence(lead), onset=onset, notes=tuple(notes), examples=examples)
 
 
@@ -110,38 +108,3 @@ def _what_the_probes_say(connection: Connection, target: str, metrics: Sequence[
         f"The probes do not agree: the run of {moment(run.started_at)} found no drop. "
         "The eval set may lack such questions, or the fault came later."
     )
-
-
-def _examples(
-    connection: Connection, fall: Fall, target: TargetSettings, judged: Mapping[str, str], now: datetime
-) -> tuple[Example, ...]:
-    """The worst of a fair sample, a question once."""
-    metric, part = fall.drop.metric, fall.drop.slice
-    within = {part.dimension: fall.part.code if part.dimension == "topic" else part.name} if part and fall.part else {}
-    ids = traffic_counts.some_records(
-        connection, target.name, fall.since, now, within, graded=metric in judged, limit=_RECORDS_SEARCHED
-    )
-    queries, signals = traffic.load(connection, ids), Signals(target.traffic.decline_phrases)
-    if metric in judged:
-        rulings = {each: own[metric] for each, own in traffic.rulings(connection, ids).items() if metric in own}
-        scores = {each: Score(ruling.score, ruling.reason) for each, ruling in rulings.items()}
-    else:
-        scores = {each: score for each, query in queries.items() if (score := signals.of(query).get(metric))}
-    examples: dict[str, Example] = {}
-    for each in sorted(
-        (each for each in ids if each in scores and each in queries), key=lambda each: scores[each].value
-    ):
-        if scores[each].value >= max(DEFAULT_PASS_MARK, fall.drop.value) or len(examples) == EXAMPLES:
-            break
-        query = queries[each]
-        example = Example(
-            case_id=query.case.id,
-            question=short(query.case.question, _QUOTED_CHARACTERS),
-            after=short(without_thinking(query.answer.text), _QUOTED_CHARACTERS) if query.answer else "",
-            reason=short(scores[each].reason, _QUOTED_CHARACTERS),
-            trace_id=query.trace_id,
-            trace_url=target.trace_link(query.trace_id),
-            record_id=each,
-        )
-        examples.setdefault(query.case.id, example)
-    return tuple(examples.values())

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from monitor.channels.wording import word
 from monitor.config.targets import TargetSettings
 from monitor.diagnosis.symptoms import Before, SourceDiff, source_diff
-from monitor.domain.alert_kinds import ACCEPTABLE
+from monitor.domain.alert_kinds import ACCEPTABLE, Kind
 from monitor.domain.alerts import CONFIGURATION, Cause, Event, Incident, TimelineEntry
 from monitor.incidents.announce import why_final
 from monitor.review.sample import SAMPLE_TOPIC
@@ -19,6 +19,7 @@ from monitor.run.earlier_answers import best_before
 from monitor.run.layout import ScoreLayout
 from monitor.store import browsing, runs, targets
 from monitor.store.asks import StoredAsk, case_key
+from monitor.traffic.days import daily_means
 from monitor.web import charts
 from monitor.web.differences import Marked, closest, marked
 from monitor.web.edit_forms import CaseForm
@@ -68,9 +69,11 @@ def incident_pages(service: Service) -> APIRouter:
             finding, settings = then.finding, configured(service, incident.target)
             # The alert's examples are the cases that show the cause best.
             ids = list(dict.fromkeys([*(example.case_id for example in finding.examples), *finding.cases]))
+            real = [example for example in finding.examples if example.record_id]
+            ids = [] if real else ids
             shown = ids[(number - 1) * CASES_A_PAGE : number * CASES_A_PAGE]
             broken = _broken(connection, then, settings, shown) if finding.drops else []
-            trend = _trend(connection, then, now)
+            trend = _trend(connection, then, settings, now)
             final = why_final(connection, incident) if incident.accepted else None
             silence = targets.silences(connection, now).get(incident.target)
             target = target_if_readable(service, connection, incident.target)
@@ -90,6 +93,8 @@ def incident_pages(service: Service) -> APIRouter:
             silence=silence,
             trend=trend,
             broken=broken,
+            real_answers=real,
+            settings=settings,
             in_force=in_force,
             form_of=CaseForm.of,
             named=[] if broken else list(in_force.values()),
@@ -143,11 +148,16 @@ def _as_of(incident: Incident, entry: TimelineEntry | None) -> Incident:
     return replace(incident, finding=entry.finding, run_id=entry.run_id, seen_at=seen_at)
 
 
-def _trend(connection: Connection, incident: Incident, now: datetime) -> charts.Trend | None:
+def _trend(
+    connection: Connection, incident: Incident, settings: TargetSettings | None, now: datetime
+) -> charts.Trend | None:
     if not incident.finding.drops:
         return None
     start, end = incident.since - _LEAD_UP, min(now, (incident.closed_at or now) + _LEAD_UP / 4)
-    history, _ = browsing.trend(connection, incident.target, start, end, at_most=MAX_CHART_RUNS)
+    if incident.finding.kind is Kind.TRAFFIC_DROP:
+        history = daily_means(connection, settings, start, end) if settings else []
+    else:
+        history, _ = browsing.trend(connection, incident.target, start, end, at_most=MAX_CHART_RUNS)
     markers = targets.markers_between(connection, incident.target, start, end, limit=MAX_MARKERS)
     return charts.trend(incident.finding.metrics[0], history, incidents=[incident], markers=markers, now=end)
 

@@ -13,7 +13,7 @@ for (const plot of all("[data-points]")) {
     readout.value = label;
   };
   const hide = () => { cursor.setAttribute("r", 0); readout.value = ""; };
-  const open = () => location.assign(`${plot.dataset.runs}/${points[at][2]}`);
+  const open = () => plot.dataset.runs && location.assign(`${plot.dataset.runs}/${points[at][2]}`);
   plot.onpointermove = plot.onpointerdown = (event) => {
     const box = plot.getBoundingClientRect(), x = 100 * (event.clientX - box.left) / box.width;
     const distances = points.map((point) => Math.abs(point[0] - x));
