@@ -108,9 +108,8 @@ def eval_sets(options: argparse.Namespace):
         system = getattr(replays, source)(options.data)
         pool = random.Random(0).sample(system.cases, len(system.cases))[: options.pool]
         cases = random.Random(trial).sample(pool, min(options.cases, len(pool)))
-        if not options.no_models:
-            yield source, "references", system, cases
-        yield source, "questions alone", system, questions(cases)
+        for mode in options.modes:
+            yield source, mode, system, cases if mode == "references" else questions(cases)
 
 
 async def main(options: argparse.Namespace) -> None:
@@ -148,5 +147,6 @@ if __name__ == "__main__":
     parser.add_argument("--pool", type=int, default=80)
     parser.add_argument("--trials", type=int, default=5)
     parser.add_argument("--sources", nargs="+", default=["real_runs", "long_answers"])
+    parser.add_argument("--modes", nargs="+", default=["references", "questions"])
     parser.add_argument("--no-models", action="store_true", help="score only the metrics of form")
     asyncio.run(main(parser.parse_args()))

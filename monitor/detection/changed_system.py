@@ -58,6 +58,14 @@ def has_new_version(run: Run, latest: Sequence[Run]) -> bool:
     return len(before) == 1 and None not in before and run.system_version not in (None, *before)
 
 
+def reshuffle(offset: Finding) -> BehaviourChange:
+    """A change that only the scores show. `offset` would have fired, but for the cases that rose."""
+    sentence = (
+        f"Other answers are right now: {counted(len(offset.cases), 'question')} got worse, and others got better."
+    )
+    return BehaviourChange(Signal.WORDING, sentence, offset.drops[0].expected, offset.drops[0].value)
+
+
 def is_only_reworded(quality: Finding, changes: Sequence[BehaviourChange], compared: Collection[str]) -> bool:
     """Whether all that fell is what any rewording brings down. `compared` are the metrics that had a baseline."""
     return (
@@ -106,7 +114,9 @@ def system_changed(
 def old_news(open_incidents: Sequence[Incident], now: datetime, *, superseded: bool) -> list[Finding]:
     """The findings that end earlier changes. Each stays on show for a day, or until a silence lets it be told."""
     return [
-        Finding(kind=Kind.SYSTEM_CHANGED, topic=each.finding.topic, status=Status.OK, summary="Nothing was to be done.")
+        Finding(
+            kind=Kind.SYSTEM_CHANGED, topic=each.finding.topic, status=Status.OK, summary="It called for no action."
+        )
         for each in open_incidents
         if each.finding.kind is Kind.SYSTEM_CHANGED
         and (superseded or (each.announced_at and now - each.announced_at >= _SHOWN_FOR))

@@ -62,9 +62,10 @@ class BehaviourCheck:
             conclusion = replace(conclusion, findings=(Finding(kind=quality.kind, status=Status.OK), *others))
         elif quality.status is Status.FIRING:
             return conclusion, None
-        if not (self.wants_evidence or (self.changes and changed_system.has_new_version(run, latest))):
+        changes = [*self.changes, *([changed_system.reshuffle(conclusion.offset)] if conclusion.offset else [])]
+        if not (changed_system.in_behaviour(changes) or (changes and changed_system.has_new_version(run, latest))):
             return conclusion, None
-        finding = changed_system.system_changed(self.changes, conclusion.ruled_out, min_drop, excused)
+        finding = changed_system.system_changed(changes, conclusion.ruled_out, min_drop, excused)
         return conclusion, replace(finding, examples=self._examples(first))
 
     def _examples(self, asks: Sequence[Ask]) -> tuple[Example, ...]:

@@ -72,7 +72,11 @@ def incident_pages(service: Service) -> APIRouter:
             real = [example for example in finding.examples if example.record_id]
             ids = [] if real else ids
             shown = ids[(number - 1) * CASES_A_PAGE : number * CASES_A_PAGE]
-            broken = _broken(connection, then, settings, shown) if finding.drops else []
+            broken = (
+                _broken(connection, then, settings, shown)
+                if finding.drops or finding.kind is Kind.SYSTEM_CHANGED
+                else []
+            )
             trend = _trend(connection, then, settings, now)
             final = why_final(connection, incident) if incident.accepted else None
             silence = targets.silences(connection, now).get(incident.target)
