@@ -11,8 +11,8 @@ MARK = re.compile(
     r"\[[^\[\]\n]{0,200}\]\((?P<link>[^()\s]{1,500})\)"
     r"|[\[【]{1,2}(?P<bracketed>[^\[\]【】\n]{1,300})[\]】]{1,2}"
     r"|\((?:sources?|see|ref):? (?P<aside>[^()\n]{1,300})\)"
-    r"|\b(?:sources?|references?|citations?|quellen?|fuentes?)\**: ?(?P<labelled>[^\[\]【\n]{2,300})",
-    re.IGNORECASE,
+    r"|(?:^|(?<=[.!?] ))\**(?:sources?|references?|citations?|quellen?|fuentes?)\**: ?(?P<labelled>[^\[\]【\n]{2,300})",
+    re.IGNORECASE | re.MULTILINE,
 )
 _LABEL = re.compile(r"^(?:sources?|see|refs?|id|citations?|cite|quellen?)\s?:\s?", re.IGNORECASE)
 _NUMBERED = re.compile(
@@ -66,8 +66,8 @@ def checked_citations(answer: Answer) -> dict[str, bool]:
             checked[name] = not is_an_id and bool(max(retrieved)) and int(number[2] or number[1]) <= max(retrieved)
         elif any(_same_source(key, each) for each in known) or key in passages:
             checked[name] = True
-        elif "†" not in key and (has_names or _shape(key) in shapes):
-            checked[name] = False
+        elif _shape(key) in shapes or (has_names and (_is_file_or_address(key) or (answer.titles and "†" not in key))):
+            checked[name] = False  # words of the model's own, as in "Source: the handbook", name no id
     return checked
 
 

@@ -34,7 +34,8 @@ def scored(metric, text, question=QUESTION, history=(), **answer):
         ("[refunds.pdf#page=30]", FILES, 0),
         ("[old-refunds.pdf]", FILES, 0),
         ("(Source: shipping.md, p. 4)", FILES, 1),
-        ("\n\nSources: Shipping; Returns", FILES, 0.5),
+        ("\n\nSources: Shipping; returns.md", FILES, 0.5),
+        ("\n**Source:** the handbook", FILES, None),
         ("[the policy](https://help.example.com/refunds)", FILES, 1),
         ("[the policy](https://help.example.com/invented)", FILES, 0),
         ("[kb-17]", ("kb-17", "kb-4"), 1),
@@ -75,6 +76,7 @@ def test_without_sources_a_citation_is_neither_valid_nor_invented():
         "- [x] done",
         "In [2023] it rose.",
         "(see below)",
+        "It has two sources: coal and gas.",
     ],
 )
 def test_other_brackets_are_no_citations(text):
