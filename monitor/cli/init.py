@@ -51,6 +51,9 @@ def init(
         str | None, typer.Option(metavar="JSON", help="Fields to add to the request, or all of it.")
     ] = None,
     ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="A private CA's certificate.")] = None,
+    canary: Annotated[
+        bool, typer.Option("--canary", help="Also ask 5 questions every 15 minutes, to find a fault within the hour.")
+    ] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     force: Annotated[bool, typer.Option("--force", help="Replace the configuration file if it exists.")] = False,
     as_json: AsJson = False,
@@ -107,7 +110,7 @@ def init(
         notes.append(
             f"{dataset} is a starter eval set. Add questions, each with a reference_answer to be scored against."
         )
-    text = draft.configuration(target, _path_from(folder, dataset), endpoint, variables.to_set, columns)
+    text = draft.configuration(target, _path_from(folder, dataset), endpoint, variables.to_set, columns, canary=canary)
     _write(config, text, replace=force)
 
     if as_json:
@@ -123,6 +126,9 @@ def init(
     for note in notes:
         out.print(plain(note, style="yellow"), soft_wrap=True)
     out.print(plain(f"Wrote {config}, with the eval set {dataset}."), soft_wrap=True)
+    if not canary:
+        offer = "To find a fault in minutes and not at the next run, uncomment `canary` there: 480 more asks a day."
+        out.print(plain(offer), soft_wrap=True)
     for variable, meaning in variables.to_set.items():
         out.print(plain(f"Set the environment variable {variable} to {meaning}.", style="bold"), soft_wrap=True)
     out.print(

@@ -1,6 +1,6 @@
 """Runs and their cases as terminal tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from rich.text import Text
@@ -10,6 +10,7 @@ from monitor.domain.runs import Ask, Band, MetricSummary, Run
 from monitor.domain.text import counted
 from monitor.reports.cases import fell_short, shortfall_lines
 
+_FEW_METRICS = 6
 _SLICE_COLUMNS, _SLICE_ROWS = 5, 10
 _ALERT_STYLES = {"opened": "bold red", "ongoing": "red", "resolved": "green", "withdrawn": "yellow"}
 
@@ -27,7 +28,7 @@ def print_run(run: Run, *, heading: str | None = None) -> None:
     for notice in run.notices:
         out.print(plain(notice, style="yellow"))
     if any(summary.scored or summary.failed for summary in run.summaries):
-        _print_metrics(run.overall)
+        _print_metrics(run)
         _print_slices(run)
     for alert in run.alerts:
         state = alert.shown_state
@@ -54,14 +55,21 @@ def _facts(run: Run) -> list[str]:
         facts.append(f"{run.extra_asks} extra asks")
     if run.latency:
         facts.append(f"latency {run.latency.median:.2f} s (p95 {run.latency.p95:.2f} s)")
+    facts += [f"{run.tokens:,.0f} tokens an answer"] if run.tokens else []
+    facts += [f"cost {run.cost:.3g} an answer"] if run.cost else []
     if usage := run.usage if run.usage.calls else None:
         cost = f", cost {usage.cost:.4f}" if usage.cost else ""
         facts.append(f"judge {usage.calls} calls, {usage.prompt_tokens + usage.completion_tokens:,} tokens{cost}")
     return facts
 
 
-def _print_metrics(overall: Mapping[str, MetricSummary]) -> None:
-    shown = [summary for summary in overall.values() if summary.scored or summary.failed]
+def _print_metrics(run: Run) -> None:
+    overall, headline = run.overall, run.headline_metrics
+    others = [each for name, each in overall.items() if name not in headline and (each.scored or each.failed)]
+    # A short list is one that somebody chose.
+    few = len(headline) + len(others) <= _FEW_METRICS
+    shown = [overall[name] for name in headline]
+    shown += [each for each in others if each.failed or (few and not each.says_nothing)]
     columns: dict[str, Sequence[str | Text]] = {
         "Metric": [summary.metric for summary in shown],
         "Mean": [mean_against_baseline(summary) for summary in shown],
@@ -80,7 +88,9 @@ def _print_metrics(overall: Mapping[str, MetricSummary]) -> None:
         metrics.add_row(*row)
     out.print()
     out.print(metrics)
-    if unused := [metric for metric, summary in overall.items() if summary.skipped and summary not in shown]:
+    if rest := [f"{each.metric} {each.mean.value:.2f}" for each in others if each.mean and each not in shown]:
+        out.print(plain(f"Also scored: {', '.join(rest)}", style="dim", width=600))
+    if unused := [name for name, each in overall.items() if each.skipped and not (each.scored or each.failed)]:
         out.print(plain(f"Applied to no case: {', '.join(unused)}", style="dim"))
 
 

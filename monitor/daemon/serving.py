@@ -23,6 +23,7 @@ from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.runs import Run, Trigger
 from monitor.domain.text import moment
 from monitor.reports.prometheus import Exporter
+from monitor.run.canary import check_canary
 from monitor.run.monitor import Monitor, open_monitor
 from monitor.run.steps import run_target
 from monitor.store import outbox, redating, runs, traffic
@@ -56,7 +57,7 @@ class Daemon:
         self._reloader = Reloader(monitor, config_file)
         self.receiver = Receiver(monitor.database, lambda: monitor.config.targets, lambda: self.targets)
         self._watchdog, self._reporter = Watchdog(monitor), Reporter(monitor)
-        self._slots: dict[tuple[str, Schedule], datetime] = {}
+        self._slots: dict[tuple[str, str, Schedule], datetime] = {}
         self._waiting_to_retry: set[asyncio.Event] = set()
         self._tasks: dict[object, asyncio.Task[None]] = {}
         self._again: set[object] = set()
@@ -180,12 +181,23 @@ class Daemon:
         slots = {}
         for name, target in self.targets.items():
             # A new target or schedule is tried at once, for a slot that was missed. The database says if it is due.
-            key = name, target.settings.timetable
-            slots[key] = self._slots.get(key, now)
-            if slots[key] <= now:
-                slots[key] = target.settings.timetable.next_after(now)
-                self._start_run(name)
+            timetables = {"run": target.settings.timetable}
+            if self._scheduling and (canary := target.settings.canary_timetable):
+                timetables["canary"] = canary
+            for job, timetable in timetables.items():
+                key = name, job, timetable
+                slots[key] = self._slots.get(key, now)
+                if slots[key] <= now:
+                    slots[key] = timetable.next_after(now)
+                    (self._start_run if job == "run" else self._start_canary)(name)
         self._slots = slots
+
+    def _start_canary(self, name: str) -> None:
+        async def check() -> None:
+            if (target := self.targets.get(name)) and await check_canary(self.monitor, target, datetime.now(UTC)):
+                self._start_run(name)
+
+        self._start(("canary", name), check)
 
     def _start_run(self, name: str) -> None:
         self._start(("target", name), partial(self._run_if_wanted, name))

@@ -90,11 +90,16 @@ class WindowTest:
     def _fresh_chance(self) -> Floats:
         """Of a new false alarm. A test over many runs mostly repeats the last one, and a row of them is one incident.
 
-        A moving mean stays high for about the root of its span, and a broken case until the baseline takes it in.
+        A moving mean stays high for about the root of its span. A case that churn broke counts until the baseline takes
+        it in, and one that luck broke only until it is asked again.
         """
         evidence, runs = self.evidence, len(self.evidence.recent)
         span = evidence.recent.days[-1] - evidence.baseline.matrix.days[-1] if self.window.gradual else runs
-        chance: Floats = np.minimum(evidence.shift_chance / np.sqrt(runs), evidence.break_chance / max(span, runs))
+        lasting: Floats | float = 0.0
+        if runs > 1 and evidence.broken.any():
+            lasting = ratio(evidence.churned @ evidence.members, evidence.broken_by_chance[0])
+        breaks = evidence.break_chance / (1 + lasting * (max(span, runs) - 1))
+        chance: Floats = np.minimum(evidence.shift_chance / np.sqrt(runs), breaks)
         return chance
 
     @cached_property

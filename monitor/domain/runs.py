@@ -1,6 +1,6 @@
 """One pass over cases: what was asked, and what it adds up to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -11,9 +11,11 @@ from monitor.domain.alerts import Cause
 from monitor.domain.answers import Answer, Reply, Unanswered, UsualSources
 from monitor.domain.cases import Case, Slice
 from monitor.domain.grades import Failed, Grades, Score, Usage
-from monitor.domain.metrics import CORRECTNESS, EXACT_MATCH, Role, metric_named
+from monitor.domain.metrics import CORRECTNESS, EXACT_MATCH, NO_FALSE_DECLINE, Role, metric_named
 
 _INVISIBLE = 0.005  # at two decimal places
+_NEXT_TO_NONE = 0.05
+_MISHAPS = (NO_FALSE_DECLINE, "no_failure_indicator")
 _TELLING_CASES = 3  # a slice with fewer swings from 1 to 0 on any day
 _WEIGHTS = {Role.RIGHTNESS: 100, Role.SUPPORT: 10}
 
@@ -66,6 +68,14 @@ class Band:
     high: float
 
 
+def is_idle(metric: str, levels: Sequence[float]) -> bool:
+    """Whether at these levels it tells nothing: a wording that next to no answer has, or a mishap that none has."""
+    role = metric_named(metric).role
+    if role is Role.WORDING:
+        return all(level < _NEXT_TO_NONE for level in levels)
+    return (role is Role.FORM or metric in _MISHAPS) and all(level > 1 - _INVISIBLE for level in levels)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MetricSummary:
     """One metric over the first asks of a run, or of one slice of it."""
@@ -85,6 +95,11 @@ class MetricSummary:
     scored: int = 0
     skipped: int = 0
     failed: int = 0
+
+    @property
+    def says_nothing(self) -> bool:
+        levels = [band.value for band in (self.mean, self.baseline) if band]
+        return not (self.floor or self.failed or self.is_low) and is_idle(self.metric, levels)
 
     @property
     def is_low(self) -> bool:
@@ -189,7 +204,7 @@ class Run:
         return self.started_at + timedelta(seconds=self.duration_seconds)
 
     @property
-    def headline_metrics(self) -> list[str]:
+    def distinct_metrics(self) -> list[str]:
         """The metrics that were scored, with the deepest recall standing for all the retrieval metrics."""
         scored = [metric for metric, summary in self.overall.items() if summary.scored]
         recalls = sorted((name for name in scored if name.startswith("recall@")), key=lambda name: (len(name), name))
@@ -199,12 +214,20 @@ class Run:
         return sorted(chosen, key=EXACT_MATCH.__eq__)
 
     @property
+    def headline_metrics(self) -> list[str]:
+        """Those of them that inform, or that have a floor. Correctness leads, and then whatever is low."""
+        overall, distinct = self.overall, self.distinct_metrics
+        floored = [name for name, each in overall.items() if each.scored and each.floor and name not in distinct]
+        telling = [name for name in (*distinct, *floored) if not overall[name].says_nothing] or distinct
+        return sorted(telling, key=lambda name: (name != CORRECTNESS, not overall[name].is_low))
+
+    @property
     def pass_marks(self) -> dict[str, float]:
         """The marks by which a case is said to fall short.
 
         Few right answers are worded like their reference or have every document at rank 1, so those count only alone.
         """
-        marks = {name: mark for name in self.headline_metrics if (mark := self.overall[name].pass_mark) is not None}
+        marks = {name: mark for name in self.distinct_metrics if (mark := self.overall[name].pass_mark) is not None}
         return {
             name: mark
             for name, mark in marks.items()

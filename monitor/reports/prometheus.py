@@ -20,6 +20,7 @@ from monitor.store import configurations, incidents, outbox, runs, targets, traf
 # Each name follows `rag_monitor_`. Those that end in `_total` are counters, and the rest gauges.
 SERIES = {
     "score": "The mean score in the last measured run.",
+    "headline": "1 for each of the metrics that inform about this target, which its pages lead with.",
     "score_lower": "The lower end of the score's 95% interval.",
     "score_upper": "The upper end of the score's 95% interval.",
     "baseline": "The score that the same cases' history predicts.",
@@ -46,6 +47,10 @@ SERIES = {
     "last_run_timestamp_seconds": "When the last run ended, measured or not.",
     "last_success_timestamp_seconds": "When the last measured run ended.",
     "next_run_timestamp_seconds": "When the run after the last one is due by the target's schedule.",
+    "canary_last_check_timestamp_seconds": "When the canary last checked the target.",
+    "canary_next_check_timestamp_seconds": "When the check after that is due by the canary's schedule.",
+    "canary_changed_cases": "Steady cases whose replies the canary has seen change since the last run.",
+    "canary_runs": "Runs that the canary started in the 24 hours before its last check.",
     "runs_total": "Finished runs, by how they ended.",
     "judge_calls_total": "Calls to the LLM judge.",
     "judge_tokens_total": "Tokens that the LLM judge read and wrote.",
@@ -91,6 +96,7 @@ class Exporter:
             samples = chain(
                 _target(target, due, silences.get(name)),
                 _totals(totals[name]),
+                _canary(connection, target),
                 _alerts([each for each in still_open if each.target == name], alerts),
                 _agreement(connection, measured[name]) if name in measured else (),
                 _traffic(connection, name) if name in with_traffic else (),
@@ -140,6 +146,15 @@ def _target(target: TargetSettings, due: datetime, silence: targets.Silence | No
         yield "floor", {"metric": metric}, floor
 
 
+def _canary(connection: Connection, target: TargetSettings) -> Iterator[Sample]:
+    timetable = target.canary_timetable
+    if timetable and (state := targets.canary_state(connection, target.name)).checked_at:
+        yield "canary_last_check_timestamp_seconds", {}, state.checked_at.timestamp()
+        yield "canary_next_check_timestamp_seconds", {}, timetable.next_after(state.checked_at).timestamp()
+        yield "canary_changed_cases", {}, len(state.changed)
+        yield "canary_runs", {}, len(state.runs_started)
+
+
 def _totals(totals: runs.Totals) -> Iterator[Sample]:
     for status in RunStatus.MEASURED, RunStatus.UNMEASURED, RunStatus.INTERRUPTED:
         yield "runs_total", {"status": status}, totals.runs.get(status, 0)
@@ -174,6 +189,8 @@ def _last_run(run: Run) -> Iterator[Sample]:
 
 def _scores(run: Run) -> Iterator[Sample]:
     yield "last_success_timestamp_seconds", {}, run.finished_at.timestamp()
+    for metric in run.headline_metrics:
+        yield "headline", {"metric": metric}, 1
     for summary in run.summaries:
         labels = {"metric": summary.metric}
         if summary.slice:

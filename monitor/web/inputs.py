@@ -57,6 +57,8 @@ class Marker(Body):
     """What was deployed, such as `index v42`."""
     at: Instant | None = None
     """When; now if left out. UTC unless it has an offset."""
+    run: bool = False
+    """Also queue a run, to check the deployment now."""
 
     @field_validator("at")
     @classmethod

@@ -29,6 +29,8 @@ _REST = """\
     # schedule: "0 6 * * *"
     # timezone: UTC
     # sample_size: 100
+    # Between runs, ask a few steady questions and start a run if the replies have changed. It needs no judge.
+    # canary: {schedule: "*/15 * * * *", size: 5}
 
 # Local models judge the answers. To use an LLM instead:
 # judge:
@@ -47,6 +49,8 @@ def configuration(
     endpoint: Mapping[str, Any],
     to_set: Mapping[str, str],
     columns: Mapping[Any, str | None] | None = None,
+    *,
+    canary: bool = False,
 ) -> str:
     lines = ["# `rag-monitor check` tries everything here, `rag-monitor run` measures once, `rag-monitor serve` daily."]
     lines += [f"# Set {variable} to {' '.join(meaning.split())}." for variable, meaning in to_set.items()]
@@ -56,7 +60,7 @@ def configuration(
     for key in dict.fromkeys([*(key for key in _ORDER if key in endpoint), *endpoint]):
         comment = [f"# {_COMMENTS[key]}"] if key in _COMMENTS else []
         lines += [f"      {line}" for line in comment + _entry(key, endpoint[key])]
-    return "\n".join([*lines, _REST])
+    return "\n".join([*lines, _REST.replace("# canary:", "canary:") if canary else _REST])
 
 
 class _Dumper(yaml.SafeDumper):

@@ -1,0 +1,67 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from monitor.config.load import load_target
+from monitor.domain.runs import Trigger
+from monitor.run.canary import check_canary
+from monitor.run.steps import run_target
+from monitor.store import runs
+from tests.support.http import Response
+from tests.support.rig import lost, open_rig, right
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with open_rig(tmp_path, cases=20) as rig:
+        rig.configure(canary={"max_runs_per_day": 2}, judge_anchors=0)
+        rig.day = datetime.now(UTC) - timedelta(days=2, minutes=5)
+        rig.checked_at = datetime.now(UTC)
+        yield rig
+
+
+async def checks(rig, count):
+    """So many checks, 15 minutes apart. Returns the runs that they started."""
+    started = []
+    async with rig.monitor() as monitor:
+        target = load_target(monitor.config, monitor.config.targets[0])
+        for _ in range(count):
+            rig.checked_at += timedelta(minutes=15)
+            if await check_canary(monitor, target, rig.checked_at):
+                started.append(await run_target(monitor, target, Trigger.API))
+                await monitor.deliver_now()
+    return started
+
+
+async def test_a_healthy_check_asks_five_new_cases_once_and_leaves_no_trace_in_the_history(rig):
+    await rig.run(2)
+    asked = len(rig.endpoint.requests)
+    rig.reply = lambda number: right(number) | {"answer": f"Well, locker {number} opens with code{number}, I believe."}
+
+    assert await checks(rig, 4) == []
+    assert len({request.body for request in rig.endpoint.requests[asked:]}) == len(rig.endpoint.requests) - asked == 20
+    async with rig.monitor() as monitor:
+        target = load_target(monitor.config, monitor.config.targets[0])
+        await check_canary(monitor, target, rig.checked_at)  # as a second replica would
+        assert len(await monitor.database.fetch(runs.recent, "support")) == 2
+    assert len(rig.endpoint.requests) == asked + 20
+
+
+async def test_one_changed_case_starts_nothing_and_a_fifth_of_them_pages_once(rig):
+    await rig.run(2)
+    rig.reply = lambda number: (lost if number == 19 else right)(number)
+    assert await checks(rig, 5) == []
+
+    rig.lose_documents(4)
+    [run] = await checks(rig, 8)
+    assert (run.trigger, rig.messages) == (Trigger.CANARY, [("quality_drop", "opened")])
+    assert "the reply has lost its usual sources" in run.notices[0]
+
+
+async def test_an_outage_and_its_end_each_start_a_run_up_to_the_days_limit(rig):
+    await rig.run(2)
+    for reply in (lambda _: Response("Down", 503)), right, lambda _: Response("Down", 503):
+        rig.reply = reply
+        await checks(rig, 2)
+
+    assert rig.messages == [("endpoint_failing", "opened"), ("endpoint_failing", "resolved")]
