@@ -14,8 +14,9 @@ from monitor.domain.text import WORD
 from monitor.domain.truncation import ends_in_mid_sentence, reported_cut
 
 _READ_CHARACTERS = 20_000  # of an answer, and of its passages together
+_NEARLY_ALL = 0.95
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。\uff01\uff1f])|\n")
-_FEWEST_WORDS = 3  # in a sentence that could be boilerplate
+_FEWEST_CHARACTERS = 10  # in a sentence that could be boilerplate
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,7 +26,7 @@ class Behaviour:
     words: int
     sentences: frozenset[str]
     phrases: frozenset[int]  # hashes of its pairs of neighbouring words
-    unsourced: frozenset[int] | None  # those of them that no passage has
+    passage_text: str
     language: str | None
     cut_off: bool
     cites: bool
@@ -42,15 +43,16 @@ class Behaviour:
     @classmethod
     def of(cls, answer: Answer) -> Self:
         """The answer must be whole: see `Answer.cut`."""
-        prose = without_marks(answer.text[:_READ_CHARACTERS])
-        phrases, ids, contexts = _phrases(prose), answer.document_ids, answer.contexts
+        whole = without_marks(answer.text)
+        prose = whole[:_READ_CHARACTERS]
+        ids, contexts = answer.document_ids, answer.contexts
         sentences = (" ".join(each.split()) for each in _SENTENCE.split(prose))
         checked, titles = checked_citations(answer), answer.title_by_id
         return cls(
-            words=len(WORD.findall(without_marks(answer.text))),
-            sentences=frozenset(each for each in sentences if len(WORD.findall(each)) >= _FEWEST_WORDS),
-            phrases=phrases,
-            unsourced=phrases - _phrases(" ".join(contexts)[:_READ_CHARACTERS]) if contexts else None,
+            words=len(WORD.findall(whole)),
+            sentences=frozenset(each for each in sentences if len(each) >= _FEWEST_CHARACTERS),
+            phrases=_phrases(prose),
+            passage_text=" ".join(contexts or ())[:_READ_CHARACTERS],
             language=next(iter(evident_languages(prose)), None),
             # A proxy can cut what the model finished. Answers that never had a full stop are no change.
             cut_off=bool(reported_cut(answer)) or ends_in_mid_sentence(answer.text),
@@ -69,6 +71,11 @@ class Behaviour:
             tokens=answer.tokens,
             cost=answer.cost,
         )
+
+    def is_unrelated_to(self, earlier: "Behaviour") -> bool:
+        """Whether nearly all its phrases are new. Passages are slow to read, and seldom needed."""
+        new, nearly_all = self.phrases - earlier.phrases, _NEARLY_ALL * len(self.phrases)
+        return len(new) >= nearly_all and len(new - _phrases(self.passage_text)) >= nearly_all
 
 
 def _phrases(text: str) -> frozenset[int]:

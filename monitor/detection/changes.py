@@ -21,7 +21,7 @@ COST_FACTOR = 1.5
 _SOME, _MANY = 0.1, 0.25  # shares of the cases: for what is a fault in any answer, and for a habit
 _LENGTH_FACTOR = 1.25
 _PASSAGES_FACTOR = 1.2
-_FEWEST_PHRASES, _UNRELATED = 2, 0.05
+_FEWEST_PHRASES = 2
 # Two runs of one prompt share about this many phrases. A cache that shares all does not make a new draw a change.
 _SAME_PROMPT, _REWORDED = 0.65, 0.7
 _LABELS_TRIED = 3
@@ -130,8 +130,7 @@ def _sources(cases: Cases, *, steady: bool = False) -> Found:
 
 def _unrelated(cases: Cases) -> Found:
     def is_unrelated(before: Behaviour, after: Behaviour) -> bool | None:
-        new = (after.phrases if after.unsourced is None else after.unsourced) - before.phrases
-        return len(new) >= (1 - _UNRELATED) * len(after.phrases) if len(after.phrases) >= _FEWEST_PHRASES else None
+        return after.is_unrelated_to(before) if len(after.phrases) >= _FEWEST_PHRASES else None
 
     # Another language or a stock reply shares no phrase either, and has a sentence of its own.
     stock = Counter(answers[-1].sentences for answers in cases)
