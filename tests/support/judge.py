@@ -87,7 +87,7 @@ class ScriptedJudge:
         self.released = threading.Event()
 
     def settings(self, **more):
-        return {"model": "scripted", "base_url": self.url, "api_key": "test-key", **more}
+        return {"model": "scripted", "base_url": self.url, "api_key": "test-key", "outage_wait_seconds": 0, **more}
 
     def hang(self, call=None):
         """A fault: say nothing until `released` is set or the server stops."""

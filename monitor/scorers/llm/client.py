@@ -2,18 +2,17 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from itertools import count
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from tenacity import (
     AsyncRetrying,
     RetryCallState,
     retry_if_exception_type,
-    stop_after_attempt,
     wait_exponential,
     wait_random,
 )
@@ -23,13 +22,18 @@ from monitor.scorers.llm.errors import (
     BadReplyError,
     CallError,
     CallTimeoutError,
+    CaseError,
+    NoJudgeError,
     OutageError,
+    OverBudgetError,
     RateLimitError,
+    RefusedError,
     TransientError,
 )
 from monitor.scorers.llm.settings import DailyBudget, JudgeSettings
 from monitor.scorers.llm.spending import Spending
 from monitor.scorers.llm.throttle import Throttle
+from monitor.scorers.llm.tokens import estimated_tokens, fewest_tokens
 
 if TYPE_CHECKING:
     from monitor.scorers.llm.completions import ChatCompletions
@@ -37,8 +41,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
-_BACKOFF = wait_exponential(0.375) + wait_random(0, 0.25)
-_CHARACTERS_PER_TOKEN = 4  # for estimates only
+_BACKOFF = wait_exponential(0.375, max=5) + wait_random(0, 0.25)
+_FEWEST_TO_STOP = 3  # failed requests, so that a few bad cases never stop the rest
+_SAME_OUTAGE_SECONDS = 10  # faults further apart than this are waited out anew
+_CUT_PROMPT = (
+    "The judge read only part of the case. Give it a larger context window; for Ollama, set OLLAMA_CONTEXT_LENGTH."
+)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -62,6 +70,9 @@ class LlmBatch:
     tally: Tally
     budget: DailyBudget | None
     outage: str | None = None
+    has_worked: bool = False
+    rejections: list[str] = field(default_factory=list)  # of requests that failed as the next might too
+    shortest_cut: float = math.inf  # in `fewest_tokens`, of the prompts that the server did not read whole
 
 
 class LlmClient:
@@ -82,6 +93,9 @@ class LlmClient:
         # The troubles since the last reply: the first rate limit, and the requests that timed out or were given up.
         self._limited_since: float | None = None
         self._unanswered: set[object] = set()
+        self._failing: tuple[float, float] | None = None  # and the first and the last passing fault
+        self._has_replied = False
+        self._usually_written: dict[str, int] = {}  # by the request's name, since thinking can be most of the cost
 
     async def __aenter__(self) -> Self:
         return self
@@ -127,27 +141,55 @@ class LlmClient:
 
     async def ask(self, request: LlmRequest[T], batch: LlmBatch) -> T:
         """The parsed reply. Raises a CallError."""
-        instructions, numbers = request.instructions, count(1)
+        instructions, bad_replies, failing_since = request.instructions, 0, math.inf
 
         async def attempt() -> T:
-            nonlocal instructions
-            number = next(numbers)
+            nonlocal instructions, bad_replies
             try:
                 return request.parse(await self._past_rate_limits(batch)(self._call, instructions, request, batch))
             except BadReplyError as error:
+                bad_replies += 1
                 # At temperature 0 the same request would bring the same reply.
-                instructions = f"{request.instructions}\nAttempt {number} was unusable: {error}. {request.retry_advice}"
-                raise BadReplyError(f"The judge gave no usable {request.name} in {number} attempts: {error}.") from None
-            except TransientError as error:
-                if number == ATTEMPTS or isinstance(error, CallTimeoutError):
-                    self._note_unanswered(request, str(error))
+                remark = f"Attempt {bad_replies} was unusable: {error}. {request.retry_advice}"
+                instructions = f"{request.instructions}\n{remark}"
                 raise
+            except CallTimeoutError as error:
+                self._note_unanswered(request, str(error))
+                raise
+
+        def stop(state: RetryCallState) -> bool:
+            nonlocal failing_since
+            if isinstance(error := _error(state), BadReplyError):
+                return bad_replies >= ATTEMPTS
+            failing_since = min(failing_since, self._note_fault())
+            hopeless = isinstance(error, CallTimeoutError) or (
+                isinstance(error, NoJudgeError) and not self._has_replied
+            )
+            waited_out = time.monotonic() - failing_since >= self.settings.outage_wait_seconds
+            return state.attempt_number - bad_replies >= ATTEMPTS and (hopeless or waited_out)
 
         def wait(state: RetryCallState) -> float:
             return _BACKOFF(state) if isinstance(_error(state), TransientError) and not batch.outage else 0
 
         retry = retry_if_exception_type((BadReplyError, TransientError))
-        return await AsyncRetrying(retry=retry, stop=stop_after_attempt(ATTEMPTS), wait=wait, reraise=True)(attempt)
+        try:
+            parsed: T = await AsyncRetrying(retry=retry, stop=stop, wait=wait, reraise=True)(attempt)
+        except BadReplyError as error:
+            reason = f"The judge gave no usable {request.name} in {ATTEMPTS} attempts: {error}."
+            if not isinstance(error, RefusedError):
+                reason += f" {error.advice}"
+                batch.rejections.append(reason)
+            raise BadReplyError(reason) from None
+        except TransientError as error:
+            self._note_unanswered(request, str(error))
+            raise
+        except (CaseError, OverBudgetError):
+            raise
+        except CallError as error:
+            batch.rejections.append(str(error))
+            raise
+        batch.has_worked = True
+        return parsed
 
     def _past_rate_limits(self, batch: LlmBatch) -> AsyncRetrying:
         """A rate limit uses up no attempt, only `rate_limit_wait_seconds`."""
@@ -174,20 +216,24 @@ class LlmClient:
 
     async def _call(self, instructions: str, request: LlmRequest[T], batch: LlmBatch) -> str:
         def has_room() -> bool:
+            may_work = self._may_work(batch)
             if batch.outage:
                 raise CallError(batch.outage)
-            return self._spending.has_room(batch.budget)
+            return self._spending.has_room(batch.budget) and may_work
 
         def charge(usage: Usage) -> None:
             self._spending.add(usage)
             batch.tally.usage += usage
 
-        prompt_estimate = (len(instructions) + len(request.content)) // _CHARACTERS_PER_TOKEN
-        estimate = self._spending.priced(prompt_estimate, request.expected_tokens)
+        prompt = f"{instructions} {request.content}"
+        prompt_estimate, fewest = estimated_tokens(prompt), fewest_tokens(prompt)
+        if fewest >= batch.shortest_cut:
+            raise CaseError(_CUT_PROMPT)
         async with self._throttle.place(has_room):
-            self._spending.reserved.append(estimate)
+            expected = max(request.expected_tokens, self._usually_written.get(request.name, 0))
+            self._spending.reserved.append(estimate := self._spending.priced(prompt_estimate, expected))
             try:
-                completion = await self._connected().create(instructions, request.content, request.name, request.schema)
+                reply = await self._connected().create(instructions, request.content, request.name, request.schema)
             except (asyncio.CancelledError, CallTimeoutError) as error:
                 if not isinstance(error, CallTimeoutError) or error.sent:
                     charge(self._spending.priced(prompt_estimate, 0))  # the provider bills a call we walk away from
@@ -197,18 +243,20 @@ class LlmClient:
                 raise
             finally:
                 self._spending.reserved.remove(estimate)
-            read, written = completion.prompt_tokens or 0, len(completion.text) // _CHARACTERS_PER_TOKEN
-            charge(self._spending.priced(read or prompt_estimate, completion.completion_tokens or written))
+            completion, broke_off = reply
+            read, written = completion.prompt_tokens or 0, completion.written_tokens
+            charge(self._spending.priced(read or prompt_estimate, written))
+            if broke_off:
+                raise broke_off
+            self._usually_written[request.name] = max(written, (expected + written) // 2)
+            self._has_replied, self._failing = True, None
             self._forget_troubles()
             self._throttle.speed_up()
-        # Ollama cuts a prompt to its window and does not say so. No tokenizer needs less than a token a word.
-        if 1000 <= read < 0.9 * len(request.content.split()):
-            raise CallError(f"The judge read only {read:,} tokens of the case. Give it a larger context window.")
-        if completion.refusal or completion.finish_reason == "content_filter":
-            raise BadReplyError("the model or its content filter refused")
-        if completion.finish_reason == "length":
-            raise BadReplyError("it was cut off at the token limit")
-        return completion.text
+        # Ollama cuts a prompt to its window and does not say so.
+        if 1000 <= read < fewest:
+            batch.shortest_cut = min(batch.shortest_cut, fewest)
+            raise CaseError(_CUT_PROMPT)
+        return completion.finished_text()
 
     def _connected(self) -> "ChatCompletions":
         if self._completions is None:
@@ -220,8 +268,31 @@ class LlmClient:
     def _note_unanswered(self, request: LlmRequest[T], reason: str) -> None:
         """A few bad cases must not stop the rest, so the server is down only when a whole pool of them gets nothing."""
         self._unanswered.add(request)
-        if len(self._unanswered) >= max(self.settings.concurrency, 3):
+        if len(self._unanswered) >= self._pool:
             self._halt(reason)
+
+    def _note_fault(self) -> float:
+        """When the faults began, if no reply has come since. So the batches of a run wait out one outage once."""
+        now = time.monotonic()
+        first, last = self._failing or (now, now)
+        self._failing = first if now - last < _SAME_OUTAGE_SECONDS else now, now
+        return self._failing[0]
+
+    def _may_work(self, batch: LlmBatch) -> bool:
+        """Where a whole pool of requests is rejected and none has worked, the fault is in the settings.
+
+        Rejections come back sooner than verdicts, so after the first few, the calls in flight are awaited.
+        """
+        if batch.has_worked or len(batch.rejections) < _FEWEST_TO_STOP:
+            return True
+        if len(batch.rejections) >= self._pool and not (self._spending.reserved or batch.outage):
+            batch.outage = batch.rejections[-1]
+            log.warning("Judging stopped. %s", batch.outage)
+        return False
+
+    @property
+    def _pool(self) -> int:
+        return max(self.settings.concurrency, _FEWEST_TO_STOP)
 
     def _forget_troubles(self) -> None:
         self._limited_since = None

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,10 +16,22 @@ from openai.types.chat import ChatCompletionMessageParam
 from openai.types.chat.completion_create_params import ResponseFormat
 from pydantic import AliasPath, BaseModel, Field, NonNegativeInt, ValidationError
 
-from monitor.domain.network import is_loopback
+from monitor.domain.network import causes, is_loopback
 from monitor.domain.text import storable
-from monitor.scorers.llm.errors import CallTimeoutError, OutageError, TransientError, classify
+from monitor.domain.thinking import without_thinking
+from monitor.identity.signing import MODELS, Identity, IdentityError
+from monitor.scorers.llm.errors import (
+    BadReplyError,
+    CallError,
+    CallTimeoutError,
+    NoJudgeError,
+    OutageError,
+    RefusedError,
+    TransientError,
+    classify,
+)
 from monitor.scorers.llm.settings import OPENAI_URL, JudgeSettings
+from monitor.scorers.llm.tokens import estimated_tokens
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +40,8 @@ _CONNECT_SECONDS = 5
 _PLAIN_HEADERS = frozenset(
     {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent", "x-stainless-raw-response"}
 )
+_LONGER_LIMIT = "Raise max_completion_tokens or max_tokens in judge.extra_body, or lower reasoning_effort there."
+_BROKE_OFF = ("error", "insufficient_system_resource")  # OpenRouter's and DeepSeek's
 _ABOUT_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|structured|grammar|guided", re.IGNORECASE)
 
 
@@ -44,11 +58,31 @@ class Completion(BaseModel):
     finish_reason: str | None = _at("choices", 0, "finish_reason")
     prompt_tokens: NonNegativeInt | None = _at("usage", "prompt_tokens")
     completion_tokens: NonNegativeInt | None = _at("usage", "completion_tokens")
+    total_tokens: NonNegativeInt | None = _at("usage", "total_tokens")
+    error: Any = _at("choices", 0, "error")  # the provider behind a gateway failed while it wrote
+
+    @property
+    def written_tokens(self) -> int:
+        """Gemini and others count thinking only in the total. Without a count, thinking is in the estimate too."""
+        rest = (self.total_tokens or 0) - (self.prompt_tokens or 0)
+        message = self.choices[0].get("message")
+        said = "".join(str(part) for part in message.values() if part) if isinstance(message, dict) else ""
+        return max(self.completion_tokens or 0, rest) or estimated_tokens(said.removeprefix("assistant"))
 
     @property
     def text(self) -> str:
         content = self.content or ""
         return content if isinstance(content, str) else "".join(str(part.get("text", "")) for part in content)
+
+    def finished_text(self) -> str:
+        if self.refusal or self.finish_reason == "content_filter":
+            raise RefusedError("the model or its content filter refused")
+        if self.finish_reason != "length":
+            return self.text
+        if without_thinking(self.text).strip():
+            raise BadReplyError("it was cut off at the token limit", advice=_LONGER_LIMIT)
+        # Asking for shorter reasons would not shorten the thinking.
+        raise CallError(f"The judge used up its token limit while thinking. {_LONGER_LIMIT}")
 
 
 class ChatCompletions:
@@ -60,6 +94,8 @@ class ChatCompletions:
         if settings.base_url == OPENAI_URL and not (settings.key or settings.headers):
             raise OutageError("The judge has no key. Set judge.api_key, or judge.base_url for a server of your own.")
         self._settings = settings
+        self._identity = settings.identity and Identity(settings.identity, MODELS)
+        self._signed: Mapping[str, str] = {}  # by the identity, last
         header, scheme = ("api-key", "") if settings.azure_api_version else ("Authorization", "Bearer ")
         self._headers = {header: scheme + settings.key} if settings.key else {}
         self._headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
@@ -100,9 +136,14 @@ class ChatCompletions:
         plain = [(name, value) for name, value in request.headers.items() if name in _PLAIN_HEADERS]
         request.headers = httpx2.Headers(plain)
         request.headers.update(self._headers)
+        if self._identity:
+            self._signed = await self._identity.headers(request.method, str(request.url), request.content)
+            request.headers.update(self._signed)
 
-    async def create(self, instructions: str, content: str, name: str, schema: dict[str, object]) -> Completion:
-        """Raises a CallError."""
+    async def create(
+        self, instructions: str, content: str, name: str, schema: dict[str, object]
+    ) -> tuple[Completion, CallError | None]:
+        """Raises a CallError, but returns that of a reply that broke off, whose tokens are spent all the same."""
         messages: list[ChatCompletionMessageParam] = [
             {"role": "system", "content": storable(instructions)},
             {"role": "user", "content": storable(content)},
@@ -112,7 +153,7 @@ class ChatCompletions:
             {"type": "json_object"},
             openai.omit,
         ]
-        temperature, rejected = self._temperature, self._formats_rejected
+        temperature, rejected, may_renew = self._temperature, self._formats_rejected, True
         while True:
             try:
                 response = await self._send(messages, temperature, formats[rejected])
@@ -123,18 +164,26 @@ class ChatCompletions:
                     temperature = None
                 elif about_a_field and formats[rejected] and _ABOUT_FORMAT.search(response.text):
                     rejected += 1
+                elif self._identity and may_renew and error.status_code == 401:
+                    self._identity.forget(response.request.headers.get("Authorization"))
+                    may_renew = False
                 else:
-                    raise classify(error.status_code, response.text, self._said(response), response.headers) from None
+                    raise self._fault(response, _body(response)) from None
         # Only a request that then worked shows that the field was the trouble.
         if (temperature, rejected) != (self._temperature, self._formats_rejected):
             form = ("json_schema", "json_object", None)[rejected]
             log.info("The judge takes temperature %s and response format %s", temperature, form)
             self._temperature, self._formats_rejected = temperature, rejected
         try:
-            return Completion.model_validate_json(response.content)
+            completion = Completion.model_validate_json(response.content)
         except ValidationError:
-            said = self._said(response) or "no message"
-            raise TransientError(f"The judge's reply is no chat completion ({said}). Check judge.base_url.") from None
+            if isinstance(body := _body(response), dict) and body.keys() & {"error", "choices", "code"}:
+                raise self._fault(response, body) from None
+            said = self._said(body) or "no message"
+            raise NoJudgeError(f"The judge's reply is no chat completion ({said}). Check judge.base_url.") from None
+        if completion.error or completion.finish_reason in _BROKE_OFF:
+            return completion, self._fault(response, completion.error or _body(response))
+        return completion, None
 
     async def _send(
         self, messages: list[ChatCompletionMessageParam], temperature: float | None, form: ResponseFormat | openai.Omit
@@ -154,20 +203,26 @@ class ChatCompletions:
         except TimeoutError:
             reason = f"The judge gave no reply within {seconds:g} s. Check its server, or raise judge.timeout_seconds."
             raise CallTimeoutError(reason, sent=True) from None
-        except (openai.APIConnectionError, OSError, httpx2.InvalidURL) as error:
+        except (openai.APIConnectionError, OSError, httpx2.InvalidURL, IdentityError) as error:
+            if unsigned := next((each for each in causes(error) if isinstance(each, IdentityError)), None):
+                kind = TransientError if unsigned.retryable else OutageError
+                raise kind(f"{unsigned}. Check judge.identity.") from None
             cause = error.__cause__ or error
             detail = str(cause) if isinstance(cause, httpx2.ConnectError) else type(cause).__name__
             host = urlsplit(self._settings.base_url).netloc
             reason = f"Cannot reach the judge at {host} ({detail}). Check its server and judge.base_url."
             if isinstance(error, openai.APITimeoutError):
                 raise CallTimeoutError(reason, sent=False) from None
-            raise TransientError(reason) from None
+            raise (NoJudgeError if isinstance(cause, httpx2.ConnectError) else TransientError)(reason) from None
 
-    def _said(self, response: httpx2.Response) -> str:
+    def _fault(self, response: httpx2.Response, body: Any) -> CallError:
+        key = "judge.identity" if self._identity else "judge.api_key"
+        return classify(response.status_code, body, self._said(body), response.headers, key)
+
+    def _said(self, error: Any) -> str:
         """The message in an error reply: short, on one line and without our secrets."""
-        error: Any = None
-        with suppress(ValueError, RecursionError):
-            error = json.loads(response.content)
+        if isinstance(error, str):  # a page, which is no message
+            return ""
         if isinstance(error, list) and error:  # Gemini
             error = error[0]
         for key in ("error", "detail", "message"):
@@ -175,6 +230,12 @@ class ChatCompletions:
                 error = error.get(key, error)
         if not isinstance(error, str):
             return ""
-        for value in filter(None, self._headers.values()):
+        for value in filter(None, [*self._headers.values(), *self._signed.values()]):
             error = error.replace(value.split()[-1], "***")
         return " ".join(re.sub(r"\bsk-\S+", "***", error).split())[:200].encode(errors="replace").decode()
+
+
+def _body(response: httpx2.Response) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(response.content)
+    return response.text

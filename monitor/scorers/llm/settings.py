@@ -19,6 +19,7 @@ from pydantic import (
 from monitor.domain.metrics import YIELD_TO_CUSTOM, metric_named
 from monitor.domain.network import origin_of
 from monitor.domain.settings import AsciiSecret, Section
+from monitor.identity.settings import IdentitySection
 
 OPENAI_URL = "https://api.openai.com/v1"
 DECLINED = "declined"  # the one ruling behind both decline metrics
@@ -68,8 +69,10 @@ class JudgeSettings(Section):
     """The root of the API. Left out, it is OPENAI_BASE_URL or else OpenAI's."""
     api_key: AsciiSecret | None = None
     """Left out, OPENAI_API_KEY is used, but only for the address in OPENAI_BASE_URL or, without that, OpenAI's."""
+    identity: IdentitySection | None = None
+    """In place of a key: entra for Azure OpenAI, google for Vertex AI, or aws for Bedrock."""
     azure_api_version: ApiVersion | None = None
-    """Set it for Azure OpenAI, with the resource's address as `base_url`."""
+    """For Azure OpenAI's older, dated API, with the resource's address as `base_url`. /openai/v1 needs none."""
     headers: dict[HeaderName, AsciiSecret] = Field(default={})
     """More request headers, for a gateway or an organization."""
     temperature: float | None = Field(default=0.0, ge=0, le=2)
@@ -82,6 +85,8 @@ class JudgeSettings(Section):
     """The deadline for one whole call."""
     rate_limit_wait_seconds: float = Field(default=300, ge=0)
     """How long to wait out rate limits, for one case or with no reply at all, before failing."""
+    outage_wait_seconds: float = Field(default=30, ge=0)
+    """How long to wait out overloads, server errors and lost connections, for one case or with no reply at all."""
     max_case_characters: int = Field(default=200_000, ge=1)
     """A case whose question, references, answer and passages are longer fails. Nothing is ever cut to fit."""
     prices: Prices | None = None
@@ -118,6 +123,10 @@ class JudgeSettings(Section):
             raise ValueError("daily_budget.cost needs `prices`")
         if both := sorted(self.custom_metrics.keys() & self.rubrics.keys()):
             raise ValueError(f"{both[0]} is under both `rubrics` and `custom_metrics`; keep one")
+        if self.identity and (self.api_key or "authorization" in map(str.lower, self.headers)):
+            raise ValueError("identity takes the place of api_key and an Authorization header; keep one")
+        if self.identity and "base_url" not in self.model_fields_set:
+            raise ValueError("identity needs `base_url`, or its tokens would go to another provider")
         if self.azure_api_version and self.base_url == OPENAI_URL:
             raise ValueError("azure_api_version needs the address of the Azure resource as `base_url`")
         return self
@@ -127,7 +136,7 @@ class JudgeSettings(Section):
         """The key to send, if any. The environment's goes only to the server that the environment pairs it with."""
         if self.api_key is not None:
             return self.api_key.get_secret_value()
-        paired = self.base_url == _ambient_url().rstrip("/")
+        paired = not self.identity and self.base_url == _ambient_url().rstrip("/")
         return os.environ.get("OPENAI_API_KEY", "").strip() if paired else ""
 
 

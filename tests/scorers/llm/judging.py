@@ -2,7 +2,7 @@
 
 from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case
-from monitor.domain.grades import Score, Tally
+from monitor.domain.grades import Failed, Score, Tally
 from monitor.domain.metrics import JUDGED_METRICS
 from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
@@ -29,6 +29,11 @@ def values(grades):
 
 def correctness(batch):
     return [values(grades).get("correctness") for grades in batch]
+
+
+def reasons(batch):
+    assert all(isinstance(grades["correctness"], Failed) for grades in batch)
+    return {grades["correctness"].reason for grades in batch}
 
 
 def in_turn(*replies):

@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from monitor.domain.grades import Failed, Tally
+from monitor.domain.grades import Tally
 from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
 from monitor.scorers.llm.settings import JudgeSettings
 from monitor.scorers.llm.throttle import Throttle
-from tests.scorers.llm.judging import correctness, in_turn, item, items, judged
+from tests.scorers.llm.judging import correctness, in_turn, item, items, judged, reasons
 from tests.support.http import Response, free_port
 from tests.support.judge import completion, error, verdict
 
@@ -23,11 +23,6 @@ BAD_VERDICTS = {
     "incomplete": lambda call: completion('{"correctness": {"reason": "Fine.", "verdict": "yes"}}'),
     "out of range": lambda call: completion(verdict(call, correctness=7)),
 }
-
-
-def reasons(batch):
-    assert all(isinstance(grades["correctness"], Failed) for grades in batch)
-    return {grades["correctness"].reason for grades in batch}
 
 
 @pytest.mark.parametrize("bad", BAD_VERDICTS.values(), ids=BAD_VERDICTS)

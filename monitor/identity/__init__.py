@@ -1,0 +1,1 @@
+"""Cloud identities whose credentials expire and are renewed, for judges, endpoints and mail."""

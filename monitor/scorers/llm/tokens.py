@@ -1,0 +1,17 @@
+"""Token counts without a tokenizer."""
+
+import re
+
+_HAN = re.compile(r"[\u3400-\u9fff]")
+_OTHER_UNSPACED = re.compile(r"[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff]")  # Thai to Khmer, and kana
+
+
+def estimated_tokens(text: str) -> int:
+    return len(text.encode(errors="replace")) // 4
+
+
+def fewest_tokens(text: str) -> int:
+    """No tokenizer needs less than a token a word, or for two Chinese characters, or for five of Thai."""
+    text, han = _HAN.subn("", text)
+    text, others = _OTHER_UNSPACED.subn("", text)
+    return int(0.9 * (len(text.split()) + han / 2 + others / 5))
