@@ -116,7 +116,7 @@ def target_for(
     if callable(system):
         settings = _function_settings(system, endpoint or {})
     elif configured and endpoint is None:
-        settings = configured.endpoint.aimed_at(system, keep_credentials=keep_credentials)
+        settings = configured.require_endpoint().aimed_at(system, keep_credentials=keep_credentials)
     else:
         settings = validated(EndpointSettings, {**(endpoint or {}), "url": system})
     if configured:

@@ -60,7 +60,7 @@ score = blocking(score_async)
 
 
 def _own_columns(rows: Rows, target: TargetSettings | None) -> Columns:
-    is_its_file = target and isinstance(rows, str | PathLike) and target.dataset.resolve() == Path(rows).resolve()
+    is_its_file = target and isinstance(rows, str | PathLike) and target.has_dataset(Path(rows))
     return target.columns if target and is_its_file else {}
 
 

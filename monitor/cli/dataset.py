@@ -65,7 +65,7 @@ def _configured_columns(file: Path, config: Path | None, name: str | None) -> Co
     if config is None and name is None:
         return {}
     targets = load_config(config or DEFAULT_CONFIG, ignore=("database", "server", "judge", "alerts")).select(name)
-    mappings = [target.columns or {} for target in targets if name or target.dataset.resolve() == file.resolve()]
+    mappings = [target.columns or {} for target in targets if name or target.has_dataset(file)]
     if any(mapping != mappings[0] for mapping in mappings):
         raise InputError(f"Several targets read {file}, with different columns. Choose one with --target.")
     return mappings[0] if mappings else {}

@@ -68,7 +68,7 @@ def write_eval_set(
     index: PassageIndex, file: Path, config: Config, *, size: int | None, id_format: str | None
 ) -> tuple[Generated, Usage]:
     tally = Tally()
-    target = next((each for each in config.targets if each.dataset.resolve() == file.resolve()), None)
+    target = next((each for each in config.targets if each.has_dataset(file)), None)
     # The database holds the LLM's budget and people's edits. One that does not exist yet holds neither.
     stored = config.judge or (target and (config.database_file is None or config.database_file.exists()))
 

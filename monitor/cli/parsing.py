@@ -17,7 +17,7 @@ Field = TypeVar("Field", bound=str)
 
 def files_of(config: Config) -> list[Path]:
     """What no output may replace: the configuration, its mounted secrets, the eval sets and the database."""
-    return [*config.sources, *(target.dataset for target in config.targets), *filter(None, [config.database_file])]
+    return [*config.sources, *filter(None, [*(target.dataset for target in config.targets), config.database_file])]
 
 
 def parse_pass_rates(options: list[str] | None) -> dict[str, float]:

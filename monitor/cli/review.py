@@ -86,15 +86,15 @@ def eval_set(
     settings = config.select_one(target)
     if out_file.exists() and not overwrite:
         raise InputError(f"--out {out_file} exists. Choose another file, or add --overwrite.")
-    if _is_an_eval_set(out_file, config) and not out_file.samefile(settings.dataset):
+    if _is_an_eval_set(out_file, config) and not out_file.samefile(settings.require_dataset()):
         raise InputError(f"--out {out_file} is the eval set of another target. Choose another file.")
     with closing(config.open_database()) as database, database.read() as connection:
         edited, labelled = (
             with_edits(connection, load_target(config, settings)),
             reviews.labelled(connection, settings.name),
         )
-    if own_kind := out_file.suffix.lower() == settings.dataset.suffix.lower():
-        content = with_edits_written(settings.dataset, settings.columns, edited.edits)
+    if own_kind := out_file.suffix.lower() == settings.require_dataset().suffix.lower():
+        content = with_edits_written(settings.require_dataset(), settings.columns, edited.edits)
         with output_file(out_file, "--out", not_over=()) as file:
             assert file is not None
             file.buffer.write(content)
@@ -128,4 +128,5 @@ def eval_set(
 
 
 def _is_an_eval_set(path: Path, config: Config) -> bool:
-    return path.exists() and any(each.dataset.exists() and path.samefile(each.dataset) for each in config.targets)
+    datasets = filter(None, (each.dataset for each in config.targets))
+    return path.exists() and any(each.exists() and path.samefile(each) for each in datasets)

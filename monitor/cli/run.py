@@ -10,9 +10,9 @@ import typer
 from monitor.cli import logs
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, TargetName
 from monitor.cli.parsing import parse_time
-from monitor.cli.terminal import print_error, print_json, progress_bar, run_until_stopped
+from monitor.cli.terminal import out, plain, print_error, print_json, progress_bar, run_until_stopped
 from monitor.cli.views import print_run
-from monitor.config.load import load_config, load_target
+from monitor.config.load import load_config, load_watched
 from monitor.config.settings import Config
 from monitor.config.targets import Target
 from monitor.domain.errors import InputError, MeasurementError
@@ -36,7 +36,7 @@ def run(
     targets, unreadable = [], []
     for settings in config.select(target):
         try:
-            targets.append(load_target(config, settings))
+            targets.append(load_watched(config, settings))
         except InputError as error:
             # One broken eval set must not leave the other targets unwatched.
             unreadable.append(str(error))
@@ -48,10 +48,13 @@ def run(
     else:
         for each in runs:
             print_run(each)
+        for name in (each.name for each in targets if each.settings.is_traffic_only):
+            out.print(plain(f"{name} has only traffic to check. `rag-monitor traffic report` gives the figures."))
     unmeasured = [f"{each.target} was not measured. {each.note}" for each in runs if each.status != "measured"]
     for problem in (*unreadable, *unmeasured):
         print_error(problem)
-    sys.exit(2 if unreadable else 3 if unmeasured or len(runs) < len(targets) else 0)
+    probed = sum(not each.settings.is_traffic_only for each in targets)
+    sys.exit(2 if unreadable else 3 if unmeasured or len(runs) < probed else 0)
 
 
 def serve(

@@ -14,7 +14,7 @@ from monitor.cli.options import DEFAULT_CONFIG, AsJson, ColumnOptions, ConfigFil
 from monitor.cli.parsing import parse_mapping
 from monitor.cli.terminal import err, out, plain, print_json, progress_bar, run_until_stopped, table
 from monitor.cli.trace_import import import_trace_file
-from monitor.config.load import load_config, load_target
+from monitor.config.load import load_config, load_target, load_watched
 from monitor.config.settings import Config
 from monitor.config.targets import TargetSettings
 from monitor.datasets.settings import TRAFFIC_FIELDS
@@ -90,7 +90,7 @@ def _import_rows(file: Path, config: Config, settings: TargetSettings, *, as_jso
 def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, as_json: AsJson = False) -> None:
     """Each day's first run does the same. Any notice is sent."""
     config = load_config(config_file)
-    chosen = load_target(config, config.select_one(target))
+    chosen = load_watched(config, config.select_one(target))
 
     async def check_and_tell() -> dict[str, Any]:
         async with open_monitor(config) as monitor:

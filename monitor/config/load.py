@@ -69,10 +69,20 @@ def _written_token(document: dict[str, Any]) -> object:
 
 def load_target(config: Config, settings: TargetSettings, cases: Sequence[Case] = ()) -> Target:
     """Read the target's eval set, unless its `cases` are given."""
-    if not (cases or _PLAIN_FILE_NAME.search(settings.dataset.name) or settings.dataset.exists()):
+    dataset = settings.require_dataset()
+    if not (cases or _PLAIN_FILE_NAME.search(dataset.name) or dataset.exists()):
         raise InputError(f"The dataset of {settings.name}: there is no such file.")
-    cases = cases or load_eval_set(settings.dataset, settings.columns).cases
-    settings.endpoint.require_context(cases)
+    cases = cases or load_eval_set(dataset, settings.columns).cases
+    settings.require_endpoint().require_context(cases)
+    return _with_defaults(config, settings, cases)
+
+
+def load_watched(config: Config, settings: TargetSettings) -> Target:
+    """The same, where a target that has only traffic will do. That one has no cases."""
+    return _with_defaults(config, settings, ()) if settings.is_traffic_only else load_target(config, settings)
+
+
+def _with_defaults(config: Config, settings: TargetSettings, cases: Sequence[Case]) -> Target:
     return Target(
         settings=settings,
         cases=cases,

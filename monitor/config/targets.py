@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Self, TypeVar
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from monitor.config.canary import CanarySettings
 from monitor.config.schedule import Schedule, cron_fields
@@ -15,9 +16,12 @@ from monitor.datasets.settings import Columns
 from monitor.detection.settings import DetectionSettings
 from monitor.domain.cases import Case
 from monitor.domain.edits import CaseEdit
+from monitor.domain.errors import InputError
 from monitor.domain.settings import ConfigPath, Share
 from monitor.endpoints.settings import EndpointSettings
 from monitor.scorers.checks.settings import Checks
+
+T = TypeVar("T")
 
 MIN_COVERAGE = 0.9
 
@@ -27,11 +31,11 @@ class TargetSettings(DetectionSettings):
 
     name: str = Field(pattern=r"^\w[\w. -]{0,62}$")
     """Names the target in alerts and metrics. Its history is kept under this name."""
-    dataset: ConfigPath
-    """The eval set: JSON Lines, JSON, YAML, CSV, TSV or xlsx."""
+    dataset: ConfigPath | None = None
+    """The eval set: JSON Lines, JSON, YAML, CSV, TSV or xlsx. A target with only `traffic` to watch has none."""
     columns: Columns = Field(default_factory=dict)
     """Our field names mapped to the file's columns, where they are not recognised."""
-    endpoint: EndpointSettings
+    endpoint: EndpointSettings | None = None
     schedule: Annotated[str, AfterValidator(cron_fields)] = "0 6 * * *"
     """When to run, as in a crontab."""
     timezone: ZoneInfo = ZoneInfo("UTC")
@@ -57,6 +61,34 @@ class TargetSettings(DetectionSettings):
     canary: CanarySettings | None = None
     """Checks between runs, which find a fault in minutes. Off unless set."""
     traffic: TrafficSettings = Field(default_factory=TrafficSettings)
+
+    @model_validator(mode="after")
+    def _probed_or_not(self) -> Self:
+        only_traffic = "traffic" in self.model_fields_set and not (self.dataset or self.endpoint or self.canary)
+        for name in () if only_traffic else ("dataset", "endpoint"):
+            if getattr(self, name) is None:
+                raise ValueError(f"{name}: this setting is required, unless the target has only `traffic` to watch")
+        return self
+
+    @property
+    def is_traffic_only(self) -> bool:
+        return self.endpoint is None
+
+    def has_dataset(self, file: Path) -> bool:
+        return self.dataset is not None and self.dataset.resolve() == file.resolve()
+
+    def require_dataset(self) -> Path:
+        return self._required(self.dataset)
+
+    def require_endpoint(self) -> EndpointSettings:
+        return self._required(self.endpoint)
+
+    def _required(self, setting: T | None) -> T:
+        if setting is None:
+            raise InputError(
+                f"Only the traffic of {self.name} is watched. Give it a `dataset` and an `endpoint` first."
+            )
+        return setting
 
     @property
     def timetable(self) -> Schedule:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from monitor.config.load import load_config, load_target, load_token
+from monitor.config.load import load_config, load_target, load_token, load_watched
 from monitor.config.targets import Target
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import CONFIGURATION, Finding, Status
@@ -36,17 +36,17 @@ class Reloader:
         """Read each eval set whose file or settings have changed."""
         config, loaded = self._monitor.config, {}
         for settings in config.targets:
-            name, stamp = settings.name, _stamp([settings.dataset])
+            name, stamp = settings.name, _stamp(filter(None, [settings.dataset]))
             if last_good := self.targets.get(name):
                 loaded[name] = last_good
             if self._stamps.get(name) == stamp:
                 continue
             self._stamps[name] = stamp
             try:
-                loaded[name], self.problems[name] = load_target(config, settings), None
+                loaded[name], self.problems[name] = load_watched(config, settings), None
             except InputError as error:
                 self.problems[name] = str(error)
-                if last_good:
+                if last_good and last_good.cases:
                     with suppress(InputError):  # the new settings may not suit those cases either
                         loaded[name] = load_target(config, settings, last_good.cases)
         self.targets = loaded

@@ -24,7 +24,7 @@ async def run_gates(
     room = asyncio.Semaphore(config.parallel_runs)
 
     async def carry_out(gate: Gate) -> Report:
-        async with room, HttpEndpoint(gate.target.settings.endpoint) as endpoint:
+        async with room, HttpEndpoint(gate.target.settings.require_endpoint()) as endpoint:
             return await gate.carry_out(endpoint)
 
     async with Judges(database) as judges:

@@ -12,19 +12,21 @@ from monitor.config.targets import TargetSettings
 from monitor.domain.alerts import CONFIGURATION, Incident
 from monitor.domain.runs import Run, RunStatus
 from monitor.domain.text import Document, moment
+from monitor.domain.traffic import RECENT_DAYS
 from monitor.reports.documents import incident_document, run_document
-from monitor.store import configurations, incidents, outbox, runs, targets
+from monitor.store import configurations, incidents, outbox, runs, targets, traffic
 
 _OVERDUE_AFTER = timedelta(hours=1)
 _UNDELIVERED_AFTER = timedelta(minutes=15)
 _MISDATED = "The last run is dated in the future: the clock was wrong then, or is now."
 
-State = Literal["monitor failing", "alerting", "not measured", "overdue", "no runs yet", "ok"]
+State = Literal["monitor failing", "alerting", "not measured", "overdue", "no recent traffic", "no runs yet", "ok"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Overview:
     target: str
+    is_traffic_only: bool = False
     state: State
     last_run: Run | None
     last_measured_run: Run | None
@@ -54,17 +56,23 @@ def overviews(
         failure = database_trouble or (_MISDATED if misdated else None)
         undelivered = [waiting for waiting in backlog if waiting.target == name]
         open_incidents = [incident for incident in still_open if incident.target in (name, CONFIGURATION)]
+        if target.is_traffic_only:
+            due = target.timetable.next_after(now)
+            state, lapses = _of_traffic(connection, name, open_incidents, now)
+        else:
+            state, lapses = _state(last, open_incidents, late_by=now - due), list(_run_lapses(last, due, now))
         found.append(
             Overview(
                 target=name,
-                state="monitor failing" if failure else _state(last, open_incidents, late_by=now - due),
+                is_traffic_only=target.is_traffic_only,
+                state="monitor failing" if failure else state,
                 last_run=last,
                 last_measured_run=measured.get(name),
                 next_run_at=due,
                 open_incidents=open_incidents,
                 silence=silences.get(name),
                 undelivered=undelivered,
-                lapses=[*filter(None, [failure]), *_lapses(last, due, undelivered, now)],
+                lapses=[*filter(None, [failure]), *lapses, *_delivery_lapses(undelivered, now)],
             )
         )
     return found
@@ -87,13 +95,25 @@ def overview_document(overview: Overview) -> Document:
     }
 
 
-def _lapses(last: Run | None, due: datetime, undelivered: Sequence[outbox.Backlog], now: datetime) -> Iterator[str]:
+def _of_traffic(
+    connection: Connection, name: str, open_incidents: Sequence[Incident], now: datetime
+) -> tuple[State, list[str]]:
+    """The state and lapses of a target that has no runs to go by."""
+    has_some = traffic.count(connection, name, now - timedelta(days=RECENT_DAYS))
+    state: State = "alerting" if _is_alerting(open_incidents) else "ok" if has_some else "no recent traffic"
+    return state, [] if has_some else [f"No record of traffic has come in the last {RECENT_DAYS} days."]
+
+
+def _run_lapses(last: Run | None, due: datetime, now: datetime) -> Iterator[str]:
     if last is None:
         yield "No run has finished yet."
     elif last.status is not RunStatus.MEASURED:
         yield "The last run did not measure."
     if now - due > _OVERDUE_AFTER:
         yield f"The run that was due on {moment(due)} has not finished. Is the daemon running?"
+
+
+def _delivery_lapses(undelivered: Sequence[outbox.Backlog], now: datetime) -> Iterator[str]:
     for waiting in undelivered:
         if waiting.state is outbox.State.PENDING and now - waiting.oldest > _UNDELIVERED_AFTER:
             yield f"A message has been waiting for {waiting.channel} since {moment(waiting.oldest)}."

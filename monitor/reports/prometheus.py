@@ -140,7 +140,7 @@ def _lines(target: str, samples: Iterable[Sample]) -> Lines:
 
 
 def _target(target: TargetSettings, due: datetime, silence: targets.Silence | None) -> Iterator[Sample]:
-    yield "next_run_timestamp_seconds", {}, due.timestamp()
+    yield "next_run_timestamp_seconds", {}, None if target.is_traffic_only else due.timestamp()
     yield "silenced_until_timestamp_seconds", {}, silence.until.timestamp() if silence else None
     for metric, floor in target.floors.items():
         yield "floor", {"metric": metric}, floor

@@ -70,7 +70,7 @@ async def check_canary(monitor: Monitor, target: Target, now: datetime) -> Run |
             outage_known=state.open_incident(Kind.ENDPOINT_FAILING) is not None,
             now=now,
         )
-        async with HttpEndpoint(settings.endpoint) as endpoint:
+        async with HttpEndpoint(settings.require_endpoint()) as endpoint:
             kept, reason = await check.run(kept, look)
         return await database.commit(_save, name, kept, reason, now)
 

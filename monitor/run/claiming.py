@@ -178,10 +178,12 @@ def _is_alerting(connection: Connection, name: str) -> bool:
 
 
 def _digests(target: TargetSettings) -> TargetDigests:
-    endpoint = target.endpoint
+    written = to_jsonable_python(target.model_dump(exclude={"name", "dataset"}, exclude_defaults=True), fallback=str)
+    if not (endpoint := target.endpoint):
+        address = digest(target.service_names)[:8]
+        return TargetDigests(address=address, settings=digest(address, written)[:8])
     address = digest(endpoint.url.get_secret_value().rpartition("@")[2], endpoint.body)[:8]
-    written = target.model_dump(exclude={"name", "dataset"}, exclude_defaults=True)
-    settings = digest(address, target.dataset.name, to_jsonable_python(written, fallback=str))[:8]
+    settings = digest(address, target.require_dataset().name, written)[:8]
     # A key can choose the system that answers. So few digits of its digest can confirm no guess at it.
     keys = digest({name: value.get_secret_value() for name, value in endpoint.headers.items()})[:3]
     return TargetDigests(address=address, settings=settings + keys)

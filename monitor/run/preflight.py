@@ -75,6 +75,9 @@ async def _target(
     config: Config, settings: TargetSettings, judges: Judges, database: Database | None
 ) -> AsyncIterator[PartReport]:
     name = settings.name
+    if settings.is_traffic_only:
+        yield PartReport("eval set", "ok", "It has none and no endpoint, so only its traffic is watched.", name)
+        return
     try:
         target = load_target(config, settings)
     except InputError as error:
@@ -85,7 +88,7 @@ async def _target(
     if applied := sum(edit.state is EditState.APPLIED for edit in target.edits):
         detail += f" With {counted(applied, 'edit')} that the file lacks, there are {len(target.cases):,}."
     yield PartReport("eval set", "ok", detail, name)
-    if suggested := load_eval_set(settings.dataset, settings.columns).suggested:
+    if suggested := load_eval_set(settings.require_dataset(), settings.columns).suggested:
         yield PartReport("eval set", "warning", suggestion_note(suggested), name)
     for notice in conflict_notices(target):
         yield PartReport("eval set", "warning", notice, name)
@@ -94,7 +97,7 @@ async def _target(
     cases = telling[:: max(len(telling) // _QUESTIONS_ASKED, 1)][:_QUESTIONS_ASKED]
     # A stored verdict would pass for a judge that works.
     evaluator = replace(await judges.evaluator(config, name, target.metrics), cache=None)
-    async with HttpEndpoint(settings.endpoint) as endpoint:
+    async with HttpEndpoint(address := settings.require_endpoint()) as endpoint:
         asks = [
             Ask(case=case, reply=reply) for case, reply in zip(cases, await evaluator.ask(cases, endpoint), strict=True)
         ]
@@ -104,7 +107,7 @@ async def _target(
         yield PartReport("endpoint", "failed", problem, name)
     else:
         seconds = max(answer.latency_seconds or 0 for answer in answers)
-        detail = f"{settings.endpoint.safe_url} answered {len(asks)} questions, the slowest in {seconds:.2f} s."
+        detail = f"{address.safe_url} answered {len(asks)} questions, the slowest in {seconds:.2f} s."
         yield PartReport("endpoint", "ok", detail, name)
     if answers:
         for result in (*_document_ids(target, answers), *_metrics(target, answers)):

@@ -38,8 +38,8 @@ async def score_records(
             if target and (unanswered := [each.case for each in records if each.answer is None]):
                 from monitor.endpoints.client import HttpEndpoint  # slow to import, and seldom needed
 
-                target.endpoint.require_context(unanswered)
-                async with HttpEndpoint(target.endpoint) as endpoint:
+                target.require_endpoint().require_context(unanswered)
+                async with HttpEndpoint(target.require_endpoint()) as endpoint:
                     asked = await evaluator.ask(unanswered, endpoint)
             missing = iter(asked)
             asks = await evaluator.score(

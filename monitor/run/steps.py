@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -65,15 +65,19 @@ async def run_target(
     """Messages are queued, and the caller sends them.
 
     A scheduled or API run gives None if it is no longer wanted, as when another replica has just made it.
+    So does a target that has only traffic, once that has been checked.
     """
     database, settings, spent = monitor.database, target.settings, Tally()
     await monitor.forget_old_traffic(as_of)  # first, so that it happens whatever becomes of the run
+    if settings.is_traffic_only:
+        await monitor.check_traffic_if_due(target, as_of or datetime.now(UTC), progress)
+        return None
     async with begun(monitor, settings, trigger, as_of, spent) as run, AsyncExitStack() as stack:
         if run is None:
             return None
         log.info("Started.")
         started, now = time.monotonic(), run.started_at
-        endpoint = await stack.enter_async_context(HttpEndpoint(settings.endpoint))
+        endpoint = await stack.enter_async_context(HttpEndpoint(settings.require_endpoint()))
         state = await database.fetch(history.target_state, target.name)
         evaluator = await monitor.judges.evaluator(monitor.config, target.name, target.metrics, progress)
         evaluator = replace(evaluator, spent=spent)

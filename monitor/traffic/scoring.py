@@ -109,7 +109,7 @@ def _asks_to_come(connection: Connection, targets: Sequence[TargetSettings], now
     midnight = datetime.combine(now.date() + timedelta(days=1), time(), UTC)
     latest: Mapping[str, datetime] = {name: run.started_at for name, run in runs.latest(connection).items()}
     asks = 0
-    for target in targets:
+    for target in (each for each in targets if not each.is_traffic_only):
         to_come, slot = int(target.timetable.is_due(latest.get(target.name), now)), now
         while (slot := target.timetable.next_after(slot)) < midnight:
             to_come += 1

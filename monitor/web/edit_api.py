@@ -95,7 +95,7 @@ def edit_api(service: Service) -> APIRouter:
     def download_eval_set(name: str) -> Response:
         """The eval set's file with the edits written into it, in its own format and columns."""
         target = find_target(service, name)
-        path = target.settings.dataset
+        path = target.settings.require_dataset()
         content = with_edits_written(path, target.settings.columns, target.edits)
         disposition = {"Content-Disposition": f"attachment; filename*=utf-8''{quote(path.name)}"}
         return Response(content, media_type="application/octet-stream", headers=disposition)

@@ -115,7 +115,8 @@ def target_if_readable(service: Service, connection: Connection, name: str) -> T
 
 def readable_target(service: Service, name: str) -> Target:
     """As its file has it."""
-    if target := service.targets.get(find_settings(service, name).name):
+    find_settings(service, name).require_dataset()
+    if target := service.targets.get(name):
         return target
     raise HTTPException(HTTPStatus.CONFLICT, f"The eval set of {name} cannot be read. Its open incident says why.")
 

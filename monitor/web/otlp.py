@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sys
 from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Annotated
@@ -39,8 +40,8 @@ class LangfuseScore(BaseModel):
 def otlp_routes(service: Service) -> APIRouter:
     router = APIRouter(tags=["Traffic"])
 
-    @router.post(f"{LANGFUSE_PREFIX}otel{TRACES_PATH}", max_body_size=otlp.MAX_REQUEST_BYTES, include_in_schema=False)
-    @router.post(TRACES_PATH, max_body_size=otlp.MAX_REQUEST_BYTES, openapi_extra=_REQUEST)
+    @router.post(f"{LANGFUSE_PREFIX}otel{TRACES_PATH}", max_body_size=sys.maxsize, include_in_schema=False)
+    @router.post(TRACES_PATH, max_body_size=sys.maxsize, openapi_extra=_REQUEST)
     async def export_traces(request: Request) -> Response:
         """Take an OTLP `ExportTraceServiceRequest`, in protobuf or JSON, of up to 64 MiB once decompressed."""
         encoding = request.headers.get("content-encoding", "").lower().replace("identity", "")
@@ -50,7 +51,7 @@ def otlp_routes(service: Service) -> APIRouter:
         size = int(request.headers.get("content-length") or _UNSTATED_BYTES) * (_COMPRESSION if encoding else 1)
         try:
             with service.receiver.place_for(size):
-                body = await request.body()
+                body = await _body(request)
 
                 def spans() -> Iterable[otlp.Span]:
                     return read(otlp.decompressed(body, encoding) if encoding else body)
@@ -82,3 +83,13 @@ def otlp_routes(service: Service) -> APIRouter:
         return {"id": ""}
 
     return router
+
+
+async def _body(request: Request) -> bytes:
+    """Limited here, as the framework's own refusal is not one that OTLP allows."""
+    chunks, size = list[bytes](), 0
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > otlp.MAX_REQUEST_BYTES:
+            raise otlp.TooLarge(f"it is larger than {otlp.MAX_REQUEST_BYTES >> 20} MiB")
+    return b"".join(chunks)
