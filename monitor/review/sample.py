@@ -12,6 +12,7 @@ from monitor.datasets.write import case_document
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Finding, Status
 from monitor.domain.answers import Item
+from monitor.domain.conversations import in_context
 from monitor.domain.errors import InputError
 from monitor.domain.review import Label, Pool, ReviewItem
 from monitor.domain.runs import Run
@@ -130,10 +131,10 @@ def label_documents(connection: Connection, target: str, *, every_pool: bool) ->
         label, answer = each.label, each.item.answer
         case, verdicts = labels.as_exported(each.item.case, label)
         rows.append(
-            case_document(case)
+            case_document(in_context(case, answer.earlier_answers))
             | {
                 "generated_answer": answer.text,
-                "contexts": answer.contexts,
+                "contexts": answer.grounds,
                 "retrieved_document_ids": answer.document_ids,
                 "labels": verdicts,
                 "review": {"pool": each.pool, "useful": label.useful, "reference": label.reference, "note": label.note},
