@@ -19,7 +19,7 @@ _UNIX_TIME = re.compile(r"([0-9]{10})(?:[0-9]{3}){0,3}(?:\.[0-9]+)?")  # in seco
 _NO_DATE = frozenset(("", "-", "\u2013", "\u2014", "na", "n/a", "nan", "nat", "none", "null", "never", "tbd"))
 _SERIAL = re.compile(r"(\d{5})(?:[.,](\d+))?")
 # dateutil reads GMT+1 as POSIX does, an hour behind. JavaScript adds the zone's name, and web servers a colon.
-_AS_DATEUTIL_WANTS = re.compile(r"(?:GMT|UTC)(?=[+-]\d)|\([^()]*\)$|(?<=[a-z]/\d{4}):|[\u00a0\u202f]| Uhr$")
+_AS_DATEUTIL_WANTS = re.compile(r"(?:GMT|UTC)(?=[+-]\d)|\([^()]*\)$|(?<=[a-z]/\d{4}):|[\u00a0\u202f]| Uhr$| @ ")
 # Not CST, IST or BST, each of which names several zones.
 _ZONE_HOURS = {
     "EST": -5,

@@ -1,18 +1,16 @@
 """A row -> a Record."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Collection, Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 from monitor.datasets import values
+from monitor.datasets.cells import containers_among, opened, unwrapped
 from monitor.datasets.columns import (
-    ANSWER_MEANINGS,
     ColumnMap,
     Purpose,
-    best_name,
     field_of,
-    find_column,
     how_to_map,
     map_columns,
     normalized_name,
@@ -22,16 +20,11 @@ from monitor.datasets.promptfoo import expectations
 from monitor.datasets.rows import BadRow, Row, Unreadable, check_width, quoted
 from monitor.datasets.settings import Columns
 from monitor.datasets.values import ID_KEYS, TEXT_KEYS, as_list, exact_text, first_value, parse_literal, split, text
-from monitor.datasets.wrappers import answer_in, decoded, flattened, is_escaped, named_arguments, question_in
+from monitor.datasets.wrappers import answer_in, flattened
 from monitor.domain.answers import Answer, Record
 from monitor.domain.cases import Case, Turn
 from monitor.domain.digest import digest
 
-_TRUTH_CONTAINERS = ("referenceoutputs", "expectedoutput")
-_OUTPUT_CONTAINERS = ("outputs", "output", *_TRUTH_CONTAINERS)
-_CONTAINERS = frozenset(
-    ("inputs", "input", "vars", "attributes", "metadata", "additionalmetadata", *_OUTPUT_CONTAINERS)
-)
 _ANSWER_FIELDS = frozenset(("generated_answer", "contexts", "retrieved_document_ids", "tool_calls", "labels"))
 _KEYWORDS = {
     normalized_name(word): word
@@ -60,7 +53,7 @@ class RecordReader:
         self.used: dict[str, dict[str, None]] = {}  # field -> the columns it came from
         self.notes: dict[str, None] = {}
         self.column_map: Callable[[tuple[str, ...]], ColumnMap] = lru_cache(maxsize=1024)(self._map_columns)
-        self._containers = lru_cache(maxsize=1024)(self._find_containers)
+        self._containers = lru_cache(maxsize=1024)(partial(containers_among, self.columns))
         self.turns_and_question = lru_cache(maxsize=1024)(self._find_turns_and_question)
 
     def note(self, message: str) -> None:
@@ -80,39 +73,8 @@ class RecordReader:
             return BadRow(row.place, str(error))
 
     def cells(self, row: Row) -> Mapping[str, object]:
-        """The row's values, with objects such as LangSmith's `inputs` opened into `inputs.question`."""
-        if not (containers := self._containers(tuple(row.values))):
-            return row.values
-        cells, encoded = dict(row.values), False
-        for name in containers:
-            value, kind = cells[name], normalized_name(name)
-            is_input = kind in ("input", "inputs")
-            # Beside a plain question, an output that is JSON may be the very answer, and is then to stay as typed.
-            if isinstance(value, str) and (encoded or kind not in ("output", "expectedoutput")):
-                parsed = decoded(value)
-                if isinstance(parsed, dict) and (row.from_table or encoded or question_in(parsed)):
-                    value = parsed
-            if not isinstance(value, dict):
-                continue
-            encoded = encoded or is_input
-            members = named_arguments(value) if is_input else value
-            children = {f"{name}.{key}": inner for key, inner in members.items()}
-            # A message, or a provider's request or reply, is read as a whole.
-            if is_input and not best_name(members, ["question"]) and isinstance(question_in(value), list):
-                cells[name] = value
-                continue
-            cells |= children
-            unnamed = kind in _OUTPUT_CONTAINERS and not best_name(children, (*ANSWER_MEANINGS, "reference_answer"))
-            if unnamed and (kind == "output" or answer_in(value) is not None):
-                cells[name] = value
-            else:
-                del cells[name]
-        return cells
-
-    def _find_containers(self, names: tuple[str, ...]) -> list[str]:
-        mapped = [find_column(wanted, names) for wanted in self.columns.values() if wanted]
-        found = (name for name in names if normalized_name(name) in _CONTAINERS and (name, ()) not in mapped)
-        return sorted(found, key=lambda name: normalized_name(name) != "input")
+        containers = self._containers(tuple(row.values))
+        return opened(row, containers) if containers else row.values
 
     def _find_turns_and_question(self, names: tuple[str, ...]) -> tuple[str | None, str | None]:
         columns = {field_of(name, self.columns): name for name in reversed(names)}
@@ -133,7 +95,7 @@ class RecordReader:
     def _record(self, cells: Mapping[str, object], from_table: bool) -> Record:
         column_map = self.column_map(tuple(cells))
         found: dict[str, Any] = {}
-        for field, column, value in _unwrapped(cells, column_map):
+        for field, column, value in unwrapped(cells, column_map, self.note):
             try:
                 if value is not None and (value != "" or field == "generated_answer"):
                     found[field] = self._convert(field, value, column, from_table)
@@ -238,39 +200,6 @@ class RecordReader:
             return [plain]
         self.note(f'Cells of {quoted(column)} are split into lists. To keep one whole, write it as ["a, b"].')
         return items
-
-
-def _unwrapped(cells: Mapping[str, object], column_map: ColumnMap) -> Iterator[tuple[str, str, object]]:
-    """Each field, its column and its value, with the question and the answers out of any wrapping."""
-    found = {field: values.value_at(cells[column], path) for field, (column, path) in column_map.fields.items()}
-    asked = found.get("question")
-    traced = "question" in found and _is_traced(column_map.fields["question"][0])
-    # A tool that writes the question as JSON writes the rest so too.
-    encoded = is_escaped(asked) or (traced and decoded(asked) != asked) or (traced and not isinstance(asked, str))
-    # Where the reference is an object as typed, so is a right answer.
-    reference = found.get("reference_answer")
-    structured = not encoded and isinstance(reference, str) and isinstance(parse_literal(reference), dict | list)
-    for field, value in found.items():
-        column = column_map.fields[field][0]
-        # Our own columns hold text as it is.
-        as_typed = isinstance(value, str) and column == field and not is_escaped(value)
-        quotes_are_json = encoded or is_escaped(value)
-        if field == "question" and not as_typed:
-            value = _first_found(question_in(value, plain=quotes_are_json), value)
-        elif field == "generated_answer" and not as_typed and not (structured and isinstance(value, str)):
-            value = _first_found(answer_in(value, plain=quotes_are_json or _is_traced(column)), value)
-        elif field == "reference_answer" and not as_typed and (quotes_are_json or isinstance(value, dict)):
-            value = _first_found(answer_in(value, plain=True), value)
-        yield field, column, value
-
-
-def _is_traced(column: str) -> bool:
-    """Whether tracing tools use this name."""
-    return re.fullmatch("(attributes)?(in|out)puts?(value)?", normalized_name(column)) is not None
-
-
-def _first_found(unwrapped: object, value: object) -> object:
-    return value if unwrapped is None else unwrapped
 
 
 def _is_one_name(parts: list[str]) -> bool:

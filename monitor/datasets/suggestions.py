@@ -6,7 +6,10 @@ from collections.abc import Collection, Iterable, Mapping
 from monitor.datasets.rows import quoted
 
 # A guess is only offered, never acted on, so it can be loose. The first that fits a name is taken.
-_LOOKS_LIKE = {
+_IN_AN_EVAL_SET = {
+    "id": r"^(#|no|nr|num|number|ref|key|(test|case|row|question) (#|no|number))$|^(test|case|ticket).* id$",
+    "query_type": r"topic|categor|intent|theme|subject|\b(type|kind|area|domain)\b",
+    "difficulty": r"difficult|complexity|^level$",
     "answerable": r"answerable|in scope|can (be )?answer|has (an )?answer",
     "should_decline": r"declin|refus|out of scope|impossible|unanswerable|no answer",
     "history": r"history|(previous|prior|earlier) .*(conversation|turn|message|chat|question)|^(conversation|chat)$",
@@ -18,30 +21,36 @@ _LOOKS_LIKE = {
     "generated_answer": r"(bot|system|actual|our|llm|rag|ai|assistant)( s)? .*(answer|response|reply|output|said)",
     "reference_answer": r"answer|expected|truth|gold|solution|reply|response",
     "question": r"question|\bask|quer(y|ies)|utterance|(customer|user) (message|said|wrote)",
-    "difficulty": r"difficult|complexity|^level$",
-    "query_type": r"topic|categor|intent|theme|subject|\b(type|kind|area|domain)\b",
     "tags": r"\btags?\b|keyword|product",
     "last_verified": r"verified|reviewed|checked",
     "annotator_notes": r"remark|\bnotes?\b|comment",
-    "id": r"^(#|no|nr|num|number|ref|key|(test|case|row|question) (#|no|number))$|^(test|case|ticket).* id$",
 }
-_FIRST = ("id", "query_type", "difficulty")  # "Question type" is a type, and not a question
+_IN_A_LOG = {
+    "time": r"\b(time|date|when|at)$",
+    "feedback": r"feedback|thumb|helpful|liked",
+    "user_group": r"\b(plan|tier|region|segment|tenant|team|department)\b",
+    "contexts": r"passage|chunk|context",
+    "retrieved_document_ids": _IN_AN_EVAL_SET["relevant_document_ids"],
+    "history": _IN_AN_EVAL_SET["history"],
+    "generated_answer": r"(answer|response|reply|completion)( text)?$",
+}
 
 
-def suggested_columns(ignored: Iterable[str], settled: Collection[str]) -> dict[str, str]:
+def suggested_columns(ignored: Iterable[str], settled: Collection[str], *, in_log: bool = False) -> dict[str, str]:
     """Field -> column, for the fields that are not `settled`: neither read nor mapped to nothing."""
+    patterns = _IN_A_LOG if in_log else _IN_AN_EVAL_SET
     found: dict[str, str] = {}
     for name in ignored:
         words = " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:100]).lower()))
-        field = next((each for each in (*_FIRST, *_LOOKS_LIKE) if re.search(_LOOKS_LIKE[each], words)), None)
+        field = next((each for each, pattern in patterns.items() if re.search(pattern, words)), None)
         if field and field not in settled:
             found.setdefault(field, name)
     return found
 
 
-def suggestion_note(suggested: Mapping[str, str]) -> str:
+def suggestion_note(suggested: Mapping[str, str], setting: str = "columns") -> str:
     options = " ".join(f"--column {quoted(f'{field}={name}')}" for field, name in suggested.items())
     return (
         f"Some columns look useful but are not read. To read them, give {options}, or the same under the target's "
-        "`columns`, where null says that a field is not wanted."
+        f"`{setting}`, where null says that a field is not wanted."
     )

@@ -17,6 +17,7 @@ from monitor.datasets.masking import masked_message
 from monitor.datasets.records import RecordReader, case_id
 from monitor.datasets.rows import MAX_COLUMNS, BadRow, Row, Unreadable, quoted
 from monitor.datasets.settings import FIELDS, TRAFFIC_FIELDS, Columns, TrafficColumns
+from monitor.datasets.suggestions import suggested_columns, suggestion_note
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
@@ -69,7 +70,9 @@ class QueryReader:
 
     @property
     def notes(self) -> list[str]:
-        return [masked_message(note) for note in self._records.notes]
+        suggested = suggested_columns(self.ignored, {*self.columns, *self._mapping}, in_log=True)
+        offer = [suggestion_note(suggested, "traffic.columns")] if suggested else []
+        return [*map(masked_message, self._records.notes), *offer]
 
     @property
     def columns(self) -> dict[str, str]:

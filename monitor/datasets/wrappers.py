@@ -96,7 +96,9 @@ def flattened(items: list[Any]) -> list[Any]:
 
 
 def _role(item: object) -> str | None:
-    role = first_value(plain_message(item), ("role", "type", "speaker", "from")) if isinstance(item, dict) else None
+    role = item[0] if isinstance(item, list) and len(item) == 2 else None  # as in ["user", "Hello"]
+    if isinstance(item, dict):
+        role = first_value(plain_message(item), ("role", "type", "speaker", "from"))
     return ROLES.get(normalized_name(role)) if isinstance(role, str) else None
 
 

@@ -45,13 +45,12 @@ def find_mapping(returned: Mapping[str, Sequence[str]]) -> IdMapping | None:
     """The plainest that explains the most. `returned` holds the endpoint's ids for a question about each document."""
     votes: Counter[IdMapping] = Counter()
     for document, ids in returned.items():
-        if document in ids:
-            votes[IdMapping(AS_IT_IS, False)] += len(returned)  # no coincidence, so one is enough
         votes.update(list(dict.fromkeys(mapping for each in ids for mapping in _mappings(document, each))))
     if not votes:
         return None
     best = min(votes, key=lambda each: (-votes[each], not each.drop_parts, len(_PLACEHOLDER.sub("", each.id_format))))
-    return best if votes[best] >= min(2, len(returned)) else None
+    # One match can be chance, unless it is exact.
+    return best if best.id_format == AS_IT_IS or votes[best] >= min(2, len(returned)) else None
 
 
 def _mappings(document: str, returned: str) -> list[IdMapping]:
