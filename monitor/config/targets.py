@@ -7,7 +7,8 @@ from typing import Annotated, Self, TypeVar
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic_core import InitErrorDetails
 
 from monitor.config.canary import CanarySettings
 from monitor.config.schedule import Schedule, cron_fields
@@ -65,9 +66,10 @@ class TargetSettings(DetectionSettings):
     @model_validator(mode="after")
     def _probed_or_not(self) -> Self:
         only_traffic = "traffic" in self.model_fields_set and not (self.dataset or self.endpoint or self.canary)
-        for name in () if only_traffic else ("dataset", "endpoint"):
-            if getattr(self, name) is None:
-                raise ValueError(f"{name}: this setting is required, unless the target has only `traffic` to watch")
+        missing = [name for name in ("dataset", "endpoint") if getattr(self, name) is None]
+        if missing and not only_traffic:
+            errors = [InitErrorDetails(type="missing", loc=(name,), input=None) for name in missing]
+            raise ValidationError.from_exception_data(type(self).__name__, errors)
         return self
 
     @property

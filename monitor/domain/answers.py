@@ -27,6 +27,7 @@ class Answer:
     trace_id: str | None = None
     tool_calls: tuple[ToolCall, ...] | None = None
     earlier_answers: tuple[str, ...] | None = None  # the starts of those that came before it in a live conversation
+    from_trace: tuple[str, ...] | None = None  # the fields that its trace gave, where the reply did not
     cut: tuple[str, ...] = ()  # the fields of which this holds only the start; nothing may be scored on them
 
     @property

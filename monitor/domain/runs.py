@@ -170,6 +170,7 @@ class Run:
     graded: int = 0  # answered, with no failed grade
     with_passages: int = 0
     with_document_ids: int = 0
+    from_traces: tuple[str, ...] = ()  # the fields of `Answer` that came more often from traces than in replies
     with_citations: int = 0
     with_tool_calls: int = 0
     extra_asks: int = 0

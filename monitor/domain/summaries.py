@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import fsum, sqrt
 from statistics import fmean, median
 
+from monitor.domain.answers import Answer
 from monitor.domain.cases import Slice
 from monitor.domain.citations import citations, without_marks
 from monitor.domain.grades import Failed, Score, Skipped
@@ -40,6 +41,7 @@ def summarised(
         graded=graded,
         with_passages=sum(answer.contexts is not None for answer in answers),
         with_document_ids=sum(answer.document_ids is not None for answer in answers),
+        from_traces=_mostly_from_traces(answers),
         with_tool_calls=sum(answer.tool_calls is not None for answer in answers),
         with_citations=sum(bool(citations(answer)) for answer in answers),
         words=_mean(len(WORD.findall(without_marks(answer.text))) for answer in answers),
@@ -143,6 +145,12 @@ def _summary(asks: Sequence[Ask], metric: str, part: Slice | None, mark: float |
 def _mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None
+
+
+def _mostly_from_traces(answers: Sequence[Answer]) -> tuple[str, ...]:
+    traced = Counter(name for answer in answers for name in answer.from_trace or ())
+    given = {name: sum(getattr(answer, name) is not None for answer in answers) for name in traced}
+    return tuple(sorted(name for name, count in traced.items() if 2 * count > given[name]))
 
 
 def _latency(seconds: Sequence[float | None]) -> Latency | None:

@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 # Starts a bar from a label and a total, and returns the function that advances it.
 Progress = Callable[[str, int], Callable[[int], None]]
+# Gives the replies to these cases with what their traces add to them.
+Completion = Callable[[Sequence[Case], Sequence[Reply]], Awaitable[list[Reply]]]
 
 # Verdicts are stored this often, so that a long job that is stopped keeps what it has paid for.
 _ITEMS_PER_SAVE = 2000
@@ -52,6 +54,7 @@ class Evaluator:
     cache: Cache | None = None
     cache_scope: object = None  # settings that leave a scale alone, but decide whether a case gets a score
     progress: Progress = no_progress
+    with_traces: Completion | None = None
     spent: Tally = field(default_factory=Tally)
     new_verdict_keys: set[str] = field(default_factory=set)  # what the judge added to the cache
 
@@ -104,7 +107,8 @@ class Evaluator:
                 advance(1)
 
         await together(map(ask_in_turn, threads_of(cases)))
-        return [replies[place] for place in range(len(cases))]
+        in_order = [replies[place] for place in range(len(cases))]
+        return await self.with_traces(cases, in_order) if self.with_traces else in_order
 
     async def score(self, cases: Sequence[Case], replies: Sequence[Reply], *, round: int = 0) -> list[Ask]:
         """Later rounds are judged afresh: a stored verdict would be no second opinion."""

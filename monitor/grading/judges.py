@@ -11,7 +11,7 @@ from monitor.domain.metrics import (
     Model,
     metric_named,
 )
-from monitor.grading.evaluator import Evaluator, Progress, no_progress
+from monitor.grading.evaluator import Completion, Evaluator, Progress, no_progress
 from monitor.scorers.checks.check import Check
 from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
@@ -86,7 +86,15 @@ class Judges:
             cache=self._cache,
             cache_scope=None if llm else sorted(config.local_judge.languages),
             progress=progress,
+            with_traces=self._with_traces(config, target),
         )
+
+    def _with_traces(self, config: Config, target: str | None) -> Completion | None:
+        if not (self._database and (settings := next((each for each in config.targets if each.name == target), None))):
+            return None
+        from monitor.grading.traced_sources import TracedSources
+
+        return TracedSources(self._database, settings).added_to
 
     async def _drift_revision(self, target: str | None) -> str:
         if not (self._database and target):

@@ -144,13 +144,17 @@ def load(
 
 
 def usual_sources(usual: Sequence[Run], settings: TargetSettings) -> UsualSources:
-    """What has been taken out of the mapping is not missed."""
-    found, mapped = health.usual_sources(usual), settings.endpoint
+    """What has been taken out of the mapping is not missed, and a trace that does not come shows nothing."""
+    found, traced = health.usual_sources(usual), {name for run in usual for name in run.from_traces}
+
+    def in_replies(name: str) -> bool:
+        return bool(getattr(settings.endpoint, name)) and name not in traced
+
     return replace(
         found,
-        passages=found.passages and bool(mapped.contexts),
-        document_ids=found.document_ids and bool(mapped.document_ids),
-        tool_calls=found.tool_calls and bool(mapped.tool_calls),
+        passages=found.passages and in_replies("contexts"),
+        document_ids=found.document_ids and in_replies("document_ids"),
+        tool_calls=found.tool_calls and in_replies("tool_calls"),
     )
 
 
