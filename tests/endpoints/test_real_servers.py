@@ -3,16 +3,13 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 from tests.support.command import rag_monitor_json
 from tests.support.http import free_port
-from tests.support.programs import TOOLS, answers, missing, server_process
+from tests.support.programs import answers, environment_with, server_process
 
 pytestmark = pytest.mark.verify
 
@@ -34,22 +31,6 @@ ENVIRONMENT = {
     "LANGSMITH_TRACING": "false",
     "OTEL_SDK_DISABLED": "true",
 }
-
-
-def environment_with(name, pins):
-    """The `bin` folder of a virtual environment of its own, built once for these pins."""
-    # One level down, or `program` would find this Python among the tools.
-    folder = TOOLS / "python" / name
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    stamp, wanted = folder / "pins", "\n".join(pins)
-    with FileLock(folder.with_suffix(".lock")):
-        if not (stamp.exists() and stamp.read_text() == wanted):
-            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-            pip = subprocess.run([folder / "bin/pip", "install", "--no-compile", *pins], capture_output=True, text=True)
-            if pip.returncode:
-                missing(f"{name} could not be installed: {pip.stderr[-2000:]}")
-            stamp.write_text(wanted)
-    return folder / "bin"
 
 
 @pytest.fixture(scope="module")

@@ -4,12 +4,14 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
+from filelock import FileLock
 
 from tests.support.http import wait_for
 
@@ -28,6 +30,22 @@ def program(*names, also_in=()):
         if found := shutil.which(name, path=os.pathsep.join(map(str, folders))):
             return found
     return missing(f"{names[0]} is not installed: it is neither on PATH nor in {TOOLS}/*/bin")
+
+
+def environment_with(name, pins):
+    """The `bin` folder of a virtual environment of its own, built once for these pins."""
+    # One level down, or `program` would find this Python among the tools.
+    folder = TOOLS / "python" / name
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    stamp, wanted = folder / "pins", "\n".join(pins)
+    with FileLock(folder.with_suffix(".lock")):
+        if not (stamp.exists() and stamp.read_text() == wanted):
+            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+            pip = subprocess.run([folder / "bin/pip", "install", "--no-compile", *pins], capture_output=True, text=True)
+            if pip.returncode:
+                missing(f"{name} could not be installed: {pip.stderr[-2000:]}")
+            stamp.write_text(wanted)
+    return folder / "bin"
 
 
 def answers(url, **options):

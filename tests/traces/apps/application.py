@@ -129,3 +129,7 @@ def llama_index(_callbacks):
 session, callbacks = globals()[sdk]()
 with session:
     globals()[framework](callbacks)
+if callbacks:
+    from langfuse import get_client
+
+    get_client().create_score(name="user-feedback", value=0, trace_id=callbacks[0].last_trace_id)
