@@ -182,6 +182,8 @@ def _print_report(document: dict[str, Any]) -> None:
         out.print("Not checked yet. The next run does that, or `rag-monitor traffic check`.")
     for problem in document["problems"]:
         out.print(plain(problem, style="yellow"))
+    for alert in document["alerts"]:
+        out.print(plain(f"{alert['kind']}: {alert['summary']}", style="red"))
     if share := document["uncovered"]:
         usual = "" if document["usual_uncovered"] is None else f", usually {document['usual_uncovered']:.1%}"
         out.print("No near neighbour in the eval set: {value:.1%} ({low:.1%} to {high:.1%})".format_map(share) + usual)
@@ -196,7 +198,10 @@ def _print_report(document: dict[str, Any]) -> None:
     for each in document["predictions"]:
         sizes = str(each["with_signal"]), str(each["without_signal"])
         signals.add_row(each["signal"], each["metric"], _band(each["auroc"]), *sizes)
-    for shown in topics, scores, signals:
+    watched = table("Metric", "Lately", "Expected", "Answers", title="\nWatched for a drop")
+    for each in document["watched"]:
+        watched.add_row(each["metric"], f"{each['value']:.2f}", f"{each['expected']:.2f}", f"{each['records']:,}")
+    for shown in watched, topics, scores, signals:
         if shown.row_count:
             out.print(shown)
 

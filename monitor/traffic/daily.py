@@ -8,11 +8,12 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import Connection
 
 from monitor.config.targets import Target, TargetSettings
+from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Finding
 from monitor.domain.errors import MeasurementError
 from monitor.domain.runs import Run
 from monitor.domain.text import Document
-from monitor.domain.traffic import RECENT_DAYS, TrafficReport, period_of
+from monitor.domain.traffic import RECENT_DAYS, TRAFFIC_TOPIC, TrafficReport, period_of
 from monitor.grading.evaluator import Evaluator
 from monitor.incidents.announce import Announcer
 from monitor.incidents.lifecycle import Step
@@ -101,6 +102,11 @@ def report_document(connection: Connection, settings: TargetSettings, now: datet
         "records": traffic.count(connection, target),
         "recent_records": traffic.count_recent(connection, target, now),
         "traces": asdict(trace_summary(connection, settings, now)),
+        "alerts": [
+            {"incident": each.id, "kind": each.finding.kind, "summary": each.finding.summary}
+            for each in incidents.still_open(connection, target)
+            if each.finding.kind is Kind.TRAFFIC_DROP or each.finding.topic == TRAFFIC_TOPIC
+        ],
         "checked_at": report.checked_at and report.checked_at.isoformat(),
         **{name: value for name, value in asdict(report).items() if name in shown},
     }

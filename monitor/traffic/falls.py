@@ -16,13 +16,14 @@ from monitor.domain.traffic import PERIODS_A_DAY, RECENT_DAYS, period_of, start_
 from monitor.traffic.expected import Counts
 from monitor.traffic.shortfalls import FEWEST_RECORDS, Part, Shortfalls, shortfalls
 from monitor.traffic.signals import NOT_DECLINED
+from monitor.traffic.topics import Floats
 
 # Of the false-alarm budget, and of the extra scores. Invented and missing answers matter most; the rest share alike.
 _SHARES, _FEWEST_SHARING = {FAITHFULNESS: 0.4, NOT_DECLINED: 0.3}, 3
 _PARTS_SHARE = 0.2  # of a metric's share
 # How many independent tests a day's overlapping windows and checks amount to, as found by simulation.
-_SIGNAL_LOOKS, _JUDGED_LOOKS = 16, 2
-_SUSPICIOUS_CHANCE, _SUSPICIOUS_SIZE, _SUSPICIOUS_DAYS = 0.4, 0.04, 4
+_SIGNAL_LOOKS, _JUDGED_LOOKS = 16, 3
+_SUSPICIOUS_CHANCE, _SUSPICIOUS_SIZE, _SUSPICIOUS_DAYS = 0.3, 0.04, 4
 _CLEARLY = 3.0  # standard errors
 _LITTLE_LEFT = 1 / 3
 _PARTS_NAMED = 3
@@ -81,7 +82,7 @@ def decide(
 ) -> Verdict:
     """`measured` has every metric that is watched."""
     found = [
-        list(_falls(metric, each, names, _level(metric, measured, judged, settings), settings.min_drop))
+        list(_falls(metric, each, names, _levels(metric, measured, judged, settings), settings.min_drop))
         for metric, each in measured.items()
         if each
     ]
@@ -110,7 +111,7 @@ def suspected_since(
     suspects = []
     for metric in judged:
         if (each := measured.get(metric)) and not (incident and metric in incident.finding.metrics):
-            if any(_falls(metric, each, {}, _level(metric, measured, judged, settings), settings.min_drop)):
+            if any(_falls(metric, each, {}, _levels(metric, measured, judged, settings), settings.min_drop)):
                 return None
             is_low = each.size[:, 0] >= max(_SUSPICIOUS_SIZE, settings.min_drop)
             chance = np.where(is_low, each.chance[:, 0], 1)[: _SUSPICIOUS_DAYS * PERIODS_A_DAY]
@@ -133,20 +134,27 @@ def _share(metric: str, measured: Mapping[str, Shortfalls | None]) -> float:
     return _SHARES.get(metric) or (1 - sum(_SHARES.values())) / max(others, _FEWEST_SHARING)
 
 
-def _level(
+def _levels(
     metric: str, measured: Mapping[str, Shortfalls | None], judged: Collection[str], settings: TrafficSettings
-) -> float:
-    """The chance under which a shortfall is an alert."""
-    looks = _JUDGED_LOOKS if metric in judged else _SIGNAL_LOOKS
-    return settings.false_alarms_per_year * _share(metric, measured) / 365 / looks
+) -> Floats:
+    """For each window, the chance under which a shortfall is an alert. A daily sample is too thin for part of a day."""
+    windows, level = (
+        np.arange(1, RECENT_DAYS * PERIODS_A_DAY + 1),
+        settings.false_alarms_per_year * _share(metric, measured) / 365,
+    )
+    return (
+        level * (windows >= PERIODS_A_DAY) / _JUDGED_LOOKS
+        if metric in judged
+        else np.full(len(windows), level / _SIGNAL_LOOKS)
+    )
 
 
-def _falls(metric: str, found: Shortfalls, names: Names, level: float, min_drop: float) -> Iterator[Fall]:
+def _falls(metric: str, found: Shortfalls, names: Names, levels: Floats, min_drop: float) -> Iterator[Fall]:
     """The parts that account for a fall, and then the whole traffic if that fell."""
     parts = [column for column, part in enumerate(found.parts) if part in names]
-    levels = np.zeros(len(found.parts))
-    levels[parts], levels[0] = level * _PARTS_SHARE / max(len(parts), 1), level * (1 - _PARTS_SHARE)
-    low = (found.chance < levels) & (found.size >= min_drop)
+    shares = np.zeros(len(found.parts))
+    shares[parts], shares[0] = _PARTS_SHARE / max(len(parts), 1), 1 - _PARTS_SHARE
+    low = (found.chance < np.outer(levels[: len(found.chance)], shares)) & (found.size >= min_drop)
     clearest: dict[int, int] = {}
     for window, column in sorted(np.argwhere(low).tolist(), key=lambda at: found.chance[at[0], at[1]]):
         if column not in clearest and not _is_over(found, column, found.size[window, column], window):
@@ -154,6 +162,7 @@ def _falls(metric: str, found: Shortfalls, names: Names, level: float, min_drop:
 
     def fall(window: int, column: int, rest: Drop | None = None) -> Fall:
         at, part = (window, column), found.parts[column]
+        window = int(np.argmax(found.records[:, column] == found.records[at]))  # back to its first record
         value, expected = float(found.value[at]), float(found.expected[at])
         drop = Drop(metric=metric, slice=names[part] if part else None, value=value, expected=expected)
         since = start_of(found.last_period - window)

@@ -44,7 +44,7 @@ class Shortfalls:
     expected: Floats
     error: Floats  # of their difference
     sampling_error: Floats
-    chance: Floats  # of a value so low
+    chance: Floats  # of a value so low; 1 where the window has few records, or only those of a shorter one
 
     @property
     def size(self) -> Floats:
@@ -105,7 +105,7 @@ def shortfalls(counts: Counts, frozen_at: int | None = None) -> Shortfalls | Non
         expected=expected,
         error=slope * np.sqrt((weights[:, None] * variance).sum(axis=0)),
         sampling_error=slope * np.sqrt(sampling),
-        chance=np.where(records >= FEWEST_RECORDS, chance, 1),
+        chance=np.where((records >= FEWEST_RECORDS) & (sums[0, :windows] > 0), chance, 1),
     )
 
 
@@ -136,7 +136,9 @@ def _dispersion(counts: Counts, baseline: Mask) -> float:
     """The variance of a score, as a share of what it would be if all were 0 or 1."""
     records = counts.records @ baseline
     # One 0 and one 1 are added, as scores that have all been alike say nothing about how they fail.
-    mean, square = ((each @ baseline + 1) / (records + 2) for each in (counts.total, counts.squares))
+    mean, square = (
+        (np.clip(each @ baseline, 0, records) + 1) / (records + 2) for each in (counts.total, counts.squares)
+    )
     return float(np.clip((square - mean**2) / (mean * (1 - mean)), _LEAST_DISPERSION, 1))
 
 

@@ -50,7 +50,9 @@ def case_pages(service: Service) -> APIRouter:
         context = {"history": history, "shown": shown, "runs": runs, "labelled": labelled}
         context["edits"] = [edit for edit in target.edits[::-1] if asked(edit.case) == asked(case)] if target else []
         context["form"] = CaseForm.of(case) if target and case in target.cases else None
-        return page(request, "case.html", name=name, case=case, watched=bool(configured(service, name)), **context)
+        settings, answer = configured(service, name), shown.ask.answer if shown else None
+        trace_url = settings.trace_link(answer.trace_id) if settings and answer else None
+        return page(request, "case.html", name=name, case=case, watched=bool(settings), trace_url=trace_url, **context)
 
     return router
 

@@ -13,6 +13,7 @@ from monitor.domain.runs import Run, RunStatus, Trigger
 from monitor.domain.summaries import MAX_SLICES
 from monitor.reports.overview import Overview, State, overviews
 from monitor.store import browsing, incidents, reviews, runs, targets, traffic
+from monitor.traffic.examples import recent_bad_answers
 from monitor.traffic.trace_summary import trace_summary
 from monitor.web import charts
 from monitor.web.inputs import (
@@ -65,6 +66,7 @@ def target_pages(service: Service) -> APIRouter:
             recent = runs.recent(connection, name, triggers=list(Trigger), limit=8)[::-1]
             waiting = reviews.waiting(connection, name)
             real, records = traffic.report(connection, name), traffic.count_recent(connection, name, now)
+            bad_answers = recent_bad_answers(connection, settings, now) if real else ()
             traces = trace_summary(connection, settings, now)
         drawn = (
             charts.trend(metric, history, incidents=past_incidents, markers=markers, now=now)
@@ -84,6 +86,7 @@ def target_pages(service: Service) -> APIRouter:
             runs=recent,
             waiting=waiting,
             traffic=real,
+            bad_answers=bad_answers,
             traces=traces,
             traffic_records=records,
         )
