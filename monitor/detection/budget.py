@@ -5,20 +5,32 @@ by luck, and counts move in whole cases. How loosely depends on the target. Fals
 misses are counted instead, and held against the number that the bound allows.
 """
 
+from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
 from pydantic import BaseModel
 
-NEAR_MISSES_A_YEAR = 100  # by the bound; a target has about a tenth of that, which is enough to count
+from monitor.detection.score_matrix import Flags, Floats, ratio
+from monitor.domain.metrics import CORRECTNESS
+
+NEAR_MISSES_A_YEAR = 25  # by the bound. More would be easier to count, but say less about the rare ones
 AIM = 0.6  # of the budget; the rest is for floors and `must_pass` cases
-MEMORY_DAYS = 365
+FIRST_SHARE = 0.2  # of the bound, that a new target is taken to reach; the guess counts for one near miss
+MEMORY_DAYS = 730
+
+
+def metric_weights(metrics: Sequence[str], tested: Flags) -> Floats:
+    """Wrong answers matter most, so correctness gets as much of any chance as all the other tested metrics together."""
+    weights = tested * np.where(np.equal(metrics, CORRECTNESS), max(tested.sum() - 1, 1), 1.0)
+    return ratio(weights, weights.sum())
 
 
 class NearMisses(BaseModel, frozen=True):
-    """A stored format. It starts as if one had been seen, where the bound spends just the budget."""
+    """A stored format."""
 
     seen: float = 1
-    allowed: float = 1 / AIM
+    allowed: float = 1 / FIRST_SHARE
     ongoing: bool = False  # near misses in a row are one, as an incident is
 
     def bar(self, false_alarms_per_year: float) -> float:

@@ -121,7 +121,15 @@ class DropDetector:
             today = self._tests[0] if self._tests else None
             self._tests.append(
                 WindowTest(
-                    window, evidence, self._settings, self._runs_per_day, bar, self._state.reshuffled_at, today, net
+                    window,
+                    evidence,
+                    self._metrics,
+                    self._settings,
+                    self._runs_per_day,
+                    bar,
+                    self._state.reshuffled_at,
+                    today,
+                    net,
                 )
             )
 

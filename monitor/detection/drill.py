@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.detection.baseline import healthy_runs
+from monitor.detection.budget import metric_weights
 from monitor.detection.sampling import CaseIndex, Indexes, rotation
 from monitor.detection.score_matrix import Floats, RecentMatrix, ScoreMatrix
 from monitor.detection.settings import DetectionSettings
@@ -69,7 +70,8 @@ def drill(
         raise MeasurementError("A drill replays the target's history, and there is none yet. Make a run first.")
     sheets = [replace(sheet, values=sheet.values[:, [metrics.index(metric)]]) for sheet in sheets]
     # One metric is played, on the share of the budget that it has among all of them.
-    budget = settings.false_alarms_per_year / len(scored)
+    share = metric_weights(scored, np.ones(len(scored), dtype=bool))[scored.index(metric)]
+    budget = settings.false_alarms_per_year * float(share)
     settings = settings.model_copy(update={"false_alarms_per_year": budget, "floors": {}})
     case_index = CaseIndex(cases)
     panel = rotation(case_index, settings.sample_size, kept.cursor, sheets[-1].at)
@@ -89,7 +91,7 @@ def drill(
             metrics=[metric],
             runs_per_day=runs_per_day,
             history=[_multiplied(sheet, case_index.panel_indexes(panel), scale) for sheet in sheets],
-            state=DetectorState(last_run=sheets[-1].at).model_dump(),
+            state=DetectorState(last_run=sheets[-1].at, near_misses=kept.near_misses).model_dump(),
         )
         replay = Replay.of(start.history, len(start.cases))
         known.append(int((replay.counts > 0).sum()))

@@ -1,5 +1,6 @@
 """The windows of time over which a target is tested, and each one's share of the false-alarm budget."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
@@ -7,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.detection.budget import NEAR_MISSES_A_YEAR
+from monitor.detection.budget import NEAR_MISSES_A_YEAR, metric_weights
 from monitor.detection.evidence import Baseline, DropEvidence
 from monitor.detection.net_effect import HALF_OF_IT, net_chance, rise_chance
 from monitor.detection.noise import Noise
@@ -20,7 +21,8 @@ COVERED = 0.7  # the share of the cases concerned that a recovery must have scor
 FEWEST_CASES = 3  # one or two changed cases are an anecdote
 SLICES_SHARE = 0.25
 NEWCOMER_ALLOWANCE = 30  # a target's first few runs may spend more; this adds about 0.05 false alarms, once
-CLOSE = 0.3  # the `surprise` at which more asks could well make an alarm
+CLOSE = 0.15  # the `surprise` at which more asks could well make an alarm
+CACHED_GIVE_UP = -2  # a log likelihood ratio
 ROUNDING = 1e-9
 
 
@@ -62,6 +64,7 @@ class WindowTest:
 
     window: Window
     evidence: DropEvidence
+    metrics: Sequence[str]
     settings: DetectionSettings
     runs_per_day: float
     bar: float  # see `NearMisses.bar`
@@ -76,9 +79,10 @@ class WindowTest:
         tested[:, 1:] = (self.evidence.cases[:, 1:] >= FEWEST_CASES) & (
             self.evidence.cases[:, 1:] < self.evidence.cases[:, :1]
         )
-        slices = tested[:, 1:].sum()
-        shares: Floats = tested * (SLICES_SHARE / max(slices, 1))
-        shares[:, 0] = tested[:, 0] * (1 - SLICES_SHARE * (slices > 0)) / max(tested[:, 0].sum(), 1)
+        slices = tested[:, 1:].sum(1, keepdims=True)
+        shares: Floats = tested * ratio(SLICES_SHARE * (slices > 0), slices)
+        shares[:, :1] = 1 - SLICES_SHARE * (slices > 0)
+        shares *= metric_weights(self.metrics, tested[:, 0])[:, None]
         return shares
 
     @cached_property
@@ -189,7 +193,7 @@ class WindowTest:
             close = self.surprise >= CLOSE
             return bool(close.any() and (close & self.at_least(self.settings.min_drop) & ~self.offset).any())
         close = (self.surprise >= CLOSE) & (self.evidence.drop >= self.settings.min_drop / 2)
-        return bool(close.any() or self.fallen.any() or self.is_near_miss)
+        return bool(close.any() or self.fallen.any())
 
     def _would_break(self, sizes: Floats) -> Floats:
         """By metric: how many of the watched cases asked so far a break of that size would hit."""
@@ -209,4 +213,6 @@ class WindowTest:
         if not evidence.broken.any():
             return np.zeros(len(sizes), dtype=bool)
         usual, hit = evidence.broken_by_chance[0][:, 0], self._would_break(sizes)
-        return evidence.broken_count[:, 0] * np.log1p(ratio(hit, usual)) > hit
+        fits = evidence.broken_count[:, 0] * np.log1p(ratio(hit, usual)) - hit
+        # Behind a cache there is no second opinion, so a few cases say too little to stop on.
+        return fits > CACHED_GIVE_UP * evidence.cached_share

@@ -52,8 +52,7 @@ def test_near_misses_set_the_bar():
             count = count.after_run(near=day % every == 0, runs_per_day=1)
         return count.bar(1)
 
-    assert NearMisses().bar(1) == 1
-    assert after_a_year(2) < 1 < 5 < after_a_year(36) < after_a_year(1000) <= NEAR_MISSES_A_YEAR
+    assert after_a_year(7) < 1 < NearMisses().bar(1) < after_a_year(180) < after_a_year(1000) <= NEAR_MISSES_A_YEAR
 
 
 def test_a_reshuffle_seldom_pages():
