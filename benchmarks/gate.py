@@ -25,7 +25,12 @@ SETTINGS = DetectionSettings()
 HEALTHY_DAYS = 45
 SAVED_RUN_AGE = 7  # days
 BASELINES = ("30 days", "saved run")
-CANDIDATES = {"Unchanged": None, "Break of 5": Fault("break", 5), "Break of 10": Fault("break", 10)}
+CANDIDATES = {
+    "Unchanged": None,
+    "Break of 5": Fault("break", 5),
+    "Break of 10": Fault("break", 10),
+    "Reshuffle": Fault("reshuffle", 20),
+}
 
 
 def ask(system: System, cases: Indexes, now: datetime) -> ScoreSheet:
@@ -67,7 +72,7 @@ def gate(system: System, reference: Reference, now: datetime) -> tuple[bool, int
 
 def candidate(system: System, fault: Fault | None) -> System:
     changed = copy.copy(system)
-    changed.harm = system.harm.copy()
+    changed.harm, changed.chances = system.harm.copy(), system.chances.copy()
     if fault:
         changed.inject(fault)
         changed._begin_day()  # a cache would hold the answers from before the fault

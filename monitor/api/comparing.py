@@ -1,7 +1,7 @@
 """`monitor.compare`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from monitor.api.arguments import DEFAULT_CONFIG, ConfigSource, naming_arguments
@@ -11,8 +11,12 @@ from monitor.api.tables import CASES_LISTED, Block, Displayed, TextTable, case_b
 from monitor.domain.runs import Ask
 from monitor.domain.text import Document
 from monitor.gating import saved, wording
+from monitor.gating.behaviour import checked_fail_on
+from monitor.gating.criteria import Criterion, Outcome, changes, worst
 from monitor.reports.cases import case_title
 from monitor.reports.documents import run_document
+
+WORSE = "regression"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +36,23 @@ class MetricChange:
 @dataclass(frozen=True, repr=False)
 class CompareResult(Displayed):
     comparison: saved.RunComparison
+    fail_on: Sequence[str] = ()
+
+    @property
+    def criteria(self) -> list[Criterion]:
+        """One for each name in `fail_on`."""
+        found = list(
+            changes(self.comparison.behaviour, [name for name in self.fail_on if name != WORSE], allowed=False)
+        )
+        if WORSE in self.fail_on:
+            worse = [each.metric for each in self.comparison.differences if each.regressed]
+            summary = f"Worse beyond luck: {', '.join(worse)}." if worse else "No metric is worse beyond luck."
+            found.insert(0, Criterion("regression", None, Outcome.FAILED if worse else Outcome.PASSED, summary))
+        return found
+
+    @property
+    def outcome(self) -> Outcome:
+        return worst([Outcome.PASSED, *(each.outcome for each in self.criteria)])
 
     @property
     def changes(self) -> dict[str, MetricChange]:
@@ -42,12 +63,18 @@ class CompareResult(Displayed):
     def to_dict(self) -> Document:
         """What `compare --json` prints."""
         found = self.comparison
-        changes = {
+        by_metric = {
             each.metric: saved.difference_document(each, found.cases) | {"verdict": wording.verdict(each)}
             for each in found.differences
         }
         sides = [run_document(side.run) for side in (found.before, found.after)]
-        return {"runs": sides, "changes": changes, "notes": found.notes}
+        return {
+            "runs": sides,
+            "changes": by_metric,
+            "behaviour": found.behaviour.document(),
+            "criteria": [asdict(each) for each in self.criteria],
+            "notes": found.notes,
+        }
 
     def changed_cases(self, how: Literal["broken", "fixed"]) -> list[tuple[Ask, Ask, list[str]]]:
         """Each with its two asks and the metrics on which it changed."""
@@ -59,8 +86,13 @@ class CompareResult(Displayed):
         return [(old[case_id], new[case_id], names) for case_id, names in metrics.items()]
 
     def _blocks(self) -> Iterator[Block]:
-        rows = [[*wording.change_cells(each), wording.verdict(each)] for each in self.comparison.differences]
+        rows = [
+            [*wording.change_cells(each), wording.verdict(each)]
+            for each in wording.telling(self.comparison.differences)
+        ]
         yield TextTable((*wording.CHANGE_COLUMNS, "Verdict"), rows)
+        yield from wording.behaviour_lines(self.comparison.behaviour)
+        yield from (f"{each.outcome}: {each.summary}" for each in self.criteria)
         yield from self.comparison.notes
         for how in "broken", "fixed":
             cases = self.changed_cases(how)
@@ -70,12 +102,18 @@ class CompareResult(Displayed):
 
 
 def compare(
-    before: AnyRun, after: AnyRun, *, config: ConfigSource = DEFAULT_CONFIG, target: str | None = None
+    before: AnyRun,
+    after: AnyRun,
+    *,
+    config: ConfigSource = DEFAULT_CONFIG,
+    target: str | None = None,
+    fail_on: Iterable[str] | None = None,
 ) -> CompareResult:
     """Pair the cases of two runs: results of `score` or `gate`, ids, "latest", or files from `gate --out`."""
     with naming_arguments(), opened_for([before, after], config) as (loaded, database):
+        fail_on = checked_fail_on(fail_on, WORSE)
         sides = [saved_run(each, target, loaded, database) for each in (before, after)]
         if database and is_stored(before):
             with database.read() as connection:
                 sides[0] = saved.filled_in(connection, *sides)
-        return CompareResult(saved.compare(*sides))
+        return CompareResult(saved.compare(*sides), fail_on)

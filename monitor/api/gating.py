@@ -20,6 +20,7 @@ from monitor.datasets.write import atomic_write
 from monitor.domain.errors import InputError
 from monitor.domain.text import Document
 from monitor.gating import wording
+from monitor.gating.behaviour import checked_fail_on
 from monitor.gating.candidate import GateOptions, Report
 from monitor.gating.criteria import Outcome, worst
 from monitor.gating.running import run_gates, with_judge_model
@@ -80,7 +81,9 @@ class GateResult(Verdict):
             yield from (f"{each.outcome}: {each.summary}" for each in wording.worth_a_line(report))
             yield from wording.explanations(report)
             if report.differences:
-                yield TextTable(wording.CHANGE_COLUMNS, [wording.change_cells(each) for each in report.differences])
+                yield TextTable(
+                    wording.CHANGE_COLUMNS, [wording.change_cells(each) for each in wording.telling(report.differences)]
+                )
             elif report.run.graded:
                 yield RunResult(report.run, report.asks).metrics_table()
             blamed = wording.blamed(report, report.criteria)
@@ -103,6 +106,7 @@ async def gate_async(
     baseline: AnyRun | None = None,
     sample: int | None = None,
     allow_regression: str | None = None,
+    fail_on: Iterable[str] | None = None,
     columns: ColumnNames | None = None,
     endpoint: Mapping[str, Any] | None = None,
     keep_credentials: bool = False,
@@ -122,6 +126,7 @@ async def gate_async(
             raise InputError("--allow-regression needs a reason.")
         if sample is not None and sample < 1:
             raise InputError("--sample must be at least 1.")
+        fail_on = checked_fail_on(fail_on)
         needs_target = system is None or cases is None or target is not None
         source = arguments.DEFAULT_CONFIG if needs_target and config is None else config
         loaded = Config() if source is None else arguments.read_config(source, database=database)
@@ -144,6 +149,7 @@ async def gate_async(
                     saved=None if baseline is None else saved_run(baseline, candidate.name, loaded, opened),
                     sample=sample,
                     allow_regression=allow_regression,
+                    fail_on=fail_on,
                 )
                 plans.append((candidate, options))
             reports = await run_gates(loaded, opened, plans, progress)

@@ -36,6 +36,10 @@ def gate(
     allow_regression: Annotated[
         str | None, typer.Option(metavar="REASON", help="Let a regression through, and record why. Floors still apply.")
     ] = None,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WHAT", help="Also fail on `behaviour`, `cost`, `latency` or one signal; repeatable."),
+    ] = None,
     no_database: Annotated[bool, typer.Option("--no-database", help="Read and store nothing.")] = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report for a pull request.")] = None,
@@ -59,6 +63,7 @@ def gate(
                     baseline=baseline,
                     sample=sample,
                     allow_regression=allow_regression,
+                    fail_on=fail_on,
                     keep_credentials=keep_credentials,
                     config=config,
                     target=target_name,

@@ -24,7 +24,7 @@ def print_report(report: Report) -> None:
     print_run(run, heading=None if run.id else f"Gate of {run.target}")
     if report.differences:
         table = changes.change_table(title=f"Against {report.baseline}")
-        for difference in report.differences:
+        for difference in wording.telling(report.differences):
             table.add_row(*wording.change_cells(difference), style="red" if difference.regressed else "")
         out.print(table)
         out.print()
@@ -82,17 +82,21 @@ def _markdown(report: Report, cases: int) -> Iterator[str]:
     run = report.run
     yield f"### The gate for {_code(run.target)} {wording.OUTCOMES[report.outcome]}\n"
     for each in wording.worth_a_line(report):
-        # Only the sentence on coverage can quote the endpoint or the judge.
-        is_quote = each.kind == "coverage" and each.outcome is not Outcome.PASSED
+        # The other kinds' sentences quote nothing untrusted.
+        is_quote = each.kind in ("coverage", "must_pass", "change") and each.outcome is not Outcome.PASSED
         yield f"- **{each.outcome.capitalize()}:** {_code(each.summary) if is_quote else each.summary}"
     yield from (f"- {_code(note)}" for note in wording.explanations(report))
     if any(each.outcome is Outcome.ALLOWED for each in report.criteria):
         yield f"- {_code(run.note or '')}"
-    rows = {each.metric: wording.change_cells(each) for each in report.differences}
+    rows = {each.metric: wording.change_cells(each) for each in wording.telling(report.differences)}
     if rows:
         yield f"\nAgainst {_code(report.baseline or '')}:\n"
         yield from _table(wording.CHANGE_COLUMNS, list(rows.values()))
-    if others := [(name, each.mean, each.scored) for name, each in run.overall.items() if name not in rows]:
+    if others := [
+        (name, each.mean, each.scored)
+        for name, each in run.overall.items()
+        if name not in rows and not (rows and each.says_nothing)
+    ]:
         cells = [[name, figure(m.value), f"{m.low:.3f} to {m.high:.3f}", str(count)] for name, m, count in others if m]
         yield from ["", *_table(("Metric", "Mean", "95% interval", "Cases"), cells)] if cells else []
     if blamed := wording.blamed(report, report.criteria):

@@ -82,7 +82,7 @@ def endpoint_slow(run: Run, usual_runs: Sequence[Run], *, is_open: bool, limit: 
     usual, spread = exp(median(logs)), spread_of(logs)
     # With few runs the spread is poorly known, so it counts for more.
     factor = _RECOVERED_FACTOR if is_open else max(_SLOW_FACTOR, exp(_SLOW_SPREADS * spread * (1 + 10 / len(logs))))
-    slow = today > max(usual * factor, usual + _SLOW_MARGIN_SECONDS)
+    slow = is_slower(today, usual, factor)
     summary = f"The median answer took {today:.2f} s, against a usual {usual:.2f} s."
     return finding(Status.FIRING if slow else Status.OK, summary)
 
@@ -91,6 +91,10 @@ def spread_of(values: Sequence[float]) -> float:
     """A standard deviation that a few odd runs do not move."""
     centre = median(values)
     return _SPREAD_PER_MAD * median(abs(value - centre) for value in values)
+
+
+def is_slower(seconds: float, usual: float, factor: float = _SLOW_FACTOR) -> bool:
+    return seconds > max(usual * factor, usual + _SLOW_MARGIN_SECONDS)
 
 
 def usual_sources(usual_runs: Sequence[Run]) -> UsualSources:

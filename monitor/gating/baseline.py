@@ -8,16 +8,18 @@ from typing import Self
 from monitor.config.targets import TargetSettings
 from monitor.diagnosis.symptoms import Before
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.answers import UsualSources
+from monitor.domain.answers import Answer, UsualSources
 from monitor.domain.errors import MeasurementError
 from monitor.domain.grades import Score
 from monitor.domain.runs import Run
 from monitor.domain.summaries import why_ungraded
 from monitor.gating.regression import Reference
-from monitor.gating.saved import SavedRun
+from monitor.gating.saved import SavedRun, whole_answers
 from monitor.grading.evaluator import Evaluator
 from monitor.run import history
+from monitor.run.behaviour_check import earlier_answers
 from monitor.run.earlier_answers import best_before
+from monitor.run.history import StoredHistory
 from monitor.run.layout import RunScores, ScoreLayout
 from monitor.run.regrading import Regrading, regrade, regraded_history, stale_asks
 from monitor.store import runs
@@ -39,7 +41,7 @@ class ProductionBaseline(GateBaseline):
 
     database: Database
     settings: TargetSettings
-    layout: ScoreLayout
+    past: StoredHistory
     healthy_until: datetime
 
     @classmethod
@@ -68,12 +70,17 @@ class ProductionBaseline(GateBaseline):
             notes=notes,
             database=database,
             settings=settings,
-            layout=past.layout,
+            past=past,
             healthy_until=incident.since if incident else now,
         )
 
     async def answers(self, case_ids: Collection[str], metrics: Sequence[str]) -> Mapping[str, Before]:
-        return await self.database.fetch(best_before, self.settings, self.layout, case_ids, metrics, self.healthy_until)
+        return await self.database.fetch(
+            best_before, self.settings, self.past.layout, case_ids, metrics, self.healthy_until
+        )
+
+    async def earlier(self, case_ids: Collection[str]) -> Mapping[str, Sequence[Answer]]:
+        return await self.database.fetch(lambda connection: dict(earlier_answers(connection, self.past, case_ids)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +118,9 @@ class SavedBaseline(GateBaseline):
 
     async def answers(self, case_ids: Collection[str], metrics: Sequence[str]) -> Mapping[str, Before]:
         return self.before
+
+    async def earlier(self, case_ids: Collection[str]) -> Mapping[str, Sequence[Answer]]:
+        return whole_answers(self.before[case_id].ask for case_id in case_ids if case_id in self.before)
 
 
 def _notes(regrading: Regrading) -> list[str]:

@@ -9,8 +9,11 @@ import numpy as np
 from sqlalchemy import Connection
 
 from monitor.config.targets import Target
+from monitor.detection.changed_system import led_by
 from monitor.detection.sampling import CaseIndex, rotation
+from monitor.detection.windows import FEWEST_CASES
 from monitor.diagnosis.causes import diagnose
+from monitor.diagnosis.lost_sources import NOT_MADE_UP_FOR, with_lost_sources
 from monitor.diagnosis.symptoms import Before, broken_and_steady
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Drop, Finding, Status
@@ -23,6 +26,7 @@ from monitor.domain.summaries import summarised, what_went_wrong
 from monitor.domain.text import Document
 from monitor.gating import criteria
 from monitor.gating.baseline import ProductionBaseline, SavedBaseline
+from monitor.gating.behaviour import BehaviourComparison
 from monitor.gating.criteria import Criterion, Outcome
 from monitor.gating.regression import Difference, RegressionTest
 from monitor.gating.saved import SavedRun, difference_document, not_comparable, why_not_compared
@@ -31,6 +35,7 @@ from monitor.reports.documents import run_document
 from monitor.run.explaining import filled
 from monitor.run.follow_up import follow_up
 from monitor.run.layout import ScoreLayout
+from monitor.run.must_pass import check_must_pass
 from monitor.store import asks as ask_store
 from monitor.store import runs
 from monitor.store.database import Database
@@ -44,6 +49,7 @@ class GateOptions:
     saved: SavedRun | None = None  # in place of production's baseline
     sample: int | None = None
     allow_regression: str | None = None
+    fail_on: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +62,7 @@ class Report:
     differences: Sequence[Difference] = ()
     before: Mapping[str, Ask]  # by case id, where there was a regression
     diagnosis: Finding | None = None
+    behaviour: BehaviourComparison | None = None
     notes: Sequence[str]
 
     @property
@@ -68,6 +75,7 @@ class Report:
             "baseline": self.baseline,
             "criteria": [asdict(each) for each in self.criteria],
             "changes": {each.metric: difference_document(each, self.cases) for each in self.differences},
+            "behaviour": self.behaviour and self.behaviour.document(),
             "cause": self.diagnosis and self.diagnosis.cause,
             "diagnosis": self.diagnosis and self.diagnosis.summary,
             "notes": self.notes,
@@ -117,6 +125,8 @@ class Gate:
         gaps = why_not_compared(lost)
         if not self._known and not lost:
             gaps = [f"Nothing compares with {self._baseline_name}." if self._baseline else "There is no baseline."]
+        if self._options.fail_on and not self._baseline:
+            raise InputError(f"--fail-on needs a baseline, and {self.target.name} has none. Give --baseline.")
         if gaps and not self._floors and not self._options.pass_rates:
             lead = f"{self.target.name} has no criterion to pass"
             raise InputError(
@@ -151,25 +161,31 @@ class Gate:
         if run.status is RunStatus.MEASURED and self._baseline and self._known:
             test = RegressionTest(self._baseline.reference, target.metrics, target.settings)
             asks = await follow_up(test, first, self._layout, self._evaluator, endpoint, self._now)
-            differences = test.differences()
+            differences = [await self._unless_lost(each, asks) for each in test.differences()]
             run = self._unless_repeats_failed(run, asks, differences)
             if new := [name for name, each in run.overall.items() if each.scored and name not in self._known]:
                 self._notes.append(f"Not tested for a regression: {', '.join(new)}.")
-        found = [criteria.coverage(run)]
+        found, behaviour, allowed = [criteria.coverage(run)], None, bool(self._options.allow_regression)
         if run.status is RunStatus.MEASURED:
             found += [
                 *criteria.floors(run, first, self._floors),
                 *criteria.pass_rates(run, first, self._options.pass_rates),
-                *criteria.regressions(
-                    differences, self._known, target.cases, allowed=bool(self._options.allow_regression)
-                ),
+                *criteria.regressions(differences, self._known, target.cases, allowed=allowed),
             ]
+            if any(case.must_pass for case in target.cases):
+                insisted, failing = await check_must_pass(run, asks, target.cases, self._evaluator, endpoint)
+                asks, found = [*asks, *insisted], [*found, criteria.must_pass(failing)]
+            if self._baseline:
+                behaviour = BehaviourComparison.of(await self._baseline.earlier({ask.case.id for ask in first}), first)
+                found += criteria.changes(behaviour, self._options.fail_on, allowed=allowed)
         if any(each.outcome is Outcome.ALLOWED for each in found):
             run = replace(run, note=f"A regression was let through: {self._options.allow_regression}")
         fallen = [each for each in differences if each.regressed]
         ids, metrics = {ask.case.id for ask in first}, [each.metric for each in fallen]
         before = await self._baseline.answers(ids, metrics) if fallen and self._baseline else {}
         diagnosis = self._diagnosis(fallen, first, before) if fallen else None
+        if diagnosis and behaviour:
+            diagnosis = led_by(diagnosis, behaviour.changes)
         run = replace(
             self._with_baselines(run, differences),
             extra_asks=len(asks) - len(first),
@@ -185,6 +201,7 @@ class Gate:
             differences=differences,
             before={case_id: old.ask for case_id, old in before.items()},
             diagnosis=diagnosis,
+            behaviour=behaviour,
             notes=self._notes,
         )
 
@@ -195,6 +212,18 @@ class Gate:
             order = rotation(CaseIndex(cases), len(cases), 0, self._now).tolist()
             self._chosen = sorted(sorted(order, key=lambda index: index not in with_baseline)[:size])
             self._notes.append(f"This is a sample of {size} of the {len(cases)} cases.")
+
+    async def _unless_lost(self, difference: Difference, asks: Sequence[Ask]) -> Difference:
+        """Cases that were fixed do not make up for those whose documents have gone."""
+        broken = [self.target.cases[index].id for index in difference.broken]
+        enough = max(self.target.settings.min_drop * difference.pairs, FEWEST_CASES)
+        if difference.regressed or not difference.fixed or len(broken) < enough or self._baseline is None:
+            return difference
+        before = await self._baseline.answers(broken, [difference.metric])
+        if len(with_lost_sources(broken_and_steady(broken, asks, before)[0], asks)) < enough:
+            return difference
+        self._notes += [NOT_MADE_UP_FOR] * (NOT_MADE_UP_FOR not in self._notes)
+        return replace(difference, regressed=True)
 
     def _unless_repeats_failed(self, run: Run, asks: Sequence[Ask], differences: Sequence[Difference]) -> Run:
         """A suspicion that could not be followed up is no pass."""

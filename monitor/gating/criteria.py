@@ -1,14 +1,16 @@
 """What a gate requires of a candidate, and how each requirement came out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
+from monitor.domain.alerts import Finding, Status
 from monitor.domain.cases import Case
 from monitor.domain.metrics import Role, metric_named
 from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.domain.summaries import pass_rates_missed
+from monitor.gating.behaviour import BehaviourComparison
 from monitor.gating.regression import Difference
 
 
@@ -31,8 +33,8 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Criterion:
-    kind: Literal["coverage", "floor", "pass_rate", "regression"]
-    metric: str | None
+    kind: Literal["coverage", "floor", "pass_rate", "regression", "must_pass", "change"]
+    metric: str | None  # or, for a change, what `--fail-on` named
     outcome: Outcome
     summary: str  # may quote untrusted text
     cases: tuple[str, ...] = ()  # the ids of those to blame, worst first
@@ -93,9 +95,21 @@ def regressions(
             yield Criterion("regression", metric, Outcome.FAILED if explained else Outcome.UNMEASURED, summary)
 
 
+def must_pass(finding: Finding) -> Criterion:
+    if finding.status is Status.FIRING:
+        return Criterion("must_pass", None, Outcome.FAILED, finding.summary, finding.cases)
+    return Criterion("must_pass", None, Outcome.PASSED, "No must-pass question fails.")
+
+
+def changes(behaviour: BehaviourComparison, fail_on: Collection[str], *, allowed: bool) -> Iterator[Criterion]:
+    outcomes = {None: Outcome.UNMEASURED, False: Outcome.PASSED, True: Outcome.ALLOWED if allowed else Outcome.FAILED}
+    return (Criterion("change", name, outcomes[fails], summary) for name, fails, summary in behaviour.faults(fail_on))
+
+
 def _fell(found: Difference) -> str:
+    fell = f"fell {-100 * found.change.value:.1f} points," if found.change.value < 0 else "went"
     return (
-        f"{found.metric} fell {-100 * found.change.value:.1f} points, from {found.before:.3f} to {found.after:.3f}: "
+        f"{found.metric} {fell} from {found.before:.3f} to {found.after:.3f}: "
         f"{len(found.broken)} of {found.pairs} cases broke and {len(found.fixed)} were fixed."
     )
 

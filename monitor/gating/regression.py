@@ -1,12 +1,13 @@
 """Whether a candidate is worse than a baseline, with each case held against itself.
 
 Three tests share one chance of a false failure: the mean has shifted, cases that never failed have begun to slip, or
-cases have broken for good.
+cases have broken for good. Where others have risen beyond luck too, the last two need a net drop as well.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,13 +15,14 @@ from numpy.typing import NDArray
 from scipy.special import bdtrc, binom, ndtr
 
 from monitor.detection.baseline import healthy_runs
+from monitor.detection.budget import metric_weights
+from monitor.detection.net_effect import HALF_OF_IT
 from monitor.detection.noise import FIRST_CHURN, Noise, fall_mark
 from monitor.detection.sampling import Indexes
 from monitor.detection.score_matrix import SECONDS_A_DAY, TINY, Flags, Floats, ScoreMatrix, ratio
 from monitor.detection.settings import DetectionSettings
 from monitor.detection.state import DetectorState
 from monitor.domain.alerts import Incident
-from monitor.domain.metrics import CORRECTNESS
 from monitor.domain.runs import Band
 from monitor.domain.sheets import History, ScoreSheet
 
@@ -94,18 +96,21 @@ class RegressionTest:
         self._sheets.append(sheet)
         known = self._reference.known
         rounds = ScoreMatrix.of(self._sheets, np.arange(known.shape[1]), len(self._metrics), follow_ups=True)
-        rows = np.flatnonzero((known & rounds.scored[0]).any(1)).tolist()
-        # Wrong answers matter most, so correctness gets as much of the chance as all the other metrics together.
-        weights = [max(len(rows) - 1, 1) if self._metrics[row] == CORRECTNESS else 1 for row in rows]
+        shares = metric_weights(self._metrics, (known & rounds.scored[0]).any(1))
         self._pairings = [
-            _Pairing(self._reference, rounds, row, FALSE_FAILURES * weight / sum(weights), self._settings.min_drop)
-            for row, weight in zip(rows, weights, strict=True)
+            _Pairing(self._reference, rounds, row, float(shares[row]), self._settings.min_drop)
+            for row in np.flatnonzero(shares).tolist()
         ]
 
     def next_asks(self) -> list[int]:
-        if len(self._sheets) > MOST_ASKS or any(pairing.has_shifted for pairing in self._pairings):
+        """First the cases that may have broken and then, if that would fail the gate, those that may be mended."""
+        pairings, rounds = self._pairings, len(self._sheets)
+        if rounds > 2 * MOST_ASKS or any(pairing.has_shifted for pairing in pairings):
             return []
-        wanted = sorted({case for pairing in self._pairings for case in pairing.unsettled().tolist()})
+        falls = [pairing.unsettled() for pairing in pairings if pairing.may_have_broken and rounds <= MOST_ASKS]
+        if not any(map(len, falls)):
+            falls = [pairing.mirrored.unsettled() for pairing in pairings if pairing.has_fallen]
+        wanted = sorted({case for cases in falls for case in cases.tolist()})
         allowed, made = self._settings.max_extra_asks, sum(len(sheet.cases) for sheet in self._sheets[1:])
         return wanted if allowed is None else wanted[: max(allowed - made, 0)]
 
@@ -117,8 +122,9 @@ class RegressionTest:
 class _Pairing:
     """One metric's scores on both sides, a column for each case that has both."""
 
-    def __init__(self, reference: Reference, rounds: ScoreMatrix, row: int, chance: float, min_drop: float) -> None:
-        self.row, self._chance, self._min_drop = row, chance, max(min_drop, TINY) - TINY / 2
+    def __init__(self, reference: Reference, rounds: ScoreMatrix, row: int, share: float, min_drop: float) -> None:
+        self.row, self._reference, self._rounds, self._share = row, reference, rounds, share
+        self._chance, self._min_drop = FALSE_FAILURES * share, max(min_drop, TINY) - TINY / 2
         past = reference.matrix
         self._cases = cases = np.flatnonzero(reference.known[row] & rounds.scored[0, row])
         self._old, self._new = past.scores[:, row, cases], rounds.scores[:, row, cases]
@@ -142,16 +148,41 @@ class _Pairing:
         self._eligible = (self._asks <= self._lows) & (self._lows <= self._asks + self._spare)
         self._fallen = self._eligible & (self._new_lows == self._asks)
 
+    @cached_property
+    def mirrored(self) -> "_Pairing":
+        reference = replace(self._reference, matrix=self._reference.matrix.mirrored())
+        return _Pairing(reference, self._rounds.mirrored(), self.row, self._share, self._min_drop)
+
     @property
     def has_shifted(self) -> bool:
+        return self._drop >= self._min_drop and self._shift_luck < self._chance * SHIFT_SHARE
+
+    @property
+    def _shift_luck(self) -> float:
         # The losses are not centred, so that a few large ones cannot pass for a sure trend.
         error = np.sqrt((self._losses**2).sum() / len(self._cases) ** 2 + self._wobble)
-        return self._drop >= self._min_drop and bool(ndtr(-self._drop / error) < self._chance * SHIFT_SHARE)
+        return float(ndtr(-self._drop / max(error, TINY)))
+
+    @cached_property
+    def has_fallen(self) -> bool:
+        """More than luck explains, whatever has risen."""
+        return self._has_slipped() or self._has_broken()
+
+    def _is_offset(self) -> bool:
+        """As in the daemon: cases have moved both ways, and the falls do not clearly outweigh the rises."""
+        mirror = self.mirrored
+        if 2 * min(mirror._slip_luck, mirror._break_luck) >= HALF_OF_IT:
+            return False
+        changed = self._losses[self._fallen | mirror._fallen]
+        among_changed = ndtr(-changed.sum() / max(np.sqrt((changed**2).sum()), TINY))
+        return bool(2 * min(self._shift_luck, among_changed) >= HALF_OF_IT * self._share)
+
+    @property
+    def may_have_broken(self) -> bool:
+        return self._drop > 0 and self._lost >= self._min_drop
 
     def unsettled(self) -> Indexes:
         """The cases that more asks could yet show to be eligible, whichever side their low scores are on."""
-        if self._drop <= 0 or self._lost < self._min_drop:
-            return self._cases[:0]
         in_reach = (self._asks <= self._lows) & (self._lows <= self._needed + self._spare)
         wanted: Flags = in_reach & (self._asks < self._needed)
         return self._cases[wanted]
@@ -161,7 +192,7 @@ class _Pairing:
         mostly = self._seen - self._spare
         broken = (best <= fall_mark(self._usual)) & ((self._old > fall_mark(self._usual)).sum(0) >= mostly)
         fixed = (self._old <= fall_mark(worst)).sum(0) >= mostly
-        regressed = self.has_shifted or self._has_slipped() or self._has_broken()
+        regressed = self.has_shifted or (self.has_fallen and not self._is_offset())
         if regressed and not broken.any():
             broken = self._losses >= self._drop - TINY
         order = np.argsort(-self._losses, kind="stable")
@@ -182,25 +213,33 @@ class _Pairing:
         return float(self._losses[self._fallen].sum() / len(self._cases))
 
     def _has_slipped(self) -> bool:
+        return self._drop >= self._min_drop and self._slip_luck < self._chance * SLIP_SHARE
+
+    @property
+    def _slip_luck(self) -> float:
         once = self._old_lows + self._first_low == 1
-        if self._drop < self._min_drop or not once.any():
-            return False
         ones = np.ones(once.sum(), dtype=np.intp)
-        return self._luck(int(self._first_low[once].sum()), self._seen[once], ones, ones) < self._chance * SLIP_SHARE
+        return self._luck(int(self._first_low[once].sum()), self._seen[once], ones, ones)
 
     def _has_broken(self) -> bool:
         # Cases that were fixed make up for those that broke, as far as the mean can tell through its noise.
         noise = np.sqrt(np.nansum((self._new[1:2] - self._new[0]) ** 2)) / len(self._cases)
         if self._drop <= 0 or min(self._lost, self._drop + noise) < self._min_drop:
             return False
+        return self._break_luck < self._chance * BREAK_SHARE
+
+    @property
+    def _break_luck(self) -> float:
         seen, asks, lows = self._seen[self._eligible], self._asks[self._eligible], self._lows[self._eligible]
-        return self._luck(int(self._fallen.sum()), seen, asks, lows) < self._chance * BREAK_SHARE
+        return self._luck(int(self._fallen.sum()), seen, asks, lows)
 
     def _luck(self, fallen: int, seen: Floats, asks: Indexes, lows: Indexes) -> float:
         """The chance that so many of these cases score low on every new ask: Fisher's exact test for each, summed.
 
         If nothing changed, a case's low scores are as likely to be any of its asks, old or new, however flaky it is.
         """
+        if not fallen:
+            return 1.0
         among_new = np.arange(MOST_ASKS + 1)[:, None]
         ways = binom(asks, among_new) * np.where(lows >= among_new, binom(seen, np.abs(lows - among_new)), 0)
         odds = np.exp(_SHIFTS * DAY_SHIFT * np.sqrt(self._days))[:, None]

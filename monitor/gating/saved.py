@@ -1,7 +1,7 @@
 """A finished run with its asks, from the database or a results file, and two of them side by side."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -21,6 +21,7 @@ from monitor.domain.sheets import ScoreSheet
 from monitor.domain.summaries import summarised
 from monitor.domain.text import Document
 from monitor.domain.tools import tool_calls_in
+from monitor.gating.behaviour import BehaviourComparison
 from monitor.gating.regression import Difference, Reference, RegressionTest
 from monitor.reports.documents import PART_NAMES, ask_document, run_document
 from monitor.run.layout import ScoreLayout
@@ -112,6 +113,7 @@ class RunComparison:
     after: SavedRun
     cases: Sequence[Case]  # what the differences index
     differences: Sequence[Difference]
+    behaviour: BehaviourComparison
     notes: Sequence[str]
 
 
@@ -143,7 +145,20 @@ def compare(before: SavedRun, after: SavedRun) -> RunComparison:
     notes += before.notes
     if before.run.extra_asks or after.run.extra_asks:
         notes.append("The means include cases asked in follow-up, which a run's own score leaves out.")
-    return RunComparison(before=before, after=after, cases=cases, differences=differences, notes=notes)
+    paired = ((layout.index_of(ask.case), ask) for ask in before.first_asks.values())
+    earlier = whole_answers(replace(ask, case=cases[index]) for index, ask in paired if index is not None)
+    behaviour = BehaviourComparison.of(earlier, (ask for ask in after.first_asks.values() if whole_answers([ask])))
+    return RunComparison(
+        before=before, after=after, cases=cases, differences=differences, behaviour=behaviour, notes=notes
+    )
+
+
+def whole_answers(asks: Iterable[Ask]) -> dict[str, list[Answer]]:
+    """By case id, without those that were cut to size or dropped by retention."""
+    answers = ((ask.case.id, ask.answer) for ask in asks)
+    return {
+        case_id: [each] for case_id, each in answers if each and not each.cut and each.text != ask_store.TEXT_DROPPED
+    }
 
 
 def difference_document(difference: Difference, cases: Sequence[Case]) -> Document:

@@ -2,12 +2,20 @@
 
 from collections.abc import Sequence
 
-from monitor.domain.runs import Ask
+from monitor.domain.runs import Ask, is_idle
+from monitor.gating.behaviour import BehaviourComparison
 from monitor.gating.candidate import Report
 from monitor.gating.criteria import Criterion, Outcome
 from monitor.gating.regression import Difference
 
 CHANGE_COLUMNS = ("Metric", "Before", "After", "Points", "95% interval", "Cases", "Broken", "Fixed")
+_FIGURES = {
+    "words": "{:,.0f} → {:,.0f} words",
+    "passages": "{:.3g} → {:.3g} passages",
+    "tokens": "{:,.0f} → {:,.0f} tokens",
+    "cost": "cost {:.3g} → {:.3g}",
+    "latency_seconds": "median latency {:.2f} → {:.2f} s",
+}
 OUTCOMES = {
     Outcome.PASSED: "passed",
     Outcome.ALLOWED: "passed, with a regression let through",
@@ -26,7 +34,24 @@ def worth_a_line(report: Report) -> list[Criterion]:
 
 
 def explanations(report: Report) -> list[str]:
-    return [*([report.diagnosis.summary, *report.diagnosis.notes] if report.diagnosis else []), *report.notes]
+    told = [report.diagnosis.summary, *report.diagnosis.notes] if report.diagnosis else []
+    failed_on = {each.summary for each in report.criteria}
+    behaviour = (line for line in behaviour_lines(report.behaviour) if line not in failed_on)
+    return list(dict.fromkeys([*told, *behaviour, *report.notes]))
+
+
+def behaviour_lines(behaviour: BehaviourComparison | None) -> list[str]:
+    """What changed, and what an answer takes."""
+    if behaviour is None or not behaviour.figures:
+        return []
+    figures = (_FIGURES[name].format(*figure) for name, figure in behaviour.figures.items())
+    return [*(each.sentence for each in behaviour.changes), f"An answer, before and after: {', '.join(figures)}."]
+
+
+def telling(differences: Sequence[Difference]) -> list[Difference]:
+    """Without the metrics that say nothing on either side, unless there are no others."""
+    kept = [each for each in differences if each.regressed or not is_idle(each.metric, (each.before, each.after))]
+    return kept or list(differences)
 
 
 def blamed(report: Report, criteria: Sequence[Criterion]) -> list[tuple[Ask | None, Ask, list[str]]]:
@@ -34,9 +59,10 @@ def blamed(report: Report, criteria: Sequence[Criterion]) -> list[tuple[Ask | No
     metrics: dict[str, list[str]] = {}
     for criterion in sorted(criteria, key=lambda each: each.kind != "regression"):
         for case_id in criterion.cases:
-            if criterion.metric and criterion.metric not in metrics.setdefault(case_id, []):
-                metrics[case_id].append(criterion.metric)
-    first = {ask.case.id: ask for ask in report.asks if ask.round == 0}
+            names = metrics.setdefault(case_id, [])
+            if criterion.metric and criterion.metric not in names:
+                names.append(criterion.metric)
+    first = {ask.case.id: ask for ask in reversed(report.asks)}
     return [(report.before.get(case_id), first[case_id], names) for case_id, names in metrics.items()]
 
 

@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 
 from monitor.detection.must_pass import MustPass
+from monitor.detection.state import open_incident
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.alerts import Finding, Status
+from monitor.domain.alerts import Finding, Incident, Status
 from monitor.domain.answers import Endpoint
+from monitor.domain.cases import Case
 from monitor.domain.metrics import Needs, metric_named
 from monitor.domain.runs import Ask, Run
 from monitor.domain.tool_metrics import TOOL_CALLS
 from monitor.grading.evaluator import Evaluator
-from monitor.run.history import StoredHistory
 
 
 async def check_must_pass(
-    run: Run, asks: Sequence[Ask], past: StoredHistory, evaluator: Evaluator, endpoint: Endpoint
+    run: Run,
+    asks: Sequence[Ask],
+    cases: Sequence[Case],
+    evaluator: Evaluator,
+    endpoint: Endpoint,
+    open_incidents: Sequence[Incident] = (),
 ) -> tuple[list[Ask], Finding]:
     """The asks that it added, which are follow-ups and so enter no score, and the finding."""
     if run.answered < run.cases / 2:  # an outage has its own alert
@@ -23,9 +29,9 @@ async def check_must_pass(
         name for name in evaluator.metrics if Needs.FAILURE_INDICATORS in metric_named(name, evaluator.custom).needs
     )
     rules = {*evaluator.checks, *indicators, TOOL_CALLS}
-    incident = next((each for each in past.open_incidents if each.finding.kind is Kind.CASE_FAILING), None)
-    test = MustPass([case for case in past.layout.cases if case.must_pass], run.pass_marks, rules, incident)
+    incident = open_incident(open_incidents, Kind.CASE_FAILING)
+    test = MustPass([case for case in cases if case.must_pass], run.pass_marks, rules, incident)
     made = list(asks)
-    while cases := test.next_cases(made):
-        made += await evaluator.evaluate(cases, endpoint, round=made[-1].round + 1)
+    while wanted := test.next_cases(made):
+        made += await evaluator.evaluate(wanted, endpoint, round=made[-1].round + 1)
     return made[len(asks) :], test.finding(made)

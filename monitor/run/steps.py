@@ -139,7 +139,7 @@ async def run_target(
         conclusion, change = behaviour.weighed(conclusion, run, first, latest, state, settings.min_drop)
         is_broken, broken = await plainly_broken(run, first, latest, conclusion, evaluator, state)
         news = [change] if change and not is_broken else []
-        insisted, failing = await check_must_pass(run, asks, past, working, endpoint)
+        insisted, failing = await check_must_pass(run, asks, past.layout.cases, working, endpoint, past.open_incidents)
         findings = [
             *await database.fetch(health_findings, run, first, regrading.asks, latest, target, state),
             *await ungraded_findings(run, first, latest, evaluator, database, settings, state, past.layout),

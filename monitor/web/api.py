@@ -90,12 +90,17 @@ def api(service: Service) -> APIRouter:
         return overview_document(found[0])
 
     @router.post("/targets/{name}/markers", tags=["Targets"], status_code=HTTPStatus.CREATED)
-    def add_marker(name: str, marker: inputs.Marker) -> Document:
-        """Mark a deployment. Charts show it, and a diagnosis mentions it if a drop follows."""
+    async def add_marker(name: str, marker: inputs.Marker) -> Document:
+        """Mark a deployment. Charts show it, and a diagnosis mentions it if a drop follows.
+
+        With `run`, it also queues a run, whose id is `run_id`.
+        """
         at = marker.at or datetime.now(UTC)
-        with database.write() as connection:
-            targets.add_marker(connection, find_settings(service, name).name, at, marker.label)
-        return {"target": name, "at": at.isoformat(), "label": marker.label}
+        # A run needs an eval set that could be read, and a request that is refused must leave no marker.
+        name = find_target(service, name).name if marker.run else find_settings(service, name).name
+        await database.commit(targets.add_marker, name, at, marker.label)
+        queued = {"run_id": (await service.request_run(name)).id} if marker.run else {}
+        return {"target": name, "at": at.isoformat(), "label": marker.label} | queued
 
     @router.get("/targets/{name}/markers", tags=["Targets"])
     def list_markers(name: str, limit: Limit = 100) -> Document:

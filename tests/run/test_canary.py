@@ -35,11 +35,12 @@ async def checks(rig, count):
 
 async def test_a_healthy_check_asks_five_new_cases_once_and_leaves_no_trace_in_the_history(rig):
     await rig.run(2)
-    asked = len(rig.endpoint.requests)
+    asked, judged = len(rig.endpoint.requests), len(rig.judge.calls)
     rig.reply = lambda number: right(number) | {"answer": f"Well, locker {number} opens with code{number}, I believe."}
 
     assert await checks(rig, 4) == []
     assert len({request.body for request in rig.endpoint.requests[asked:]}) == len(rig.endpoint.requests) - asked == 20
+    assert len(rig.judge.calls) == judged
     async with rig.monitor() as monitor:
         target = load_target(monitor.config, monitor.config.targets[0])
         await check_canary(monitor, target, rig.checked_at)  # as a second replica would
