@@ -45,7 +45,7 @@ def json_lines(file: TextIO) -> Iterator[Row | BadRow]:
             try:
                 yield as_row(place, DECODER.decode(text))
             except json.JSONDecodeError as error:
-                yield BadRow(place, f"it is not valid JSON ({error.msg}: column {error.colno})")
+                yield BadRow(place, f"it is not valid JSON ({_hint(error)}: column {error.colno})")
             except RecursionError:
                 yield BadRow(place, TOO_DEEP)
             except Unreadable as error:
@@ -60,21 +60,21 @@ def json_documents(text: str) -> list[object]:
             document, end = DECODER.raw_decode(text, gap.end())
             documents.append(document)
     except json.JSONDecodeError as error:
-        hint = _hint(text[: error.pos].rstrip()[-1:], text[error.pos : error.pos + 1])
-        raise Unreadable(f"line {error.lineno}, column {error.colno} is not valid JSON ({hint or error.msg})") from None
+        raise Unreadable(f"line {error.lineno}, column {error.colno} is not valid JSON ({_hint(error)})") from None
     except RecursionError:
         raise Unreadable(TOO_DEEP) from None
     return documents
 
 
-def _hint(before: str, at: str) -> str | None:
+def _hint(error: json.JSONDecodeError) -> str:
+    before, at = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 1]
     if before == "," and at in ("]", "}"):
         return "remove the comma before the closing bracket"
     return {
-        "": "the file ends too early",
+        "": "it ends too early",
         **dict.fromkeys("/#", "JSON has no comments"),
         **dict.fromkeys("'\u201c\u201d", "JSON needs straight double quotes"),
-    }.get(at)
+    }.get(at, error.msg)
 
 
 def as_row(place: str, value: object) -> Row | BadRow:

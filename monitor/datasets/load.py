@@ -1,7 +1,6 @@
 """Eval sets and files of recorded answers, read whole."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +18,7 @@ from monitor.datasets.rows import MAX_RECORDS, BadRow, Row, Unreadable, check_wi
 from monitor.datasets.settings import FIELDS, Columns
 from monitor.datasets.suggestions import suggested_columns
 from monitor.datasets.tables import UNNAMED
-from monitor.datasets.values import value_at
+from monitor.datasets.values import spelling_key, value_at
 from monitor.datasets.write import CASE_COLUMNS, CORE_COLUMNS, case_document
 from monitor.domain.answers import Answer, Record
 from monitor.domain.cases import Case
@@ -184,7 +183,7 @@ def _unify_spellings(placed: list[tuple[str, Record]], reader: RecordReader) -> 
     usual: dict[str, str] = {}
     respelled: dict[str | None, str] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name.swapcase())):
-        if (best := usual.setdefault(unicodedata.normalize("NFKC", name[:500]).casefold().rstrip("."), name)) != name:
+        if (best := usual.setdefault(spelling_key(name), name)) != name:
             respelled[name] = best
             reader.note(f"{quoted(name)} is read as {quoted(best)}, its usual spelling in this file.")
 

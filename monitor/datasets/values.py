@@ -61,6 +61,11 @@ def text(value: object) -> str:
     return "".join(unicodedata.normalize("NFC", piece) for piece in _PIECE.findall(result))
 
 
+def spelling_key(name: str) -> str:
+    """The same for `Billing`, `billing` and `billing.`, which are one tag, type or user group."""
+    return unicodedata.normalize("NFKC", name[:500]).casefold().rstrip(".")
+
+
 def flag(value: object) -> bool:
     word = unicodedata.normalize("NFKC", text(value)[:20]).lower().removesuffix(".")
     if word not in _YES and word not in _NO and word not in UNSET:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
 from monitor.datasets.rows import BadRow
+from monitor.datasets.values import spelling_key
 from monitor.domain.traffic import Query
 from monitor.store import traffic
 from monitor.store.database import Database
@@ -64,8 +65,8 @@ def _fit(connection: Connection, target: TargetSettings, queries: Sequence[Query
     fitted = [fit_to_keep(query, mask=target.traffic.mask) for query in queries]
     if not (groups := [query.user_group for query in fitted if query.user_group]):
         return fitted
-    usual = {name.casefold(): name for name in reversed([*traffic.recent_groups(connection, target.name), *groups])}
-    return [replace(each, user_group=each.user_group and usual[each.user_group.casefold()]) for each in fitted]
+    usual = {spelling_key(name): name for name in reversed([*traffic.recent_groups(connection, target.name), *groups])}
+    return [replace(each, user_group=each.user_group and usual[spelling_key(each.user_group)]) for each in fitted]
 
 
 def take_in(

@@ -71,7 +71,10 @@ def _masked_passages(texts: tuple[str, ...] | None) -> tuple[str, ...] | None:
 
 
 def _masked_ids(ids: tuple[str, ...] | None) -> tuple[str, ...] | None:
-    return ids and tuple(each if _HEX_ID.fullmatch(each) else _recurring(each) for each in ids)
+    """A long number is hashed, or all such documents would be the one called [phone]."""
+    return ids and tuple(
+        (_pseudonym(each) or each) if each.isdecimal() or _HEX_ID.fullmatch(each) else _recurring(each) for each in ids
+    )
 
 
 def _masked_calls(calls: tuple[ToolCall, ...] | None) -> tuple[ToolCall, ...] | None:

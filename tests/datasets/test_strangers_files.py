@@ -5,6 +5,7 @@ import io
 import json
 from datetime import UTC, datetime
 
+import openpyxl
 import pytest
 
 from monitor.datasets.dates import read_time
@@ -248,3 +249,30 @@ def test_a_log_is_told_of_json_that_is_kept_as_typed_and_of_useful_columns(saved
     assert query.answer.text == '{"a1": 1}'
     assert "'response' are JSON" in kept
     assert "--column 'user_group=Customer plan'" in offer
+
+
+def as_people_save_it(saved, header, rows):
+    """The same table from Excel in three locales, from a database client, and as a workbook."""
+    for name, separator, encoding in ("a.csv", ",", "utf-8-sig"), ("b.csv", ";", "utf-8"), ("c.txt", "\t", "utf-8"):
+        text = io.StringIO()
+        padded = [[f"{cell} " for cell in row] + [""] for row in rows]
+        csv.writer(text, delimiter=separator).writerows([["Export"], [], [*map(str.title, header), ""], *padded, []])
+        yield saved(name, text.getvalue().encode(encoding))
+    lines = (json.dumps(dict(zip(header, row, strict=True)), default=str) for row in rows)
+    yield saved("d.jsonl", "\ufeff" + "\r\n\r\n".join(lines))
+    book = openpyxl.Workbook()
+    for row in header, *rows:
+        book.active.append(row)
+    book.save(path := saved("e.xlsx", b""))
+    yield path
+
+
+def test_an_eval_set_answers_and_a_log_read_the_same_however_they_were_saved(saved):
+    at = datetime(2026, 12, 3, 21, 5)  # noqa: DTZ001
+    header, rows = ["question", "reference", "response", "timestamp"], [[Q, A, '12, "ca."', at], ["a;b", 7, "c\nd", at]]
+    said = [(Q, '12, "ca."'), ("a;b", "c\nd")]
+    for path in as_people_save_it(saved, header, rows):
+        assert [(case.question, *case.references) for case in load_eval_set(path).cases] == [(Q, A), ("a;b", "7")]
+        assert [(each.case.question, each.answer.text) for each in load_answers(path).records] == said
+        assert [(each.case.question, each.answer.text) for each in logged(path)] == said
+        assert {each.at for each in logged(path)} == {at.replace(tzinfo=UTC)}
