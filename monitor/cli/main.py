@@ -75,6 +75,9 @@ add_command(traffic, "import", "traffic:import_log", "Load a query log.")
 add_command(traffic, "check", "traffic:check", "Measure coverage and score a sample now.")
 add_command(traffic, "report", "traffic:report", "Show the last check's coverage, uncovered topics and scores.")
 
+database = _group("database", "Look after the database.")
+add_command(database, "copy", "database:copy", "Copy everything to another, empty database.")
+
 review = _group("review", "Have people check the judge and the references.")
 add_command(review, "draw", "review:draw", "Set aside recent answers for people to label.")
 add_command(review, "labels", "review:labels", "Export the labels of the random sample, for `calibrate`.")

@@ -1,6 +1,7 @@
 """Every question asked, with its answer, passages, grades and reasons."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from math import inf
@@ -15,6 +16,7 @@ from monitor.domain.digest import digest
 from monitor.domain.grades import Failed, Grade, Score, Skipped
 from monitor.domain.runs import Ask
 from monitor.domain.text_limits import excerpt_of, size_of, within_limits
+from monitor.store import passages
 from monitor.store.documents import ANSWER, CASE
 from monitor.store.statements import in_batches, insert_missing, rows_in
 from monitor.store.tables import ask_texts, asks, cases, runs
@@ -60,6 +62,8 @@ def without_text(run_id: int, position: int, ask: Ask) -> AskScores:
 
 def save(connection: Connection, target: str, run_id: int, made: Sequence[Ask]) -> None:
     wordings, rows, texts = {}, [], []
+    retrieved = (text for ask in made if ask.answer for text in ask.answer.contexts or ())
+    passage_ids = passages.save(connection, target, run_id, retrieved)
     for position, ask in enumerate(made):
         wording = CASE.dump_json(ask.case, exclude_defaults=True).decode()
         wordings[case_digest := digest(wording)] = wording
@@ -78,9 +82,14 @@ def save(connection: Connection, target: str, run_id: int, made: Sequence[Ask]) 
             }
         )
         if ask.answer:
-            answer = ANSWER.dump_json(ask.answer, exclude_none=True).decode()
+            answer = ANSWER.dump_json(ask.answer, exclude_defaults=True, exclude={"contexts"}).decode()
+            ids = (
+                None
+                if (contexts := ask.answer.contexts) is None
+                else to_json([passage_ids[each] for each in contexts]).decode()
+            )
             reasons = to_json({metric: grade.reason for metric, grade in ask.grades.items()}).decode()
-            texts.append({**place, "answer": answer, "reasons": reasons})
+            texts.append({**place, "answer": answer, "reasons": reasons, "passage_ids": ids})
     insert_missing(connection, cases, [{"digest": key, "document": wordings[key]} for key in sorted(wordings)])
     for table, values in (asks, rows), (ask_texts, texts):
         if values:
@@ -152,6 +161,7 @@ def scores_by_run(
 def drop_texts(connection: Connection, target: str, before: datetime, spared: Collection[int] = ()) -> None:
     """Forget the answers, passages and reasons of older runs. Their scores stay."""
     old = (runs.c.target == target) & (runs.c.started_at < before) & ~runs.c.texts_dropped & runs.c.id.not_in(spared)
+    passages.release(connection, target, select(runs.c.id).where(old))
     connection.execute(delete(ask_texts).where(ask_texts.c.run_id.in_(select(runs.c.id).where(old))))
     connection.execute(update(runs).where(old).values(texts_dropped=True))
 
@@ -165,24 +175,38 @@ def _load(connection: Connection, where: ColumnElement[Any], kept: Callable[[Ans
     """A few rows at a time, since an answer that the first release stored can be of any size."""
     case_of = cache(CASE.validate_json)
     query = (
-        select(asks, runs.c.started_at, cases.c.document, ask_texts.c.answer, ask_texts.c.reasons)
+        select(
+            asks, runs.c.started_at, cases.c.document, ask_texts.c.answer, ask_texts.c.reasons, ask_texts.c.passage_ids
+        )
         .select_from(asks.join(runs).join(cases).outerjoin(ask_texts))
         .where(where)
         .order_by(asks.c.run_id, asks.c.position)
     )
-    for row in connection.execute(query.execution_options(yield_per=TEXTS_AT_ONCE)).mappings():
-        ask = _ask(row, case_of(row["document"]), kept)
-        yield StoredAsk(row["run_id"], row["position"], row["started_at"], ask, bool(row["answer"]))
+    reader = passages.PassageReader(connection)
+    for rows in connection.execute(query.execution_options(yield_per=TEXTS_AT_ONCE)).mappings().partitions():
+        reader.fetch([each for row in rows for each in from_json(row["passage_ids"] or "[]")])
+        for row in rows:
+            answer = _answer(row, reader)
+            ask = _ask(row, case_of(row["document"]), answer and kept(answer))
+            yield StoredAsk(row["run_id"], row["position"], row["started_at"], ask, answer is not None)
 
 
-def _ask(row: RowMapping, case: Case, kept: Callable[[Answer], Answer]) -> Ask:
+def _answer(row: RowMapping, reader: passages.PassageReader) -> Answer | None:
+    answer = row["answer"] and ANSWER.validate_json(row["answer"])
+    if row["passage_ids"] is None:
+        return answer or None
+    contexts = reader.texts(from_json(row["passage_ids"]))
+    return None if contexts is None else replace(answer, contexts=contexts)
+
+
+def _ask(row: RowMapping, case: Case, answer: Answer | None) -> Ask:
     if row["unanswered_reason"] is not None:
         return Ask(case=case, reply=Unanswered(row["unanswered_reason"]), round=row["round"])
     scores = from_json(row["scores"])
-    if row["answer"] is None:
+    if answer is None:
         answer, reasons = Answer(text=TEXT_DROPPED, latency_seconds=row["latency_seconds"]), dict.fromkeys(scores, "")
     else:
-        answer, reasons = kept(ANSWER.validate_json(row["answer"])), from_json(row["reasons"])
+        reasons = from_json(row["reasons"])
     grades = {metric: _grade(scores, metric, reason) for metric, reason in reasons.items()}
     return Ask(case=case, reply=answer, grades=grades, round=row["round"])
 

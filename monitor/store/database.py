@@ -19,6 +19,7 @@ from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponenti
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.store.migrate import migrate
+from monitor.store.poolers import shares_sessions
 from monitor.store.tables import cache
 
 P = ParamSpec("P")
@@ -52,7 +53,18 @@ class Database:
         self._engine = _sqlite_engine(address) if self._file else _postgresql_engine(address)
         self.name = str(self._file or f"postgresql://{address.host or ''}:{address.port or 5432}/{address.database}")
         self._proven_writable = False
-        migrate(self.read, self.write)
+        try:
+            self._refuse_shared_sessions()
+            if migrate(self.read, self.write) and self._file:
+                self._give_back_space()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def folder(self) -> Path | None:
+        """On SQLite."""
+        return self._file and self._file.parent
 
     def close(self) -> None:
         self._engine.dispose()
@@ -106,6 +118,20 @@ class Database:
             while not (taken := await asyncio.to_thread(take, digest(name)[:15], release)) and wait:  # noqa: ASYNC110
                 await asyncio.sleep(_LOCK_POLL_SECONDS)
             yield taken
+
+    def _refuse_shared_sessions(self) -> None:
+        with self._translating_errors(OSError):
+            if not self._file and shares_sessions(self._engine):
+                raise InputError(
+                    f"database: {self.name} is a pooler in transaction mode, behind which the locks that keep runs "
+                    "apart do not hold. Connect to PostgreSQL directly, or give this database `pool_mode = session`."
+                )
+
+    def _give_back_space(self) -> None:
+        """What a migration has freed. If there is no room or no turn for that, SQLite reuses it instead."""
+        with suppress(DBAPIError), self._engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM")
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _take_file_lock(self, key: str, release: ExitStack) -> bool:
         lock = FileLock(Path(f"{self._file}-locks") / key, blocking=False, thread_local=False)

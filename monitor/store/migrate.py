@@ -14,13 +14,14 @@ _MIGRATION_LOCK = 0x7261_676D_6F6E
 Transaction = Callable[[], AbstractContextManager[Connection]]
 
 
-def migrate(read: Transaction, write: Transaction) -> None:
+def migrate(read: Transaction, write: Transaction) -> bool:
+    """Whether an older format was upgraded."""
     # Revisions are read from the file names, which spares the usual start the time it takes to import Alembic.
     known = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
     with read() as connection:
         stored = _revision(connection)
     if stored == known[-1]:
-        return
+        return False
     if stored is not None and stored not in known:
         raise InputError(
             f"the database has format {stored}, which is newer than this rag-monitor knows (up to {known[-1]}). "
@@ -36,6 +37,7 @@ def migrate(read: Transaction, write: Transaction) -> None:
         settings = Config(attributes={"connection": connection})
         settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         command.upgrade(settings, "head")
+    return stored is not None
 
 
 def _revision(connection: Connection) -> str | None:

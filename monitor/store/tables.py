@@ -107,7 +107,29 @@ ask_texts = Table(
     Column("position", Integer, primary_key=True),
     Column("answer", Text, nullable=False),
     Column("reasons", Text, nullable=False),
+    Column("passage_ids", Text),  # a JSON list; null where the system exposes none
     ForeignKeyConstraint(["run_id", "position"], ["asks.run_id", "asks.position"], ondelete="CASCADE"),
+)
+
+passages = Table(
+    "passages",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("key", Text, nullable=False),  # a digest of the target and the text
+    Column("text", Text, nullable=False),
+    Index("passages_by_key", "key", unique=True),
+    sqlite_autoincrement=True,
+)
+
+# The passages that each run's texts name, so that retention can tell which are still needed.
+run_passages = Table(
+    "run_passages",
+    metadata,
+    Column("run_id", ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("passage_id", ForeignKey("passages.id"), primary_key=True),
+    Index("run_passages_by_passage", "passage_id"),
+    sqlite_with_rowid=False,
 )
 
 # Scores that stored answers got later, from another scorer or against an edited case.

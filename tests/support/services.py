@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -206,3 +207,24 @@ def alertmanager_server(*, webhook_url=None, port=None):
         options += " --cluster.listen-address="
         with server_process([executable, *options.split()], ready=answers(f"http://{address}/-/ready"), cwd=folder):
             yield Alertmanager(address)
+
+
+@contextmanager
+def pgbouncer_server(postgres, mode, **settings):
+    """Yields a function that gives a database's URL through the pooler."""
+    with _folder() as folder:
+        port, as_owner = free_port(), {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
+        folder.chmod(0o755)
+        (folder / "users").write_text(f'"{USERNAME}" "{PASSWORD}"\n')
+        settings |= {"listen_addr": "127.0.0.1", "listen_port": port, "unix_socket_dir": "", "pool_mode": mode}
+        settings |= {"auth_type": "scram-sha-256", "auth_file": folder / "users"}
+        lines = ["[databases]", f"* = host=127.0.0.1 port={postgres.port}", "[pgbouncer]"]
+        (folder / "ini").write_text("\n".join([*lines, *(f"{key} = {value}" for key, value in settings.items()), ""]))
+
+        def listens():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        command = [program("pgbouncer", also_in=["/usr/sbin"]), folder / "ini"]
+        with server_process(command, ready=listens, stop_signal=signal.SIGQUIT, cwd=folder, **as_owner):
+            yield lambda url: url.replace(f":{postgres.port}/", f":{port}/")

@@ -7,6 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from monitor.domain.digest import digest
+
 revision = "0002"
 down_revision = "0001"
 
@@ -25,6 +27,7 @@ def upgrade() -> None:
     _count_traffic()
     _add_report_deliveries()
     _add_case_edits()
+    _store_each_passage_once()
     op.add_column("targets", sa.Column("canary_state", sa.Text))
 
 
@@ -243,3 +246,62 @@ def _verdicts_on_references() -> Iterable[tuple[str, dict[str, Any]]]:
             continue
         latest[key] = target, {"before": case, "after": after, "at": f"{at.isoformat()}Z", "note": "From a label"}
     return latest.values()
+
+
+def _store_each_passage_once() -> None:
+    """The answers go to a new table, since dropping the old one frees its space and updating it would not."""
+    passages = op.create_table(
+        "passages",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("target", sa.Text, nullable=False),
+        sa.Column("key", sa.Text, nullable=False),
+        sa.Column("text", sa.Text, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("passages_by_key", "passages", ["key"], unique=True)
+    uses = op.create_table(
+        "run_passages",
+        sa.Column("run_id", sa.Integer, sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("passage_id", sa.Integer, sa.ForeignKey("passages.id"), primary_key=True),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("run_passages_by_passage", "run_passages", ["passage_id"])
+    op.rename_table("ask_texts", "old_ask_texts")
+    texts = op.create_table(
+        "ask_texts",
+        sa.Column("run_id", sa.Integer, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("answer", sa.Text, nullable=False),
+        sa.Column("reasons", sa.Text, nullable=False),
+        sa.Column("passage_ids", sa.Text),
+        sa.ForeignKeyConstraint(["run_id", "position"], ["asks.run_id", "asks.position"], ondelete="CASCADE"),
+    )
+    connection, ids = op.get_bind(), dict[str, int]()
+    of_run = sa.text("SELECT * FROM old_ask_texts WHERE run_id = :run ORDER BY position").execution_options(yield_per=4)
+
+    def id_of(target: str, text: str) -> int:
+        if (key := digest(target, text)) not in ids:
+            row = {"target": target, "key": key, "text": json.dumps(text, ensure_ascii=False)}
+            ids[key] = connection.execute(passages.insert().returning(passages.c.id), row).scalar_one()
+        return ids[key]
+
+    for run_id, target in connection.execute(sa.text("SELECT id, target FROM runs ORDER BY id")).all():
+        used: set[int] = set()
+        for old_rows in connection.execute(of_run, {"run": run_id}).mappings().partitions():
+            rows = []
+            for old in old_rows:
+                answer = json.loads(old["answer"])
+                own = (
+                    None
+                    if (contexts := answer.pop("contexts", None)) is None
+                    else [id_of(target, each) for each in contexts]
+                )
+                used.update(own or ())
+                rows.append({**old, "answer": _compact(answer), "passage_ids": None if own is None else _compact(own)})
+            connection.execute(texts.insert(), rows)
+        op.bulk_insert(uses, [{"run_id": run_id, "passage_id": each} for each in used])
+    op.drop_table("old_ask_texts")
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
