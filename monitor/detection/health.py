@@ -123,9 +123,11 @@ def sources_missing(run: Run, usual_runs: Sequence[Run], *, is_open: bool) -> Fi
         usual = _usual_share(usual_runs, counted)
         today = getattr(run, counted)
         if usual >= _USUALLY and today / run.answered < usual * (0.8 if is_open else 0.5):
+            traced = any(setting in past.from_traces for past in usual_runs)
+            check = "the service's traces still arrive" if traced else f"endpoint.{setting} still matches the reply"
             losses.append(
                 f"Only {today} of {run.answered} answers came with {what}, against a usual {usual:.0%}. "
-                f"Check that endpoint.{setting} still matches the reply."
+                f"Check that {check}."
             )
     return Finding(
         kind=Kind.COVERAGE_DROP,

@@ -5,7 +5,7 @@ import secrets
 from enum import StrEnum
 
 # A probe's trace id begins so. Any replica can then tell it from a user's without asking the one that sent it.
-_PROBE_PREFIX = b"ragmon".hex()
+PROBE_PREFIX = b"ragmon".hex()
 
 
 class Outcome(StrEnum):
@@ -20,7 +20,7 @@ class Outcome(StrEnum):
 
 def probe_traceparent() -> str:
     """A W3C `traceparent`, marked as sampled. Samplers go by the id's last seven bytes, which are random."""
-    trace_id = _PROBE_PREFIX + secrets.token_hex(10)
+    trace_id = PROBE_PREFIX + secrets.token_hex(10)
     return f"00-{trace_id}-{probe_span_id(trace_id)}-01"
 
 
@@ -34,4 +34,4 @@ def trace_id_in(traceparent: str) -> str | None:
 
 
 def is_probe(trace_id: str) -> bool:
-    return trace_id.startswith(_PROBE_PREFIX)
+    return trace_id.startswith(PROBE_PREFIX)

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, delete, func, select, update
 
-from monitor.domain.traces import Outcome
+from monitor.domain.traces import PROBE_PREFIX, Outcome
 from monitor.store.statements import add_to, in_batches, insert_into, rows_in
 from monitor.store.tables import trace_counts, trace_steps, traces
 from monitor.store.traffic import erase_securely
@@ -96,6 +96,12 @@ def documents(connection: Connection, trace_ids: Collection[str], target: str | 
     return found
 
 
+def has_probes(connection: Connection, target: str) -> bool:
+    """Whether a trace that the monitor began is still remembered."""
+    own = traces.c.trace_id.between(PROBE_PREFIX, PROBE_PREFIX.ljust(32, "f")), traces.c.target == target
+    return connection.execute(select(traces.c.trace_id).where(*own).limit(1)).first() is not None
+
+
 def settle(connection: Connection, target: str, states: Sequence[tuple[TraceState, datetime]]) -> None:
     """Each is remembered until its time, and waits again if more of it comes. One with a stub loses its steps."""
     rows = [{**state._asdict(), "own_id": state.trace_id, "due_at": until} for state, until in states]
@@ -149,5 +155,5 @@ def forget_counts(connection: Connection, before: date) -> None:
     connection.execute(delete(trace_counts).where(trace_counts.c.day < before))
 
 
-def _is_due(now: datetime) -> Any:
+def _is_due(now: datetime) -> ColumnElement[bool]:
     return (traces.c.due_at <= now) | (traces.c.due_at > now + _BEYOND_ANY_WAIT)

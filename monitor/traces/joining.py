@@ -56,8 +56,9 @@ class Trace:
             is_an_exchange = models or any(step.role is Role.RETRIEVER for step in steps)
             return Outcome.NO_ANSWER if is_an_exchange else Outcome.NOT_A_QUESTION
         labels = {name: value for step in reversed(self._steps) for name, value in step.labels.items()}
-        timed = [step for step in steps if step.start and "feedback" not in step.labels] or [asker]
-        start, end = min(step.start for step in timed), max(step.end for step in timed)
+        # Feedback and evaluations may follow much later, and a streamed answer may outlast its chain.
+        outermost = [asker, *(step for step in self._around(asker) if steps is self._steps)][-1]
+        start, end = outermost.start, max(outermost.end, (last_model or asker).end)
         return Query(
             key=record_key(trace_id),
             at=min(_EPOCH + timedelta(microseconds=start // 1000), now) if start else now,

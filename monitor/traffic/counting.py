@@ -28,9 +28,10 @@ def count_signals(
     added: Iterable[Query],
     withdrawn: Iterable[Query] = (),
     topics: Mapping[str, int] | None = None,
+    without: Collection[str] = (),
 ) -> None:
     """With `topics`, by the key of each record, they are counted a second time, under their topic."""
-    signals = Signals(target.traffic.decline_phrases)
+    signals = Signals(target.traffic.decline_phrases, without=without)
 
     def scores(queries: Iterable[Query], sign: int) -> Iterator[tuple[CountKey, float, int]]:
         for query in queries:

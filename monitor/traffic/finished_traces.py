@@ -18,7 +18,7 @@ from monitor.store.database import Database
 from monitor.store.traces import NO_TARGET, TraceState
 from monitor.traces.joining import Trace, record_key
 from monitor.traffic.intake import admit, amend
-from monitor.traffic.own_questions import AskedByRuns
+from monitor.traffic.own_questions import OwnQuestions
 from monitor.traffic.privacy import fit_to_keep
 
 # Longer than a Collector goes on retrying; and for a probe, than a slow run takes to ask its questions.
@@ -70,7 +70,7 @@ class _Batch:
         self, connection: Connection, target: TargetSettings, loaded: Target | None, now: datetime, finished: Finished
     ) -> None:
         self._connection, self._target, self._now, self._finished = connection, target, now, finished
-        self._asked_by_runs = loaded and AskedByRuns(connection, loaded)
+        self._own_questions = loaded and OwnQuestions(connection, loaded)
         self._new: list[Query] = []
         self._changes: list[tuple[Query, Query]] = []
         self._counts: Counter[tuple[date, str]] = Counter()
@@ -103,7 +103,7 @@ class _Batch:
                 # It keeps the time by which it was sampled and counted.
                 self._amend(earlier, replace(result, at=earlier.at))
             return state._replace(joined=len(arrivals))
-        if isinstance(result, Query) and self._asked_by_runs and self._asked_by_runs.includes(result):
+        if isinstance(result, Query) and self._own_questions and self._own_questions.includes(result):
             result = Outcome.PROBE
         if isinstance(result, Query):
             self._new.append(result)

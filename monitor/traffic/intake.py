@@ -46,8 +46,10 @@ def admit(connection: Connection, target: TargetSettings, queries: Sequence[Quer
     added = traffic.add(connection, name, kept, sampled=sampled)
     for day in days if added else ():
         traffic.trim_sample(connection, name, day, size)
-    count_signals(connection, target, new := added + left_out)
-    return new
+    count_signals(connection, target, added)
+    # Telling a language takes longer than all the rest of a trace, and the sample says enough about it.
+    count_signals(connection, target, left_out, without=["language_match"])
+    return added + left_out
 
 
 def amend(connection: Connection, target: TargetSettings, changes: Sequence[tuple[Query, Query]]) -> None:

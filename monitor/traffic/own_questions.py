@@ -10,32 +10,42 @@ from monitor.datasets.masking import masked
 from monitor.domain.runs import RunStatus, Trigger
 from monitor.domain.traffic import Query, question_key
 from monitor.review.editing import with_edits
-from monitor.store import runs
+from monitor.store import runs, traces
 
-_CLOCK_SKEW = timedelta(seconds=30)
+_CLOCK_SKEW, _CANARY_LASTS = timedelta(seconds=30), timedelta(minutes=1)
 _LATEST_RUNS = 100
 
 
-class AskedByRuns:
-    """Any question of the eval set that was asked during a run."""
+class OwnQuestions:
+    """Any question of the eval set that was asked during a run, or just as the canary was due."""
 
     def __init__(self, connection: Connection, target: Target) -> None:
         self._connection, self._target = connection, target
+        self._by_second: dict[datetime, bool] = {}
 
     def includes(self, query: Query) -> bool:
-        during_a_run = any(start <= query.at <= end for start, end in self._periods)
-        return during_a_run and question_key(query.case.question) in self._questions
+        if self._follows_traceparent or not self._target.cases:
+            return False
+        return (
+            self._was_asking(query.at.replace(microsecond=0)) and question_key(query.case.question) in self._questions
+        )
+
+    def _was_asking(self, at: datetime) -> bool:
+        if at not in self._by_second:
+            canary = self._target.settings.canary_timetable
+            in_canary = canary is not None and canary.next_after(at - _CANARY_LASTS) <= at + _CLOCK_SKEW
+            self._by_second[at] = in_canary or any(start <= at <= end for start, end in self._periods)
+        return self._by_second[at]
+
+    @cached_property
+    def _follows_traceparent(self) -> bool:
+        return traces.has_probes(self._connection, self._target.name)
 
     @cached_property
     def _periods(self) -> list[tuple[datetime, datetime]]:
         now = datetime.now(UTC)
         return [
-            (
-                run.started_at - _CLOCK_SKEW,
-                now
-                if run.status is RunStatus.RUNNING
-                else run.started_at + timedelta(seconds=run.duration_seconds) + _CLOCK_SKEW,
-            )
+            (run.started_at - _CLOCK_SKEW, now if run.status is RunStatus.RUNNING else run.finished_at + _CLOCK_SKEW)
             for run in runs.recent(self._connection, self._target.name, triggers=list(Trigger), limit=_LATEST_RUNS)
             if run.status is not RunStatus.QUEUED
         ]

@@ -1,7 +1,7 @@
 """What can be said of every real answer without a model. Like metrics, each is 1 when all is well."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -51,9 +51,10 @@ _DECLINES = re.compile(
 
 
 class Signals:
-    def __init__(self, decline_phrases: Sequence[str] = ()) -> None:
+    def __init__(self, decline_phrases: Sequence[str] = (), *, without: Collection[str] = ()) -> None:
         self._phrases = sorted(map(_plain, decline_phrases))
-        self._metrics = [row for row in METRICS.values() if callable(row.scorer) and row.applies_to_traffic]
+        rows = (row for row in METRICS.values() if row.name not in without)
+        self._metrics = [row for row in rows if callable(row.scorer) and row.applies_to_traffic]
 
     @cached_property
     def versions(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """OTLP over HTTP, and the addresses at which Langfuse's SDK sends the same."""
 
+import asyncio
 import logging
 import re
 import sys
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 _READERS = {PROTOBUF: otlp.spans_in_protobuf, JSON: otlp.spans_in_json}
 _COMPRESSION = 8  # about what spans shrink by
 _UNSTATED_BYTES = 2**20
+_UPLOAD_SECONDS = 30  # a sender that stalls must not keep its place
 # 503 rather than 429, which some SDKs do not retry.
 _LATER, _SOON = HTTPStatus.SERVICE_UNAVAILABLE, {"Retry-After": "1"}
 _REQUEST = {"requestBody": {"required": True, "content": {kind: {"schema": {"type": "object"}} for kind in _READERS}}}
@@ -57,7 +59,7 @@ def otlp_routes(service: Service) -> APIRouter:
                     return read(otlp.decompressed(body, encoding) if encoding else body)
 
                 receipt = await service.receiver.take(spans)
-        except (Busy, ClientDisconnect):
+        except (Busy, ClientDisconnect, TimeoutError):
             return otlp_problem(request, _LATER, "Spans are coming faster than they can be taken.", _SOON)
         except StoreError as error:
             log.warning("%s", error)
@@ -88,8 +90,9 @@ def otlp_routes(service: Service) -> APIRouter:
 async def _body(request: Request) -> bytes:
     """Limited here, as the framework's own refusal is not one that OTLP allows."""
     chunks, size = list[bytes](), 0
-    async for chunk in request.stream():
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > otlp.MAX_REQUEST_BYTES:
-            raise otlp.TooLarge(f"it is larger than {otlp.MAX_REQUEST_BYTES >> 20} MiB")
+    async with asyncio.timeout(_UPLOAD_SECONDS):
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > otlp.MAX_REQUEST_BYTES:
+                raise otlp.TooLarge(f"it is larger than {otlp.MAX_REQUEST_BYTES >> 20} MiB")
     return b"".join(chunks)

@@ -19,6 +19,7 @@ from tests.store.test_formats import FORMATS, REVISIONS, contents
 from tests.support.programs import program
 from tests.support.rig import case, open_rig, right
 from tests.support.services import postgres_server
+from tests.traces.spans import as_json, rag_trace
 
 
 async def fill(rig):
@@ -31,6 +32,8 @@ async def fill(rig):
     )
     log.write_text("".join(json.dumps(each) + "\n" for each in asked))
     rig.command("traffic", "import", log)
+    (rig.folder / "traces.json").write_bytes(as_json(rag_trace(question="Wo ist Schließfach 7?", at=rig.day)))
+    rig.command("traffic", "import", "traces.json")
     rig.command("dataset", "sample", "--size", "2")
     rig.write_cases([case(0) | {"tags": ["größe"], "last_verified": "2020-01-01"}, *map(case, range(1, 40))])
     await rig.run(days=4)

@@ -218,7 +218,8 @@ def annotation(**fields):
     ],
 )
 def test_only_a_users_thumb_is_feedback(attributes, feedback):
-    assert joined(rag_trace(**attributes))["feedback"] == feedback
+    record = joined(rag_trace(**attributes))
+    assert (record["feedback"], record["latency_seconds"]) == (feedback, 2)
 
 
 def test_columns_name_the_attribute_of_a_label():

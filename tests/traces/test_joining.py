@@ -6,6 +6,8 @@ from itertools import permutations
 
 import pytest
 
+from monitor.config.targets import CanarySettings, Target
+from monitor.domain.cases import Case
 from monitor.domain.traces import Outcome, probe_traceparent, trace_id_in
 from monitor.store import traffic
 from monitor.store.database import Database
@@ -83,6 +85,17 @@ def test_feedback_reaches_its_record_however_late(desk, seconds):
     (record,) = desk.wait()
     assert (record["feedback"], record["answer"], record["latency_seconds"]) == ("down", ANSWER, 2)
     assert desk.outcomes == {Outcome.RECORDED: 1}
+
+
+def test_the_canarys_questions_are_left_out_unless_the_service_follows_traceparent(desk):
+    settings = desk.target.model_copy(update={"canary": CanarySettings(schedule="0 0 * * *")})
+    desk.loaded = {
+        "support": Target(settings=settings, cases=[Case(id="a", question=QUESTION)], metrics=(), pass_marks={})
+    }
+    desk.send(rag_trace(1) + rag_trace(2, "A user's?") + rag_trace(3, at=START - timedelta(hours=1)))
+    assert {each["trace_id"] for each in desk.wait()} == {trace_id(2), trace_id(3)}
+    desk.send(rag_trace(trace_id_in(probe_traceparent())) + rag_trace(4))
+    assert len(desk.wait()) == 3
 
 
 def test_nothing_personal_is_stored_even_while_spans_wait(desk):
