@@ -160,7 +160,7 @@ def days_to_catch(
                 watch.run(system, now)
         for fault, days in watched.items():
             for repeat in range(1 if fault in (BLUR, CREEP, SLICE, BREAK_10) else repeats):
-                faulty, forked = _fork(system), watch.fork()
+                faulty, forked = fork(system), watch.fork()
                 faulty.random = np.random.default_rng((seed, 3, trial, repeat))
                 faulty.inject(fault)
                 found[fault].append(next(_catches(faulty, forked, fault, days), np.inf))
@@ -221,9 +221,9 @@ def incident_life(trials: int, seed: int) -> None:
         for day, now in enumerate(system.days(HEALTHY_DAYS)):
             watch.run(system, now)
             if day == 0:
-                newcomers += _second_run_catches(_fork(system), watch.fork())
+                newcomers += _second_run_catches(fork(system), watch.fork())
         for fault, results in outcomes.items():
-            faulty, forked = _fork(system), watch.fork()
+            faulty, forked = fork(system), watch.fork()
             faulty.inject(fault)
             if next(_catches(faulty, forked, fault, DAYS_WATCHED[fault]), None):
                 during = _told(faulty, forked, 10)
@@ -245,7 +245,7 @@ def _told(system: System, watch: Monitor, days: int) -> list[Event]:
     return [event for now in system.days(days) for event, _ in watch.simulation.run(now, system.answer)]
 
 
-def _fork(system: System) -> System:
+def fork(system: System) -> System:
     return copy.deepcopy(system, {id(system.cases): system.cases})
 
 

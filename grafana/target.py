@@ -33,6 +33,13 @@ def _incident_marks(severity: str, color: str) -> p.Json:
     }
 
 
+_CHANGES = _incident_marks("info", "blue") | {
+    "name": "System changes",
+    "expr": "group by (kind, incident) ({})".format(
+        ONE.series("incident_start_timestamp_seconds", 'kind="system_changed"')
+    ),
+}
+
 _AGAINST_BASELINE = p.lines(
     "$metrics",
     "The band is the range of an ordinary run. One score under it raises no alert; the evidence has to add up.",
@@ -89,7 +96,7 @@ DASHBOARD = p.dashboard(
     "One RAG target: each metric against its baseline and floor, its slices, latency and traffic.",
     [
         p.ONE_TARGET,
-        p.variable("metrics", "Metrics", _SCORED, "metric", many=True),
+        p.variable("metrics", "Metrics", ONE.series("headline"), "metric", many=True),
         p.variable("metric", "Slices of", _SCORED, "metric", default="correctness"),
     ],
     [
@@ -107,6 +114,23 @@ DASHBOARD = p.dashboard(
         p.row("Slices"),
         _slices("query type", "query_type"),
         _slices("difficulty", "difficulty"),
+        p.row("Behaviour and cost"),
+        *(
+            p.lines(title, about, {title: ONE.value(f"answer_{name}")}, {"min": 0}, 6)
+            for title, about, name in (
+                ("Words an answer", "The mean of each run.", "words"),
+                ("Passages an answer", "The mean of each run.", "passages"),
+                ("Tokens an answer", "As the system reports them. Needs endpoint.usage.", "tokens"),
+                ("Cost an answer", "As the system reports it. Needs endpoint.usage.", "cost"),
+            )
+        ),
+        p.lines(
+            "Canary",
+            "Steady cases that changed since the last run, and runs started in a day. Empty with no canary.",
+            {"Changed cases": ONE.value("canary_changed_cases"), "Runs started": ONE.value("canary_runs")},
+            {"min": 0},
+            24,
+        ),
         p.row("Latency"),
         *(
             p.lines(title, about, {"{{statistic}}": ONE.value(name, "statistic")}, {"unit": "s", "min": 0})
@@ -138,5 +162,5 @@ DASHBOARD = p.dashboard(
         ),
         p.lines("Traffic records", "From the last 7 days.", {"Records": ONE.value("traffic_records")}, {"min": 0}, 6),
     ],
-    annotations={"list": [_incident_marks("critical", "red"), _incident_marks("warning", "yellow")]},
+    annotations={"list": [_incident_marks("critical", "red"), _incident_marks("warning", "yellow"), _CHANGES]},
 )

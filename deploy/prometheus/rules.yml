@@ -31,6 +31,19 @@ groups:
           description: A run was due {{ $value | humanizeDuration }} ago by the target's schedule, and has not finished.
           runbook_url: docs/runbook.md#ragmonitorrunoverdue
 
+      - alert: RagMonitorCanaryOverdue
+        # A check waits for any run under way.
+        expr: |
+          time() - max by (job, rag_target) (rag_monitor_canary_next_check_timestamp_seconds{job=~".*rag-monitor.*"})
+          > 3 * max by (job, rag_target) (rag_monitor_last_run_duration_seconds{job=~".*rag-monitor.*"})
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The canary of {{ $labels.rag_target }} has stopped
+          description: A check is over an hour late, so a fault would go unseen until the next run.
+          runbook_url: docs/runbook.md#ragmonitorcanaryoverdue
+
       - alert: RagMonitorAlertsNotDelivered
         expr: |
           time() - min by (job, channel) (rag_monitor_oldest_pending_message_timestamp_seconds{job=~".*rag-monitor.*"})

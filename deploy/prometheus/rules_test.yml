@@ -120,3 +120,19 @@ tests:
               summary: live no longer sends its traffic
               description: The last record is over three days old, so a drop in real answers would go unseen.
               runbook_url: docs/runbook.md#ragmonitortrafficstopped
+
+  - name: a canary that stops is noticed
+    interval: 1m
+    input_series:
+      - {series: 'rag_monitor_canary_next_check_timestamp_seconds{job="rag-monitor", rag_target="x"}', values: 900+60x60 4500x120}
+      - {series: 'rag_monitor_last_run_duration_seconds{job="rag-monitor", rag_target="x"}', values: 60x180}
+    alert_rule_test:
+      - {eval_time: 130m, alertname: RagMonitorCanaryOverdue}
+      - eval_time: 160m
+        alertname: RagMonitorCanaryOverdue
+        exp_alerts:
+          - exp_labels: {job: rag-monitor, rag_target: x, severity: warning}
+            exp_annotations:
+              summary: The canary of x has stopped
+              description: A check is over an hour late, so a fault would go unseen until the next run.
+              runbook_url: docs/runbook.md#ragmonitorcanaryoverdue

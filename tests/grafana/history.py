@@ -12,6 +12,7 @@ from monitor.config.settings import Config
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Cause, Finding, Status
 from monitor.domain.answers import Answer, Item
+from monitor.domain.canary import CanaryState
 from monitor.domain.cases import Case, Slice
 from monitor.domain.grades import Usage
 from monitor.domain.ownership import Scope
@@ -37,6 +38,8 @@ FINDINGS = {
     (SUPPORT, 10): Finding(kind=Kind.ENDPOINT_SLOW, status=Status.FIRING),
     (SUPPORT, 12): Finding(kind=Kind.ENDPOINT_SLOW, status=Status.OK),
     (SUPPORT, DROP_DAY): Finding(kind=Kind.QUALITY_DROP, status=Status.FIRING, cause=Cause.RETRIEVAL),
+    (SUPPORT, 15): Finding(kind=Kind.SYSTEM_CHANGED, status=Status.FIRING),
+    (SUPPORT, 16): Finding(kind=Kind.SYSTEM_CHANGED, status=Status.OK),
     ("slow", 20): Finding(kind=Kind.ENDPOINT_SLOW, status=Status.FIRING),
 }
 
@@ -77,6 +80,10 @@ def _store_run(connection, name, day):
     figures = {
         "answered": 100,
         "graded": 98,
+        "words": 90,
+        "passages": 5,
+        "tokens": 1200,
+        "cost": 0.002,
         "extra_asks": 50 if day == DROP_DAY else 0,
         "summaries": tuple(_summaries(name, day)),
         "scorer_versions": {"correctness": "1"},
@@ -133,11 +140,13 @@ def _store_day(connection, config, day):
         targets.set_silence(connection, "new", targets.Silence(END + timedelta(days=1), "Launching"))
         _store_reviews(connection, now)
         _store_traffic(connection, now)
+        targets.save_canary_state(connection, SUPPORT, CanaryState(checked_at=now, changed={"a": now, "b": now}))
 
 
 def scrapes(folder):
     """What /metrics gives before the first run, then after each day's."""
     common = {"dataset": "unread.jsonl", "endpoint": {"url": "http://localhost"}, "floors": {"correctness": 0.65}}
+    common["canary"] = {}
     config = Config.model_validate(
         {
             "targets": [{"name": name, "schedule": f"30 {START.hour} * * *", **common} for name in RUN_DAYS],

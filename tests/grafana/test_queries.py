@@ -95,6 +95,11 @@ EXPECTED = {
         "$metrics": [0.7, 0.9, 0.95, 0.85, 0.65],
         "$metric by query type": [{"synthesis": 0.5}],
         "$metric by difficulty": [{"hard": 0.6}],
+        "Words an answer": [90],
+        "Passages an answer": [5],
+        "Tokens an answer": [1200],
+        "Cost an answer": [0.002],
+        "Canary": [2, 0],
         "Time to a whole answer": [{"median": 1.5, "p95": 4}],
         "Time to the first token": [{"median": 0.2, "p95": 0.6}],
         "Traffic scores": [{"faithfulness all": 0.8, "faithfulness trial": 0.6}],
@@ -208,11 +213,13 @@ def test_each_days_cost_is_counted_once_across_a_change_of_pod_and_a_second_repl
 
 
 def test_the_timeline_and_the_annotations_show_each_incident_from_its_start_to_its_end(prometheus):
-    critical, warning = (daily(prometheus, each["expr"]) for each in DASHBOARDS["target.json"]["annotations"]["list"])
+    marks = DASHBOARDS["target.json"]["annotations"]["list"]
+    critical, warning, changes = (daily(prometheus, each["expr"]) for each in marks)
     states = daily(prometheus, query_of("fleet", "State over time")["expr"])[SUPPORT]
 
     assert critical == {"quality_drop": {27: 1, 28: 1, 29: 1}}
     assert warning == {"endpoint_slow": {10: 1, 11: 1}}
+    assert changes == {"system_changed": {15: 1}}
     unwell = {day: STATES[int(rank)][0] for day, rank in states.items() if rank}
     assert unwell == {10: "Warning", 11: "Warning", 27: "Critical", 28: "Critical", 29: "Critical"}
 
