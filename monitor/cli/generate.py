@@ -128,7 +128,8 @@ def print_generation(index: PassageIndex, file: Path, result: Generated, usage: 
         say(f"{writer}, from {covered}: {kinds}. Each is unverified until someone confirms it on its page.")
         print_labelled((case.question, case.reference_answer or "(should be declined)") for case in added[:_EXAMPLES])
     if len(added) < result.wanted and not result.stopped:
-        say(f"It tried for {result.wanted:,}, but no more passed the checks.")
+        again = f"`dataset generate` with --size {result.kept + result.wanted} tries any text that is left"
+        say(f"No more passed the checks. {again}.")
     if result.stale:
         say(f"\nThe quotation is gone for {counted(len(result.stale), 'case')}. Correct or retire each:", "yellow")
     for case, quotation, cause, now in result.stale:

@@ -67,6 +67,8 @@ def _files(folder: Path) -> Iterator[Path | OSError]:
     faults: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=faults.append):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
+        links = (name for name in folders if Path(parent, name).is_symlink())
+        faults += (OSError(0, "it is a link to a folder", Path(parent, name)) for name in links)
         yield from (Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$")))
     yield from faults
 

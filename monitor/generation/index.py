@@ -1,5 +1,6 @@
 """Every passage of the documents, in a temporary SQLite file, so that memory does not grow with their number."""
 
+import re
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
@@ -13,12 +14,13 @@ from monitor.generation.passages import SourcePassage, flat, passages_of
 from monitor.scorers.local.child.text import terms
 
 _SKIPPED_KEPT = 1000
+_FIGURE = re.compile(r"[a-z] [$€£]?\d")
 _TERMS_SEARCHED = 12
 _TRIES_A_CASE_IS_WORTH = 4  # so a document with no case yet gets this many tries before another gets its second
 
 _SCHEMA = """
 CREATE TABLE passages (
-    number INTEGER PRIMARY KEY, document TEXT, section TEXT, key TEXT UNIQUE,
+    number INTEGER PRIMARY KEY, document TEXT, section TEXT, key TEXT UNIQUE, has_figure INTEGER,
     tries INTEGER DEFAULT 0, cases INTEGER DEFAULT 0, is_new INTEGER DEFAULT 1, spent INTEGER DEFAULT 0
 );
 CREATE INDEX by_document ON passages (document);
@@ -30,13 +32,13 @@ _IN_TURN = f"""
 WITH loaded AS (
     SELECT *, sum(load) OVER (PARTITION BY document) AS document_load,
               sum(load) OVER (PARTITION BY document, section) AS section_load
-    FROM (SELECT *, tries + {_TRIES_A_CASE_IS_WORTH} * cases AS load FROM passages)
+    FROM (SELECT *, tries + {_TRIES_A_CASE_IS_WORTH} * cases AS load, has_figure * :figures AS liked FROM passages)
 ), in_section AS (
-    SELECT *, section_load + row_number() OVER (PARTITION BY document, section ORDER BY load, key) AS turn
-    FROM loaded WHERE NOT spent AND is_new >= ?
+    SELECT *, section_load + row_number() OVER (PARTITION BY document, section ORDER BY load, liked DESC, key) AS turn
+    FROM loaded WHERE NOT spent AND is_new >= :new
 )
 SELECT number FROM in_section
-ORDER BY document_load + row_number() OVER (PARTITION BY document ORDER BY turn, key), key
+ORDER BY document_load + row_number() OVER (PARTITION BY document ORDER BY turn, liked DESC, key), liked DESC, key
 """
 
 
@@ -67,7 +69,8 @@ class PassageIndex:
     def _add(self, section: str, passage: SourcePassage) -> None:
         key = digest(passage.document, flat(passage.text))[:16]
         added = self._db.execute(
-            "INSERT OR IGNORE INTO passages (document, section, key) VALUES (?, ?, ?)", (passage.document, section, key)
+            "INSERT OR IGNORE INTO passages (document, section, key, has_figure) VALUES (?, ?, ?, ?)",
+            (passage.document, section, key, _FIGURE.search(passage.text) is not None),
         )
         if added.rowcount:
             words = " ".join(terms(f"{passage.headings} {passage.text}"))
@@ -87,9 +90,9 @@ class PassageIndex:
         numbers = self._db.execute("SELECT number FROM passages WHERE document = ? ORDER BY number", [document])
         return [self._passage(number) for [number] in numbers]
 
-    def in_turn(self, *, only_new: bool = False) -> Iterator[SourcePassage]:
-        """Those from the documents and sections that have had least come first."""
-        with closing(self._db.execute(_IN_TURN, [only_new])) as numbers:
+    def in_turn(self, *, only_new: bool = False, figures_first: bool = False) -> Iterator[SourcePassage]:
+        """Those from the documents and sections that have had least come first. Figures only break ties."""
+        with closing(self._db.execute(_IN_TURN, {"new": only_new, "figures": figures_first})) as numbers:
             yield from (self._passage(number) for [number] in numbers)
 
     def search(self, text: str, limit: int, *, outside: str = "") -> list[SourcePassage]:

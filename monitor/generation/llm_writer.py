@@ -73,6 +73,8 @@ Reply = TypeVar("Reply", bound=BaseModel)
 
 
 class LlmWriter:
+    prefers_figures = False
+
     def __init__(self, client: LlmClient, index: PassageIndex, tally: Tally) -> None:
         self._client, self._index, self._tally = client, index, tally
         self._kinds = cycle(_ONE_CALL)

@@ -18,6 +18,8 @@ _SEARCH_RANK = 3
 
 
 class LocalWriter:
+    prefers_figures = True  # a try at one is three times as likely to give a case
+
     def __init__(self, settings: LocalWriterSettings, worker: ModelWorker, index: PassageIndex) -> None:
         self._writer = ModelSource(settings.model, settings.device, settings.token)
         self._reader = ModelSource(settings.reader_model, settings.device, settings.token)

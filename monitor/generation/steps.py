@@ -124,7 +124,7 @@ class _GrowingSet:
 
     def _draw(self, size: int, only_new: bool) -> list[SourcePassage]:
         drawn: list[SourcePassage] = []
-        for passage in self._index.in_turn(only_new=only_new):
+        for passage in self._index.in_turn(only_new=only_new, figures_first=self._writer.prefers_figures):
             if passage.tries >= self._writer.chances(passage):
                 self._index.note_spent(passage)
                 continue
