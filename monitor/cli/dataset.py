@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +13,7 @@ import typer
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ColumnOptions, OptionalConfigFile, TargetName
 from monitor.cli.parsing import parse_columns
 from monitor.cli.terminal import out, plain, print_json, table
-from monitor.config.load import load_config
+from monitor.config.load import load_config, load_target
 from monitor.datasets.lint import REVIEW_DAYS, last_looked_at, near_duplicates, stale_cases
 from monitor.datasets.load import Dataset, load_eval_set
 from monitor.datasets.settings import FIELDS, Columns
@@ -32,7 +34,10 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     dataset = load_eval_set(file, _configured_columns(file, config, target) | parse_columns(column))
-    cases = dataset.cases
+    cases = _in_force(dataset.cases, file, config, target)
+    if cases != dataset.cases:
+        note = "People's edits are counted in. `rag-monitor dataset edits` lists them."
+        dataset = replace(dataset, notes=(*dataset.notes, note))
     alike = near_duplicates(cases)
     stale = stale_cases(cases, datetime.now(UTC).date())
     if as_json:
@@ -69,6 +74,20 @@ def _configured_columns(file: Path, config: Path | None, name: str | None) -> Co
     if any(mapping != mappings[0] for mapping in mappings):
         raise InputError(f"Several targets read {file}, with different columns. Choose one with --target.")
     return mappings[0] if mappings else {}
+
+
+def _in_force(cases: tuple[Case, ...], file: Path, config_file: Path | None, name: str | None) -> tuple[Case, ...]:
+    """With the edits of the one target that reads this file, if its database is at hand."""
+    if config_file is None and name is None:
+        return cases
+    config = load_config(config_file or DEFAULT_CONFIG, ignore=("server", "judge", "alerts"), if_available=["database"])
+    readers = [target for target in config.select(name) if target.has_dataset(file)]
+    if len(readers) != 1 or (config.database_file and not config.database_file.exists()):
+        return cases
+    from monitor.review.editing import with_edits  # only now: SQLAlchemy is slow to import
+
+    with closing(config.open_database()) as database, database.read() as connection:
+        return tuple(with_edits(connection, load_target(config, readers[0], cases)).cases)
 
 
 def _counts(cases: Sequence[Case]) -> dict[str, int]:

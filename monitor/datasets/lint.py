@@ -112,5 +112,6 @@ def cases_unverified(cases: Sequence[Case], today: date) -> Finding:
         status=Status.FIRING if stale else Status.OK,
         summary=f"{len(stale)} of {len(cases)} cases have not been verified for {REVIEW_DAYS} days.",
         cases=tuple(case.id for case in stale[:CASES_NAMED]),
-        notes=("`rag-monitor dataset show` lists them. Check each reference, then set `last_verified`.",) * bool(stale),
+        notes=("Check each reference, then confirm it on the incident's page or set `last_verified` in the file.",)
+        * bool(stale),
     )

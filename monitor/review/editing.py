@@ -102,7 +102,7 @@ class EvalSetEditor:
         """Gives the case as it is in the eval set. One without an id gets it from its question."""
         if not case.question:
             raise InputError("Write the question.")
-        if case.history and not self.target.settings.require_endpoint().sends_history:
+        if case.history and (endpoint := self.target.settings.endpoint) and not endpoint.sends_history:
             raise InputError("This question follows earlier turns, and the target's endpoint.body does not send those.")
         if not (case.references or case.should_decline):
             raise InputError("Write the reference answer, or say that the question should be declined.")

@@ -52,6 +52,7 @@ def begin_requested(connection: Connection, target: str, now: datetime) -> Run |
 
 def finish(connection: Connection, run: Run) -> bool:
     """Save the outcome of a run. False if it was already over: another process took its lock and gave up on it."""
+    hold(connection, run.target)  # before the totals, or a gate and a run could each wait for the other
     still_running = update(runs).where(runs.c.id == run.id, runs.c.status == RunStatus.RUNNING)
     if not connection.execute(still_running.values(_columns(run))).rowcount:
         return False

@@ -239,7 +239,7 @@ def api(service: Service) -> APIRouter:
     @router.get("/targets/{name}/review/eval-set", tags=["Review"], response_class=JsonLines)
     def export_eval_set(name: str) -> Response:
         """The eval set with its edits, as JSON Lines with the standard names."""
-        return download("eval-set.jsonl", as_rows(map(case_document, find_target(service, name).cases)))
+        return download("eval-set.jsonl", as_rows(map(case_document, inputs.edited_target(service, name).cases)))
 
     def store_traffic(settings: TargetSettings, body: bytes) -> Document:
         now, intake, batch = datetime.now(UTC), Intake(), uuid4().hex
@@ -272,7 +272,7 @@ def api(service: Service) -> APIRouter:
     @router.get("/targets/{name}/review/draft", tags=["Review"], response_class=JsonLines)
     def export_draft(name: str) -> Response:
         """The drawn questions that people have given references to, and that the file lacks, as JSON Lines."""
-        target = find_target(service, name)
+        target = inputs.edited_target(service, name)
         with database.read() as connection:
             drafted = {asked(each.case) for each in traffic_copies.draft(connection, name) if each.is_done}
         drafted -= set(map(asked, target.in_file or ()))

@@ -15,7 +15,7 @@ from monitor.review.editing import EvalSetEditor
 from monitor.store import targets, traffic_copies
 from monitor.web.edit_forms import MAX_FORM_BYTES, NO_CASE, CaseForm, saved
 from monitor.web.edit_pages import editing, status_of
-from monitor.web.inputs import RowId, find_settings, find_target, found
+from monitor.web.inputs import RowId, edited_target, find_settings, found
 from monitor.web.rendering import target_path
 from monitor.web.replies import page, see_other
 from monitor.web.service import Service
@@ -34,7 +34,7 @@ def draft_pages(service: Service) -> APIRouter:
         return f"{target_path(name)}/{f'draft/{following}' if following else 'review'}"
 
     def shown(request: Request, name: str, entry_id: int, typed: CaseForm | None, error: InputError | None) -> Response:
-        cases = find_target(service, name).cases
+        cases = edited_target(service, name).cases
         with database.read() as connection:
             draft = traffic_copies.draft(connection, name)
         entry = _find_entry(draft, entry_id, typed)

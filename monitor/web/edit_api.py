@@ -7,6 +7,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
+from monitor.datasets.write import case_document
 from monitor.datasets.write_back import with_edits_written
 from monitor.domain.cases import Case
 from monitor.domain.text import Document
@@ -14,7 +15,8 @@ from monitor.review.editing import EvalSetEditor, edit_document
 from monitor.web.api import api_router, named_case
 from monitor.web.edit_forms import MAX_FORM_BYTES, CaseText
 from monitor.web.edit_pages import case_with_key, editing
-from monitor.web.inputs import Line, RowId, Signed, find_target
+from monitor.web.inputs import Line, RowId, Signed, edited_target
+from monitor.web.replies import download
 from monitor.web.service import Service
 
 _Texts = Annotated[tuple[Annotated[CaseText, Field(min_length=1)], ...], Field(max_length=1000)]
@@ -82,7 +84,7 @@ def edit_api(service: Service) -> APIRouter:
     @router.get("/targets/{name}/edits", tags=["Cases"])
     def list_edits(name: str) -> Document:
         """The edits that lie over the file, oldest first, under `edits`. A `state` of `conflict` needs a decision."""
-        return {"edits": list(map(edit_document, find_target(service, name).edits))}
+        return {"edits": list(map(edit_document, edited_target(service, name).edits))}
 
     @router.delete("/targets/{name}/edits/{edit_id}", tags=["Cases"])
     def undo_edit(name: str, edit_id: RowId, request: Annotated[Signed, Query()]) -> Document:
@@ -94,8 +96,9 @@ def edit_api(service: Service) -> APIRouter:
     @router.get("/targets/{name}/eval-set", tags=["Cases"], response_class=Response)
     def download_eval_set(name: str) -> Response:
         """The eval set's file with the edits written into it, in its own format and columns."""
-        target = find_target(service, name)
-        path = target.settings.require_dataset()
+        target = edited_target(service, name)
+        if (path := target.settings.dataset) is None:
+            return download("eval-set.jsonl", map(case_document, target.cases))
         content = with_edits_written(path, target.settings.columns, target.edits)
         disposition = {"Content-Disposition": f"attachment; filename*=utf-8''{quote(path.name)}"}
         return Response(content, media_type="application/octet-stream", headers=disposition)

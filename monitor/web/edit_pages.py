@@ -18,7 +18,7 @@ from monitor.review.editing import ChangedMeanwhile, EvalSetEditor
 from monitor.store import case_edits, traffic
 from monitor.store.asks import case_key
 from monitor.web.edit_forms import MAX_FORM_BYTES, CaseForm, VersionedForm, saved
-from monitor.web.inputs import OwnPath, PageNumber, find_target, found, readable_target
+from monitor.web.inputs import OwnPath, PageNumber, edited_target, found, readable_target
 from monitor.web.rendering import case_path, target_path
 from monitor.web.replies import numbered_page, page, see_other
 from monitor.web.service import Service
@@ -62,7 +62,7 @@ def edit_pages(service: Service) -> APIRouter:
         request: Request, name: str, record: Annotated[int, Query(ge=0, lt=2**63)] = 0, back: OwnPath = ""
     ) -> Response:
         """Blank, or with the question of a record of traffic."""
-        cases, asked, answer = find_target(service, name).cases, Case(id="", question=""), None
+        cases, asked, answer = edited_target(service, name).cases, Case(id="", question=""), None
         if record:
             with database.read() as connection:
                 query = found(
@@ -111,7 +111,7 @@ def edit_pages(service: Service) -> APIRouter:
 
     @router.get("/targets/{name}/edits")
     def list_edits(request: Request, name: str, number: PageNumber = 1) -> Response:
-        target = find_target(service, name)
+        target = edited_target(service, name)
         with database.read() as connection:
             closed = case_edits.closed(connection, name, limit=_CLOSED_SHOWN)
         # What needs a decision comes first, and confirmations, which change no score, come last.

@@ -105,6 +105,12 @@ def find_settings(service: Service, name: str) -> TargetSettings:
 
 def find_target(service: Service, name: str) -> Target:
     """For what needs the eval set."""
+    find_settings(service, name).require_dataset()
+    return edited_target(service, name)
+
+
+def edited_target(service: Service, name: str) -> Target:
+    """One that has only traffic has the cases that people have added, which can become its first eval set."""
     with service.monitor.database.read() as connection:
         return with_edits(connection, readable_target(service, name))
 
@@ -115,8 +121,7 @@ def target_if_readable(service: Service, connection: Connection, name: str) -> T
 
 def readable_target(service: Service, name: str) -> Target:
     """As its file has it."""
-    find_settings(service, name).require_dataset()
-    if target := service.targets.get(name):
+    if target := service.targets.get(find_settings(service, name).name):
         return target
     raise HTTPException(HTTPStatus.CONFLICT, f"The eval set of {name} cannot be read. Its open incident says why.")
 
