@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
+from itertools import takewhile
 
 from monitor.diagnosis.symptoms import MAX_ALIGNED_WORDS
 
 # A number is one token, with its separators. Chinese and Japanese have no spaces, so a character stands for a word.
 _TOKEN = re.compile(r"\d+(?:[.,:]\d+)*|[\u3040-\u30ff\u3400-\u9fff]|[^\W\d\u3040-\u30ff\u3400-\u9fff]+|\S")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n+")
-_NEARBY = 12  # tokens
+_STOPS = frozenset(".!?\u3002\uff01\uff1f")
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,9 @@ class RewordedPassage:
                 shared_start(keys[:at][::-1], old[:start][::-1]),
                 shared_start(keys[at + size :], old[start + size :]),
             )
-            nearby = old[max(start - _NEARBY, 0) : start + size + _NEARBY]
-            return before + after, len(about.intersection(nearby))
+            sides = old[:start][::-1], old[start + size :]
+            sentence = (word for side in sides for word in takewhile(lambda word: word not in _STOPS, side))
+            return before + after, len(about.intersection(sentence))
 
         best = max(_places(words, old), key=lambda start: (sum(fit(start)), start == span.start))
         # A small word alone proves nothing, but a number does, as does a reference that is nothing else.

@@ -59,17 +59,17 @@ def test_every_command_that_reads_the_eval_set_sees_an_edit(rig):
     assert rig.json("dataset", "edits", "--undo", 1)["edits"] == []
 
 
-def test_of_many_who_edit_one_version_of_a_case_at_once_one_succeeds(site):
-    version = in_force(site.client())["q1"]["version"]
+def test_of_many_who_edit_one_version_of_a_case_at_once_one_succeeds(client):
+    version = in_force(client)["q1"]["version"]
 
     def edit(number):
-        return site.client().patch(f"/api{path_of('q1')}", json={"reference_answer": f"r{number}", "version": version})
+        return client.patch(f"/api{path_of('q1')}", json={"reference_answer": f"r{number}", "version": version})
 
     with ThreadPoolExecutor(6) as people:
         replies = list(people.map(edit, range(6)))
     (won,) = (each.json() for each in replies if each.status_code == 200)
     assert sorted(each.status_code for each in replies) == [200, *[409] * 5]
-    assert in_force(site.client())["q1"]["reference_answer"] == won["reference_answer"]
+    assert in_force(client)["q1"]["reference_answer"] == won["reference_answer"]
 
 
 async def test_once_a_run_has_seen_an_edit_in_the_file_the_file_decides(rig):
