@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from monitor.detection.baseline import detectable_drops, healthy_runs, predict
+from monitor.detection.clustering import design_effect
 from monitor.detection.evidence import DropEvidence
 from monitor.detection.floors import Floors
 from monitor.detection.net_effect import ruled_out
@@ -82,6 +83,8 @@ class DropDetector:
         self._panel = rotation(self._cases.under_ids(former_ids), settings.sample_size, self._state.cursor, now)
         self._panel_indexes = self._cases.panel_indexes(self._panel)
         self._groups, self._members = self._cases.groups(self._panel, FEWEST_CASES)
+        conversations = self._cases.conversations
+        self._design_effect = 1 if conversations is None else design_effect(conversations[self._panel], self._members)
         self._subset = min(settings.sample_size, len(self._panel))
         self._sizes_sought = np.array([BREAK_SOUGHT / (2 if name == CORRECTNESS else 1) for name in metrics])
 
@@ -117,7 +120,7 @@ class DropDetector:
         net = not (self._incident and self._incident.finding.cause is Cause.RETRIEVAL)
         self._tests = []
         for window, runs, baseline in self._plan:
-            evidence = DropEvidence(baseline, self._recent[-runs:], self._members)
+            evidence = DropEvidence(baseline, self._recent[-runs:], self._members, design_effect=self._design_effect)
             today = self._tests[0] if self._tests else None
             self._tests.append(
                 WindowTest(

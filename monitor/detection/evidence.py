@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammainc
 
+from monitor.detection.clustering import discounted
 from monitor.detection.noise import FIRST_CHURN, LASTING, LONGEST_STREAK, Noise, fall_mark, steadiness
 from monitor.detection.score_matrix import TINY, Flags, Floats, RecentMatrix, ScoreMatrix, ratio
 
@@ -92,6 +93,7 @@ class DropEvidence:
     recent: RecentMatrix
     members: Floats
     longest_gap: float = np.inf  # days of churn to allow for, at most
+    design_effect: Floats | float = 1  # by group
 
     @cached_property
     def paired(self) -> Flags:
@@ -183,7 +185,7 @@ class DropEvidence:
             @ self.members
         )
         wobble = self.baseline.noise.wobble * (self.recent.day_share + self.baseline.matrix.day_share)
-        return tail(excess, variance + wobble * load**2, third)
+        return discounted(tail(excess, variance + wobble * load**2, third), self.design_effect)
 
     @cached_property
     def broken_count(self) -> Floats:
@@ -219,7 +221,7 @@ class DropEvidence:
         if not self.broken.any():
             return np.ones_like(self.cases)
         mean, variance, third = self.broken_by_chance
-        return tail(self.broken_count - mean, variance, third)
+        return discounted(tail(self.broken_count - mean, variance, third), self.design_effect)
 
     @cached_property
     def echoed(self) -> Flags:

@@ -28,6 +28,7 @@ class CaseIndex(tuple[Case, ...]):
         named = (first_types[case.conversation] if case.conversation else case.query_type for case in self)
         types: dict[str | None, int] = {}
         self.types = np.array([types.setdefault(name, len(types)) for name in named], dtype=np.intp)
+        self.conversations = conversation_numbers(self) if first_types else None
         slices: dict[Slice, int] = {}
         pairs = [(row, slices.setdefault(part, len(slices))) for row, case in enumerate(self) for part in case.slices]
         self.slices = list(slices)
@@ -54,6 +55,12 @@ class CaseIndex(tuple[Case, ...]):
         members[:, 0] = 1
         members[panel_indexes[pairs], kept.cumsum()[parts[pairs]]] = 1
         return [None, *(self.slices[index] for index in np.flatnonzero(kept))], members
+
+
+def conversation_numbers(cases: Sequence[Case]) -> Indexes:
+    """For each case, a number that it shares with the other turns of its conversation, and with no other case."""
+    first: dict[str | int, int] = {}
+    return np.array([first.setdefault(case.conversation or at, at) for at, case in enumerate(cases)], dtype=np.intp)
 
 
 def rotation(case_index: CaseIndex, sample_size: int, cursor: float, now: datetime) -> Indexes:

@@ -159,7 +159,7 @@ class Gate:
         )
         asks, differences = list(first), list[Difference]()
         if run.status is RunStatus.MEASURED and self._baseline and self._known:
-            test = RegressionTest(self._baseline.reference, target.metrics, target.settings)
+            test = RegressionTest(self._baseline.reference, target.metrics, target.settings, target.cases)
             asks = await follow_up(test, first, self._layout, self._evaluator, endpoint, self._now)
             differences = [await self._unless_lost(each, asks) for each in test.differences()]
             run = self._unless_repeats_failed(run, asks, differences)

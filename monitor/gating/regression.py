@@ -16,13 +16,15 @@ from scipy.special import bdtrc, binom, ndtr
 
 from monitor.detection.baseline import healthy_runs
 from monitor.detection.budget import metric_weights
+from monitor.detection.clustering import design_effect, discounted
 from monitor.detection.net_effect import HALF_OF_IT
 from monitor.detection.noise import FIRST_CHURN, Noise, fall_mark
-from monitor.detection.sampling import Indexes
+from monitor.detection.sampling import Indexes, conversation_numbers
 from monitor.detection.score_matrix import SECONDS_A_DAY, TINY, Flags, Floats, ScoreMatrix, ratio
 from monitor.detection.settings import DetectionSettings
 from monitor.detection.state import DetectorState
 from monitor.domain.alerts import Incident
+from monitor.domain.cases import Case
 from monitor.domain.runs import Band
 from monitor.domain.sheets import History, ScoreSheet
 
@@ -87,8 +89,12 @@ class Difference:
 class RegressionTest:
     """Record the first ask of each case, alternate `next_asks` and `record` until none is left, then `differences`."""
 
-    def __init__(self, reference: Reference, metrics: Sequence[str], settings: DetectionSettings) -> None:
+    def __init__(
+        self, reference: Reference, metrics: Sequence[str], settings: DetectionSettings, cases: Sequence[Case] = ()
+    ) -> None:
+        """`cases` are needed only to tell which are turns of one conversation."""
         self._reference, self._metrics, self._settings = reference, metrics, settings
+        self._conversations = conversation_numbers(cases) if cases else np.arange(reference.known.shape[1])
         self._sheets: list[ScoreSheet] = []
         self._pairings: list[_Pairing] = []
 
@@ -97,8 +103,9 @@ class RegressionTest:
         known = self._reference.known
         rounds = ScoreMatrix.of(self._sheets, np.arange(known.shape[1]), len(self._metrics), follow_ups=True)
         shares = metric_weights(self._metrics, (known & rounds.scored[0]).any(1))
+        effects = design_effect(self._conversations, (known & rounds.scored[0]).T.astype(float))
         self._pairings = [
-            _Pairing(self._reference, rounds, row, float(shares[row]), self._settings.min_drop)
+            _Pairing(self._reference, rounds, row, float(shares[row]), self._settings.min_drop, float(effects[row]))
             for row in np.flatnonzero(shares).tolist()
         ]
 
@@ -122,7 +129,10 @@ class RegressionTest:
 class _Pairing:
     """One metric's scores on both sides, a column for each case that has both."""
 
-    def __init__(self, reference: Reference, rounds: ScoreMatrix, row: int, share: float, min_drop: float) -> None:
+    def __init__(
+        self, reference: Reference, rounds: ScoreMatrix, row: int, share: float, min_drop: float, effect: float
+    ) -> None:
+        self._design_effect = effect
         self.row, self._reference, self._rounds, self._share = row, reference, rounds, share
         self._chance, self._min_drop = FALSE_FAILURES * share, max(min_drop, TINY) - TINY / 2
         past = reference.matrix
@@ -151,7 +161,7 @@ class _Pairing:
     @cached_property
     def mirrored(self) -> "_Pairing":
         reference = replace(self._reference, matrix=self._reference.matrix.mirrored())
-        return _Pairing(reference, self._rounds.mirrored(), self.row, self._share, self._min_drop)
+        return _Pairing(reference, self._rounds.mirrored(), self.row, self._share, self._min_drop, self._design_effect)
 
     @property
     def has_shifted(self) -> bool:
@@ -161,7 +171,7 @@ class _Pairing:
     def _shift_luck(self) -> float:
         # The losses are not centred, so that a few large ones cannot pass for a sure trend.
         error = np.sqrt((self._losses**2).sum() / len(self._cases) ** 2 + self._wobble)
-        return float(ndtr(-self._drop / max(error, TINY)))
+        return float(discounted(ndtr(-self._drop / max(error, TINY)), self._design_effect))
 
     @cached_property
     def has_fallen(self) -> bool:
@@ -247,7 +257,7 @@ class _Pairing:
         expected += FIRST_CHURN * self._age * self._usual.sum()
         # A binomial has a heavier tail than any sum of unequal chances with its mean (Hoeffding, 1956).
         tails = bdtrc(fallen - 1, len(seen), np.minimum(expected / len(seen), 1))
-        return float(np.average(tails, weights=_SHIFT_WEIGHTS))
+        return float(discounted(np.asarray(np.average(tails, weights=_SHIFT_WEIGHTS)), self._design_effect))
 
     def _echoes(self, hashes: NDArray[np.int64], old_hashes: NDArray[np.int64]) -> Flags:
         """Cases whose repeats may have come from a cache, and so are no second opinion."""
@@ -267,7 +277,9 @@ class _Pairing:
         """As in Agresti and Min (2005), half a made-up pair is added each way, so that no change is not certainty."""
         count = len(self._cases) + 2
         centre = -self._losses.sum() / count
-        margin = 1.96 * np.sqrt((((self._losses**2).sum() + 1) / count - centre**2) / count + self._wobble)
+        margin = 1.96 * np.sqrt(
+            (((self._losses**2).sum() + 1) / count - centre**2) / count * self._design_effect + self._wobble
+        )
         change = float(0 - self._drop)
         return Band(
             change, max(-1.0, min(change, float(centre - margin))), min(1.0, max(change, float(centre + margin)))

@@ -126,7 +126,7 @@ def compare(before: SavedRun, after: SavedRun) -> RunComparison:
     metrics = [metric for metric in after.run.overall if metric in after.run.scorer_versions]
     layout = ScoreLayout(cases, metrics, after.run.scorer_versions)
     reference = Reference.of_run(before.sheet(layout), len(cases))
-    test = RegressionTest(reference, metrics, DetectionSettings())
+    test = RegressionTest(reference, metrics, DetectionSettings(), cases)
     test.record(after.sheet(layout))
     differences = test.differences()
     compared = {each.metric for each in differences}
