@@ -12,7 +12,7 @@ COPY constraints.txt pyproject.toml ./
 RUN python3 -m venv /opt/rag-monitor \
     && torch="$(grep '^torch==' constraints.txt)+cpu" \
     && { pip install -q --no-deps "$torch" 2>/dev/null || pip install -q --no-deps --index-url "$TORCH_INDEX" "$torch"; } \
-    && python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' > requirements.txt \
+    && python -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; extras = project["optional-dependencies"]; print(*project["dependencies"], *extras["aws"], *extras["entra"], *extras["google"], sep="\n")' > requirements.txt \
     && pip install -q --constraint constraints.txt --requirement requirements.txt \
     && rm -rf /opt/rag-monitor/lib/python*/site-packages/torch/include /opt/rag-monitor/lib/python*/site-packages/torch/test
 COPY README.md ./

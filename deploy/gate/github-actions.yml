@@ -15,6 +15,9 @@ jobs:
   gate:
     runs-on: ubuntu-latest
     timeout-minutes: 60
+    env:
+      # Pull requests from forks and from Dependabot get no secrets, and a token that cannot comment.
+      RESTRICTED: ${{ github.actor == 'dependabot[bot]' || (github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -50,7 +53,12 @@ jobs:
           if [ "$GITHUB_EVENT_NAME" = pull_request ]; then options+=(--sample 300); fi
           if [ -f baseline.json ]; then options+=(--baseline baseline.json); fi
           if [ "$ALLOWED" = true ]; then options+=(--allow-regression "$TITLE"); fi
-          rag-monitor gate --no-database --url http://localhost:8000/ask --min-pass-rate 0.7 "${options[@]}"
+          if [ "$RESTRICTED" = true ]; then
+            options+=(--metrics recall@3 --min-pass-rate recall@3=0.7) # any metrics that need no LLM judge
+          else
+            options+=(--min-pass-rate 0.7)
+          fi
+          rag-monitor gate --no-database --url http://localhost:8000/ask "${options[@]}"
 
       - name: Report
         if: ${{ !cancelled() && hashFiles('gate.md') != '' }}
@@ -59,7 +67,9 @@ jobs:
           NUMBER: ${{ github.event.pull_request.number }}
         run: |
           cat gate.md >> "$GITHUB_STEP_SUMMARY"
-          if [ -n "$NUMBER" ]; then gh pr comment "$NUMBER" --body-file gate.md --edit-last --create-if-none; fi
+          if [ -n "$NUMBER" ] && [ "$RESTRICTED" != true ]; then
+            gh pr comment "$NUMBER" --body-file gate.md --edit-last --create-if-none
+          fi
 
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

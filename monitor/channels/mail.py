@@ -17,9 +17,12 @@ from monitor.channels.transport import DEADLINE_SECONDS, trust, unreachable
 from monitor.channels.wording import word
 from monitor.domain.alerts import DeliveryError, Message
 from monitor.domain.digest import digest
+from monitor.identity.signing import MAIL, Identity, IdentityError
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
-_HINTS = {530: "it wants a login or encryption", 534: "the login was refused", 535: "the login was refused"}
+_HINTS = {530: "it wants a login or encryption"}
+_PASSWORD_ADVICE = "the login was refused. Microsoft 365 and Gmail may take no password; set alerts.email.identity"
+_MAILBOX_ADVICE = "the login was refused. Check that the identity may send as `username`, and that SMTP is on for it"
 TEMPLATES = Environment(
     loader=PackageLoader("monitor.channels"),
     autoescape=True,
@@ -32,6 +35,7 @@ TEMPLATES = Environment(
 class Email:
     def __init__(self, settings: EmailSettings) -> None:
         self._settings = settings
+        self._identity = settings.identity and Identity(settings.identity, MAIL, settings.username)
 
     async def send(self, message: Message) -> None:
         if refusal := await self.send_to_some(compose(message, self._settings)):
@@ -61,6 +65,7 @@ class Email:
             port=port,
             username=settings.username,
             password=settings.password.get_secret_value() if settings.password else None,
+            oauth_token_generator=self._identity.token if self._identity else None,
             use_tls=security == "tls",
             start_tls=security == "starttls",
             tls_context=trust(settings.ca_file),
@@ -73,8 +78,12 @@ class Email:
                 await smtp.quit(timeout=2)
         except aiosmtplib.SMTPRecipientsRefused as error:
             raise _recipients_refused((each.recipient, each.code) for each in error.recipients) from None
+        except IdentityError as error:
+            raise DeliveryError(f"{error}: check alerts.email.identity", retryable=error.retryable) from None
         except aiosmtplib.SMTPResponseException as error:
             hint = f": {_HINTS[error.code]}" if error.code in _HINTS else ""
+            if isinstance(error, aiosmtplib.SMTPAuthenticationError) and error.code >= 500:
+                hint = f": {_MAILBOX_ADVICE if self._identity else _PASSWORD_ADVICE}"
             raise DeliveryError(f"{server} answered {error.code}{hint}", retryable=error.code < 500) from None
         except (OSError, UnicodeError) as error:
             raise unreachable(f"{server} (security: {security})", error) from None

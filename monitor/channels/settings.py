@@ -14,6 +14,7 @@ from monitor.domain.alerts import Message
 from monitor.domain.digest import digest
 from monitor.domain.network import origin_of
 from monitor.domain.settings import AsciiSecret, ConfigPath, Section
+from monitor.identity.settings import IdentitySection
 
 _RANK = {Severity.INFO: 0, Severity.WARNING: 1, Severity.CRITICAL: 2}
 _FILTERS = {"targets", "kinds", "min_severity"}
@@ -129,6 +130,8 @@ class EmailSettings(ChannelSettings):
     """The login, if the server wants one."""
     password: SecretStr | None = None
     """The password of the login."""
+    identity: IdentitySection | None = None
+    """In place of the password: entra for Microsoft 365, or google for Gmail. `username` is the mailbox."""
     sender: Address = Field(alias="from")
     """The sender's address, with or without a name."""
     to: Annotated[tuple[Address, ...], AfterValidator(_not_empty), one_or_more(Address)]
@@ -140,9 +143,11 @@ class EmailSettings(ChannelSettings):
 
     @model_validator(mode="after")
     def _login_is_whole_and_encrypted(self) -> Self:
-        if (self.username is None) != (self.password is None):
-            raise ValueError("give both username and password, or neither")
-        if self.password is not None and self.security == "none":
+        if self.identity and (self.password or self.identity.provider == "aws"):
+            raise ValueError("identity is entra or google, and takes the place of password")
+        if (self.username is None) != (self.password is None and self.identity is None):
+            raise ValueError("give both username and password (or identity), or neither")
+        if self.username is not None and self.security == "none":
             raise ValueError("security: none would send the password unencrypted; use starttls or tls")
         return self
 

@@ -25,6 +25,7 @@ from monitor.endpoints.discovery import draft
 from monitor.endpoints.discovery.probe import Discovery, discover, with_query
 from monitor.endpoints.discovery.secrets import SecretVariables, literally
 from monitor.endpoints.settings import EndpointSettings
+from monitor.scorers.llm.models import SUGGESTED_MODEL
 
 _ANY_QUESTION = "What topics can you answer questions about?"
 _EVAL_SUFFIXES = (".jsonl", ".json", ".yaml", ".yml", ".csv", ".tsv", ".xlsx")
@@ -51,6 +52,12 @@ def init(
         str | None, typer.Option(metavar="JSON", help="Fields to add to the request, or all of it.")
     ] = None,
     ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="A private CA's certificate.")] = None,
+    identity: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A cloud identity: aws, or its settings as JSON.")
+    ] = None,
+    oauth: Annotated[
+        str | None, typer.Option(metavar="JSON", help="OAuth2 client credentials: token_url, client_id, client_secret.")
+    ] = None,
     canary: Annotated[
         bool, typer.Option("--canary", help="Also ask 5 questions every 15 minutes, to find a fault within the hour.")
     ] = False,
@@ -79,8 +86,10 @@ def init(
     answerable = (case.question for case in cases if not case.should_decline and not case.history)
     question = (question or "").strip() or next(answerable, _ANY_QUESTION)
 
-    headers, extra = _headers(header or []), _body(body)
+    headers, extra = _headers(header or []), _json_object(body, "--body", '{"model": "support"}')
+    logins = _logins(identity, oauth)
     typed = {"url": url, "headers": headers, "preset": preset, "body": extra, "ca_file": ca_file and str(ca_file)}
+    typed |= logins
     given = cast("dict[str, Any]", expanded({key: value for key, value in typed.items() if value}, (), folder, []))
     settings = _validated(given, target)
     expected_ids = {document for case in cases for document in case.relevant_document_ids}
@@ -95,6 +104,10 @@ def init(
         endpoint["headers"] = variables.in_headers(headers)
     if extra:
         endpoint["body"] = endpoint["body"] | variables.in_body(extra)
+    for name, login in logins.items():
+        endpoint[name] = variables.in_login(login, name)
+        if file := login.get("credentials_file"):
+            endpoint[name]["credentials_file"] = _path_from(folder, Path(file))
     if ca_file:
         endpoint["ca_file"] = _path_from(folder, ca_file)
 
@@ -110,7 +123,15 @@ def init(
         notes.append(
             f"{dataset} is a starter eval set. Add questions, each with a reference_answer to be scored against."
         )
-    text = draft.configuration(target, _path_from(folder, dataset), endpoint, variables.to_set, columns, canary=canary)
+    text = draft.configuration(
+        target,
+        _path_from(folder, dataset),
+        endpoint,
+        variables.to_set,
+        columns,
+        judge_model=SUGGESTED_MODEL,
+        canary=canary,
+    )
     _write(config, text, replace=force)
 
     if as_json:
@@ -178,14 +199,25 @@ def _headers(typed: list[str]) -> dict[str, str]:
     return {match[1]: match[2] for match in matches if match}
 
 
-def _body(typed: str | None) -> dict[str, Any]:
+def _json_object(typed: str | None, option: str, example: str) -> dict[str, Any]:
     try:
-        body = json.loads(typed or "{}")
+        found = json.loads(typed or "{}")
     except (ValueError, RecursionError):
-        body = None
-    if not isinstance(body, dict):
-        raise InputError("""--body must be a JSON object, such as '{"model": "support"}'.""")
-    return body
+        found = None
+    if not isinstance(found, dict):
+        raise InputError(f"{option} must be a JSON object, such as '{example}'.")
+    return found
+
+
+def _logins(identity: str | None, oauth: str | None) -> dict[str, dict[str, Any]]:
+    named = json.dumps({"provider": identity}) if identity and identity.isalpha() else identity
+    sections = {
+        "identity": _json_object(named, "--identity", '{"provider": "aws", "profile": "prod"}'),
+        "oauth": _json_object(
+            oauth, "--oauth", '{"token_url": "URL", "client_id": "ID", "client_secret": "${SECRET}"}'
+        ),
+    }
+    return {name: section for name, section in sections.items() if section}
 
 
 def _validated(given: dict[str, Any], target: str) -> EndpointSettings:
@@ -196,8 +228,12 @@ def _validated(given: dict[str, Any], target: str) -> EndpointSettings:
         return TargetSettings.model_validate({"name": target, "dataset": "unknown", "endpoint": endpoint}).endpoint
     except ValidationError as error:
         problem = error.errors()[0]
-        key = next((key for key in problem["loc"] if key != "endpoint"), "body")
+        key = next(
+            (key for key in problem["loc"] if key != "endpoint"),
+            next(iter(given.keys() & {"identity", "oauth"}), "body"),
+        )
         option = {"url": "URL", "headers": "--header", "name": "--target"}.get(str(key), f"--{key}")
+        option += "".join(f", {part}" for part in problem["loc"][2:3] if key in ("identity", "oauth"))
         raise InputError(f"{option}: {problem['msg'].removeprefix('Value error, ')}") from None
 
 

@@ -79,6 +79,8 @@ class Metric:
                     return "the case has no reference answer"
                 case Needs.PASSAGES if answer.contexts is None:
                     return "the answer came without passages"
+                case Needs.PASSAGES if any(map(_is_stub, answer.contexts or ())):
+                    return "the service sent only the start of a passage"
                 case Needs.DOCUMENT_IDS if not case.relevant_document_ids:
                     return "the case names no relevant documents"
                 case Needs.DOCUMENT_IDS if answer.document_ids is None:
@@ -209,3 +211,9 @@ def needs_of(names: Iterable[str], custom: Collection[str] = ()) -> Needs:
 @cache
 def _each(needs: Needs) -> tuple[Needs, ...]:
     return tuple(needs)
+
+
+def _is_stub(passage: str) -> bool:
+    """AnythingLLM shows 1,000 UTF-16 units of a document that its model read whole, and marks even a shorter one."""
+    mark = "...continued on in source document..."
+    return passage.endswith(mark) and len(passage.encode("utf-16-le", "replace")) // 2 >= 990 + len(mark)

@@ -22,6 +22,7 @@ from monitor.endpoints import errors, replies
 from monitor.endpoints.connections import Connections
 from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.function import FunctionCalls, FunctionSettings
+from monitor.endpoints.identity import IdentityHeaders
 from monitor.endpoints.limits import CircuitBreaker, RateLimiter, RetryPolicy
 from monitor.endpoints.mapping import read_answer
 from monitor.endpoints.oauth import OAuthTokens
@@ -47,7 +48,11 @@ class HttpEndpoint:
         self.redactor = Redactor(settings)
         self._connections = Connections(settings)
         self._send = FunctionCalls(settings).send if isinstance(settings, FunctionSettings) else self._connections.send
-        self._tokens = OAuthTokens(settings.oauth, self._connections, self.redactor) if settings.oauth else None
+        self._tokens: OAuthTokens | IdentityHeaders | None = None
+        if settings.oauth:
+            self._tokens = OAuthTokens(settings.oauth, self._connections, self.redactor)
+        elif settings.identity:
+            self._tokens = IdentityHeaders(settings.identity, self.redactor)
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._limiter = RateLimiter(settings.requests_per_second)
         self._breaker = CircuitBreaker(settings.concurrency)
@@ -71,6 +76,9 @@ class HttpEndpoint:
             try:
                 read = partial(read_answer, self._settings, self.redactor.mask, session=session)
                 answer = await self.call(case, read, session)
+                if session.was_greeted:
+                    session.was_greeted = False
+                    answer = await self.call(case, read, session)
             except EndpointError as fault:
                 reply = Unanswered(self.redactor.reason(fault, case.question))
                 self._breaker.failed(reply, no_reply=fault.no_reply)
@@ -113,10 +121,11 @@ class HttpEndpoint:
     async def _attempt(self, write: Callable[[], httpx.Request], read: Reader[T]) -> T:
         try:
             request = write()
-            if self._tokens:
-                request.headers["Authorization"] = await self._tokens.header()
-            started = time.monotonic()
+            started = 0.0
             for _ in range(_MAX_REDIRECTS + 1):
+                if self._tokens:  # again after a redirect, since a signature covers the path
+                    await self._tokens.authorize(request)
+                started = started or time.monotonic()
                 async with self._send(request) as response:
                     if response.is_success:
                         return await read(response, started)

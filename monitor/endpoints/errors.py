@@ -12,8 +12,8 @@ from monitor.domain import network
 _RETRYABLE_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
 _ADVICE = {
     400: "check endpoint.body",
-    401: "check the credentials in endpoint.headers or endpoint.oauth",
-    403: "check the credentials in endpoint.headers or endpoint.oauth, and what they may do",
+    401: "check the credentials in endpoint.headers, endpoint.oauth or endpoint.identity",
+    403: "check the credentials in endpoint.headers, endpoint.oauth or endpoint.identity, and what they may do",
     404: "check the path of endpoint.url",
     405: "check endpoint.method and endpoint.url",
     407: "check the credentials in endpoint.proxy",

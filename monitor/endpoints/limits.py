@@ -84,7 +84,7 @@ class RetryPolicy:
         self._settings, self._breaker, self._limiter = settings, breaker, limiter
         self._time_left, self._last_took = settings.timeout_seconds, 0.0
         self._retries, self._answers_seen = 0, breaker.answers
-        self._may_renew_token = settings.oauth is not None
+        self._may_renew_token = bool(settings.oauth or settings.identity)
 
     async def run(self, send: Callable[[], Awaitable[T]]) -> T:
         return await AsyncRetrying(retry=retry_if_exception(self._should_retry), wait=self._wait)(self._attempt, send)

@@ -46,6 +46,7 @@ async def read_answer(
     version = response.headers.get(settings.version_header) if settings.version_header else None
     answer = within_limits(builder.answer(seconds, version, mask))
     if session and builder.session_id is not None:
+        session.was_greeted = builder.is_greeting and session.id is None
         session.id = builder.session_id
     return answer
 
@@ -94,7 +95,7 @@ class _AnswerBuilder:
         # Where the mapping is the service's own, a reply without calls made none.
         self._shows_tools = settings.tool_calls not in (None, USUAL_TOOL_CALLS)
         self.session_id: str | int | None = None
-        self.ended = False
+        self.ended = self.is_greeting = False
 
     def take_whole(self, text: str, media_type: str) -> None:
         refuse_web_page(text)
@@ -155,6 +156,7 @@ class _AnswerBuilder:
             self._shows_tools = True
         if (session_id := as_session_id(search(settings.session_id, document))) is not None:
             self.session_id = session_id
+        self.is_greeting = self.is_greeting or is_true(search(settings.greeting_when, document))
         self.ended = self.ended or is_true(search(settings.end_when, document))
 
     def _add(self, piece: str | None, kind: object, seconds: float | None) -> None:

@@ -24,13 +24,13 @@ class OAuthTokens:
         self._good_until = -math.inf
         self._refusal: EndpointError | None = None
 
-    async def header(self) -> str:
+    async def authorize(self, request: httpx.Request) -> None:
         async with self._lock:
             if self._refusal:  # Trying a wrong secret for every question could lock the account.
                 raise self._refusal.with_traceback(None)
             if time.monotonic() >= self._good_until:
                 await self._fetch()
-            return self._header
+            request.headers["Authorization"] = self._header
 
     def forget(self, header: str | None) -> None:
         """Drop a token that the endpoint refused, unless another question already replaced it."""

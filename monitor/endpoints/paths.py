@@ -31,6 +31,10 @@ class _Functions(functions.Functions):
     def _func_before(self, text: str, separator: str) -> str:
         return text.partition(separator)[0]
 
+    @functions.signature({"types": ["array-string"]})
+    def _func_unique(self, texts: list[str]) -> list[str]:
+        return list(dict.fromkeys(texts))
+
 
 class _Interpreter(TreeInterpreter):
     def visit_projection(self, node: Node, value: Any) -> Any:

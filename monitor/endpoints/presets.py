@@ -18,6 +18,7 @@ PresetName = Literal[
     "azure-search-demo",
     "langgraph",
     "vercel-ai",
+    "bedrock-kb",
 ]
 
 
@@ -64,15 +65,32 @@ _CHAT_STREAM = {
 # Azure On Your Data and RAGFlow's OpenAI-style path each add passages to the message.
 _CITED = "not_null(choices[0].message, choices[0].delta) | not_null(context.citations, reference)[]"
 _RESPONSES_BODY = {"input": "{{messages}}", "include": ["file_search_call.results"], "store": False}
+# Commentary is what the model says on its way to the answer.
+_SAID = "join('', output[?type=='message' && phase!='commentary'].content[].not_null(text, refusal) || `null`)"
+_RESPONSE_ENDED = "(type=='response.completed' || type=='response.incomplete')"
+# Otherwise a model's own knowledge is searched only by tools that need a browser's session.
+_WEBUI_BODY = {"messages": "{{messages}}", "params": {"function_calling": "legacy"}}
 _SEARCHED = "not_null(response, @).output[?type=='file_search_call'].results[]"
 _CHAIN_DOCUMENTS = "not_null(context, source_documents, documents, docs)[]"
 _CHAIN_ID = "not_null(metadata.id, metadata.source, id)"
 _PIPELINE_DOCUMENTS = "result | not_null(documents, retriever.documents, answer_builder.answers[0].documents)[]"
 _DIFY_BODY = {"query": "{{question}}", "inputs": {}, "user": "rag-monitor", "auto_generate_name": False}
-_RAGFLOW_CHUNKS = (
-    "not_null(data.reference.chunks, ((data.reference==`{}` || data.reference==`[]`) && [`[]`] || `[]`)[0])[]"
+_DIFY_PAUSED = "(event=='workflow_paused' && 'the workflow waits for a person')"
+# With citations off it also sends an empty list, so only its count shows that nothing was found.
+_RAGFLOW_CHUNKS = "(data.reference | ((chunks || total==`0`) && [chunks] || `[]`)[0])[]"
+_FLOWISE_NODES = _first("agentFlowExecutedData", _when("event=='agentFlowExecutedData'", "data"))
+_FLOWISE_DOCUMENTS = (
+    _first(
+        "sourceDocuments",
+        _when("event=='sourceDocuments'", "data"),
+        f"{_FLOWISE_NODES}[].data.output.sourceDocuments[] || `null`",
+    )
+    + "[]"
 )
-_FLOWISE_DOCUMENTS = _first("sourceDocuments", _when("event=='sourceDocuments'", "data")) + "[]"
+# An Agentflow's retriever gives its passages as one text.
+_FLOWISE_RETRIEVED = f"({_FLOWISE_NODES}[?data.name=='retrieverAgentflow'].data.output.content || `null`)"
+_FLOWISE_ID = "not_null((source!='blob' && source) || `null`, fileName, file_name, filename)"  # "blob" is any upload
+_BEDROCK_CITED = "citations[].retrievedReferences[]"
 _AZURE_POINTS = "not_null(context, choices[0].context) | not_null(data_points.text, data_points)[]"
 _GRAPH_BODY = {"assistant_id": "agent", "input": {"messages": "{{messages}}"}, "on_disconnect": "cancel"}
 _GRAPH_REPLY = "(messages[-1:] | [?type=='ai'] | [0])"
@@ -99,7 +117,7 @@ PRESETS: dict[PresetName, Preset] = {
         "not_null(response, @).object=='response'",
         {
             "body": _RESPONSES_BODY,
-            "answer": "join('', output[?type=='message'].content[].not_null(text, refusal) || `null`)",
+            "answer": _SAID,
             "contexts": f"{_SEARCHED}.text",
             "document_ids": f"{_SEARCHED}.not_null(file_id, filename)",
             "version": "not_null(response, @).model",
@@ -112,8 +130,11 @@ PRESETS: dict[PresetName, Preset] = {
         },
         {
             "body": {**_RESPONSES_BODY, "stream": True},
-            "answer": _when("type=='response.output_text.delta' || type=='response.refusal.delta'", "delta"),
-            "end_when": "type=='response.completed' || type=='response.incomplete'",
+            # Pieces do not say whether they are commentary, so the last frame's answer replaces them.
+            "answer": _when("type=='response.output_text.delta' || type=='response.refusal.delta'", "delta")
+            + f" || ({_RESPONSE_ENDED} && (response | {_SAID}))",
+            "replace_when": _RESPONSE_ENDED,
+            "end_when": _RESPONSE_ENDED,
         },
     ),
     "open-webui": Preset(
@@ -121,13 +142,14 @@ PRESETS: dict[PresetName, Preset] = {
         "sources[0].document && sources[0].metadata",
         {
             **_CHAT,
+            "body": {**_WEBUI_BODY, "stream": False},
             # It leaves `sources` out when it found nothing.
             "contexts": "not_null(sources, `[]`)[].document[]",
             "document_ids": "not_null(sources, `[]`)[].metadata[].not_null(file_id, name, source)",
             "titles": "sources[].metadata[].not_null(name, source, file_id)",
             "remove": r"( |(?<=[.\]]))\[\d{1,2}\]",
         },
-        _CHAT_STREAM,
+        {**_CHAT_STREAM, "body": {**_WEBUI_BODY, "stream": True}},
     ),
     "langserve": Preset(
         r"/(invoke|stream)$",
@@ -168,13 +190,15 @@ PRESETS: dict[PresetName, Preset] = {
             "document_ids": "metadata.retriever_resources[].not_null(document_id, document_name)",
             "titles": "metadata.retriever_resources[].document_name",
             "usage": _usage("metadata.usage", cost="total_price"),
+            "error": f"error || {_DIFY_PAUSED}",
         },
         {
             "body": {**_DIFY_BODY, "response_mode": "streaming"},
             "answer": _when("event=='message' || event=='agent_message' || event=='message_replace'", "answer"),
             "replace_when": "event=='message_replace'",
             "end_when": "event=='message_end'",
-            "error": "(event=='error' && @) || (event=='workflow_finished' && data.status=='failed' && data)",
+            "error": f"(event=='error' && @) || {_DIFY_PAUSED} || (event=='workflow_finished'"
+            " && (data.status=='failed' || data.status=='stopped') && data)",
         },
         ("conversation_id", "conversation_id"),
     ),
@@ -193,6 +217,7 @@ PRESETS: dict[PresetName, Preset] = {
         {
             "body": {"question": "{{question}}", "stream": True},
             "answer": "(data.start_to_think && '<think>') || (data.end_to_think && '</think>') || data.answer",
+            "replace_when": "data.final",  # if it has any text, it has the whole
             "end_when": "data==`true`",
         },
         ("session_id", "data.session_id"),
@@ -220,8 +245,8 @@ PRESETS: dict[PresetName, Preset] = {
         {
             "body": {"question": "{{question}}", "streaming": False},
             "answer": "text",
-            "contexts": f"{_FLOWISE_DOCUMENTS}.pageContent",
-            "document_ids": f"{_FLOWISE_DOCUMENTS}.metadata.source",
+            "contexts": _first(f"{_FLOWISE_DOCUMENTS}.pageContent", _FLOWISE_RETRIEVED),
+            "document_ids": f"{_FLOWISE_DOCUMENTS}.metadata.{_FLOWISE_ID}",
             "error": "error || (success==`false` && @) || (event=='error' && (data || 'error'))",
         },
         {
@@ -280,6 +305,19 @@ PRESETS: dict[PresetName, Preset] = {
             "end_marker": "[DONE]",
         },
     ),
+    "bedrock-kb": Preset(
+        r"/retrieveAndGenerate$",
+        "output.text!=`null` && sessionId",
+        {
+            "body": {"input": {"text": "{{question}}"}},
+            "answer": "output.text",
+            # A passage is sent again for each sentence that cites it.
+            "contexts": f"unique({_BEDROCK_CITED}.content.text)",
+            "document_ids": f"unique({_BEDROCK_CITED}.location.values(@)[].not_null(uri, url, id))",
+        },
+        {},
+        ("sessionId", "sessionId"),
+    ),
 }
 
 
@@ -296,6 +334,9 @@ def with_preset(written: dict[str, Any]) -> dict[str, Any]:
         only_question = {"input": {"messages": [{"role": "user", "content": "{{question}}"}]}}
         opening = {"path": "../../../threads", "id": "thread_id"}
         defaults |= {"body": defaults["body"] | only_question, "open_session": opening}
+    if name == "ragflow" and "/chats/" in str(revealed(written.get("url"))):
+        # Up to 0.25, this path greets a question that has no session.
+        defaults |= {"greeting_when": "data.reference==`{}` && !(data.id)"}
     body = written.get("body")
     if not isinstance(body, dict):
         return defaults | written

@@ -17,6 +17,7 @@ _REPLY_MEGABYTES = 1
 class Session:
     id: str | int | None = None
     answered: bool = False
+    was_greeted: bool = False  # the last reply only opened it
     trace_id: str | None = None  # of its last request
 
 

@@ -25,6 +25,7 @@ from monitor.domain.text import counted, short
 from monitor.endpoints import paths
 from monitor.endpoints.presets import PresetName, require_retrieval, with_preset, with_session
 from monitor.endpoints.template import CARRY_THE_HISTORY, CARRY_THE_QUESTION, PLACEHOLDERS, placeholders_in, revealed
+from monitor.identity.settings import IdentitySection
 
 SECRET_NAME = re.compile(
     r"(auth(orization)?|(api|access|secret|subscription|functions)[-_]?key|token|secret|passw(or)?d|credentials?|jwt"
@@ -151,6 +152,8 @@ class EndpointSettings(Section):
     """JMESPath of the conversation's id, which later turns send back as {{session_id}}."""
     open_session: OpenSessionSettings | None = None
     """A request that starts each conversation, and gives its {{session_id}}."""
+    greeting_when: JmesPath | None = None
+    """JMESPath that is true of a reply that only opens the session. The question is then asked again, with its id."""
     version: JmesPath | None = None
     """JMESPath of the version that the system reports. Alerts say when it changed."""
     version_header: HeaderName | None = None
@@ -183,6 +186,8 @@ class EndpointSettings(Section):
     """A larger reply is unanswered."""
     oauth: OAuthSettings | None = None
     """Get a bearer token by OAuth2 client credentials."""
+    identity: IdentitySection | None = None
+    """A cloud identity: entra or google for a bearer token, aws for Signature Version 4."""
     ca_file: ConfigPath | None = None
     """A private CA's certificate (PEM), trusted as well as the public ones."""
     client_cert: ConfigPath | None = None
@@ -220,6 +225,11 @@ class EndpointSettings(Section):
             raise ValueError("client_key needs client_cert")
         if self.oauth and "authorization" in map(str.lower, self.headers):
             raise ValueError("oauth sets the Authorization header; remove one of the two")
+        if self.identity and (self.oauth or "authorization" in map(str.lower, self.headers)):
+            raise ValueError("identity sets the Authorization header; remove oauth, or that header")
+        # A default scope would hand the endpoint a token that is good for much else.
+        if self.identity and self.identity.provider != "aws" and not self.identity.scope:
+            raise ValueError("identity needs the `scope` that the endpoint takes, such as api://APP-ID/.default")
         if self.stream == "none" and (self.answer_event or self.end_marker or self.end_when or self.replace_when):
             raise ValueError("answer_event, end_marker, end_when and replace_when need stream: sse or ndjson")
         if not (info.context or {}).get("guessing"):  # `init` tries a preset before it knows the service
@@ -272,7 +282,7 @@ class EndpointSettings(Section):
             raise InputError("The candidate's URL must hold {{question}}, as endpoint.url does")
         update: dict[str, Any] = {"url": SecretStr(url)}
         if elsewhere and not keep_credentials:
-            update |= {"headers": {}, "oauth": None, "client_cert": None, "client_key": None}
+            update |= {"headers": {}, "oauth": None, "identity": None, "client_cert": None, "client_key": None}
             update["body"] = _without_credentials(self.body)
         return self.model_copy(update=update)
 

@@ -1,9 +1,11 @@
 """Each provider's own library, which finds credentials and renews them. All calls block, and imports are slow."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from monitor.identity.settings import IdentitySettings
@@ -47,15 +49,17 @@ def entra_tokens(settings: IdentitySettings, scope: str) -> Callable[[], str]:
 
 def google_tokens(settings: IdentitySettings, scope: str, user: str | None) -> Callable[[], str]:
     import google.auth
-    from google.auth.credentials import with_scopes_if_required
     from google.auth.transport.requests import Request
+    from google.oauth2 import credentials as of_user
+    from google.oauth2 import service_account
 
-    if settings.credentials_file:
-        credentials, _ = google.auth.load_credentials_from_file(str(settings.credentials_file))
-    else:
+    credentials: Any
+    if settings.credentials_file is None:
         credentials, _ = google.auth.default(scopes=scope.split())
-    # A user's refresh token keeps the scopes that it was granted.
-    credentials = with_scopes_if_required(credentials, scope.split())
+    elif "refresh_token" in (written := json.loads(settings.credentials_file.read_text(encoding="utf-8-sig"))):
+        credentials = of_user.Credentials.from_authorized_user_info(written)  # it keeps the scopes that it was granted
+    else:
+        credentials = service_account.Credentials.from_service_account_info(written, scopes=scope.split())
     if user and hasattr(credentials, "with_subject"):  # a service account has no mailbox, and acts for this user
         credentials = credentials.with_subject(user)
 

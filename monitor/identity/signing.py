@@ -1,9 +1,8 @@
 """Authorizing requests as a cloud identity, with errors that hold no secret."""
 
 import asyncio
+import logging
 import re
-import socket
-import ssl
 import threading
 import time
 from collections.abc import Mapping
@@ -27,7 +26,12 @@ _CODES = re.compile(
     r"\bAADSTS\d{4,8}\b|\b(?:invalid|unauthorized|access)_(?:client|grant|scope|request|denied)\b"
     r"|(?<=An error occurred \()[A-Za-z]{1,40}(?=\))"
 )
-_BUSY = re.compile(r"temporarily_unavailable|HTTP Error: 5\d\d|Throttling|ServiceUnavailable")
+# By its words, since a chain of credentials keeps nothing else of an error.
+_AWAY = re.compile(
+    r"establish a new connection|Failed to resolve|timed out|Connection (aborted|reset)|Could not connect"
+    r"|temporarily_unavailable|HTTP Error: 5\d\d|Throttling|ServiceUnavailable"
+)
+_QUOTING_LOGGERS = ("azure.identity", "msal", "botocore.credentials")
 
 
 class IdentityError(Exception):
@@ -79,6 +83,8 @@ class Identity:
 
     def _new_signer(self) -> Signer:
         settings = self._settings
+        for name in _QUOTING_LOGGERS:
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         if settings.provider == "aws":
             return providers.aws_signer(settings)
         if settings.provider == "entra":
@@ -90,14 +96,13 @@ class Identity:
     def _described(self, error: Exception) -> IdentityError:
         chain, name = list(causes(error)), _NAMES[self._settings.provider]
         said = " ".join(map(str, chain))
-        if any(isinstance(each, ssl.SSLError) for each in chain):
+        if "CERTIFICATE_VERIFY_FAILED" in said:
             return IdentityError(f"The certificate of {name}'s token server is not trusted", retryable=False)
         statuses = (getattr(getattr(each, "response", None), "status_code", None) or 0 for each in chain)
         if (
-            any(isinstance(each, ConnectionError | TimeoutError | socket.gaierror) for each in chain)
-            or any(status == 429 or status >= 500 for status in statuses)
+            any(status == 429 or status >= 500 for status in statuses)
             or getattr(error, "retryable", False)
-            or _BUSY.search(said)
+            or _AWAY.search(said)
         ):
             return IdentityError(f"{name}'s token server is busy or cannot be reached", retryable=True)
         codes = ", ".join(dict.fromkeys(_CODES.findall(said))) or type(error).__name__

@@ -28,6 +28,8 @@ from monitor.endpoints.client import HttpEndpoint
 from monitor.grading.judges import Judges
 from monitor.review.editing import conflict_notices, with_edits
 from monitor.run.claiming import Claimant
+from monitor.scorers.llm.models import shutdown_notice
+from monitor.scorers.llm.settings import OPENAI_URL
 from monitor.store.database import Database
 
 _QUESTIONS_ASKED = 8
@@ -66,6 +68,8 @@ async def preflight(
             for settings in chosen:
                 async for result in _target(config, settings, judges, database):
                     yield result
+    if config.judge and config.judge.base_url == OPENAI_URL and (notice := shutdown_notice(config.judge.model)):
+        yield PartReport("judge", "warning", notice)
     async for result in _channels(config, chosen[0].name, send_test_alert):
         yield result
     yield _heartbeat(config)
@@ -206,7 +210,8 @@ async def _channels(config: Config, target: str, send_test_alert: bool) -> Async
         try:
             if send_test_alert:
                 await channel.send(make_test_alert(target, datetime.now(UTC)))
-                yield PartReport(name, "ok", "It took a test alert.")
+                doubt = " Teams says so even if its flow then fails, so see that it arrived." * name.startswith("teams")
+                yield PartReport(name, "ok", f"It took a test alert.{doubt}")
             elif await opened.probe(name):
                 yield PartReport(name, "ok", "It can be reached. --send-test-alert tries a whole message.")
             else:

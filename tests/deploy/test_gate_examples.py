@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.support.command import COMMAND
+from tests.support.judge import error
 from tests.support.programs import program
 
 EXAMPLES = Path(__file__).parents[2] / "deploy" / "gate"
@@ -24,15 +25,22 @@ def test_the_workflow_holds_a_pull_request_against_main_unless_it_is_labelled(ri
     script = next(step["run"] for step in steps if step.get("name") == "Gate")
     script = script.replace("http://localhost:8000/ask", rig.endpoint.url)
 
-    def status(event, allowed="false"):
+    def status(event, allowed="false", restricted="false"):
         path = f"{Path(COMMAND).parent}{os.pathsep}{os.environ['PATH']}"
         env = os.environ | {"PATH": path, "GITHUB_EVENT_NAME": event, "ALLOWED": allowed, "TITLE": "Retire lockers"}
-        return subprocess.run(["bash", "-ec", script], cwd=rig.folder, env=env, check=False).returncode
+        return subprocess.run(
+            ["bash", "-ec", script], cwd=rig.folder, env=env | {"RESTRICTED": restricted}, check=False
+        ).returncode
 
     assert status("push") == 0
     (rig.folder / "gate.json").rename(rig.folder / "baseline.json")
     rig.lose_documents(6)
     assert (status("pull_request"), status("pull_request", allowed="true")) == (1, 0)
+
+    rig.judge.fault = lambda call: error(401)  # a fork has no key
+    assert status("pull_request", restricted="true") == 1
+    rig.mend()
+    assert status("pull_request", restricted="true") == 0
 
 
 def test_the_analysis_job_fails_on_a_poor_preview(rig):

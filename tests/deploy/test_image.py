@@ -44,6 +44,9 @@ def wheels():
         index = os.environ.get("TORCH_INDEX", "https://download.pytorch.org/whl/cpu")
         subprocess.run([*download, "--no-deps", "--index-url", index, torch], cwd=ROOT, check=True)
     wanted = [torch, *project["project"]["dependencies"], *project["build-system"]["requires"]]
+    wanted += [
+        each for name in ("aws", "entra", "google") for each in project["project"]["optional-dependencies"][name]
+    ]
     subprocess.run([*download, *wanted], cwd=ROOT, check=True)
     return folder
 

@@ -52,6 +52,10 @@ AZURE = {"data_points": {"text": list(POINTS)}, "thoughts": []}
 ASKED = {"type": "human", "content": "How long do refunds take?"}
 GRAPH_ERROR = {"error": "RateLimitError", "message": "quota spent"}
 UI_SOURCES = [{"type": "source-document", "sourceId": "s", "title": "A name", "filename": name} for name in IDS]
+BEDROCK = [
+    {"content": {"text": PASSAGES[0]}, "location": {"type": "S3", "s3Location": {"uri": IDS[0]}}},
+    {"content": {"text": PASSAGES[1]}, "location": {"type": "WEB", "webLocation": {"url": IDS[1]}}},
+]
 
 
 def graph_state(content):
@@ -315,5 +319,16 @@ SHAPES = {
         ),
         sse({"type": "start"}, {"type": "error", "errorText": "quota spent"}, "[DONE]"),
         None,
+    ),
+    "bedrock": Shape(
+        "bedrock-kb",
+        "/retrieveAndGenerate",
+        "none",
+        {
+            "output": {"text": ANSWER},
+            "sessionId": "session",
+            "citations": [{"retrievedReferences": cited} for cited in (BEDROCK[:1], [], BEDROCK)],
+        },
+        OPENAI_ERROR,
     ),
 }

@@ -14,7 +14,8 @@ each_shape = pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 
 def test_every_preset_is_tried_blocking_and_streamed():
     tried = {(shape.preset, shape.stream == "none") for shape in SHAPES.values()}
-    assert tried == {(name, blocking) for name in get_args(PresetName) for blocking in (True, False)}
+    every = {(name, blocking) for name in get_args(PresetName) for blocking in (True, False)}
+    assert tried == every - {("bedrock-kb", False)}  # its stream is binary, and is not read
     assert set(PRESETS) == set(get_args(PresetName))
 
 
@@ -74,8 +75,12 @@ async def test_anythingllm_gets_a_new_session_for_each_question():
     ("preset", "reply", "contexts"),
     [
         ("open-webui", message(ANSWER), ()),
-        ("ragflow", ragflow(answer=ANSWER), ()),
-        ("ragflow", ragflow(answer=ANSWER, reference=[]), ()),
+        ("ragflow", ragflow(answer=ANSWER, reference={"total": 0, "chunks": []}), ()),
+        # It sends these with citations off too.
+        ("ragflow", ragflow(answer=ANSWER), None),
+        ("ragflow", ragflow(answer=ANSWER, reference=[]), None),
+        ("ragflow", ragflow(answer=ANSWER, reference={"chunks": []}), None),
+        ("bedrock-kb", {"output": {"text": ANSWER}, "citations": [{"retrievedReferences": []}]}, ()),
         ("ragflow", ragflow(answer=ANSWER, reference={"passages": [{"content": "renamed"}]}), None),
         ("openai-responses", RESPONSE | {"output": RESPONSE["output"][2:]}, ()),
         ("openai-responses", RESPONSE | {"output": [{"type": "file_search_call"}, RESPONSE["output"][2]]}, None),

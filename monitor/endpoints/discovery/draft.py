@@ -21,7 +21,20 @@ _COMMENTS = {
     "end_marker": "A stream that closes before this is unanswered.",
     "end_when": "A stream that closes before this is unanswered.",
 }
-_ORDER = ["url", "preset", "method", "headers", "ca_file", "body", "stream", "answer", "answer_event", "replace_when"]
+_ORDER = [
+    "url",
+    "preset",
+    "method",
+    "headers",
+    "oauth",
+    "identity",
+    "ca_file",
+    "body",
+    "stream",
+    "answer",
+    "answer_event",
+    "replace_when",
+]
 
 _REST = """\
       # concurrency: 8
@@ -34,7 +47,7 @@ _REST = """\
 
 # Local models judge the answers. To use an LLM instead:
 # judge:
-#   model: gpt-4o-mini
+#   model: SUGGESTED_MODEL
 #   api_key: ${OPENAI_API_KEY}
 
 # Where alerts go:
@@ -50,6 +63,7 @@ def configuration(
     to_set: Mapping[str, str],
     columns: Mapping[Any, str | None] | None = None,
     *,
+    judge_model: str,
     canary: bool = False,
 ) -> str:
     lines = ["# `rag-monitor check` tries everything here, `rag-monitor run` measures once, `rag-monitor serve` daily."]
@@ -60,7 +74,8 @@ def configuration(
     for key in dict.fromkeys([*(key for key in _ORDER if key in endpoint), *endpoint]):
         comment = [f"# {_COMMENTS[key]}"] if key in _COMMENTS else []
         lines += [f"      {line}" for line in comment + _entry(key, endpoint[key])]
-    return "\n".join([*lines, _REST.replace("# canary:", "canary:") if canary else _REST])
+    rest = _REST.replace("SUGGESTED_MODEL", judge_model)
+    return "\n".join([*lines, rest.replace("# canary:", "canary:") if canary else rest])
 
 
 class _Dumper(yaml.SafeDumper):

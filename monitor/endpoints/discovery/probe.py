@@ -217,14 +217,22 @@ class _Probe:
             keys["version"] = version
         elif header:
             keys["version_header"] = header
-        answer = await self._read(keys, reply)
+        answer, settings = await self._read(keys, reply), self._settings(keys)
+        if any(is_true(search(settings.greeting_when, document)) for document in sample.documents):
+            answer = await self._asked_past_greeting(settings)
         if answer.contexts == ():
             notes.append(
                 "Nothing was retrieved, so the passages' mapping is untried. Try a --question that it can answer."
             )
         elif answer.contexts is None:
             notes.append("The reply shows no passages, so faithfulness and context relevance cannot be scored.")
-        return Discovery(keys=keys, settings=self._settings(keys), answer=answer, notes=notes)
+        return Discovery(keys=keys, settings=settings, answer=answer, notes=notes)
+
+    async def _asked_past_greeting(self, settings: EndpointSettings) -> Answer:
+        async with HttpEndpoint(settings) as endpoint:
+            if isinstance(reply := await endpoint.ask(self._case), Answer):
+                return reply
+        raise MeasurementError(reply.reason)
 
     async def _evidence(self, guess: Keys, discovery: Discovery) -> int:
         """How surely the question was read. A lax server that looks in another field replies as to no question."""

@@ -84,6 +84,13 @@ class SecretVariables:
             return self._refer(step, "url_path", f"part {number} of the URL's path")
         return step
 
+    def in_login(self, section: Mapping[str, Any], name: str) -> dict[str, Any]:
+        """An `identity` or `oauth` section."""
+        kept = dict(section)
+        if secret := section.get("client_secret"):
+            kept["client_secret"] = self._refer(secret, "client_secret", f"the client_secret of --{name}")
+        return kept
+
     def in_body(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
             return {key: self.in_body(item, key) for key, item in value.items()}

@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -43,6 +44,8 @@ _PLAIN_HEADERS = frozenset(
 _LONGER_LIMIT = "Raise max_completion_tokens or max_tokens in judge.extra_body, or lower reasoning_effort there."
 _BROKE_OFF = ("error", "insufficient_system_resource")  # OpenRouter's and DeepSeek's
 _ABOUT_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|structured|grammar|guided", re.IGNORECASE)
+# What an identity added to this task's last request. The SDK strips it from the request in an error.
+_signed: ContextVar[Mapping[str, str]] = ContextVar("signed")
 
 
 def _at(first: str, *path: str | int) -> Any:
@@ -95,7 +98,6 @@ class ChatCompletions:
             raise OutageError("The judge has no key. Set judge.api_key, or judge.base_url for a server of your own.")
         self._settings = settings
         self._identity = settings.identity and Identity(settings.identity, MODELS)
-        self._signed: Mapping[str, str] = {}  # by the identity, last
         header, scheme = ("api-key", "") if settings.azure_api_version else ("Authorization", "Bearer ")
         self._headers = {header: scheme + settings.key} if settings.key else {}
         self._headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
@@ -137,8 +139,8 @@ class ChatCompletions:
         request.headers = httpx2.Headers(plain)
         request.headers.update(self._headers)
         if self._identity:
-            self._signed = await self._identity.headers(request.method, str(request.url), request.content)
-            request.headers.update(self._signed)
+            _signed.set(await self._identity.headers(request.method, str(request.url), request.content))
+            request.headers.update(_signed.get())
 
     async def create(
         self, instructions: str, content: str, name: str, schema: dict[str, object]
@@ -165,7 +167,7 @@ class ChatCompletions:
                 elif about_a_field and formats[rejected] and _ABOUT_FORMAT.search(response.text):
                     rejected += 1
                 elif self._identity and may_renew and error.status_code == 401:
-                    self._identity.forget(response.request.headers.get("Authorization"))
+                    self._identity.forget(_signed.get()["Authorization"])
                     may_renew = False
                 else:
                     raise self._fault(response, _body(response)) from None
@@ -230,7 +232,7 @@ class ChatCompletions:
                 error = error.get(key, error)
         if not isinstance(error, str):
             return ""
-        for value in filter(None, [*self._headers.values(), *self._signed.values()]):
+        for value in filter(None, [*self._headers.values(), *_signed.get({}).values()]):
             error = error.replace(value.split()[-1], "***")
         return " ".join(re.sub(r"\bsk-\S+", "***", error).split())[:200].encode(errors="replace").decode()
 
