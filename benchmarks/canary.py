@@ -108,15 +108,17 @@ def real(folder: Path) -> None:
             text=each["answer"], document_ids=tuple(map(ids.get, each["passages"]))
         )
     cases = [Case(id=c["id"], question=c["question"], reference_answer=c["reference_answer"]) for c in rows("cases")]
-    heading("Run", "Held against", "Replies that differ")
-    for name, earlier in (
-        ("trimmed_4", ["trimmed_1", "trimmed_2", "trimmed_3"]),
-        ("trimmed_4", ["trimmed_3"]),
-        ("baseline_3", ["baseline_1", "baseline_2"]),
-        *((bad, ["baseline_1", "baseline_2", "baseline_3"]) for bad in ("weak_prompt", "ignore_sources", "pig_latin")),
-    ):
-        found = [difference(case, [runs[run][case.id] for run in earlier], runs[name][case.id]) for case in cases]
-        row(name, ", ".join(earlier), f"{sum(map(bool, found))} of {len(found)}")
+    heading("Asked", "Held against", "Cases whose reply differs on each")
+    trimmed, baseline = (
+        [name for name in sorted(runs) if name.startswith(prompt)] for prompt in ("trimmed", "baseline")
+    )
+    unchanged = [(trimmed[cut:], trimmed[:cut]) for cut in (1, 2, 3)] + [(baseline[2:], baseline[:2])]
+    for asked, earlier in *unchanged, *(([bad], baseline) for bad in ("weak_prompt", "ignore_sources", "pig_latin")):
+        found = [
+            all(difference(case, [runs[run][case.id] for run in earlier], runs[name][case.id]) for name in asked)
+            for case in cases
+        ]
+        row(", ".join(asked), ", ".join(earlier), f"{sum(found)} of {len(found)}")
 
 
 def main() -> None:

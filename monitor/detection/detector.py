@@ -265,7 +265,8 @@ class DropDetector:
             return np.flatnonzero(self._asked == 1)[:CACHE_CONTROLS]
         # Before falls can page, the cases that rose get the same hearing.
         fallen = np.any([test.fallen.any(1) for test in tests], 0)
-        return self._repeats([today.mirrored.unconfirmed[fallen]] if fallen.any() else [], spare)
+        weighed = [test.evidence for test in tests if fallen.any() and (test is tests[0] or test.fallen.any())]
+        return self._repeats([evidence.mirrored.unconfirmed[fallen] for evidence in weighed], spare)
 
     def _unconfirmed(self, tests: Sequence[WindowTest]) -> list[Flags]:
         """Cases that have fallen but not often enough to rule out luck, less first falls that are too few to matter."""

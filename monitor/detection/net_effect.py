@@ -10,8 +10,7 @@ from scipy.special import ndtr
 from monitor.detection.evidence import DropEvidence
 from monitor.detection.score_matrix import Floats, ratio
 
-EQUAL_PAGES = 0.05  # the most that a change which leaves quality as it was may page
-HALF_OF_IT = EQUAL_PAGES / 2  # for overlooking the rises, and again for taking luck for a net drop
+NET_CHANCE = 0.025  # of taking a change that leaves quality as it was for a net drop, over all metrics and slices
 SURE = 1.645  # standard errors, for a one-sided bound of 95%
 
 

@@ -11,7 +11,8 @@ from monitor.domain.cases import Case
 from monitor.domain.citations import without_marks
 from monitor.domain.text import WORD, listed, short
 
-_LENGTH_FACTOR, _LENGTH_MARGIN = 1.75, 10  # beyond the longest or shortest; the margin is in words
+_LENGTH_FACTOR, _LENGTH_MARGIN = 3, 10  # beyond the longest or shortest; the margin is in words
+_KEY_WORDS_LOST = 0.75
 _LEAST_SHARED = 0.4  # of phrases, by two rewordings of one answer; a third of that is another answer
 
 
@@ -26,18 +27,11 @@ class UsualReply:
 
     @classmethod
     def of(cls, case: Case, answers: Sequence[Answer]) -> Self:
-        """Answers come oldest first. If the last is unlike the rest, the system has moved on and it alone counts."""
-        if len(answers) > 1 and cls._of_all(case, answers[:-1]).difference(answers[-1]):
-            answers = answers[-1:]
-        return cls._of_all(case, answers)
-
-    @classmethod
-    def _of_all(cls, case: Case, answers: Sequence[Answer]) -> Self:
         earlier = list(map(Behaviour.of, answers))
         always = frozenset.intersection(*(_words(answer.text) for answer in answers)) - _words(case.question)
         expected = always & _words(" ".join(case.references))
-        # Of a single answer, nothing but the reference tells which figures matter.
-        telling = always if answers[1:] else expected
+        # The reference tells which figures matter. Without one, it takes several answers.
+        telling = always if answers[1:] and not case.references else expected
         sources = frozenset.intersection(*(each.sources or frozenset() for each in earlier))
         return cls(
             earlier,
@@ -56,7 +50,7 @@ class UsualReply:
             yield "is empty"
         if now.version and (versions := {each.version for each in earlier} - {None}) and now.version not in versions:
             yield f"comes from version {short(now.version)}"
-        if len(self.sources - (now.sources or frozenset())) > len(self.sources) / 2:
+        if self.sources and self.sources.isdisjoint(now.sources or ()):
             yield "has lost its usual sources"
         if now.language and all(each.language not in (None, now.language) for each in earlier):
             yield "is in another language"
@@ -68,7 +62,7 @@ class UsualReply:
             yield "has lost its citations"
         if missing := sorted(self.figures - words):
             yield f"no longer says {listed(missing)}"
-        if len(self.key_words - words) > len(self.key_words) / 2:
+        if len(self.key_words - words) > _KEY_WORDS_LOST * len(self.key_words):
             yield "has lost most of what it shared with the reference"
         if now.words > max(lengths) * _LENGTH_FACTOR + _LENGTH_MARGIN:
             yield "is far longer"

@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.detection.budget import NEAR_MISSES_A_YEAR, metric_weights
 from monitor.detection.evidence import Baseline, DropEvidence
-from monitor.detection.net_effect import HALF_OF_IT, net_chance, rise_chance
+from monitor.detection.net_effect import NET_CHANCE, net_chance, rise_chance
 from monitor.detection.noise import Noise
 from monitor.detection.score_matrix import Flags, Floats, ScoreMatrix, ratio
 from monitor.detection.settings import DetectionSettings
@@ -23,6 +23,8 @@ SLICES_SHARE = 0.25
 NEWCOMER_ALLOWANCE = 30  # a target's first few runs may spend more; this adds about 0.05 false alarms, once
 CLOSE = 0.15  # the `surprise` at which more asks could well make an alarm
 CACHED_GIVE_UP = -2  # a log likelihood ratio
+# How rare rises must be to count. It only asks for more proof, so it is lenient, and most where each run adds to that.
+RISE, WEEKS_RISE = 0.05, 0.25
 ROUNDING = 1e-9
 
 
@@ -159,7 +161,7 @@ class WindowTest:
     @cached_property
     def rose(self) -> Flags:
         """By metric, as a column: whether more has risen than luck explains."""
-        rose: Flags = rise_chance(self.evidence) < HALF_OF_IT
+        rose: Flags = rise_chance(self.evidence) < (WEEKS_RISE if self.window is THIS_WEEK else RISE)
         return rose | self.today.rose if self.today else rose
 
     @property
@@ -177,7 +179,7 @@ class WindowTest:
         mixed = (self.rose | self._straddles_reshuffle) & self.net
         shares = self.shares * mixed
         evidence = self.evidence
-        unproven = net_chance(evidence) >= HALF_OF_IT * ratio(shares, shares.sum())
+        unproven = net_chance(evidence) >= NET_CHANCE * ratio(shares, shares.sum())
         too_small = evidence.drop + 2 * evidence.drop_error < self.settings.min_drop - ROUNDING
         offset: Flags = mixed & (unproven | too_small)
         return offset

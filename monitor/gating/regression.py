@@ -17,7 +17,7 @@ from scipy.special import bdtrc, binom, ndtr
 from monitor.detection.baseline import healthy_runs
 from monitor.detection.budget import metric_weights
 from monitor.detection.clustering import design_effect, discounted
-from monitor.detection.net_effect import HALF_OF_IT
+from monitor.detection.net_effect import NET_CHANCE
 from monitor.detection.noise import FIRST_CHURN, Noise, fall_mark
 from monitor.detection.sampling import Indexes, conversation_numbers
 from monitor.detection.score_matrix import SECONDS_A_DAY, TINY, Flags, Floats, ScoreMatrix, ratio
@@ -33,6 +33,7 @@ SHIFT_SHARE, SLIP_SHARE, BREAK_SHARE = 0.3, 0.3, 0.4
 DAY_SHIFT = 0.25  # assumed standard deviation of what all cases share on a day, on the logit scale
 MOST_SHARED = 0.15  # cases move together by at most this much of how far they move alone
 CHURN_DAYS = 15  # an older baseline excuses no more broken cases than one of this age
+RISE = 0.2  # how rare rises must be to count; lenient, since it only asks for more proof
 MOST_ASKS = 7  # of one case
 SAME_WORDS = 0.9  # a system that repeats this share of the baseline's answers is taken to be deterministic
 
@@ -116,7 +117,7 @@ class RegressionTest:
             return []
         falls = [pairing.unsettled() for pairing in pairings if pairing.may_have_broken and rounds <= MOST_ASKS]
         if not any(map(len, falls)):
-            falls = [pairing.mirrored.unsettled() for pairing in pairings if pairing.has_fallen]
+            falls = [pairing.mirrored.still_falling() for pairing in pairings if pairing.has_fallen]
         wanted = sorted({case for cases in falls for case in cases.tolist()})
         allowed, made = self._settings.max_extra_asks, sum(len(sheet.cases) for sheet in self._sheets[1:])
         return wanted if allowed is None else wanted[: max(allowed - made, 0)]
@@ -181,11 +182,12 @@ class _Pairing:
     def _is_offset(self) -> bool:
         """As in the daemon: cases have moved both ways, and the falls do not clearly outweigh the rises."""
         mirror = self.mirrored
-        if 2 * min(mirror._slip_luck, mirror._break_luck) >= HALF_OF_IT:
+        # Luck mends as many cases as it breaks.
+        if self._break_luck(mirror._fallen) >= RISE:
             return False
         changed = self._losses[self._fallen | mirror._fallen]
         among_changed = ndtr(-changed.sum() / max(np.sqrt((changed**2).sum()), TINY))
-        return bool(2 * min(self._shift_luck, among_changed) >= HALF_OF_IT * self._share)
+        return bool(2 * min(self._shift_luck, among_changed) >= NET_CHANCE * self._share)
 
     @property
     def may_have_broken(self) -> bool:
@@ -196,6 +198,9 @@ class _Pairing:
         in_reach = (self._asks <= self._lows) & (self._lows <= self._needed + self._spare)
         wanted: Flags = in_reach & (self._asks < self._needed)
         return self._cases[wanted]
+
+    def still_falling(self) -> Indexes:
+        return np.intersect1d(self.unsettled(), self._cases[self._fallen & (self._losses > 0)])
 
     def difference(self, metric: str) -> Difference:
         best, worst = np.nanmax(self._new, 0), np.nanmin(self._new, 0)
@@ -223,33 +228,30 @@ class _Pairing:
         return float(self._losses[self._fallen].sum() / len(self._cases))
 
     def _has_slipped(self) -> bool:
-        return self._drop >= self._min_drop and self._slip_luck < self._chance * SLIP_SHARE
-
-    @property
-    def _slip_luck(self) -> float:
         once = self._old_lows + self._first_low == 1
+        if self._drop < self._min_drop or not once.any():
+            return False
         ones = np.ones(once.sum(), dtype=np.intp)
-        return self._luck(int(self._first_low[once].sum()), self._seen[once], ones, ones)
+        return self._luck(int(self._first_low[once].sum()), self._seen[once], ones, ones) < self._chance * SLIP_SHARE
 
     def _has_broken(self) -> bool:
         # Cases that were fixed make up for those that broke, as far as the mean can tell through its noise.
         noise = np.sqrt(np.nansum((self._new[1:2] - self._new[0]) ** 2)) / len(self._cases)
         if self._drop <= 0 or min(self._lost, self._drop + noise) < self._min_drop:
             return False
-        return self._break_luck < self._chance * BREAK_SHARE
+        return self._break_luck(self._fallen) < self._chance * BREAK_SHARE
 
-    @property
-    def _break_luck(self) -> float:
+    def _break_luck(self, cases: Flags) -> float:
         seen, asks, lows = self._seen[self._eligible], self._asks[self._eligible], self._lows[self._eligible]
-        return self._luck(int(self._fallen.sum()), seen, asks, lows)
+        return self._luck(int(cases.sum()), seen, asks, lows)
 
     def _luck(self, fallen: int, seen: Floats, asks: Indexes, lows: Indexes) -> float:
         """The chance that so many of these cases score low on every new ask: Fisher's exact test for each, summed.
 
         If nothing changed, a case's low scores are as likely to be any of its asks, old or new, however flaky it is.
         """
-        if not fallen:
-            return 1.0
+        if not 0 < fallen <= len(seen):
+            return float(not fallen)
         among_new = np.arange(MOST_ASKS + 1)[:, None]
         ways = binom(asks, among_new) * np.where(lows >= among_new, binom(seen, np.abs(lows - among_new)), 0)
         odds = np.exp(_SHIFTS * DAY_SHIFT * np.sqrt(self._days))[:, None]

@@ -96,9 +96,10 @@ def test_a_partial_fall_of_a_deterministic_metric_is_caught_at_once():
 
 def test_a_metric_that_applies_to_few_cases_is_watched_too():
     target = Target(metrics=DEFAULT_METRICS)
-    target.scores[12:, -3] = np.nan
+    column = DEFAULT_METRICS.index("appropriate_decline")
+    target.scores[12:, column] = np.nan
     target.run(9)
-    target.scores[:7, -3] = 0
+    target.scores[:7, column] = 0
 
     [(_, finding)] = target.run()
     assert finding.drops[0].metric == "appropriate_decline"
