@@ -10,6 +10,7 @@ verdict. Those runs are then stored again in turn until there is one for each da
 import argparse
 import asyncio
 import json
+import random
 import tempfile
 import time
 from contextlib import closing
@@ -32,8 +33,11 @@ def read(path: Path) -> list[dict]:
 
 
 def ruling(call):
-    reason = " ".join(call.answer.split()[:25])
-    return completion(json.dumps({axis: {"reason": reason, "verdict": "yes"} for axis in call.axes}))
+    """Each reason has other words, or they would compress better than a real judge's."""
+    words, chance = " ".join([call.answer, *call.passages]).split(), random.Random(call.answer)
+    reasons = {axis: " ".join(chance.choices(words, k=25)) for axis in call.axes}
+    verdicts = {axis: {"reason": reasons[axis], "verdict": "no" if axis == "declined" else "yes"} for axis in call.axes}
+    return completion(json.dumps(verdicts))
 
 
 def main() -> None:

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from sqlalchemy import Column, Dialect, ForeignKey, ForeignKeyConstraint, Index, MetaData, Table
 from sqlalchemy.types import BigInteger, Boolean, Date, DateTime, Double, Integer, LargeBinary, Text, TypeDecorator
 
+from monitor.store.compression import CompressedText
+
 
 class Instant(TypeDecorator[datetime]):
     """A moment in time. SQLite has no time zones, so both databases hold UTC without one."""
@@ -105,8 +107,8 @@ ask_texts = Table(
     metadata,
     Column("run_id", Integer, primary_key=True),
     Column("position", Integer, primary_key=True),
-    Column("answer", Text, nullable=False),
-    Column("reasons", Text, nullable=False),
+    Column("answer", CompressedText, nullable=False),
+    Column("reasons", CompressedText, nullable=False),
     Column("passage_ids", Text),  # a JSON list; null where the system exposes none
     ForeignKeyConstraint(["run_id", "position"], ["asks.run_id", "asks.position"], ondelete="CASCADE"),
 )

@@ -27,7 +27,8 @@ async def store_in_place_of_every_answer(rig, answer):
     """As the first release did, with no limit."""
     async with rig.monitor() as monitor:
         with monitor.database.write() as connection:
-            connection.execute(ask_texts.update().values(answer=ANSWER.dump_json(answer, exclude={"cut"}).decode()))
+            whole = ANSWER.dump_json(answer, exclude={"cut"}).decode()
+            connection.execute(ask_texts.update().values(answer=whole, passage_ids=None))
 
 
 async def test_an_answer_over_the_limit_is_kept_as_an_excerpt_and_its_text_is_never_scored(rig):

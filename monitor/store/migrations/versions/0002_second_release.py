@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from alembic import op
 
 from monitor.domain.digest import digest
+from monitor.store.compression import CompressedText
 
 revision = "0002"
 down_revision = "0001"
@@ -271,8 +272,8 @@ def _store_each_passage_once() -> None:
         "ask_texts",
         sa.Column("run_id", sa.Integer, primary_key=True),
         sa.Column("position", sa.Integer, primary_key=True),
-        sa.Column("answer", sa.Text, nullable=False),
-        sa.Column("reasons", sa.Text, nullable=False),
+        sa.Column("answer", CompressedText, nullable=False),
+        sa.Column("reasons", CompressedText, nullable=False),
         sa.Column("passage_ids", sa.Text),
         sa.ForeignKeyConstraint(["run_id", "position"], ["asks.run_id", "asks.position"], ondelete="CASCADE"),
     )
