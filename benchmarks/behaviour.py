@@ -122,7 +122,7 @@ async def main(options: argparse.Namespace) -> None:
         replay = Replay(folder, await stack.enter_async_context(Judges(cache)))
         server = stack.enter_context(http_server(replay.answer))
         for source, mode, system, cases in eval_sets(options):
-            for prompt in system.equal:
+            for prompt in system.equal[: options.histories]:
                 replay.set_up(server.url, cases, metrics)
                 async for row, what, passed, alerts in outcomes(replay, system, prompt, options.data):
                     table[row, source, mode].append((passed, pages(alerts)))
@@ -148,5 +148,6 @@ if __name__ == "__main__":
     parser.add_argument("--trials", type=int, default=5)
     parser.add_argument("--sources", nargs="+", default=["real_runs", "long_answers"])
     parser.add_argument("--modes", nargs="+", default=["references", "questions"])
+    parser.add_argument("--histories", type=int, help="how many of the equal prompts to start from; all if left out")
     parser.add_argument("--no-models", action="store_true", help="score only the metrics of form")
     asyncio.run(main(parser.parse_args()))
