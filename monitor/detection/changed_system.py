@@ -3,19 +3,23 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from enum import StrEnum
 from math import ceil
+
+import numpy as np
 
 from monitor.detection import wording
 from monitor.detection.changes import BehaviourChange, Signal
+from monitor.detection.detector import Conclusion
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.alerts import Cause, Finding, Incident, Status
+from monitor.domain.alerts import Cause, Drop, Finding, Incident, Status
 from monitor.domain.metrics import CONSISTENCY, CORRECTNESS, Role, metric_named
 from monitor.domain.runs import Run
+from monitor.domain.sheets import ScoreSheet
 from monitor.domain.text import counted, listed
 
 # Another prompt or model of the same quality makes other points in some answers, and costs up to this much.
 REWORDING_ALLOWANCE = 0.3
+VERSION_TOPIC = "version"  # of a change that is only reported, and moves no baseline
 _SHOWN_FOR = timedelta(hours=20)
 _BOUNDS_NAMED = 3
 
@@ -29,18 +33,6 @@ _LEADS: Mapping[Cause | None, Collection[Signal]] = {
     Cause.GENERATION: set(Signal) - {Signal.SOURCES, Signal.WORDING, *_SPENDING},
     Cause.UNKNOWN: set(Signal) - {Signal.WORDING, *_SPENDING},
 }
-
-
-class Restart(StrEnum):
-    """Which history a change leaves behind. It is the topic of its incident."""
-
-    EVERYTHING = ""
-    WORDING = "wording"  # the earlier answers and the scores that rest on their wording, while other scores look lower
-    NOTHING = "version"
-
-
-def rests_on_wording(metric: str) -> bool:
-    return metric == CONSISTENCY or metric_named(metric).role is Role.WORDING
 
 
 def in_behaviour(changes: Sequence[BehaviourChange]) -> list[BehaviourChange]:
@@ -66,49 +58,83 @@ def reshuffle(offset: Finding) -> BehaviourChange:
     return BehaviourChange(Signal.WORDING, sentence, offset.drops[0].expected, offset.drops[0].value)
 
 
-def is_only_reworded(quality: Finding, changes: Sequence[BehaviourChange], compared: Collection[str]) -> bool:
-    """Whether all that fell is what any rewording brings down. `compared` are the metrics that had a baseline."""
+def allowances(changes: Sequence[BehaviourChange], conclusion: Conclusion) -> dict[str, float]:
+    """How far each metric may fall through the change alone, with answers that are no worse."""
+    found: dict[str, float] = {}
+    reworded = any(each.signal in _REWORDINGS for each in changes)
+    longer = next((each.today / each.usual for each in changes if each.signal is Signal.LENGTH), 1)
+    for name, (drop, bound) in conclusion.ruled_out.items() if reworded else ():
+        role = metric_named(name).role
+        if name == CONSISTENCY:
+            found[name] = REWORDING_ALLOWANCE
+        elif role is Role.WORDING and CORRECTNESS in conclusion.ruled_out:
+            found[name] = 1
+        elif role is Role.SUPPORT and longer > 1 and (usual := conclusion.baselines.get((name, None))):
+            # One unsupported claim fails an answer, so more claims of the same quality fail more answers.
+            found[name] = min(usual.value - usual.value**longer + (bound - drop), REWORDING_ALLOWANCE)
+    return found
+
+
+def is_excused(conclusion: Conclusion, allowed: Mapping[str, float]) -> bool:
+    """Whether the quality drop is no more than its allowances. Rewording does not pick on one slice."""
+    quality = conclusion.findings[0]
     return (
         quality.status is Status.FIRING
-        and any(each.signal in _REWORDINGS for each in changes)
-        and all(
-            drop.expected - drop.value <= REWORDING_ALLOWANCE or drop.slice is not None
-            if drop.metric == CONSISTENCY
-            else rests_on_wording(drop.metric) and CORRECTNESS in compared
-            for drop in quality.drops
-        )
+        and quality.drops[0].slice is None
+        and all(name in allowed and conclusion.ruled_out[name][0] <= allowed[name] for name in quality.metrics)
     )
 
 
-def system_changed(
-    changes: Sequence[BehaviourChange],
-    ruled_out: Mapping[str, tuple[float, float]],
-    min_drop: float,
-    excused: Finding | None,
-) -> Finding:
-    """`ruled_out` has each metric's net drop and the upper bound on it. `excused` is a drop that is only rewording."""
-    telling = {name: each for name, each in ruled_out.items() if not rests_on_wording(name)} or ruled_out
-    by_weight = sorted(telling, key=lambda name: (name != CORRECTNESS, metric_named(name).role is Role.FORM))
-    bounds = [f"{counted(max(ceil(100 * telling[name][1]), 1), 'point')} in {name}" for name in by_weight]
+def system_changed(changes: Sequence[BehaviourChange], conclusion: Conclusion, min_drop: float) -> Finding:
+    """Its drops are the scores that look lower, though not by enough to page. Those keep their baseline."""
+    allowed, ruled_out = allowances(changes, conclusion), conclusion.ruled_out
+    lower = [
+        Drop(metric=name, value=max(usual.value - drop, 0), expected=usual.value)
+        for name, (drop, bound) in ruled_out.items()
+        if drop >= max(min_drop, bound - drop) and (usual := conclusion.baselines.get((name, None)))
+    ]
+    excused = [each for each in lower if each.expected - each.value <= allowed.get(each.metric, 0)]
+    doubtful = tuple(each for each in lower if each not in excused)
+    by_weight = sorted(
+        ruled_out, key=lambda name: (name != CORRECTNESS, metric_named(name).role is Role.FORM, name in allowed)
+    )
+    bounds = [f"{counted(max(ceil(100 * ruled_out[name][1]), 1), 'point')} in {name}" for name in by_weight]
     verdict = "No score could be compared, so a drop in quality is not ruled out."
     if bounds:
         verdict = f"Quality has not been shown to fall, and a drop of more than {bounds[0]} is ruled out."
-    doubtful = [name for name, (drop, bound) in telling.items() if drop >= max(min_drop, bound - drop)]
-    lead, *others = [*in_behaviour(changes), *(each for each in changes if each not in in_behaviour(changes))]
+    behaviour = in_behaviour(changes)
+    lead, *others = [*behaviour, *(each for each in changes if each not in behaviour)]
     notes = [each.sentence for each in others]
+    if excused:
+        notes.append(f"{wording.fell(excused)} Another length or wording does that by itself.")
     if bounds[1:]:
         notes.append(f"Also ruled out: more than {', '.join(bounds[1:_BOUNDS_NAMED])}.")
-    if excused:
-        notes.append(f"{wording.fell(excused.drops)} Rewording alone does that.")
-    restart = Restart.WORDING if doubtful else Restart.EVERYTHING
-    if not in_behaviour(changes):
-        restart = Restart.NOTHING
-    elif doubtful:
-        notes.insert(0, f"{listed(doubtful, 'and')} may be lower, so the next runs keep the old baseline to find out.")
-    else:
+    if doubtful:
+        names = listed([each.metric for each in doubtful], "and")
+        notes.insert(0, f"{names} may be lower, so the next runs keep the old baseline there to find out.")
+    elif behaviour:
         notes.append("The new behaviour is the baseline from now on.")
-    summary = f"{lead.sentence} {verdict}"
-    return Finding(kind=Kind.SYSTEM_CHANGED, topic=restart, status=Status.FIRING, summary=summary, notes=tuple(notes))
+    return Finding(
+        kind=Kind.SYSTEM_CHANGED,
+        topic="" if behaviour else VERSION_TOPIC,
+        status=Status.FIRING,
+        summary=f"{lead.sentence} {verdict}",
+        drops=doubtful,
+        notes=tuple(notes),
+    )
+
+
+def without_old_scores(sheet: ScoreSheet, metrics: Sequence[str], changes: Sequence[Incident]) -> ScoreSheet:
+    """Less what later changes have left behind. After one with no drops, `in_force` leaves the whole run behind."""
+    stale: set[str] = set()
+    for change in changes:
+        if sheet.at == change.opened_at:  # it has the new answers, but held them against the old for consistency
+            stale |= {CONSISTENCY}.difference(change.finding.metrics)
+        elif sheet.at < change.opened_at and change.finding.drops:
+            stale |= set(metrics).difference(change.finding.metrics)
+    if not stale:
+        return sheet
+    return replace(sheet, values=np.where([name in stale for name in metrics], np.nan, sheet.values))
 
 
 def old_news(open_incidents: Sequence[Incident], now: datetime, *, superseded: bool) -> list[Finding]:

@@ -95,7 +95,8 @@ def _passages(cases: Cases) -> Found:
 
 def _language(cases: Cases) -> Found:
     for code, series in by_label(cases, lambda each: each.language and [each.language]):
-        if series.rose(_SOME):
+        # Some of any nonsense passes for a language.
+        if series.rose(_SOME) and series.today > _unrelated_answers(cases).today / 2:
             yield (
                 series,
                 f"Answers have changed language: {series.count} are now in {language_name(code)} {_were(series)}.",
@@ -128,14 +129,18 @@ def _sources(cases: Cases, *, steady: bool = False) -> Found:
     yield series, f"Retrieval has changed: {figures}."
 
 
-def _unrelated(cases: Cases) -> Found:
+def _unrelated_answers(cases: Cases) -> CaseSeries:
     def is_unrelated(before: Behaviour, after: Behaviour) -> bool | None:
         return after.is_unrelated_to(before) if len(after.phrases) >= _FEWEST_PHRASES else None
 
-    # Another language or a stock reply shares no phrase either, and has a sentence of its own.
+    # A stock reply shares no phrase either, and has a sentence of its own.
     stock = Counter(answers[-1].sentences for answers in cases)
     own = [each for each in cases if not each[-1].sentences or stock[each[-1].sentences] == 1]
-    series = _in_turn(own, is_unrelated, first=0.0)
+    return _in_turn(own, is_unrelated, first=0.0)
+
+
+def _unrelated(cases: Cases) -> Found:
+    series = _unrelated_answers(cases)
     if series.rose(_MANY) and not any(_language(cases)):
         what = "share almost no phrase with their passages or their last answer"
         yield series, f"Answers have become nonsense, or are off the subject: {series.count} {what} {_were(series)}."

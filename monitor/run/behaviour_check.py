@@ -56,16 +56,14 @@ class BehaviourCheck:
         quality, *others = conclusion.findings
         if run.status is not RunStatus.MEASURED or state.open_incident(Kind.QUALITY_DROP):
             return conclusion, None
-        compared = [name for name, cases in conclusion.paired.items() if cases]
-        excused = quality if changed_system.is_only_reworded(quality, self.changes, compared) else None
-        if excused:
+        if changed_system.is_excused(conclusion, changed_system.allowances(self.changes, conclusion)):
             conclusion = replace(conclusion, findings=(Finding(kind=quality.kind, status=Status.OK), *others))
         elif quality.status is Status.FIRING:
             return conclusion, None
         changes = [*self.changes, *([changed_system.reshuffle(conclusion.offset)] if conclusion.offset else [])]
         if not (changed_system.in_behaviour(changes) or (changes and changed_system.has_new_version(run, latest))):
             return conclusion, None
-        finding = changed_system.system_changed(changes, conclusion.ruled_out, min_drop, excused)
+        finding = changed_system.system_changed(changes, conclusion, min_drop)
         return conclusion, replace(finding, examples=self._examples(first))
 
     def _examples(self, asks: Sequence[Ask]) -> tuple[Example, ...]:

@@ -1,24 +1,23 @@
 """A target's stored history, reduced to what compares with today's cases and scorers."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
-import numpy as np
 from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
 from monitor.detection import health
 from monitor.detection.baseline import healthy_runs
-from monitor.detection.changed_system import Restart, rests_on_wording
+from monitor.detection.changed_system import VERSION_TOPIC, without_old_scores
 from monitor.detection.state import LATEST_RUNS_KEPT, DetectorState, edges_of, history_start, is_healthy, worth_keeping
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Incident, Subject
 from monitor.domain.anchors import JudgeState
 from monitor.domain.answers import UsualSources
 from monitor.domain.cases import Case
-from monitor.domain.metrics import CONSISTENCY, Needs, metric_named
+from monitor.domain.metrics import Needs, metric_named
 from monitor.domain.runs import Run, RunStatus
 from monitor.domain.sheets import ScoreSheet
 from monitor.run.layout import RunScores, ScoreLayout
@@ -39,21 +38,13 @@ class TargetState:
     judge: JudgeState
     open_incidents: Sequence[Incident]
     accepted: Mapping[Subject, datetime]
-    changes: Mapping[str, Incident] = field(default_factory=dict)  # the latest `system_changed` of each topic
+    changes: Sequence[Incident] = ()  # each `system_changed` in behaviour, newest first
 
     @property
     def accepted_quality_at(self) -> datetime | None:
-        """When the baseline last moved on: a person accepted a drop, or the system changed and was no worse."""
-        times = self.accepted.get((Kind.QUALITY_DROP, "")), self._changed_at(Restart.EVERYTHING)
-        return max(filter(None, times), default=None)
-
-    @property
-    def reworded_at(self) -> datetime | None:
-        """Answers from before this are not how the system answers now."""
-        return max(filter(None, map(self._changed_at, (Restart.EVERYTHING, Restart.WORDING))), default=None)
-
-    def _changed_at(self, topic: Restart) -> datetime | None:
-        return self.changes[topic].opened_at if topic in self.changes else None
+        """When the whole baseline last moved on: a person accepted a drop, or the system changed and was no worse."""
+        times = [each.opened_at for each in self.changes if not each.finding.drops]
+        return max(filter(None, [self.accepted.get((Kind.QUALITY_DROP, "")), *times]), default=None)
 
     def open_incident(self, kind: Kind, topic: str = "") -> Incident | None:
         return next((each for each in self.open_incidents if each.finding.subject == (kind, topic)), None)
@@ -65,7 +56,7 @@ def target_state(connection: Connection, target: str) -> TargetState:
         judge=targets.judge_state(connection, target),
         open_incidents=incidents.still_open(connection, target),
         accepted=incidents.last_accepted(connection, target),
-        changes=incidents.last_changes(connection, target),
+        changes=[each for each in incidents.last_changes(connection, target) if each.finding.topic != VERSION_TOPIC],
     )
 
 
@@ -128,12 +119,14 @@ def load(
         for incident, of_incident in alerted
         for run, rows in scores_of(connection, settings.name, [of_incident])
     }
-    alike = [run for run in healthy if run.started_at >= (state.reworded_at or run.started_at)][-_ALIKE_RUNS:]
+    alike = [run for run in healthy if all(run.started_at >= each.opened_at for each in state.changes[:1])][
+        -_ALIKE_RUNS:
+    ]
     # These are frozen by an open drop, so citations that were lost stay missed.
     sources = replace(sources, citations=health.usual_sources(alike).citations)
     return StoredHistory(
         layout=layout,
-        sheets=[_without_old_wording(sheet, layout.metrics, state.reworded_at) for sheet in sheets],
+        sheets=[without_old_scores(sheet, layout.metrics, state.changes) for sheet in sheets],
         sources=sources if usual else None,
         alike_runs=alike,
         former_ids={index: case_id for index, case_id in ids.items() if case_id != layout.cases[index].id},
@@ -162,14 +155,6 @@ def expected_sources(past: StoredHistory, today: Run, settings: TargetSettings) 
     """A first run goes by itself, and a system is watched for citations from the day that it begins to cite."""
     own = usual_sources([today], settings)
     return replace(past.sources, citations=past.sources.citations or own.citations) if past.sources else own
-
-
-def _without_old_wording(sheet: ScoreSheet, metrics: Sequence[str], reworded_at: datetime | None) -> ScoreSheet:
-    """The run that met the change has the new wording, but was held against the old answers for consistency."""
-    if reworded_at is None or sheet.at > reworded_at:
-        return sheet
-    stale = [rests_on_wording(name) if sheet.at < reworded_at else name == CONSISTENCY for name in metrics]
-    return replace(sheet, values=np.where(stale, np.nan, sheet.values))
 
 
 def _given(sources: UsualSources, run: Run) -> Run:

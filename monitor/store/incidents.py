@@ -50,10 +50,9 @@ def last_accepted(connection: Connection, target: str) -> dict[Subject, datetime
     return {incident.finding.subject: incident.closed_at for incident in oldest_first if incident.closed_at}
 
 
-def last_changes(connection: Connection, target: str) -> dict[str, Incident]:
-    """The latest `system_changed` of each topic."""
-    oldest_first = reversed(_load(connection, _of(target) & (incidents.c.kind == Kind.SYSTEM_CHANGED), _CHANGES_READ))
-    return {incident.finding.topic: incident for incident in oldest_first}
+def last_changes(connection: Connection, target: str) -> list[Incident]:
+    """Newest first."""
+    return _load(connection, _of(target) & (incidents.c.kind == Kind.SYSTEM_CHANGED), _CHANGES_READ)
 
 
 def _of(target: str | None) -> ColumnElement[bool]:

@@ -123,3 +123,17 @@ async def test_with_questions_alone_a_changed_fact_is_quoted_and_never_becomes_u
     assert alerts_of(await rig.run()) == [DROP]
     assert 'it used to say "30 days", and now says "14 days".' in last_message(rig)["summary"]
     assert alerts_of(await rig.run(4)) == [("quality_drop", "ongoing")]
+
+
+@pytest.mark.parametrize(("unsupported", "heard"), [(range(7), CHANGED), (range(16), DROP)])
+async def test_longer_answers_may_lose_only_the_faithfulness_that_their_length_explains(rig, unsupported, heard):
+    def failing(numbers):
+        questions = {case(number)["question"] for number in numbers}
+        return lambda call: {"faithfulness": "no" if call.question in questions else "yes"}
+
+    rig.configure(metrics=["correctness", "faithfulness"])
+    rig.judge.rule = failing(range(2))
+    await rig.run(3)
+    rig.reply, rig.judge.rule = WORDY, failing(unsupported)
+    await rig.run(2)
+    assert rig.messages == [heard]

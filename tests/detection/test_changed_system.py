@@ -1,0 +1,30 @@
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import numpy as np
+
+from monitor.detection.changed_system import system_changed, without_old_scores
+from monitor.detection.changes import BehaviourChange, Signal
+from monitor.domain.runs import Band
+from monitor.domain.sheets import ScoreSheet
+from monitor.incidents.lifecycle import new_incident
+
+NOW = datetime(2026, 3, 2, tzinfo=UTC)
+
+
+def test_a_score_that_looks_lower_keeps_its_baseline_while_the_rest_move_on():
+    ruled_out = {"sas": (0.1, 0.12), "correctness": (0.06, 0.105), "consistency": (0.2, 0.25), "mrr": (0.0, 0.03)}
+    conclusion = SimpleNamespace(ruled_out=ruled_out, baselines={(name, None): Band(0.9, 0, 1) for name in ruled_out})
+    finding = system_changed([BehaviourChange(Signal.LENGTH, "Answers are longer.", 50, 100)], conclusion, 0.02)
+    assert "more than 11 points in correctness is ruled out" in finding.summary
+    assert finding.metrics == ("correctness",)
+
+    def kept(at):
+        one = np.zeros(1, dtype=np.intp)
+        sheet = ScoreSheet(at=at, cases=one, rounds=one, values=np.ones((1, 4)), answer_hashes=one)
+        values = without_old_scores(sheet, list(ruled_out), [new_incident("support", finding, NOW)]).values[0]
+        return [name for name, value in zip(ruled_out, values, strict=True) if value == 1]
+
+    assert kept(NOW - timedelta(days=1)) == ["correctness"]
+    assert kept(NOW) == ["sas", "correctness", "mrr"]
+    assert kept(NOW + timedelta(days=1)) == list(ruled_out)
