@@ -23,6 +23,7 @@ from monitor.detection.sampling import Indexes, conversation_numbers
 from monitor.detection.score_matrix import SECONDS_A_DAY, TINY, Flags, Floats, ScoreMatrix, ratio
 from monitor.detection.settings import DetectionSettings
 from monitor.detection.state import DetectorState
+from monitor.detection.windows import RISE
 from monitor.domain.alerts import Incident
 from monitor.domain.cases import Case
 from monitor.domain.runs import Band
@@ -33,7 +34,6 @@ SHIFT_SHARE, SLIP_SHARE, BREAK_SHARE = 0.3, 0.3, 0.4
 DAY_SHIFT = 0.25  # assumed standard deviation of what all cases share on a day, on the logit scale
 MOST_SHARED = 0.15  # cases move together by at most this much of how far they move alone
 CHURN_DAYS = 15  # an older baseline excuses no more broken cases than one of this age
-RISE = 0.2  # how rare rises must be to count; lenient, since it only asks for more proof
 MOST_ASKS = 7  # of one case
 SAME_WORDS = 0.9  # a system that repeats this share of the baseline's answers is taken to be deterministic
 
