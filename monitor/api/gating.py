@@ -11,7 +11,7 @@ from monitor.api.arguments import ColumnNames, ConfigSource, FilePath, PassRates
 from monitor.api.blocking import blocking
 from monitor.api.runs import MetricResult, RunResult
 from monitor.api.stored import RunName, find_saved, is_stored
-from monitor.api.tables import CASES_LISTED, Block, RowList, TextTable, Verdict, case_blocks
+from monitor.api.tables import CASES_LISTED, Block, PassOrFail, RowList, TextTable, case_blocks
 from monitor.config.load import load_target
 from monitor.config.settings import Config
 from monitor.config.targets import Target, TargetSettings
@@ -32,7 +32,7 @@ from monitor.store.database import Database
 
 
 @dataclass(frozen=True, repr=False)
-class GateResult(Verdict):
+class GateResult(PassOrFail):
     reports: Sequence[Report]  # one for each target
     withheld_credentials: bool = False  # from a candidate on another origin, which then answered nothing
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from monitor.api.tables import CASES_LISTED, Block, RowList, TextTable, Verdict, case_blocks
+from monitor.api.tables import CASES_LISTED, Block, PassOrFail, RowList, TextTable, case_blocks
 from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.domain.summaries import pass_rates_missed
 from monitor.domain.text import Document
@@ -26,7 +26,7 @@ class MetricResult:
 
 
 @dataclass(frozen=True, repr=False)
-class RunResult(Verdict):
+class RunResult(PassOrFail):
     run: Run
     asks: Sequence[Ask]
     min_pass_rates: Mapping[str, float] = field(default_factory=dict)

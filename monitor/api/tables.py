@@ -35,7 +35,7 @@ class Displayed(ABC):
         return _page(self._blocks())
 
 
-class Verdict(Displayed):
+class PassOrFail(Displayed):
     """A result that passes or fails, and is true only if it passed."""
 
     @property

@@ -225,7 +225,9 @@ def _validated(given: dict[str, Any], target: str) -> EndpointSettings:
     # Where the question goes is not known yet.
     endpoint = given | {"body": {"question": "{{question}}"} | given.get("body", {})}
     try:
-        return TargetSettings.model_validate({"name": target, "dataset": "unknown", "endpoint": endpoint}).endpoint
+        return TargetSettings.model_validate(
+            {"name": target, "dataset": "unknown", "endpoint": endpoint}
+        ).require_endpoint()
     except ValidationError as error:
         problem = error.errors()[0]
         key = next(

@@ -1,16 +1,18 @@
 """A Python function in place of a service. What it returns is read as a reply, by the same mappings."""
 
 import inspect
+import json
 import traceback
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import httpx
-from pydantic_core import from_json, to_json
 
+from monitor.domain.cases import Case
+from monitor.domain.errors import InputError
 from monitor.domain.plain_values import plain_value
 from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.settings import EndpointSettings
@@ -23,6 +25,10 @@ class FunctionSettings(EndpointSettings):
     function: Callable[..., Any]
     call: Callable[[Callable[[], Any]], Awaitable[Any]]
     """Makes the call, on whichever thread it belongs."""
+
+    def require_context(self, cases: Sequence[Case]) -> None:
+        if not self.sends_history and any(case.history for case in cases):
+            raise InputError("Some cases have earlier turns, so the function needs a parameter named `history`.")
 
 
 def function_body(function: Callable[..., Any]) -> dict[str, str]:
@@ -41,7 +47,7 @@ class FunctionCalls:
 
     @asynccontextmanager
     async def send(self, request: httpx.Request) -> AsyncIterator[httpx.Response]:
-        arguments = from_json(request.content)
+        arguments = json.loads(request.content)
         try:
             returned = await self._settings.call(
                 partial(self._settings.function, arguments.pop("question"), **arguments)
@@ -67,4 +73,6 @@ def _as_response(reply: Any) -> httpx.Response:
         raise EndpointError("The function returned neither text nor a mapping", advice)
     if isinstance(sources := reply.get("sources"), list):
         reply["sources"] = [{"text": each} if isinstance(each, str) else each for each in sources]
-    return httpx.Response(200, headers={"content-type": "application/json"}, stream=httpx.ByteStream(to_json(reply)))
+    return httpx.Response(
+        200, headers={"content-type": "application/json"}, stream=httpx.ByteStream(json.dumps(reply).encode())
+    )

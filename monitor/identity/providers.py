@@ -57,9 +57,12 @@ def google_tokens(settings: IdentitySettings, scope: str, user: str | None) -> C
     if settings.credentials_file is None:
         credentials, _ = google.auth.default(scopes=scope.split())
     elif "refresh_token" in (written := json.loads(settings.credentials_file.read_text(encoding="utf-8-sig"))):
-        credentials = of_user.Credentials.from_authorized_user_info(written)  # it keeps the scopes that it was granted
+        # It keeps the scopes that it was granted.
+        credentials = of_user.Credentials.from_authorized_user_info(written)  # type: ignore[no-untyped-call]
     else:
-        credentials = service_account.Credentials.from_service_account_info(written, scopes=scope.split())
+        credentials = service_account.Credentials.from_service_account_info(  # type: ignore[no-untyped-call]
+            written, scopes=scope.split()
+        )
     if user and hasattr(credentials, "with_subject"):  # a service account has no mailbox, and acts for this user
         credentials = credentials.with_subject(user)
 

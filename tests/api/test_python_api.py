@@ -149,6 +149,26 @@ def test_sources_and_history_pass_between_a_function_and_its_cases():
     ]
 
 
+def test_a_conversation_carries_the_functions_own_answers():
+    turns = [{"question": "One?", "reference_answer": "first"}, {"question": "Two?", "reference_answer": "after first"}]
+
+    def ask(question, history):
+        return f"after {history[-1]['content']}" if history else "first"
+
+    assert monitor.gate(ask, [{"id": "chat", "turns": turns}], **STRICT).metrics["exact_match"].value == 1
+    with pytest.raises(monitor.InputError, match="a parameter named `history`"):
+        monitor.gate(knows, [{"id": "chat", "turns": turns}], **STRICT)
+
+
+def test_a_reply_with_a_cycle_or_half_a_character_is_read():
+    source = {"text": "Half \ud83d"}
+    source["parent"] = source["next"] = source
+
+    run = monitor.score(CASES[:1], ["exact_match"], system=lambda question: {"answer": "code0", "sources": [source]})
+
+    assert (run.metrics["exact_match"].value, run.rows[0]["contexts"]) == (1, ("Half \ufffd",))
+
+
 @pytest.mark.parametrize(
     ("ask", "said"),
     [
@@ -210,14 +230,14 @@ async def test_history_has_the_rows_of_export(rig):
 
 
 async def test_a_column_that_only_some_answers_have_moves_no_other_in_an_export(rig):
-    rig.configure(endpoint=rig.target["endpoint"] | {"trace_id": "trace"})
-    rig.reply = lambda number: right(number) | ({"trace": "abc"} if number == 7 else {})
+    rig.configure(endpoint=rig.target["endpoint"] | {"finish_reason": "why"})
+    rig.reply = lambda number: right(number) | ({"why": "stop"} if number == 7 else {})
     await rig.run()
 
     rig.command("export", "--out", "answers.csv")
 
     exported = pd.read_csv(rig.folder / "answers.csv", index_col="id")
-    assert exported["trace_id"].dropna().to_dict() == {"q7": "abc"}
+    assert exported["finish_reason"].dropna().to_dict() == {"q7": "stop"}
     assert set(exported["score.correctness"]) == {1}
 
 

@@ -18,6 +18,18 @@ def test_a_sound_set_up_passes_sends_a_marked_test_and_stores_no_run(rig, mailpi
     assert rig.json("status")["targets"][0]["state"] == "no runs yet"
 
 
+def test_a_model_that_is_to_be_shut_down_and_the_doubt_about_teams_are_told(rig):
+    rig.config["judge"] = {"model": "gpt-4o-mini"}
+    rig.config["alerts"] = {"teams": {"webhook_url": rig.webhook.url}}
+    rig.configure(metrics=["recall@3"])  # so the judge is never called, and without a key it would connect to nothing
+
+    found = rig.json("check", "--send-test-alert", env={"OPENAI_API_KEY": "", "OPENAI_BASE_URL": ""})
+
+    details = {each["part"]: each["detail"] for each in found["checks"]}
+    assert "shutdown date for gpt-4o-mini is 2027-01-14" in details["judge"]
+    assert "even if its flow then fails" in details["teams"]
+
+
 def test_ids_that_never_match_and_metrics_that_cannot_apply_are_explained(rig):
     rig.write_cases(case(n) | {"relevant_document_ids": [f"doc{n}.pdf"], "reference_answer": None} for n in range(9))
     rig.configure(floors={"correctness": 0.8})

@@ -92,7 +92,7 @@ REPLIES = {
         None,
     ),
     "cumulative": (ndjson({"answer": FIRST}, GOOD), PASSAGES, IDS),
-    "old ragflow": (sse(ragflow(answer=FIRST), ragflow(answer=ANSWER), {"code": 0, "data": True}), (), ()),
+    "old ragflow": (sse(ragflow(answer=FIRST), ragflow(answer=ANSWER), {"code": 0, "data": True}), None, None),
     "chat with its own passages": (message(ANSWER) | {"sources": GOOD["sources"]}, PASSAGES, IDS),
 }
 
