@@ -96,6 +96,20 @@ def _places(words: Sequence[str], among: Sequence[str]) -> Iterator[int]:
     )
 
 
+def reworded_by_all(text: str, question: str, main: RewordedPassage, others: Sequence[RewordedPassage]) -> str:
+    """A sentence that the main passage leaves alone follows another one, if that has more of its words."""
+
+    def reworded(sentence: str) -> str:
+        if (new := main.applied_to(sentence, question)) != sentence:
+            return new
+        words = set(_tokens(sentence)[1])
+        source = max((main, *others), key=lambda each: len(words.intersection(_tokens(each.old)[1])))
+        return source.applied_to(sentence, question)
+
+    parts = re.split(f"({_SENTENCE_END.pattern})", text)
+    return "".join(map(reworded, parts)) if parts[2:] else main.applied_to(text, question)
+
+
 def shared_start(these: Sequence[str], those: Sequence[str]) -> int:
     """How many words both begin with."""
     differing = (index for index, pair in enumerate(zip(these, those, strict=False)) if pair[0] != pair[1])

@@ -165,6 +165,7 @@ METRICS = {
             name="no_failure_indicator",
             needs=Needs.ANSWER | Needs.FAILURE_INDICATORS,
             scorer=text_metrics.no_failure_indicator,
+            version="2",
         ),
         Metric(name=TOOL_CALLS, needs=Needs.TOOL_CALLS, scorer=tool_metrics.tool_calls, pass_mark=1),
         _of_form(name=HAS_CITATION, scorer=behaviour_metrics.has_citation, should_decline=False),

@@ -51,7 +51,9 @@ def exact_match(item: Item) -> Score:
 
 def no_failure_indicator(item: Item) -> Score:
     for indicator in indicators_in(item.answer.text, item.case.failure_indicators):
-        return Score(0.0, f'The answer contains "{indicator}".')
+        # One that a corrected reference has come to say would fail every right answer.
+        if not any(any(indicators_in(reference, [indicator])) for reference in item.case.references):
+            return Score(0.0, f'The answer contains "{indicator}".')
     return Score(1.0)
 
 

@@ -139,21 +139,23 @@ class EvalSetEditor:
         self.cases = {case.id: case for case in left.cases}
         for edit in (edit for edit in edits if edit.state is EditState.IN_FILE):
             opposite = replace(edit, before=edit.after, after=edit.before)
-            (outcome,) = apply_edits(list(self.cases.values()), [opposite]).edits
-            if outcome.state is EditState.CONFLICT:
-                raise InputError(f'"{short(edit.case.question)}" has changed since. Edit the case itself.')
+            self._require_unchanged_since(opposite)
             self._replay(opposite)
 
-    def redo(self, edit_id: int, *, version: str | None = None) -> None:
+    def redo(self, edit_id: int) -> None:
         """Make an edit again that was undone, or that the file disagrees with."""
         edit = next((each for each in self.target.edits if each.id == edit_id), None) or self._stored(edit_id)
         if edit.state not in (EditState.CONFLICT, EditState.UNDONE):
-            return
-        case = case_of(edit, self.target.cases)
-        if case and version not in (None, case_version(case)):
-            raise ChangedMeanwhile(case)
+            return  # a double click
+        if edit.state is EditState.UNDONE:
+            self._require_unchanged_since(edit)
         case_edits.close(self.connection, [edit.id], EditState.SUPERSEDED)
         self._replay(edit)
+
+    def _require_unchanged_since(self, edit: CaseEdit) -> None:
+        (outcome,) = apply_edits(list(self.cases.values()), [edit]).edits
+        if outcome.state is EditState.CONFLICT:
+            raise InputError(f'"{short(edit.case.question)}" has changed since. Edit the case itself.')
 
     def _replay(self, edit: CaseEdit) -> None:
         case = case_of(edit, list(self.cases.values()))

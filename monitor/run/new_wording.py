@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from monitor.config.targets import Target
-from monitor.diagnosis.rewording import RewordedPassage
+from monitor.diagnosis.rewording import RewordedPassage, reworded_by_all
 from monitor.diagnosis.symptoms import key_passage, source_diff, successor_of
 from monitor.domain.alerts import Incident
 from monitor.domain.answers import Answer
@@ -67,7 +67,10 @@ def proposals(connection: Connection, target: Target, incident: Incident) -> lis
     for case in target.cases:
         answer = before.get(case.id)
         passage = reworded.get(key_passage(case, answer)) if answer else guesses.get(case.id)
-        changes, is_sure = ({}, False) if case.id in done else _following(case, passage, broke=case.id in broken)
+        others = [reworded[each] for each in (answer and answer.contexts) or () if each in reworded]
+        changes, is_sure = (
+            ({}, False) if case.id in done else _following(case, passage, others, broke=case.id in broken)
+        )
         if renamed.keys() & set(case.relevant_document_ids):
             is_sure = is_sure or not changes
             ids = (renamed.get(each, each) for each in case.relevant_document_ids)
@@ -85,11 +88,13 @@ def _first_to_change(case: Case, reworded: Mapping[str, RewordedPassage]) -> Rew
     return next((each for each in reworded.values() if each.applied_to(reference, case.question) != reference), None)
 
 
-def _following(case: Case, passage: RewordedPassage | None, *, broke: bool) -> tuple[dict[str, Any], bool]:
+def _following(
+    case: Case, passage: RewordedPassage | None, others: Sequence[RewordedPassage], *, broke: bool
+) -> tuple[dict[str, Any], bool]:
     """The changes, and whether they are the passage's own replacements and not just its new sentence."""
     if passage is None or not (reference := case.reference_answer):
         return {}, False
-    new = passage.applied_to(reference, case.question)
+    new = reworded_by_all(reference, case.question, passage, others)
     if not (is_replaced := new != reference):
         new = passage.new_sentence(f"{case.question} {reference}") if broke else ""
     if not new:

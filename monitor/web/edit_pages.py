@@ -18,7 +18,7 @@ from monitor.review.editing import ChangedMeanwhile, EvalSetEditor
 from monitor.store import case_edits, traffic
 from monitor.store.asks import case_key
 from monitor.web.edit_forms import MAX_FORM_BYTES, CaseForm, VersionedForm, saved
-from monitor.web.inputs import OwnPath, PageNumber, edited_target, found, readable_target
+from monitor.web.inputs import OwnPath, PageNumber, RowId, edited_target, found, readable_target
 from monitor.web.rendering import case_path, target_path
 from monitor.web.replies import numbered_page, page, see_other
 from monitor.web.service import Service
@@ -127,9 +127,9 @@ def edit_pages(service: Service) -> APIRouter:
         return see_other(form.back or f"{target_path(name)}/edits")
 
     @router.post("/targets/{name}/edits/{edit_id}/redo")
-    def redo_edit(name: str, edit_id: int, form: Annotated[VersionedForm, Form()]) -> Response:
+    def redo_edit(name: str, edit_id: RowId, form: Annotated[VersionedForm, Form()]) -> Response:
         with editing(service, name, form.by) as editor:
-            editor.redo(edit_id, version=form.version)
+            editor.redo(edit_id)
         return saved(form.back or f"{target_path(name)}/edits", editor)
 
     return router

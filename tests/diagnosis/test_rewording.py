@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.diagnosis.rewording import RewordedPassage
+from monitor.diagnosis.rewording import RewordedPassage, reworded_by_all
 
 OLD = "Bikes can be returned within 30 days. Invoices are due in 30 days. Ask the support team, or pay €1,200."
 NEW = "Bikes can be returned within 60 days. Invoices are due in 30 days. Ask the care team, or pay €1,500."
@@ -27,3 +27,12 @@ def test_text_without_spaces_is_reworded_too():
 
 def test_a_reference_in_other_words_is_offered_the_new_sentence():
     assert RewordedPassage(OLD, NEW).new_sentence("How long can bikes be returned? A month.") == NEW[:37]
+
+
+def test_a_reference_from_two_passages_follows_both():
+    main, other = RewordedPassage(OLD, NEW), RewordedPassage("The excess is 150 euros.", "The excess is 190 euros.")
+    reference = "Within 30 days.  The excess is 150 euros."
+    assert (
+        reworded_by_all(reference, "Can bikes be returned?", main, [other])
+        == "Within 60 days.  The excess is 190 euros."
+    )

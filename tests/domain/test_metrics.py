@@ -111,3 +111,9 @@ def test_two_values_match_only_if_they_are_the_same_whatever_surrounds_them(one,
 def test_a_failure_indicator_is_found_as_whole_words(answer, indicator, expected):
     grades = grade(["no_failure_indicator"], Answer(text=answer), failure_indicators=(indicator,))
     assert grades["no_failure_indicator"].value == expected
+
+
+def test_a_failure_indicator_that_the_reference_itself_says_fails_no_answer():
+    case = {"reference_answer": "Within 60 days.", "failure_indicators": ("60 days", "never")}
+    answers = Answer(text="60 days"), Answer(text="Never in 60 days")
+    assert [grade(["no_failure_indicator"], each, **case)["no_failure_indicator"].value for each in answers] == [1, 0]

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,7 +14,7 @@ from monitor.store import traffic, traffic_copies
 from monitor.store.asks import case_key
 from monitor.traffic.draft import _candidates
 from tests.store.test_formats import FORMATS
-from tests.support.rig import case
+from tests.support.rig import alerts_of, case, right
 from tests.web.site import HTML, open_site
 
 TARGET = "/targets/support"
@@ -139,3 +140,19 @@ def test_corrections_and_finished_drafts_of_the_first_release_become_edits(rig):
     with open_site(rig.config_file) as site:
         cases = in_force(site.client())
     assert [cases[each]["reference_answer"] for each in (json.loads(item)[0]["id"], "d")] == ["anew", "Da."]
+
+
+async def test_documents_that_were_renamed_are_offered_for_every_case_that_names_them(rig):
+    await rig.run(days=3)
+    rig.reply = lambda n: right(n) | {"sources": [right(n)["sources"][0] | {"id": f"new{n}"}]} if n < 15 else right(n)
+    await rig.run()
+    with open_site(rig.config_file) as site:
+        client, path = site.client(), f"/incidents/{site.incident().id}/wording"
+        ticked = re.findall(r'name="take" value="(\w+)" checked', client.get(path).text)
+        client.post(path, data={"take": ticked}).raise_for_status()
+        assert [in_force(client)[f"q{n}"]["relevant_document_ids"] for n in (0, 14, 15)] == [
+            ["new0"],
+            ["new14"],
+            ["doc15"],
+        ]
+    assert ("quality_drop", "resolved") in alerts_of(await rig.run())
