@@ -1,4 +1,4 @@
-"""How fast the daemon takes spans, what it holds in memory meanwhile, and how long a scrape then takes.
+"""How fast the daemon takes spans, what it holds in memory meanwhile, and how long a scrape and a run then take.
 
     python -m benchmarks.traces --spans 100000 [--json | --gzip] [--database URL]
     python -m benchmarks.traces --spans 10000 --phoenix VENV/bin/phoenix
@@ -23,14 +23,14 @@ from threading import Event
 
 import httpx
 import psutil
-import yaml
 
 from benchmarks.spans import SPANS_A_REQUEST, SPANS_A_TRACE, as_json, requests
-from tests.support.command import COMMAND
 from tests.support.http import free_port, wait_for
 from tests.support.programs import answers, server_process
+from tests.support.rig import open_rig
 
 SENDERS = 4
+_PAUSE_SECONDS = 15
 
 
 def send(client: httpx.Client, options: argparse.Namespace, server: psutil.Process) -> tuple[list[float], int]:
@@ -64,43 +64,63 @@ def send(client: httpx.Client, options: argparse.Namespace, server: psutil.Proce
     return memory, len(refusals)
 
 
-def measure(url: str, pid: int, options: argparse.Namespace, is_stored: Callable[[], bool], scraped: str) -> None:
-    server, done, scrapes = psutil.Process(pid), Event(), list[float]()
+def measure(
+    url: str,
+    pid: int,
+    options: argparse.Namespace,
+    is_stored: Callable[[], bool],
+    others: dict[str, Callable[[], object]],
+) -> None:
+    """`others` is the server's other work, which is timed while it is idle and again and again under the load."""
+    server, done, taken = psutil.Process(pid), Event(), {name: list[float]() for name in others}
+
+    def time_others() -> None:
+        for name, work in others.items():
+            started = time.monotonic()
+            work()
+            taken[name].append(time.monotonic() - started)
+
+    def keep_timing() -> None:
+        while not done.wait(_PAUSE_SECONDS):
+            time_others()
+
+    time_others()
     with httpx.Client(base_url=url, trust_env=False, timeout=300) as client, ThreadPoolExecutor() as thread:
-
-        def scrape() -> None:
-            while not done.wait(2):
-                scrapes.append(client.get(scraped).raise_for_status().elapsed.total_seconds())
-
-        idle = client.get(scraped).elapsed.total_seconds()
-        scraping, used, started = thread.submit(scrape), sum(server.cpu_times()[:2]), time.monotonic()
+        timing, used, started = thread.submit(keep_timing), sum(server.cpu_times()[:2]), time.monotonic()
         try:
             memory, refusals = send(client, options, server)
             wait_for(lambda: time.sleep(1) or is_stored(), seconds=3000)
         finally:
             done.set()
         seconds, wall = sum(server.cpu_times()[:2]) - used, time.monotonic() - started
-        scraping.result()
+        timing.result()
     print(f"{options.spans / seconds:,.0f} spans a second: {seconds:.1f} CPU s, and {wall:.0f} s on the clock")
     fifths = [max(memory[len(memory) * n // 5 : len(memory) * (n + 1) // 5]) for n in range(5)]
     print(f"Peak memory in each fifth: {', '.join(f'{each:.0f}' for each in fifths)} MB. Refused: {refusals}")
-    print(f"GET {scraped}: {idle:.3f} s idle; meanwhile median {median(scrapes):.3f} s, longest {max(scrapes):.3f} s")
+    for name, (idle, *busy) in taken.items():
+        if busy:
+            print(f"{name}: {idle:.2f} s idle; under load, median {median(busy):.2f} s and longest {max(busy):.2f} s")
 
 
-def ours(folder: Path, url: str, options: argparse.Namespace) -> None:
-    target = {"name": "support", "metrics": ["has_citation"], "traffic": {"watch_coverage": False}}
-    config = {"database": options.database, "server": {"port": httpx.URL(url).port}, "targets": [target]}
-    (folder / "monitor.yaml").write_text(yaml.safe_dump(config))
+def ours(folder: Path, options: argparse.Namespace) -> None:
+    with open_rig(folder, options.database) as rig, httpx.Client(base_url=rig.url, trust_env=False, timeout=300) as api:
+        rig.configure(traffic={"watch_coverage": False})
 
-    def is_stored() -> bool:
-        report = httpx.get(f"{url}/api/targets/support/traffic", trust_env=False, timeout=60).json()
-        return report["traces"]["outcomes"].get("recorded", 0) >= options.spans // SPANS_A_TRACE
+        def is_stored() -> bool:
+            outcomes = api.get("/api/targets/support/traffic").json()["traces"]["outcomes"]
+            return outcomes.get("recorded", 0) >= options.spans // SPANS_A_TRACE
 
-    with server_process([COMMAND, "serve"], ready=answers(f"{url}/readyz"), cwd=folder) as daemon:
-        measure(url, daemon.pid, options, is_stored, "/metrics")
+        def run() -> None:
+            address = api.post("/api/targets/support/runs").headers["Location"]
+            wait_for(lambda: time.sleep(0.2) or api.get(address).json()["status"] == "measured", seconds=300)
+
+        with rig.serve("--no-schedule") as daemon:
+            others = {"A scrape": lambda: api.get("/metrics").raise_for_status(), "A run of 40 cases": run}
+            measure(rig.url, daemon.pid, options, is_stored, others)
 
 
-def phoenix(folder: Path, url: str, options: argparse.Namespace) -> None:
+def phoenix(folder: Path, options: argparse.Namespace) -> None:
+    url = f"http://127.0.0.1:{free_port()}"
     settings = {"HOST": "127.0.0.1", "PORT": httpx.URL(url).port, "GRPC_PORT": free_port(), "WORKING_DIR": folder}
     settings |= {"TELEMETRY_ENABLED": "false", "ALLOW_EXTERNAL_RESOURCES": "false"}
     environment = {"PATH": os.defpath, "HOME": str(folder)} | {f"PHOENIX_{k}": str(v) for k, v in settings.items()}
@@ -112,7 +132,7 @@ def phoenix(folder: Path, url: str, options: argparse.Namespace) -> None:
     with server_process(
         [options.phoenix, "serve"], ready=answers(f"{url}/healthz"), seconds=300, env=environment
     ) as peer:
-        measure(url, peer.pid, options, is_stored, "/healthz")
+        measure(url, peer.pid, options, is_stored, {})
 
 
 def main() -> None:
@@ -129,7 +149,7 @@ def main() -> None:
     options = parser.parse_args()
     options.spans -= options.spans % SPANS_A_REQUEST
     with tempfile.TemporaryDirectory() as folder:
-        (phoenix if options.phoenix else ours)(Path(folder), f"http://127.0.0.1:{free_port()}", options)
+        (phoenix if options.phoenix else ours)(Path(folder), options)
         print(f"On disk: {sum(each.stat().st_size for each in Path(folder).glob('*.db')) / 2**20:.0f} MB")
 
 

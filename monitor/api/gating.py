@@ -134,7 +134,7 @@ async def gate_async(
         configured: Sequence[TargetSettings | None] = [None]
         if needs_target or loaded.targets:
             of_one = system is not None or cases is not None or is_stored(baseline)
-            configured = [loaded.select_one(target)] if of_one else loaded.select(target)
+            configured = [loaded.select_one(target)] if of_one else loaded.select_probed(target)
         stored = database and arguments.has_database(source)
         with closing(loaded.open_database()) if stored else nullcontext() as opened:
             plans = []

@@ -59,7 +59,7 @@ async def _drill_all(
     drills: dict[str, Drill | str] = {}
     sent = {}
     async with open_monitor(config, claim=False) as monitor:
-        for settings in config.select(name):
+        for settings in config.select_probed(name):
             target, now = await monitor.database.fetch(with_edits, load_target(config, settings)), datetime.now(UTC)
             versions = (await monitor.judges.evaluator(config, target.name, target.metrics)).versions
             try:

@@ -94,6 +94,11 @@ class Config(Section):
             return chosen
         raise InputError(f"There is no target {name!r}. There are: {self._names()}.")
 
+    def select_probed(self, name: str | None) -> tuple[TargetSettings, ...]:
+        """The same, passing over those that have only traffic, unless that leaves none."""
+        chosen = self.select(name)
+        return tuple(target for target in chosen if not target.is_traffic_only) or chosen
+
     def select_one(self, name: str | None) -> TargetSettings:
         target, *others = self.select(name)
         if others:

@@ -14,6 +14,7 @@ from monitor.traces.conventions import Role
 from monitor.traces.steps import STEPS, Step
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TELLING_CHARACTERS, _PROMPT_CHARACTERS = 50, 300  # enough to know a passage by; more than a user adds to a query
 _ASKERS = (Role.CHAIN, Role.MODEL, Role.RETRIEVER)  # of those that start together, the first is believed
 
 
@@ -47,7 +48,8 @@ class Trace:
         askers = self._outermost(self._steps, lambda step: step.question is not None)
         if not askers:
             return Outcome.NO_QUESTION if any(step.role in _ASKERS for step in self._steps) else Outcome.NOT_A_QUESTION
-        asker, steps = self._one_exchange(askers)
+        exchange = self._one_of_several(askers)
+        asker, steps = exchange or (_first_asker(askers), self._steps)
         models = self._innermost([step for step in steps if step.role is Role.MODEL])
         last_model = max(models, key=lambda step: step.end, default=None)
         if (text := self._answer(asker, last_model)) is None or asker.question is None:
@@ -57,7 +59,7 @@ class Trace:
             return Outcome.NO_ANSWER if is_an_exchange else Outcome.NOT_A_QUESTION
         labels = {name: value for step in reversed(self._steps) for name, value in step.labels.items()}
         # Feedback and evaluations may follow much later, and a streamed answer may outlast its chain.
-        outermost = [asker, *(step for step in self._around(asker) if steps is self._steps)][-1]
+        outermost = asker if exchange else [asker, *self._around(asker)][-1]
         start, end = outermost.start, max(outermost.end, (last_model or asker).end)
         return Query(
             key=record_key(trace_id),
@@ -68,14 +70,14 @@ class Trace:
                 text=text,
                 latency_seconds=(end - start) / 1e9 if 0 < start <= end else None,
                 system_version=labels.get("version"),
-                finish_reason=last_model and last_model.finish_reason,
+                finish_reason=(last_model or asker).finish_reason,
                 prompt_tokens=_total(step.prompt_tokens for step in models),
                 completion_tokens=_total(step.completion_tokens for step in models),
             ),
             user_group=labels.get("user_group"),
             thumbs_down=self.thumbs_down,
             version=labels.get("version"),
-            model=last_model and last_model.model,
+            model=(last_model or asker).model,
             session=labels.get("session"),
             trace_id=trace_id,
         )
@@ -84,13 +86,16 @@ class Trace:
         """Its passages and tool calls alone, for a question whose answer is known."""
         return self._with_sources(self._steps, text="")
 
-    def _one_exchange(self, askers: Sequence[Step]) -> tuple[Step, Sequence[Step]]:
+    def _one_of_several(self, askers: Sequence[Step]) -> tuple[Step, Sequence[Step]] | None:
         """A trace may hold several whole exchanges, as a chat over one connection does. They must not be mixed."""
-        for asker in askers if len(askers) > 1 else ():
-            inside = [step for step in self._steps if step is asker or any(up is asker for up in self._around(step))]
-            if {Role.MODEL, Role.RETRIEVER} <= {step.role for step in inside}:
-                return asker, inside
-        return min(askers, key=lambda step: (step.start, _ASKERS.index(step.role))), self._steps
+        if len(askers) == 1:
+            return None
+        inside = {asker.id: [asker] for asker in askers}
+        for step in self._steps:
+            for up in self._around(step):
+                inside.get(up.id, []).append(step)
+        whole = (steps for steps in inside.values() if {Role.MODEL, Role.RETRIEVER} <= {step.role for step in steps})
+        return next(((steps[0], steps) for steps in whole), None)
 
     def _answer(self, asker: Step, last_model: Step | None) -> str | None:
         """That of the outermost chain around the last model or the question. Other chains give passages and prompts."""
@@ -141,6 +146,16 @@ class Trace:
     def _innermost(self, steps: Sequence[Step]) -> list[Step]:
         enclosing = {up.id for step in steps for up in self._around(step)}
         return [step for step in steps if step.id not in enclosing]
+
+
+def _first_asker(askers: Sequence[Step]) -> Step:
+    """A retriever's query may have been rewritten, so it yields to what a model was asked, unless that is a prompt."""
+    first = min(askers, key=lambda step: (step.start, _ASKERS.index(step.role)))
+    model = next((step for step in askers if step.role is Role.MODEL), None)
+    if first.role is not Role.RETRIEVER or not (model and model.question and first.question):
+        return first
+    quoted = (text[:_TELLING_CHARACTERS] in model.question for text in first.passages or ())
+    return first if any(quoted) or len(model.question) > len(first.question) + _PROMPT_CHARACTERS else model
 
 
 def _total(counts: Iterable[int | None]) -> int | None:

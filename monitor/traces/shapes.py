@@ -28,7 +28,7 @@ _DOCUMENT_LISTS = (
 )
 _DOCUMENT_TEXTS = ("page_content", "pageContent", "content", "text", "chunk", "passage", "document")
 _DOCUMENT_IDS, _SOURCES = ("id", "id_", "document_id", "doc_id"), ("doc_uri", "source", "id", "file_name", "url")
-_QUESTION_WORD = re.compile("question|query|prompt|message", re.I)
+_QUESTION_WORD = re.compile("^(?!system).*(?:question|query|prompt|message)(?:_?(?:text|str))?$", re.I)
 _ROLES = dict.fromkeys(("user", "human", "HumanMessage"), "user")
 _ROLES |= dict.fromkeys(("assistant", "ai", "model", "unknown", "AIMessage", "AIMessageChunk"), "assistant")
 _ROLES |= dict.fromkeys(("system", "developer", "tool", "function"), "other")

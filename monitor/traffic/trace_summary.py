@@ -42,7 +42,7 @@ def trace_summary(connection: Connection, target: TargetSettings, now: datetime)
         if unknown := {name: spans for name, spans in found.items() if name not in target.service_names}:
             notes.append(
                 f"{counted(sum(unknown.values()), 'span')} came from an unknown service name: "
-                f"{listed(list(map(repr, unknown)), 'and')}. Add this target's to traffic.service_names."
+                f"{listed(list(map(repr, unknown)), 'and')}. List this target's under traffic.service_names."
             )
     return TraceSummary(outcomes, traffic.count_left_out(connection, target.name, since), tuple(notes))
 

@@ -178,6 +178,23 @@ def test_where_the_root_has_no_readable_answer_the_models_is_taken(output):
     assert joined([*rag_trace()[:2], passages, span(1, kind("CHAIN", QUESTION, output))])["answer"] == ANSWER
 
 
+@pytest.mark.parametrize(
+    ("query", "message"), [("refund time", QUESTION), (QUESTION, f"Context: {PASSAGES[0]} Question: {QUESTION}")]
+)
+def test_without_a_chain_the_question_is_the_users_and_neither_a_rewrite_nor_a_prompt(query, message):
+    spans = [
+        span(1, {}),
+        span(2, kind("RETRIEVER", query, **documents(PASSAGES))),
+        span(3, model_call(message, ANSWER)),
+    ]
+    assert joined(spans)["question"] == QUESTION
+
+
+def test_an_argument_that_only_sounds_like_the_question_is_passed_over():
+    given = json.dumps({"message_id": "m1", "system_prompt": "Be brief.", "customer_question": QUESTION})
+    assert joined([span(1, kind("CHAIN", given, ANSWER))])["question"] == QUESTION
+
+
 def test_two_exchanges_in_one_trace_are_not_mixed():
     def exchange(first, word):
         return [

@@ -13,6 +13,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from monitor.config.load import load_config
 from monitor.traces.otlp import MAX_REQUEST_BYTES
 from tests.support.http import wait_for
 from tests.support.rig import open_rig
@@ -158,3 +159,15 @@ def test_traffic_import_reads_each_kind_of_otlp_file(rig):
     error = " ".join(rig.command("traffic", "import", "cut.jsonl", expect=2).stderr.split())
     assert "cut.jsonl, request 2: it is not JSON" in error
     assert rig.json("traffic", "report")["records"] == 5
+
+
+def test_commands_check_the_traffic_of_a_target_that_has_nothing_else_and_pass_over_the_rest(rig):
+    rig.config["targets"].append({"name": "chat", "metrics": ["faithfulness"], "traffic": {"watch_coverage": False}})
+    rig.save()
+    (rig.folder / "traces.json").write_bytes(as_json(rag_trace(), "chat"))
+    rig.command("traffic", "import", "traces.json", "--target", "chat")
+    assert [each["target"] for each in rig.json("run")["runs"]] == ["support"]
+    (score,) = rig.json("traffic", "report", "--target", "chat")["scores"]
+    assert (score["metric"], score["scored"]) == ("faithfulness", 1)
+    assert "Only the traffic of chat is watched" in rig.command("gate", "--target", "chat", expect=2).stderr
+    assert [each.name for each in load_config(rig.config_file).select_probed(None)] == ["support"]
