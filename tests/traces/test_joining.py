@@ -1,8 +1,10 @@
 """From spans to records: order, repeats, lateness, the sample, and masking."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 from itertools import permutations
+from random import Random
 
 import pytest
 
@@ -59,6 +61,22 @@ def test_spans_may_come_to_another_replica_or_after_a_restart(desk, database_url
         other.send([root])
         assert essentials(other.wait()) == [("Mine?", ANSWER, PASSAGES)]
     assert len(desk.wait()) == 1
+
+
+def test_replicas_that_take_and_join_the_same_spans_at_once_count_each_trace_once(desk, database_url):
+    spans = [each for number in range(60) for each in rag_trace(number)]
+
+    def replica(seed):
+        with closing(Database(database_url)) as database:
+            own, shuffled = Desk(database), Random(seed).sample(spans, len(spans))
+            for start in range(0, len(spans), 30):
+                own.send(shuffled[start : start + 30])
+                own.wait(7)
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(replica, range(3)))
+    assert essentials(desk.wait(300)) == [(QUESTION, ANSWER, PASSAGES)] * 60
+    assert desk.outcomes == {Outcome.RECORDED: 60}
 
 
 def test_a_trace_that_is_sent_again_long_afterwards_is_counted_once(desk):
