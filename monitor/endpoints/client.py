@@ -159,7 +159,7 @@ class HttpEndpoint:
             headers["content-type"], content = "application/json", json.dumps(body)
         for name, value in settings.headers.items():
             if not is_unset(template := value.get_secret_value(), values):
-                headers[name.lower()] = fill_escaped(template, values)
+                headers[name.lower()] = fill_escaped(template, values, in_header=True)
         return httpx.Request(settings.method, url, headers=httpx.Headers(headers, encoding="utf-8"), content=content)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from string import punctuation
 from typing import Any
 from urllib.parse import quote
 from uuid import uuid4
@@ -70,7 +71,7 @@ def fill(template: Any, values: Values) -> Any:
     if not isinstance(template, str):
         return template
     whole = _PLACEHOLDER.fullmatch(template)
-    return values[whole[1]] if whole else _fill_text(template, values, str)
+    return values[whole[1]] if whole else _fill_text(template, values, lambda _name, text: text)
 
 
 def is_unset(template: Any, values: Values) -> bool:
@@ -79,17 +80,21 @@ def is_unset(template: Any, values: Values) -> bool:
     return whole is not None and values[whole[1]] is None
 
 
-def fill_escaped(template: str, values: Values) -> str:
-    """For a URL or a header, where values are percent-encoded."""
-    return _fill_text(template, values, lambda text: quote(storable(text), safe=""))
+def fill_escaped(template: str, values: Values, *, in_header: bool = False) -> str:
+    """For a URL or a header, where values are percent-encoded. A header gives a session's id back as it came."""
+
+    def escape(name: str, text: str) -> str:
+        return quote(storable(text), safe=punctuation if in_header and name == "session_id" else "")
+
+    return _fill_text(template, values, escape)
 
 
-def _fill_text(template: str, values: Values, escape: Callable[[str], str]) -> str:
+def _fill_text(template: str, values: Values, escape: Callable[[str, str], str]) -> str:
     def text_of(placeholder: re.Match[str]) -> str:
         value = values[placeholder[1]]
         if isinstance(value, list):
-            return escape("\n".join(f"{turn['role']}: {turn['content']}" for turn in value))
-        return "" if value is None else escape(str(value))
+            return escape(placeholder[1], "\n".join(f"{turn['role']}: {turn['content']}" for turn in value))
+        return "" if value is None else escape(placeholder[1], str(value))
 
     return _PLACEHOLDER.sub(text_of, template)
 

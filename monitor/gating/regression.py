@@ -172,7 +172,7 @@ class _Pairing:
     def _shift_luck(self) -> float:
         # The losses are not centred, so that a few large ones cannot pass for a sure trend.
         error = np.sqrt((self._losses**2).sum() / len(self._cases) ** 2 + self._wobble)
-        return float(discounted(ndtr(-self._drop / max(error, TINY)), self._design_effect))
+        return float(discounted(np.asarray(ndtr(-self._drop / max(error, TINY))), self._design_effect))
 
     @cached_property
     def has_fallen(self) -> bool:

@@ -88,6 +88,12 @@ async def test_the_id_in_a_reply_goes_back_on_later_turns_as_it_came():
     }
 
 
+async def test_an_id_in_a_header_keeps_its_punctuation_and_cannot_start_another_header():
+    settings = {"session_id": "chat", "headers": {"X-Chat": "{{session_id}}"}}
+    _, requests = await asked(lambda _: {"answer": "ok", "chat": "a/b==\r\nX: y"}, conversation("a", 2), **settings)
+    assert (requests[1].headers["X-Chat"], requests[1].headers["X"]) == ("a/b==%0D%0AX:%20y", None)
+
+
 async def test_a_follow_up_is_not_asked_bare_when_the_reply_has_no_id():
     body = {"q": "{{question}}", "chat": "{{session_id}}"}
     replies, requests = await asked(lambda _: {"answer": "ok"}, conversation("a"), session_id="chat", body=body)
