@@ -46,8 +46,8 @@ def proposals(connection: Connection, target: Target, incident: Incident) -> lis
     before = earlier([ask.case for ask in broken.values()])
     reworded: dict[str, RewordedPassage] = {}
     renamed: dict[str, str] = {}
-    for case_id, answer in before.items():
-        diff = source_diff(answer, broken[case_id].answer or answer)
+    for case_id, then in before.items():
+        diff = source_diff(then, broken[case_id].answer or then)
         renamed |= diff.renamed_documents
         for old in diff.lost_passages:
             if old not in reworded and (new := successor_of(old, diff.gained_passages)):

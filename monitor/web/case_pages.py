@@ -47,7 +47,7 @@ def case_pages(service: Service) -> APIRouter:
             shown = find_ask(connection, name, key, run, ask) if run else next(iter(history), None)
             runs = browsing.runs_by_id(connection, {each.run_id for each in (*history, shown) if each})
             labelled = reviews.labelled(connection, name, case_key=key)[::-1]
-        context = {"history": history, "shown": shown, "runs": runs, "labelled": labelled}
+        context: dict[str, object] = {"history": history, "shown": shown, "runs": runs, "labelled": labelled}
         context["edits"] = [edit for edit in target.edits[::-1] if asked(edit.case) == asked(case)] if target else []
         context["form"] = CaseForm.of(case) if target and case in target.cases else None
         settings, answer = configured(service, name), shown.ask.answer if shown else None

@@ -80,7 +80,7 @@ def _find_entry(draft: list[DraftCase], entry_id: int, form: CaseForm | None) ->
 
 def _decided(editor: EvalSetEditor, entry: DraftCase, form: _DraftForm) -> DraftCase:
     """The entry keeps what was typed, whatever the verdict."""
-    typed = replace(entry.case, **form.changes_to(entry.case) | {"should_decline": form.verdict == "decline"})
+    typed = replace(replace(entry.case, **form.changes_to(entry.case)), should_decline=form.verdict == "decline")
     case = case_asking(entry.case, editor.cases.values())
     if form.verdict == "leave_out":
         if case and entry.is_done:

@@ -1,7 +1,7 @@
 """What the forms that edit a case carry, and how a page answers them."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from fastapi import Response
@@ -46,7 +46,7 @@ class CaseForm(VersionedForm):
     must_pass: bool = False
 
     @classmethod
-    def of(cls, case: Case, *, is_new: bool = False) -> Self:
+    def of(cls, case: Case, *, is_new: bool = False) -> "CaseForm":
         return cls.model_construct(
             version=NO_CASE if is_new else case_version(case),
             question=case.question,
@@ -62,7 +62,9 @@ class CaseForm(VersionedForm):
         return Case(id="", question=self.question, history=tuple(Turn(*turn) for turn in self.history or ()))
 
     def changes_to(self, case: Case) -> dict[str, Any]:
-        changes = {field: items(getattr(self, box), getattr(case, field)) for box, field in _LISTS.items()}
+        changes: dict[str, Any] = {
+            field: items(getattr(self, box), getattr(case, field)) for box, field in _LISTS.items()
+        }
         changes |= {"reference_answer": self.reference or None, "must_pass": self.must_pass}
         if self.should_decline and not case.should_decline:
             changes |= {"reference_answer": None, "acceptable_answer_variants": ()}
