@@ -20,6 +20,7 @@ from monitor.domain.text import counted
 
 WIDEST = 30  # cases asked once one has changed: enough to find two more where a fifth have
 SET_ASIDE = timedelta(days=7)
+_CASES_FOR_EACH = 15  # steady ones, for each that must have changed
 _DAY = timedelta(days=1)
 _PASSING = 0.5
 
@@ -73,8 +74,7 @@ class CanaryCheck:
         if self.outage_known:
             reason = "The endpoint answers again." if await _all_answered(batches, look) else None
         for asked in () if self.outage_known else batches:
-            confirmed, wavered = await _confirmed(asked, look, ignored=aside)
-            aside |= dict.fromkeys(wavered, self.now)
+            confirmed = await _confirmed(asked, look, ignored=aside)
             found |= confirmed
             changed |= dict.fromkeys(confirmed, self.now)
             if not found or (reason := self._reason(found, len(changed))):
@@ -91,8 +91,10 @@ class CanaryCheck:
         ), reason
 
     def _reason(self, found: Mapping[str, Difference], since_last_run: int) -> str | None:
-        """It takes as many cases as an alert does, since a run could tell nothing of fewer."""
-        if since_last_run < min(FEWEST_CASES, ceil(len(self.keys) / 5)) and self.must_pass.isdisjoint(found):
+        """It takes as many cases as an alert does, or fewer where few are steady."""
+        if since_last_run < min(FEWEST_CASES, ceil(len(self.keys) / _CASES_FOR_EACH)) and self.must_pass.isdisjoint(
+            found
+        ):
             return None
         [(how, _)] = Counter(each.how for each in found.values()).most_common(1)
         return f"{counted(since_last_run, 'steady question')} changed. Most often, the reply {how}."
@@ -105,16 +107,12 @@ async def _all_answered(batches: Sequence[Sequence[str]], look: Look) -> bool:
     return True
 
 
-async def _confirmed(
-    keys: Sequence[str], look: Look, ignored: Collection[str]
-) -> tuple[dict[str, Difference], list[str]]:
-    """The cases that differ on every one of three asks, and those that differed and then did not."""
+async def _confirmed(keys: Sequence[str], look: Look, ignored: Collection[str]) -> dict[str, Difference]:
+    """The cases that differ on every one of three asks."""
     first = dict(zip(keys, await look(keys), strict=True))
     outage = all(each and each.unanswered for each in first.values())
     differing = {key: each for key, each in first.items() if each and (outage or key not in ignored)}
-    wavered: list[str] = []
     for _ in range(LASTING - 1):
-        again = dict(zip(differing, await look(list(differing)) if differing else (), strict=True))
-        wavered += [key for key, each in again.items() if not each and not differing[key].unanswered]
-        differing = {key: each for key, each in again.items() if each}
-    return differing, wavered
+        again = await look(list(differing)) if differing else ()
+        differing = {key: each for key, each in zip(differing, again, strict=True) if each}
+    return differing

@@ -11,6 +11,6 @@ class CanaryState:
 
     checked_at: datetime | None = None
     cursor: int = 0  # how far round the steady cases the checks have come
-    set_aside: Mapping[str, datetime] = field(default_factory=dict)  # cases that wavered or changed, and when
+    set_aside: Mapping[str, datetime] = field(default_factory=dict)  # cases that changed lately, and when
     changed: Mapping[str, datetime] = field(default_factory=dict)  # those confirmed since the last run
     runs_started: tuple[datetime, ...] = ()  # in the last day

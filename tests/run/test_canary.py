@@ -1,5 +1,7 @@
+import asyncio
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import pytest
 
 from monitor.config.load import load_target
@@ -7,7 +9,7 @@ from monitor.domain.runs import Trigger
 from monitor.run.canary import check_canary
 from monitor.run.steps import run_target
 from monitor.store import runs
-from tests.support.http import Response
+from tests.support.http import Response, wait_for
 from tests.support.rig import lost, open_rig, right
 
 
@@ -66,3 +68,22 @@ async def test_an_outage_and_its_end_each_start_a_run_up_to_the_days_limit(rig):
         await checks(rig, 2)
 
     assert rig.messages == [("endpoint_failing", "opened"), ("endpoint_failing", "resolved")]
+
+
+def test_the_daemon_checks_by_itself_and_a_deployment_can_ask_for_a_run(rig):
+    rig.day = datetime.now(UTC) - timedelta(days=1, minutes=5)
+    asyncio.run(rig.run())
+    rig.configure(schedule=f"0 0 1 {(rig.day.month + 5) % 12 + 1} *")
+    rig.lose_documents(20)
+
+    with rig.serve():
+        wait_for(lambda: rig.messages)
+        assert rig.sample("canary_runs") == 1
+        rig.mend()
+        marker = httpx.post(
+            f"{rig.url}/api/targets/support/markers", json={"label": "v2", "run": True}, trust_env=False
+        )
+        wait_for(lambda: rig.messages[1:])
+
+    assert marker.json()["run_id"] == 3
+    assert rig.messages == [("quality_drop", "opened"), ("quality_drop", "resolved")]
