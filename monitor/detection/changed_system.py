@@ -12,7 +12,7 @@ from monitor.detection.changes import BehaviourChange, Signal
 from monitor.detection.detector import Conclusion
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Cause, Drop, Finding, Incident, Status
-from monitor.domain.metrics import CONSISTENCY, CORRECTNESS, Role, metric_named
+from monitor.domain.metrics import CONSISTENCY, CORRECTNESS, Needs, Role, metric_named
 from monitor.domain.runs import Run
 from monitor.domain.sheets import ScoreSheet
 from monitor.domain.text import counted, listed
@@ -95,9 +95,7 @@ def system_changed(changes: Sequence[BehaviourChange], conclusion: Conclusion, m
     ]
     excused = [each for each in lower if each.expected - each.value <= allowed.get(each.metric, 0)]
     doubtful = tuple(each for each in lower if each not in excused)
-    by_weight = sorted(
-        ruled_out, key=lambda name: (name != CORRECTNESS, metric_named(name).role is Role.FORM, name in allowed)
-    )
+    by_weight = sorted(ruled_out, key=_least_telling)
     bounds = [f"{counted(max(ceil(100 * ruled_out[name][1]), 1), 'point')} in {name}" for name in by_weight]
     verdict = "No score could be compared, so a drop in quality is not ruled out."
     if bounds:
@@ -122,6 +120,11 @@ def system_changed(changes: Sequence[BehaviourChange], conclusion: Conclusion, m
         drops=doubtful,
         notes=tuple(notes),
     )
+
+
+def _least_telling(name: str) -> tuple[bool, ...]:
+    metric = metric_named(name)
+    return name != CORRECTNESS, metric.role in (Role.FORM, Role.WORDING), Needs.ANSWER not in metric.needs
 
 
 def without_old_scores(sheet: ScoreSheet, metrics: Sequence[str], changes: Sequence[Incident]) -> ScoreSheet:
