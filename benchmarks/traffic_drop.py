@@ -23,7 +23,7 @@ from monitor.traffic.shortfalls import Part, Shortfalls
 DAY, HEALTHY_DAYS = PERIODS_A_DAY, 45
 ACCEPT_AFTER = timedelta(days=7)  # a false incident left open would hide the next one
 DECLINES, FAITHFULNESS = TrafficFault("not_declined", 10), TrafficFault("faithfulness", 10)
-ONE_TOPIC = TrafficFault("not_declined", 40, topic=2)
+ONE_TOPIC = TrafficFault("not_declined", 40, topic=3)
 NAMES = {Part(kind, code): Slice(kind, str(code)) for kind in ("topic", "user_group", "version") for code in range(20)}
 _DAYS_READ = 70
 

@@ -16,6 +16,8 @@ JUDGED = {"faithfulness": 0.85, "context_relevance": 0.80, "answer_relevance": 0
 MEANS = SIGNALS | JUDGED
 TOPICS, GROUPS = 12, np.array([0.6, 0.3, 0.1])
 _BY_PERIOD = np.array([0.1, 0.3, 0.4, 0.2])
+# As with the real sorting, some questions fit no topic, and some of a new topic's are taken for one older topic's.
+_MISCELLANY, _MISTAKEN, _MISTAKEN_FOR = 0.12, 0.1, 2
 _NEW_TOPICS, _NEW_FOR_DAYS = 4, 14  # a new topic takes the number of one that nobody has asked about for 100 days
 
 
@@ -64,8 +66,10 @@ class Traffic:
         day, part = np.divmod(np.arange(days * PERIODS_A_DAY), PERIODS_A_DAY)
         self.weekend = (day % 7 >= 5).astype(np.int64)
         topics = np.zeros((days, TOPICS + _NEW_TOPICS))
-        topics[:, :TOPICS] = np.exp(self._wandering(days, TOPICS, 0.85) * world.mix_swing) / np.arange(1, TOPICS + 1)
-        topics /= topics.sum(axis=1, keepdims=True)
+        topics[:, :TOPICS] = np.exp(self._wandering(days, TOPICS, 0.85) * world.mix_swing) / np.r_[1, 1:TOPICS]
+        topics[:, 0] = 0
+        topics *= (1 - _MISCELLANY) / topics.sum(axis=1, keepdims=True)
+        topics[:, 0] = _MISCELLANY
         every = world.new_topic_every
         for number, start in enumerate(range(int(random.integers(every)), days, every) if every else ()):
             topics[start : start + _NEW_FOR_DAYS, TOPICS + number % _NEW_TOPICS] = 0.25
@@ -86,11 +90,21 @@ class Traffic:
             for _ in range(3):  # until the usual topics' mean is as stated
                 level += logit(mean) - logit(np.average(expit(level + shift)[..., :TOPICS], weights=mix[..., :TOPICS]))
             self.chances[metric] = expit(level + shift)
+        self._mistake_new_topics()
         share = np.minimum(SORTED_A_PERIOD / np.maximum(self.records.sum(axis=(1, 2), keepdims=True), 1), 1)
         self.sorted = random.binomial(self.records, share)
         self.graded = np.zeros_like(self.records)
         self._passed = {metric: np.zeros_like(self.records) for metric in JUDGED}
         self._signals: dict[str, Counts] = {}
+
+    def _mistake_new_topics(self) -> None:
+        moved = self.random.binomial(self.records[..., TOPICS:], _MISTAKEN)
+        where = np.s_[..., _MISTAKEN_FOR : _MISTAKEN_FOR + _NEW_TOPICS]
+        share = moved / np.maximum(self.records[where] + moved, 1)
+        for chances in self.chances.values():
+            chances[where] += share * (chances[..., TOPICS:] - chances[where])
+        self.records[where] += moved
+        self.records[..., TOPICS:] -= moved
 
     def _wandering(self, days: int, width: int, memory: float) -> NDArray[np.float64]:
         steps = self.random.normal(size=(days, width))

@@ -17,7 +17,8 @@ RECENT_DAYS = 7
 # Scores are summed, and checked, by quarters of the UTC day.
 PERIODS_A_DAY = 4
 PERIOD = timedelta(days=1) / PERIODS_A_DAY
-UNSORTED = 0  # in place of a topic's number
+# In place of a topic's number: the records that were not looked at, and those that fit no topic.
+UNSORTED, MISCELLANEOUS = 0, 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Signal = Literal["thumbs_down", "asked_again"]

@@ -67,7 +67,7 @@ def worded(periods: Sequence[TargetPeriod], span: Span, zone: tzinfo, link: str 
         end=span.end,
         columns=(words.this.capitalize(), words.before.removeprefix("the ").capitalize(), "Change"),
         targets=reports,
-        footer="Scores run from 0 to 1, and higher is better. Changes that chance could explain count as no change.",
+        footer="Scores run from 0 to 1, and higher is better. Under Quality, what chance could explain is no change.",
         link=link,
     )
 

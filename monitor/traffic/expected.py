@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.domain.traffic import PERIODS_A_DAY, UNSORTED
+from monitor.domain.traffic import MISCELLANEOUS, PERIODS_A_DAY, UNSORTED
 from monitor.traffic.topics import Floats
 
 Codes = NDArray[np.int64]
@@ -63,6 +63,9 @@ def expected_scores(counts: Counts, baseline: Mask, recent: Mask) -> tuple[Float
         _is_known(size, np.bincount(codes, counts.records * recent))[codes]
         for codes, size in zip(factors, sizes, strict=True)
     ]
+    # New topics first show among the questions that fit none. Those are compared only if there is little else.
+    if 2 * sizes[0][MISCELLANEOUS : MISCELLANEOUS + 1].sum() < sizes[0][MISCELLANEOUS:].sum():
+        known[0] &= counts.topic != MISCELLANEOUS
     if (unsorted := counts.topic == UNSORTED).any():
         # Only a sample of a busy service gets topics. It stands for the rest of its period and user group, in which a
         # new topic is expected to score just what it does, so that it moves nothing.

@@ -85,8 +85,8 @@ def _changes(connection: Connection, target: str, onset: datetime, now: datetime
     if new := sorted((period, version) for version, period in first_seen.items() if version and period in near):
         versions = listed([f'"{version}"' for _, version in new], "and")
         yield f"Version {versions} first answered about then, from {moment(start_of(new[0][0]))}."
-    for marker in targets.markers_between(connection, target, onset - _DAY, min(onset + _DAY, now), limit=1):
-        yield f'"{short(marker.label)}" was marked on {moment(marker.at)}.'
+    for at, label in targets.markers_between(connection, target, onset - _DAY, min(onset + _DAY, now), limit=1):
+        yield f'"{short(label)}" was marked on {moment(at)}.'
 
 
 def _what_the_probes_say(connection: Connection, target: str, metrics: Sequence[str], onset: datetime) -> str:

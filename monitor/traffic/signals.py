@@ -70,10 +70,11 @@ class Signals:
         }
         if query.answer:
             answer = replace(query.answer, text=without_thinking(query.answer.text))
-            grades[NOT_DECLINED] = _unless(self._declines(answer.text), "It declines, or is empty.")
+            grades[NOT_DECLINED] = _unless(declines := self._declines(answer.text), "It declines, or is empty.")
             if answer.contexts is not None or answer.document_ids is not None:
                 grades[FOUND_PASSAGES] = _unless(not (answer.contexts or answer.document_ids), "Nothing was retrieved.")
-            grades |= {row.name: without_model(row, Item(query.case, answer)) for row in self._metrics}
+            if not declines:  # a refusal cites nothing, and one trouble must not count as two
+                grades |= {row.name: without_model(row, Item(query.case, answer)) for row in self._metrics}
         return {name: grade for name, grade in grades.items() if isinstance(grade, Score)}
 
     def _declines(self, text: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
-from monitor.domain.traffic import UNSORTED, period_of
+from monitor.domain.traffic import MISCELLANEOUS, period_of
 from monitor.store import traffic, traffic_counts
 from monitor.store.traffic_counts import StoredTopic
 from monitor.traffic.counting import count_signals
@@ -18,11 +18,13 @@ from monitor.traffic.expected import SORTED_A_PERIOD
 from monitor.traffic.shortfalls import BASELINE_DAYS
 from monitor.traffic.topics import Vectors, cluster_labels, nearest, telling_words, word_counts
 
-MISCELLANEOUS = UNSORTED + 1  # the questions that are like no topic
 MAX_TOPICS = 100
 
-_BELONGS = 0.35  # the cosine of a question with its topic's centre
-_FEWEST_IN_TOPIC, _LEAST_SHARE = 6, 0.02
+_LEAST_LIKENESS = 0.35  # the cosine of a question with its topic's centre
+# In one field every question is like every topic. So a topic must also fit nearly as well as the question's own
+# neighbours do: within the first margin for it to belong there, and the second for it to need no topic of its own.
+_NEIGHBOURS, _BELONGS_WITHIN, _STRAYS_FROM = 8, 0.12, 0.15
+_FEWEST_IN_TOPIC, _LEAST_SHARE = 8, 0.02
 _QUESTIONS_AT_ONCE = 1500
 _WORDS_IN_NAME = 3
 
@@ -50,7 +52,8 @@ def sort_into_topics(
 ) -> tuple[list[int], list[StoredTopic]]:
     """Each question's topic, and the topics that were used. Enough questions that fit none make a new one."""
     centres = [np.frombuffer(each.vector, "<f4") for each in known]
-    strays = np.flatnonzero(nearest(vectors, np.array(centres)) < _BELONGS)
+    local = _likeness_to_neighbours(vectors)
+    strays = np.flatnonzero(nearest(vectors, np.array(centres)) < np.maximum(local - _STRAYS_FROM, _LEAST_LIKENESS))
     labels = cluster_labels(vectors[strays])
     topics, texts = list(known), [text for text, _ in questions]
     for label, size in Counter(labels.tolist()).most_common(max(MAX_TOPICS - len(known), 0)):
@@ -60,7 +63,8 @@ def sort_into_topics(
             topics.append(
                 StoredTopic(next_number + len(topics) - len(known), "", centres[-1].tobytes(), questions[0][1])
             )
-    likeness = np.column_stack([*(vectors @ centre for centre in centres), np.full(len(vectors), _BELONGS)])
+    needed = np.maximum(local - _BELONGS_WITHIN, _LEAST_LIKENESS)
+    likeness = np.column_stack([*(vectors @ centre for centre in centres), needed])
     closest = likeness.argmax(axis=1)
     used, everywhere = [], word_counts(texts)
     for place, topic in enumerate(topics):
@@ -71,6 +75,18 @@ def sort_into_topics(
             used.append(topic._replace(name=name or f"number {topic.number}", seen_at=seen_at))
     numbers = [*(topic.number for topic in topics), MISCELLANEOUS]
     return [numbers[place] for place in closest], used
+
+
+def _likeness_to_neighbours(vectors: Vectors) -> Vectors:
+    """Each question's cosine with the centre of the few others that are most like it. Repeats count once."""
+    distinct, place = np.unique(vectors, axis=0, return_inverse=True)
+    if len(distinct) <= _NEIGHBOURS:
+        return np.zeros(len(vectors), np.float32)
+    cosines = distinct @ distinct.T
+    np.fill_diagonal(cosines, -1)
+    centres = distinct[np.argpartition(-cosines, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]].sum(axis=1)
+    likeness: Vectors = (distinct * centres).sum(axis=1) / np.linalg.norm(centres, axis=1)
+    return likeness[place.ravel()]
 
 
 def _periods_with_news(
