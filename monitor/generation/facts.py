@@ -25,16 +25,23 @@ _DEPENDENT = re.compile(
     re.IGNORECASE,
 )
 # "What plan ..." and "What type of ..." mostly ask for half of a name, or have many answers.
-_OPENING = re.compile(r"When|Where|Who|How|What (?:is|are|was|were|do|does|did|can|must|will|should|year|percent)")
+_OPENING = re.compile(
+    r"When|Where|Who|(?:(?:After|For) h|H)ow|What (?:is|are|was|were|do|does|did|can|must|will|should|year|percent)"
+)
 # Words that a question may bring of its own, and those of a sentence that it may leave out.
 _ASKING = frozenset(
-    terms("long soon many much often year date time name type kind percentage get called cost charge take")
+    terms("long soon many much often year date time name type kind percentage get called cost charge take last")
 )
 _OPTIONAL = frozenset(terms("within every around approximately usually typically up"))
 _JOINED_AFTER = re.compile(r" ?(?:,(?: [\w-]+){0,3} ?,?)? (?:and|or)\b")
 _JOINED_BEFORE = re.compile(r"\b(?:and|or) (?:the |an? )?$")
 _AFTERTHOUGHT = re.compile(r", (?:which|while|including|such as|with|and|an?) ")
 _VAGUE = re.compile(r"\b(?:certain|various|variety|some|several|best|many|range|number of|provides?|offers?)\b")
+_TIME = re.compile(r"(?:second|minute|hour|day|week|month|year)s$")
+_MONEY = re.compile(r"[$€£]|euros|dollars|pounds")
+_SUBJECT_AND_VERB = re.compile(
+    r"(?!(?:If|When|After|For|In|On|To) )((?:[\w-]+ ){0,4}?[\w-]+) (is|are|can|must|may|should|will) "
+)
 _PAST = re.compile(r"\b(?:did|was|were)\b")
 _COMPOUND = re.compile(
     r"\b(?:but|which|while|whereas|although|because|important|sure|and (?:\w+ ){0,4}(?:is|are|was|were))\b"
@@ -52,7 +59,8 @@ def facts_in(passage: str) -> list[Fact]:
         if whole and not _NOT_PROSE.search(plain) and not _DEPENDENT.match(plain):
             for place, (kind, answer) in enumerate(_answers(plain)):
                 rest = keywords(_without_afterthought(plain, answer).replace(answer, " ", 1), without=_OPTIONAL)
-                ranked.append(((place, kind, len(plain)), Fact(sentence, plain, answer, rest, _opening(plain, answer))))
+                for retry, opening in enumerate(_openings(plain, answer)):
+                    ranked.append(((retry, place, kind, len(plain)), Fact(sentence, plain, answer, rest, opening)))
     return [fact for _, fact in sorted(ranked)]
 
 
@@ -93,11 +101,26 @@ def _without_afterthought(sentence: str, answer: str) -> str:
     return sentence[: remark.start()] if remark else sentence
 
 
-def _opening(sentence: str, answer: str) -> str:
-    """Where the model, left to itself, would ask "How long" about a deadline or an interval."""
-    if f"within {answer}" in sentence:
-        return "How soon"
-    return "How often" if f"every {answer}" in sentence else ""
+def _openings(sentence: str, answer: str) -> list[str]:
+    """How the question starts on each try. The model chooses first, but for a deadline or an interval.
+
+    A figure in a short sentence is worth more tries, each led further, since a small folder has few other facts.
+    """
+    fixed = "How soon" if f"within {answer}" in sentence else "How often" if f"every {answer}" in sentence else ""
+    unit = answer.partition(" ")[2]
+    if not _QUANTITY.fullmatch(answer) or len(sentence) > _LONGEST_PLAIN or not (unit or answer[0] in "$€£"):
+        return [fixed]
+    asking = fixed or (
+        "How long" if _TIME.search(unit) else "How much" if _MONEY.search(answer) else f"How many {unit}"
+    )
+    lead = re.search(rf"\b(after|for) {re.escape(answer)}", sentence)
+    if lead and not _MONEY.search(answer):
+        asking = f"{lead[1].title()} how many {unit}"
+    if clause := _SUBJECT_AND_VERB.match(sentence[: sentence.index(answer)]):
+        is_name = clause[1].split()[0] not in ("A", "An", "The") and not clause[1][1:].islower()
+        subject = clause[1] if is_name else clause[1][0].lower() + clause[1][1:]
+        asking += f" {clause[2]} {subject}"
+    return list(dict.fromkeys([fixed, asking, "What is the"]))
 
 
 def is_faithful(question: str, fact: Fact) -> bool:
@@ -120,7 +143,7 @@ def is_faithful(question: str, fact: Fact) -> bool:
 
 def stands_alone(question: str, passage: str, headings: str) -> bool:
     """Where a passage speaks of named things, a question must name one, or "the river" could be any."""
-    asked = set(terms(question)) - _ASKING
+    asked = set(terms(question)) - (_ASKING - set(terms(passage)))
     if _DEPENDENT.search(question) or len(asked) < 2:
         return False
     named = names(passage) - set(terms(" ".join(_DATE.findall(passage))))
@@ -128,7 +151,8 @@ def stands_alone(question: str, passage: str, headings: str) -> bool:
         return True
     if _PAST.search(question):  # an event is always a particular one
         return False
-    return bool(asked & set(terms(headings))) or (len(named) <= 2 and len(asked) >= 3)
+    of_any = re.search(r"\ban? ", question) and " the " not in question  # "a test ride" is no particular one
+    return bool(of_any or asked & set(terms(headings))) or (len(named) <= 2 and len(asked) >= 3)
 
 
 def agreed_answer(found: str, question: str, fact: Fact) -> str | None:

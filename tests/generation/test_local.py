@@ -37,6 +37,13 @@ def test_a_question_about_named_things_names_one(question, alone):
     assert stands_alone(question, "The river Vistula passes Kraków, Warsaw and Toruń.", "") == alone
 
 
+def test_a_figure_in_a_short_sentence_gets_further_tries_that_start_in_its_own_words():
+    openings = [
+        each.opening for each in facts_in("Failed payments are retried after 3 days.") if each.answer == "3 days"
+    ]
+    assert openings == ["", "After how many days are failed payments", "What is the"]
+
+
 def test_the_second_reading_must_find_the_same_whole_answer():
     price = fact("A spare battery costs 420 euros and a charger 30 euros.", "30 euros")
     assert agreed_answer("30", "How much does a charger cost?", price) == "30 euros"
