@@ -14,6 +14,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from monitor.config.load import load_config
+from monitor.traces.files import holds_traces, spans_in_file
 from monitor.traces.otlp import MAX_REQUEST_BYTES
 from tests.support.http import wait_for
 from tests.support.rig import open_rig
@@ -140,7 +141,7 @@ def framed(body):
     return len(body).to_bytes(4) + body
 
 
-def test_traffic_import_reads_each_kind_of_otlp_file(rig):
+def test_each_kind_of_otlp_file_is_known_and_read(tmp_path):
     first, second = rag_trace(1), rag_trace(2)
     files = {
         "lines.jsonl": as_json(first[:1]) + b"\n\n" + as_json(first[1:]) + b"\n",
@@ -149,16 +150,23 @@ def test_traffic_import_reads_each_kind_of_otlp_file(rig):
         "collector.gz": gzip.compress(framed(as_protobuf(second[:2])) + framed(as_protobuf(second[2:] + first))),
     }
     for name, content in files.items():
-        (rig.folder / name).write_bytes(content)
-        result = rig.json("traffic", "import", name)
-        assert (result["added"], result["duplicates"]) == (1, int(name == "collector.gz"))
+        (path := tmp_path / name).write_bytes(content)
+        assert holds_traces(path)
+        assert len(list(spans_in_file(path))) == (6 if name == "collector.gz" else 3)
+    for log in "\n\n\nquestion,answer\n", '{"question": "What are resourceSpans?"}':
+        (path := tmp_path / "log").write_text(log)
+        assert not holds_traces(path)
 
-    (rig.folder / "other.json").write_bytes(as_json(first, "billing"))
-    assert "service_names: 'billing'" in rig.command("traffic", "import", "other.json", expect=2).stderr
-    (rig.folder / "cut.jsonl").write_bytes(as_json(rag_trace(5)) + b"\n" + as_json(rag_trace(6))[:-9])
-    error = " ".join(rig.command("traffic", "import", "cut.jsonl", expect=2).stderr.split())
-    assert "cut.jsonl, request 2: it is not JSON" in error
-    assert rig.json("traffic", "report")["records"] == 5
+
+def test_traffic_import_keeps_what_came_before_a_fault_and_says_what_gave_no_record(rig):
+    (file := rig.folder / "traces.jsonl").write_bytes(as_json(rag_trace(1)) + b"\n" + as_json(rag_trace(2))[:-9])
+    error = " ".join(rig.command("traffic", "import", file.name, expect=2).stderr.split())
+    assert "traces.jsonl, request 2: it is not JSON" in error
+
+    file.write_bytes(as_json(rag_trace(1) + rag_trace(2)) + b"\n" + as_json(rag_trace(3), "billing"))
+    result = rig.json("traffic", "import", file.name)
+    assert (result["added"], result["duplicates"], result["rejected_spans"]) == (1, 1, 3)
+    assert "service_names: 'billing'" in result["notes"][0]
 
 
 def test_commands_check_the_traffic_of_a_target_that_has_nothing_else_and_pass_over_the_rest(rig):
