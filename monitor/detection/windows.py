@@ -21,7 +21,7 @@ COVERED = 0.7  # the share of the cases concerned that a recovery must have scor
 FEWEST_CASES = 3  # one or two changed cases are an anecdote
 SLICES_SHARE = 0.25
 NEWCOMER_ALLOWANCE = 30  # a target's first few runs may spend more; this adds about 0.05 false alarms, once
-CLOSE = 0.15  # the `surprise` at which more asks could well make an alarm
+CLOSE = 0.3  # the `surprise` at which more asks could well make an alarm
 CACHED_GIVE_UP = -2  # a log likelihood ratio
 # How rare rises must be to count. It only asks for more proof, so it is lenient, and most where each run adds to that.
 RISE, WEEKS_RISE = 0.05, 0.25
