@@ -89,10 +89,7 @@ class DropVerdict:
             replace(today, evidence=replace(today.evidence, recent=runs, longest_gap=RECOVERY_CHURN_DAYS))
             for runs in (recent[-1:], recent[-RECOVERY_RUNS:])
         )
-        down, was_down = (
-            mask & (test.chance < STILL_DOWN) & test.at_least(STILL_LARGE * test.settings.min_drop) & ~test.offset
-            for test in (now, lately)
-        )
+        down, was_down = mask & _still_down(now), mask & _still_down(lately)
         if down.any() and (down & was_down).any():
             return self._describe(now, down, ongoing=True), 0
         evidence = now.evidence
@@ -202,7 +199,7 @@ class DropVerdict:
     def _drop(self, evidence: DropEvidence, cell: Cell, hidden: float = 0) -> Drop:
         expected = float(evidence.mean(evidence.baseline.matrix.sums.mean)[cell])
         value = float(evidence.mean(evidence.recent.sums.mean)[cell] - hidden)
-        return Drop(metric=self.metrics[cell[0]], slice=self.groups[cell[1]], value=value, expected=expected)
+        return Drop(metric=self.metrics[cell[0]], slice=self.groups[cell[1]], value=max(value, 0), expected=expected)
 
     def _broken_cases(self, evidence: DropEvidence, cell: Cell) -> tuple[str, ...]:
         """Cases that are further under their baseline than their own noise explains, on every ask of this run."""
@@ -214,6 +211,14 @@ class DropVerdict:
             loss, margin = evidence.losses[row], np.zeros_like(margin)
         order = np.lexsort((-loss, ~evidence.broken[row]))
         return tuple(self.ids[index] for index in order if inside[index] and loss[index] > margin[index])
+
+
+def _still_down(test: WindowTest) -> Flags:
+    """Rises end an incident only by making good the loss, and not merely by putting it in doubt."""
+    size = STILL_LARGE * test.settings.min_drop
+    made_good = (test.evidence.drop <= np.where(test.offset, size / 2, ROUNDING)) & test.net
+    down: Flags = (test.chance < STILL_DOWN) & test.at_least(size) & ~made_good
+    return down
 
 
 def _confined(test: WindowTest, cell: Cell) -> bool:

@@ -61,12 +61,13 @@ async def check_canary(monitor: Monitor, target: Target, now: datetime) -> Run |
                 for case, reply in zip(chosen, replies, strict=True)
             ]
 
+        last_run = await database.fetch(runs.last_started_at, name)
         check = CanaryCheck(
             keys=sorted(cases),
             must_pass=frozenset(key for key, case in cases.items() if case.must_pass),
             size=settings.canary.size,
             max_runs_per_day=settings.canary.max_runs_per_day,
-            last_run=await database.fetch(runs.last_started_at, name) or now,
+            last_run=last_run or now,
             outage_known=state.open_incident(Kind.ENDPOINT_FAILING) is not None,
             now=now,
         )
@@ -93,4 +94,4 @@ def _steady_cases(past: StoredHistory, state: TargetState, last: Run) -> Sequenc
         for sheet in healthy_runs(past.sheets, detector, state.open_incidents, state.accepted_quality_at)
     ]
     scores = ScoreMatrix.of(sheets, np.arange(len(layout.cases)), len(layout.metrics), follow_ups=True)
-    return [layout.cases[index] for index in np.flatnonzero(steady(scores))] or layout.cases
+    return [layout.cases[index] for index in np.flatnonzero(steady(scores)).tolist()] or layout.cases
