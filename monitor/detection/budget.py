@@ -22,7 +22,7 @@ MEMORY_DAYS = 730
 
 def metric_weights(metrics: Sequence[str], tested: Flags) -> Floats:
     """Wrong answers matter most, so correctness gets as much of any chance as all the other tested metrics together."""
-    weights = tested * np.where(np.equal(metrics, CORRECTNESS), max(tested.sum() - 1, 1), 1.0)
+    weights: Floats = np.where(np.equal(metrics, CORRECTNESS), max(tested.sum() - 1, 1), 1.0) * tested.astype(float)
     return ratio(weights, weights.sum())
 
 

@@ -48,7 +48,8 @@ class Baseline:
     @cached_property
     def steady(self) -> Flags:
         """Cases that could have fallen and never did."""
-        return (self.mark >= 0) & (self.falls == 0)
+        steady: Flags = (self.mark >= 0) & (self.falls == 0)
+        return steady
 
     @cached_property
     def needed(self) -> Floats:
@@ -148,7 +149,8 @@ class DropEvidence:
     def unconfirmed(self) -> Flags:
         """Cases that have fallen on every ask of the latest run, but not yet often enough to rule out luck."""
         fallen = (self.streak > 0) & (self.recent.best[-1] <= self.baseline.mark) & ~self.broken
-        return fallen & (self.baseline.steady | self.recent.varied[-1] | (self.streak == 1))
+        wanted: Flags = fallen & (self.baseline.steady | self.recent.varied[-1] | (self.streak == 1))
+        return wanted
 
     @cached_property
     def churned(self) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean, median
+from statistics import mean, median
 from typing import NamedTuple, Self
 
 from monitor.detection.behaviour import Behaviour
@@ -50,7 +50,8 @@ class BehaviourComparison:
         for name, read in _FIGURES.items():
             sides = ((read(answers[-2]), read(answers[-1])) for answers in cases)
             if pairs := [(before, after) for before, after in sides if before is not None and after is not None]:
-                figures[name] = Figure(*map(median if name == "latency_seconds" else fmean, zip(*pairs, strict=True)))
+                centre = median if name == "latency_seconds" else mean
+                figures[name] = Figure(centre([each[0] for each in pairs]), centre([each[1] for each in pairs]))
         changes = compare([list(map(Behaviour.of, answers)) for answers in cases[:MOST_CASES]], steady_sources=True)
         return cls(len(cases), changes, figures)
 
