@@ -23,11 +23,12 @@ def opening_of(case: Case) -> tuple[Turn, ...]:
 def in_context(case: Case, earlier_answers: Sequence[str] | None) -> Case:
     """The turn as the system and the judge see it, with an answer after each earlier question."""
     questions = questions_up_to(case)[:-1]
-    if not earlier_answers or len(earlier_answers) != len(questions):
+    # A case that is in context already ends with an answer.
+    if not earlier_answers or len(earlier_answers) != len(questions) or case.history[-1].role != "user":
         return case
     pairs = zip(questions, earlier_answers, strict=True)
     said = (turn for question, answer in pairs for turn in (Turn("user", question), Turn("assistant", answer)))
-    return replace(case, history=(*opening_of(case), *said), turn=None)
+    return replace(case, history=(*opening_of(case), *said))
 
 
 def with_earlier_answers(answer: Answer, earlier: Sequence[str]) -> Answer:

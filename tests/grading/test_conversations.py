@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from monitor.datasets.load import load_eval_set
 from monitor.domain.answers import Answer
 from monitor.domain.cases import Case, Turn
+from monitor.domain.conversations import in_context
 from monitor.domain.errors import InputError
 from monitor.endpoints.client import HttpEndpoint
 from monitor.endpoints.settings import EndpointSettings
@@ -47,6 +48,13 @@ async def test_any_turns_in_any_order_each_get_the_answer_that_follows_their_own
 
     assert [reply.text for reply in replies] == [(await Echo().ask(case)).text for case in cases]
     assert [len(reply.earlier_answers or ()) for reply in replies] == [(case.turn or 1) - 1 for case in cases]
+
+
+def test_a_turn_in_context_keeps_its_number_and_is_put_there_once():
+    shown = in_context(conversation("a")[2], ["x", "y"])
+
+    assert (shown.turn, [turn.content for turn in shown.history]) == (3, ["a1", "x", "a2", "y"])
+    assert in_context(shown, ["x", "y"]) == shown
 
 
 async def test_later_turns_carry_the_systems_own_answers_even_if_only_the_last_is_wanted():
