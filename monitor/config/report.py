@@ -1,5 +1,6 @@
 """The `report` section."""
 
+from collections.abc import Sequence
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
@@ -34,8 +35,12 @@ class ReportSettings(Section):
     @property
     def channels(self) -> dict[str, EmailSettings | ChatSettings]:
         """By a name that holds no secret, and does not depend on a place in a list."""
-        typed = [*(("email", each) for each in self.email), *(("slack", each) for each in self.slack)]
-        return {f"{kind}:{digest(each.destination, each.targets)[:8]}": each for kind, each in typed}
+        by_type: dict[str, Sequence[EmailSettings | ChatSettings]] = {"email": self.email, "slack": self.slack}
+        return {
+            f"{kind}:{digest(each.destination, each.targets)[:8]}": each
+            for kind, entries in by_type.items()
+            for each in entries
+        }
 
     @model_validator(mode="after")
     def _has_no_filters_of_alerts(self) -> Self:

@@ -4,6 +4,7 @@ This is a logistic regression on the baseline, with an effect for each topic, us
 """
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,7 +77,7 @@ def expected_scores(counts: Counts, baseline: Mask, recent: Mask) -> tuple[Float
     return expected, np.logical_and.reduce([known[0] | unsorted, *known[1:]])
 
 
-def _is_known(usual: Floats, recent: Floats) -> Mask:
+def _is_known(usual: NDArray[Any], recent: NDArray[Any]) -> Mask:
     """By their records in the baseline. What is new, or barely seen before it surged, is not compared."""
     surged = recent * usual.sum() > _SURGE * usual * recent.sum()
     return usual >= np.where(surged, _WELL_KNOWN_FROM, _KNOWN_FROM)

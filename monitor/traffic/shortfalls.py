@@ -113,7 +113,7 @@ def _sums(counts: Counts, row: Codes, expected: Floats) -> tuple[list[Part | Non
     """Records, their scores and their expected scores, each by row and part."""
     rows, values = int(row.max()) + 1, (counts.records, counts.total, counts.records * expected)
     parts: list[Part | None] = [None]
-    tables = []
+    tables: list[Floats] = []
     for dimension in _DIMENSIONS:
         codes = getattr(counts, dimension)
         width = int(codes.max()) + 1
@@ -152,7 +152,8 @@ def _swing_weights(records: Floats, total: Floats, due: Floats, per_record: floa
     misfit = seen * (np.minimum(abs(off - middle), bound) ** 2 / variance + np.log(variance))
     log_weights = _LOG_PRIOR[:, None] - misfit.sum(axis=1) / 2
     weights: Floats = np.exp(log_weights - log_weights.max(axis=0))
-    return weights / weights.sum(axis=0)
+    weights /= weights.sum(axis=0)
+    return weights
 
 
 def _medians(values: Floats, seen: Mask) -> Floats:
