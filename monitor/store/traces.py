@@ -151,8 +151,10 @@ def unknown_services(connection: Connection, since: date) -> dict[str, int]:
     return {service: int(spans) for service, spans in connection.execute(query.order_by(total.desc(), counts.service))}
 
 
-def forget_counts(connection: Connection, before: date) -> None:
-    connection.execute(delete(trace_counts).where(trace_counts.c.day < before))
+def forget_counts(connection: Connection, target: str, before: date) -> None:
+    """With those of unknown services."""
+    counts = trace_counts.c
+    connection.execute(delete(trace_counts).where(counts.target.in_((target, NO_TARGET)), counts.day < before))
 
 
 def _is_due(now: datetime) -> ColumnElement[bool]:

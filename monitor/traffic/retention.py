@@ -30,7 +30,6 @@ def forget_old(
 ) -> None:
     """For every target that has had traffic, whether it is still configured or not."""
     traces.forget(connection, clock)  # the daemon does that too, but there may be none
-    traces.forget_counts(connection, (clock - _COUNTS_KEPT).date())
     configured = {target.name: target.traffic.retention_days for target in watched}
     for name, stored_days in sorted(traffic.retentions(connection).items()):
         targets.hold(connection, name)
@@ -40,6 +39,7 @@ def forget_old(
         now = min(as_of or trusted, trusted)
         cutoff = now - timedelta(days=days)
         traffic.forget(connection, name, cutoff)
+        traces.forget_counts(connection, name, (now - _COUNTS_KEPT).date())
         # An open incident needs its frozen baseline.
         needed = min([now, *(each.since for each in incidents.still_open(connection, name))]) - _COUNTS_KEPT
         traffic_counts.forget(connection, name, topics_before=cutoff, counts_before=period_of(min(needed, cutoff)))
