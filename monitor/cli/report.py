@@ -16,7 +16,7 @@ from monitor.config.report import MAX_DAYS
 from monitor.config.settings import Config
 from monitor.domain.alerts import DeliveryError
 from monitor.domain.errors import InputError, MeasurementError
-from monitor.reports.period import Span, period_document, target_periods
+from monitor.reports.period import ReportSpan, period_document, target_periods
 from monitor.reports.period_wording import worded
 from monitor.store.database import Database
 
@@ -38,7 +38,7 @@ def report(
     config = load_config(config_file, if_available=() if send else ("alerts", "server", "judge"))
     if send and not config.report.channels:
         raise InputError("--send: the configuration has no report.email or report.slack.")
-    span = Span.ending(parse_time(until, "--until") or datetime.now(UTC), days or config.report.days)
+    span = ReportSpan.ending(parse_time(until, "--until") or datetime.now(UTC), days or config.report.days)
     with closing(config.open_database()) as database, output_file(html, "--html", not_over=files_of(config)) as file:
         with database.read() as connection:
             periods = target_periods(connection, config.select(target), span)
@@ -61,7 +61,7 @@ def report(
         print(report_text(in_words))
 
 
-async def _send(config: Config, database: Database, span: Span, only: str | None) -> None:
+async def _send(config: Config, database: Database, span: ReportSpan, only: str | None) -> None:
     from monitor.daemon.reporting import send_report
 
     failures = []

@@ -10,7 +10,7 @@ from monitor.channels.settings import ChatSettings, EmailSettings
 from monitor.config.schedule import Schedule, is_in_the_future
 from monitor.config.settings import Config
 from monitor.domain.alerts import DeliveryError
-from monitor.reports.period import Span, target_periods
+from monitor.reports.period import ReportSpan, target_periods
 from monitor.reports.period_wording import worded
 from monitor.run.monitor import Monitor
 from monitor.store import report_deliveries
@@ -23,7 +23,7 @@ _RETRY_SECONDS = 300
 
 
 async def send_report(
-    config: Config, database: Database, channel: EmailSettings | ChatSettings, span: Span, only: str | None = None
+    config: Config, database: Database, channel: EmailSettings | ChatSettings, span: ReportSpan, only: str | None = None
 ) -> bool:
     """Of the targets that the channel is for; False if there are none. Raises DeliveryError."""
     chosen = [each for each in config.select(only) if channel.targets is None or each.name in channel.targets]
@@ -67,7 +67,7 @@ class Reporter:
         self._retry_at[name] = time.monotonic() + _RETRY_SECONDS
         config = self._monitor.config
         try:
-            await send_report(config, self._monitor.database, channel, Span.ending(due, config.report.days))
+            await send_report(config, self._monitor.database, channel, ReportSpan.ending(due, config.report.days))
         except DeliveryError as error:
             log.error("The report did not reach %s, and will be tried again. %s", name, error)
             return False

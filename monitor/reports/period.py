@@ -31,13 +31,13 @@ _SURE = 2.5  # standard errors
 Direction = Literal["better", "worse", "same"]
 
 
-class Span(NamedTuple):
+class ReportSpan(NamedTuple):
     before: datetime
     start: datetime
     end: datetime
 
     @classmethod
-    def ending(cls, end: datetime, days: int) -> "Span":
+    def ending(cls, end: datetime, days: int) -> "ReportSpan":
         return cls(end - timedelta(days=2 * days), end - timedelta(days=days), end)
 
 
@@ -73,7 +73,7 @@ class TargetPeriod:
     missing_topics: Sequence[Topic]
 
 
-def target_periods(connection: Connection, watched: Sequence[TargetSettings], span: Span) -> list[TargetPeriod]:
+def target_periods(connection: Connection, watched: Sequence[TargetSettings], span: ReportSpan) -> list[TargetPeriod]:
     return [_target_period(connection, target, span) for target in watched]
 
 
@@ -89,7 +89,7 @@ def period_document(period: TargetPeriod) -> Document:
     }
 
 
-def _target_period(connection: Connection, target: TargetSettings, span: Span) -> TargetPeriod:
+def _target_period(connection: Connection, target: TargetSettings, span: ReportSpan) -> TargetPeriod:
     every, _ = browsing.trend(connection, target.name, span.before, span.end, at_most=_MAX_RUNS)
     measured = [run for run in every if run.status is RunStatus.MEASURED]
     (earlier, ours), (all_earlier, all_ours) = _split(measured, span), _split(every, span)
@@ -132,7 +132,7 @@ def ended_at(incident: Incident, otherwise: datetime) -> datetime:
     return min(incident.closed_at or otherwise, otherwise)
 
 
-def _split(runs: Sequence[Run], span: Span) -> tuple[list[Run], list[Run]]:
+def _split(runs: Sequence[Run], span: ReportSpan) -> tuple[list[Run], list[Run]]:
     return [run for run in runs if run.started_at <= span.start], [run for run in runs if run.started_at > span.start]
 
 
@@ -190,7 +190,7 @@ def _costs(ours: Sequence[Run], earlier: Sequence[Run]) -> Iterator[Comparison]:
 
 
 def _real_answers(
-    connection: Connection, target: TargetSettings, report: TrafficReport, span: Span
+    connection: Connection, target: TargetSettings, report: TrafficReport, span: ReportSpan
 ) -> tuple[Comparison | None, list[Comparison]]:
     edges = [period_of(at) + 1 for at in span]
     before, now = (traffic_counts.totals(connection, target.name, *pair) for pair in pairwise(edges))

@@ -8,7 +8,7 @@ from monitor.channels.wording import line, title_of
 from monitor.domain.alerts import Incident
 from monitor.domain.report import FigureRow, ListEntry, Mood, PeriodReport, ReportPart, TargetReport
 from monitor.domain.text import counted, listed, shown_change
-from monitor.reports.period import Comparison, Span, TargetPeriod, ended_at
+from monitor.reports.period import Comparison, ReportSpan, TargetPeriod, ended_at
 from monitor.traffic.signals import TROUBLES
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ _ORDER: tuple[Mood, ...] = "bad", "warn", "", "good"
 _ENDINGS = {"resolved": "Lasted {}", "accepted": "Accepted as normal after {}", "withdrawn": "Unwatched after {}"}
 
 
-def worded(periods: Sequence[TargetPeriod], span: Span, zone: tzinfo, link: str | None = None) -> PeriodReport:
+def worded(periods: Sequence[TargetPeriod], span: ReportSpan, zone: tzinfo, link: str | None = None) -> PeriodReport:
     words = _Wording(span, zone)
     reports = sorted(map(words.target, periods), key=lambda each: _ORDER.index(each.mood))
     dates = f"{words.day(span.start)} to {words.day(span.end)} {span.end.astimezone(zone).year}"
@@ -77,7 +77,7 @@ def meaning(metric: str) -> str:
 
 
 class _Wording:
-    def __init__(self, span: Span, zone: tzinfo) -> None:
+    def __init__(self, span: ReportSpan, zone: tzinfo) -> None:
         self._span, self._zone = span, zone
         unit = {1: "day", 7: "week"}.get((span.end - span.start).days, "period")
         self.this, self.before = f"this {unit}", f"the {unit} before"
