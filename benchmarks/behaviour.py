@@ -23,7 +23,7 @@ from benchmarks import replays
 from benchmarks.replays import Recording, System
 from monitor.config.load import load_config, load_target
 from monitor.domain.alert_kinds import Kind, Severity
-from monitor.domain.metrics import METRICS, Role
+from monitor.domain.metrics import HAS_CITATION, METRICS, Role
 from monitor.domain.runs import RunAlert, Trigger
 from monitor.grading.judges import Judges
 from monitor.run.monitor import Monitor
@@ -96,7 +96,7 @@ async def outcomes(replay: Replay, system: System, prompt: str, data: Path):
         alerts = await replay.then(system.prompts[other])
         yield "a bad prompt: a page that day", f"{prompt} to {other}", pages(alerts), alerts
     for name, fault in replays.faults(data, runs[0]).items() if prompt == system.equal[0] else ():
-        if system.bad or not fault.needs_citations:
+        if system.cites or not fault.needs_citations:
             faulty = {case: fault.apply(sent, random.Random(case)) for case, sent in runs[0].items()}
             alerts = await replay.then([faulty])
             named = any(re.search(fault.named_by, each.summary.split(". ")[0]) for each in alerts)
@@ -114,7 +114,6 @@ def eval_sets(options: argparse.Namespace):
 
 async def main(options: argparse.Namespace) -> None:
     table = defaultdict(list)
-    metrics = [name for name, row in METRICS.items() if row.role is Role.FORM] if options.no_models else None
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (folder / "cache.yaml").write_text(json.dumps({"database": f"sqlite:///{options.cache.resolve()}"}))
@@ -123,7 +122,7 @@ async def main(options: argparse.Namespace) -> None:
         server = stack.enter_context(http_server(replay.answer))
         for source, mode, system, cases in eval_sets(options):
             for prompt in system.equal[: options.histories]:
-                replay.set_up(server.url, cases, metrics)
+                replay.set_up(server.url, cases, without_models(system) if options.no_models else None)
                 async for row, what, passed, alerts in outcomes(replay, system, prompt, options.data):
                     table[row, source, mode].append((passed, pages(alerts)))
                     said = " | ".join(f"{each.kind} {list(each.metrics)} {each.summary}" for each in alerts)
@@ -133,6 +132,11 @@ async def main(options: argparse.Namespace) -> None:
         passed, paged = map(sum, zip(*results, strict=True))
         print("|", " | ".join(key), f"| {passed} of {len(results)} | {paged} |")
     print(f"\n{sum(os.times()[:4]):.0f} CPU seconds")
+
+
+def without_models(system: System) -> list[str]:
+    """A metric that is listed is always scored, and the defaults leave has_citation to systems that cite."""
+    return [name for name, row in METRICS.items() if row.role is Role.FORM and (system.cites or name != HAS_CITATION)]
 
 
 def questions(cases: list[dict]) -> list[dict]:

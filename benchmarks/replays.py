@@ -17,6 +17,7 @@ class System(NamedTuple):
     prompts: dict[str, list[Recording]]  # each prompt or model, with its runs
     equal: tuple[str, ...]
     bad: tuple[str, ...] = ()
+    cites: bool = False
 
 
 def rows(path: Path) -> list[dict]:
@@ -38,7 +39,8 @@ def real_runs(data: Path) -> System:
     for name, run in runs.items():
         prompts[re.sub(r"_\d$", "", name)].append(run)
     cases = list({each["question"]: each for each in rows(data / "real_runs/cases.jsonl")}.values())
-    return System(cases, prompts, ("baseline", "trimmed", "refined"), ("weak_prompt", "ignore_sources", "pig_latin"))
+    bad = "weak_prompt", "ignore_sources", "pig_latin"
+    return System(cases, prompts, ("baseline", "trimmed", "refined"), bad, cites=True)
 
 
 def long_answers(data: Path) -> System:
