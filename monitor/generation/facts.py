@@ -151,7 +151,7 @@ def stands_alone(question: str, passage: str, headings: str) -> bool:
         return True
     if _PAST.search(question):  # an event is always a particular one
         return False
-    of_any = re.search(r"\ban? ", question) and " the " not in question  # "a test ride" is no particular one
+    of_any = " the " not in question  # "a test ride" and "emails" are no particular ones
     return bool(of_any or asked & set(terms(headings))) or (len(named) <= 2 and len(asked) >= 3)
 
 
