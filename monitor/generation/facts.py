@@ -26,7 +26,8 @@ _DEPENDENT = re.compile(
 )
 # "What plan ..." and "What type of ..." mostly ask for half of a name, or have many answers.
 _OPENING = re.compile(
-    r"When|Where|Who|(?:(?:After|For) h|H)ow|What (?:is|are|was|were|do|does|did|can|must|will|should|year|percent)"
+    r"When|Where|Who|(?:(?:After|For) h|H)ow(?! many percent)"
+    r"|What (?:is|are|was|were|do|does|did|can|must|will|should|year|percent)"
 )
 # Words that a question may bring of its own, and those of a sentence that it may leave out.
 _ASKING = frozenset(
@@ -42,6 +43,12 @@ _MONEY = re.compile(r"[$€£]|euros|dollars|pounds")
 _SUBJECT_AND_VERB = re.compile(
     r"(?!(?:If|When|After|For|In|On|To) )((?:[\w-]+ ){0,4}?[\w-]+) (is|are|can|must|may|should|will) "
 )
+_BARE_THE = re.compile(
+    r"\bthe (?!first|last|most|[a-z]+est )(?!(?:[a-z-]+ ){1,3}(?:of|for|on|in) )([a-z]+(?: [a-z]+)?)"
+)
+# A reference that leaves these out says something else.
+_QUALIFIED = re.compile(r"\b(?:since|until|before|between|from|by|as early as|one of|more than|less than|over) $", re.I)
+_NAMES_IN_RULES, _LONGEST_TITLE = 2, 50
 _PAST = re.compile(r"\b(?:did|was|were)\b")
 _COMPOUND = re.compile(
     r"\b(?:but|which|while|whereas|although|because|important|sure|and (?:\w+ ){0,4}(?:is|are|was|were))\b"
@@ -141,18 +148,24 @@ def is_faithful(question: str, fact: Fact) -> bool:
     )
 
 
-def stands_alone(question: str, passage: str, headings: str) -> bool:
-    """Where a passage speaks of named things, a question must name one, or "the river" could be any."""
+def standing_alone(question: str, passage: str, headings: str) -> str | None:
+    """The question, under its document's title where it needs that; None if its subject would still be in doubt."""
     asked = set(terms(question)) - (_ASKING - set(terms(passage)))
     if _DEPENDENT.search(question) or len(asked) < 2:
-        return False
+        return None
+    title = re.split(r" [>|] ", headings)[0]
+    subject = set(terms(title)) if len(title) <= _LONGEST_TITLE and not title.endswith("?") else set()
     named = names(passage) - set(terms(" ".join(_DATE.findall(passage))))
-    if asked & (named | names(question)):
-        return True
-    if _PAST.search(question):  # an event is always a particular one
-        return False
-    of_any = " the " not in question  # "a test ride" and "emails" are no particular ones
-    return bool(of_any or asked & set(terms(headings))) or (len(named) <= 2 and len(asked) >= 3)
+    # Rules and prices speak of things in general. Elsewhere "the river" is one of many, and so is any event.
+    if len(named) <= _NAMES_IN_RULES and not _PAST.search(question):
+        if subject and (" the " not in question or len(asked) >= 3 or asked & set(terms(headings))):
+            return question
+        return question if len(asked) >= 4 or (names(question) and len(asked) >= 3) else None
+    if any(subject.isdisjoint(terms(found[1])) for found in _BARE_THE.finditer(question)):
+        return None
+    if subject:
+        return question if subject <= asked else f"{title}: {question}"
+    return question if len(asked & (named | names(question))) >= 2 else None
 
 
 def agreed_answer(found: str, question: str, fact: Fact) -> str | None:
@@ -165,4 +178,5 @@ def agreed_answer(found: str, question: str, fact: Fact) -> str | None:
     before, is_there, after = fact.sentence.partition(answer)
     part_of_list = _JOINED_AFTER.match(after) or _JOINED_BEFORE.search(before)
     given_away = share(second, set(terms(question))) > (0.99 if any(map(str.isdigit, answer)) else 0.5)
-    return answer if is_there and not (part_of_list or given_away or _DEPENDENT.search(answer)) else None
+    qualified = (any(map(str.isdigit, answer)) and _QUALIFIED.search(before)) or "one of the" in fact.sentence
+    return answer if is_there and not (part_of_list or qualified or given_away or _DEPENDENT.search(answer)) else None

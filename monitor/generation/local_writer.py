@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from monitor.generation.facts import agreed_answer, facts_in, is_faithful, stands_alone
+from monitor.generation.facts import agreed_answer, facts_in, is_faithful, standing_alone
 from monitor.generation.index import PassageIndex
 from monitor.generation.passages import SourcePassage, flat
 from monitor.generation.writers import FACTUAL, WrittenCase
@@ -45,9 +45,11 @@ class LocalWriter:
             self.stopped = str(error)
             return []
         return [
-            WrittenCase(question[0].upper() + question[1:-1].rstrip() + "?", answer, FACTUAL, (at,), (fact.quotation,))
+            WrittenCase(alone[:-1].rstrip() + "?", answer, FACTUAL, (at,), (fact.quotation,))
             for (at, fact, question), reading in zip(fit, readings, strict=True)
-            if reading.confidence >= _MIN_CONFIDENCE and (answer := agreed_answer(reading.answer, question, fact))
+            if reading.confidence >= _MIN_CONFIDENCE
+            and (answer := agreed_answer(reading.answer, question, fact))
+            and (alone := standing_alone(question, at.text, at.headings))
         ]
 
     def _is_fit(self, question: WrittenQuestion, passage: SourcePassage, fact: Fact) -> bool:
@@ -55,7 +57,7 @@ class LocalWriter:
         return (
             question.likelihood >= (_MIN_LIKELIHOOD if has_figure else _MIN_LIKELIHOOD_FOR_PHRASE)
             and is_faithful(question.text, fact)
-            and stands_alone(question.text, passage.text, passage.headings)
+            and standing_alone(question.text, passage.text, passage.headings) is not None
             # If other documents suit it better, it is too vague, or they may answer it otherwise.
             and any(found.document == passage.document for found in self._index.search(question.text, _SEARCH_RANK))
         )

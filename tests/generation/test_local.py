@@ -6,7 +6,7 @@ import pytest
 from monitor.datasets.load import load_eval_set
 from monitor.demo.corpus import HANDBOOK, read_corpus
 from monitor.demo.service import sample_service
-from monitor.generation.facts import agreed_answer, facts_in, is_faithful, stands_alone
+from monitor.generation.facts import agreed_answer, facts_in, is_faithful, standing_alone
 from tests.support.command import rag_monitor, rag_monitor_json
 from tests.support.http import http_server
 
@@ -30,11 +30,21 @@ def test_a_question_keeps_its_sentences_conditions_and_adds_none(question, faith
 
 
 @pytest.mark.parametrize(
-    ("question", "alone"),
-    [("How long is the Vistula river?", True), ("How long is the river bank path?", False), ("Where is it?", False)],
+    ("question", "title", "kept"),
+    [
+        ("When did Toruń build a Vistula bridge?", "", "When did Toruń build a Vistula bridge?"),
+        ("When did the river flood Warsaw?", "", None),
+        (
+            "When did the river flood Warsaw?",
+            "Vistula river > History",
+            "Vistula river: When did the river flood Warsaw?",
+        ),
+        ("When did the new bridge open?", "Vistula river", None),
+        ("How long is it in Warsaw?", "Vistula river", None),
+    ],
 )
-def test_a_question_about_named_things_names_one(question, alone):
-    assert stands_alone(question, "The river Vistula passes Kraków, Warsaw and Toruń.", "") == alone
+def test_a_question_about_named_things_says_which(question, title, kept):
+    assert standing_alone(question, "The river Vistula passes Kraków, Warsaw and Toruń.", title) == kept
 
 
 def test_a_figure_in_a_short_sentence_gets_further_tries_that_start_in_its_own_words():
