@@ -10,9 +10,10 @@ from monitor.scorers.local.jobs import ModelSource, ModelUnavailable, Similariti
 
 
 def compare(job: SimilarityJob, models: Models) -> Similarities:
-    model = models.get(ModelSource(job.settings.model, job.settings.device, job.settings.token))
-    if isinstance(model, BiEncoder):
-        return _by_cosine(job, model)
+    source = ModelSource(job.settings.model, job.settings.device, job.settings.token)
+    if isinstance(embedder := models.get(source), BiEncoder):
+        return _by_cosine(job, embedder)
+    model = models.of_kind(CrossEncoder, source)
     if len(model.labels) != 1:
         raise ModelUnavailable(
             f"The model {job.settings.model} sorts pairs into {len(model.labels)} classes. "
