@@ -25,6 +25,7 @@ from monitor.domain.edits import (
 )
 from monitor.domain.errors import InputError
 from monitor.domain.text import Document, counted, short
+from monitor.domain.text_metrics import indicators_in
 from monitor.store import case_edits, targets
 
 
@@ -89,9 +90,11 @@ class EvalSetEditor:
         self, case: Case, changes: Mapping[str, Any], *, version: str | None = None, confirm: bool = False
     ) -> None:
         """`version` is that of the case which the person saw. To correct or confirm a reference is to verify it."""
+        if version not in (None, case_version(case)):
+            if not _is_repeat(case, changes):
+                raise ChangedMeanwhile(case)
+            return
         new = corrected(case, changes)
-        if version not in (None, case_version(case)) and (new != case or not changes):
-            raise ChangedMeanwhile(case)
         if (case.references or case.should_decline) and not (new.references or new.should_decline):
             raise InputError("Write the reference answer, or say that the question should be declined.")
         if confirm or (new.references, new.should_decline) != (case.references, case.should_decline):
@@ -179,3 +182,11 @@ class EvalSetEditor:
         else:
             del self.cases[case.id]
         self.made.append(case_edits.add(self.connection, self.target.name, replace(edit, has_twin=has_twin)))
+
+
+def _is_repeat(case: Case, changes: Mapping[str, Any]) -> bool:
+    """As after a double click, when the form still has the failure indicators that the first click dropped."""
+    typed = replace(case, **changes)
+    dropped = {each for text in typed.references for each in indicators_in(text, typed.failure_indicators)}
+    kept = tuple(each for each in typed.failure_indicators if each not in dropped)
+    return bool(changes) and replace(typed, failure_indicators=kept) == case

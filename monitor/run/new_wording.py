@@ -58,9 +58,8 @@ def proposals(connection: Connection, target: Target, incident: Incident) -> lis
     done |= {
         case.id for case in target.cases if case.id in broken and case.references != broken[case.id].case.references
     }
-    guesses = {
-        case.id: _first_to_change(case, reworded) for case in target.cases if case.id not in broken.keys() | done
-    }
+    unbroken = (case for case in target.cases if case.id not in broken and case.id not in done)
+    guesses = {case.id: _first_to_change(case, reworded) for case in unbroken}
     before |= earlier([case for case in target.cases if guesses.get(case.id)][:MAX_CASES_READ])
 
     made = []

@@ -111,7 +111,9 @@ def review_pages(service: Service) -> APIRouter:
         case, status = in_force or item.item.case, HTTPStatus.OK
         form, mistake = _prefilled(item, case), None
         if refused:
-            (form, mistake), status = refused, status_of(refused[1])
+            indicators, (form, mistake), status = form.indicators, refused, status_of(refused[1])
+            if form.version != case_version(case):  # those in the form are the old case's
+                form = form.model_copy(update={"indicators": indicators})
         if isinstance(mistake, _LabelledMeanwhile) and item.label:
             notes = dict.fromkeys(filter(None, (item.label.note, form.note)))
             form, status = form.model_copy(update={"note": "\n".join(notes)}), HTTPStatus.CONFLICT

@@ -156,3 +156,12 @@ async def test_documents_that_were_renamed_are_offered_for_every_case_that_names
             ["doc15"],
         ]
     assert ("quality_drop", "resolved") in alerts_of(await rig.run())
+
+
+def test_a_form_that_is_sent_twice_makes_one_edit(rig):
+    rig.write_cases([case(0), case(1) | {"failure_indicators": ["60 days"]}])
+    with open_site(rig.config_file) as site:
+        client = site.client()
+        form = {"reference": "60 days", "indicators": "60 days", "version": in_force(client)["q1"]["version"]}
+        assert [client.post(path_of("q1"), data=form).status_code for _ in range(2)] == [200, 200]
+        assert len(client.get(f"/api{TARGET}/edits").json()["edits"]) == 1
