@@ -22,10 +22,12 @@ from monitor.scorers.local.child import fitted
 from monitor.scorers.local.child.answer_relevance import AnswerFeatures, answer_features
 from monitor.scorers.local.child.conflicts import ConflictFeatures
 from monitor.scorers.local.child.context_relevance import PassageFeatures, passage_features
-from monitor.scorers.local.child.correctness import CoverageFeatures, PhraseFeatures, facts_of
+from monitor.scorers.local.child.correctness import likeliest
 from monitor.scorers.local.child.faithfulness import ClaimFeatures, overall
 from monitor.scorers.local.child.grader import ItemGrader
+from monitor.scorers.local.child.long_reference import CoverageFeatures, coverage, facts_of, find_conflict, unanswered
 from monitor.scorers.local.child.markdown import statements
+from monitor.scorers.local.child.short_reference import PhraseFeatures, other_value, phrase_features
 from monitor.scorers.local.child.text import words
 
 # The features that can only lower a score, and those that may do either. The rest can only raise it.
@@ -100,17 +102,17 @@ Reader = Callable[[ItemGrader, Row], Iterator[tuple[Any, bool]]]
 
 
 def correctness(grader: ItemGrader, row: Row) -> Iterator[tuple[Any, bool]]:
-    matcher = grader.reference_matcher()
-    reference = matcher.likeliest(grader.references)[0]
+    answer = grader.answer_text()
+    reference = likeliest(answer, grader.references)[0]
     if facts := facts_of(reference):
         # Each network learns from the faults that are its own to find.
         if row["good"] or row.get("conflicts"):
-            yield matcher.conflict(facts)[0], row["good"]
+            yield find_conflict(answer, facts)[0], row["good"]
         one_detail = row.get("conflicts") and "unspoiled" in row and len(grader.parsed.claims) > 1
-        if row["good"] or not (one_detail or matcher.unanswered(facts)):
-            yield matcher.coverage(facts).features, row["good"]
-    elif not matcher.other_value(phrase := " ".join(statements(reference)) or reference).given:
-        yield matcher.phrase_features(phrase), row["good"]
+        if row["good"] or not (one_detail or unanswered(answer, facts)):
+            yield coverage(answer, facts).features, row["good"]
+    elif not other_value(answer, phrase := " ".join(statements(reference)) or reference).given:
+        yield phrase_features(answer, phrase), row["good"]
 
 
 def claims(grader: ItemGrader, row: Row) -> Iterator[tuple[Any, bool]]:

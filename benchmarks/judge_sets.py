@@ -1,6 +1,6 @@
 """The labelled rows on which the local judge is fitted, and those on which it is measured.
 
-No conversation, article or question is on both sides. MEMERAG, Q² and MTRAG-UN are held out whole.
+No conversation, article or question is on both sides. MEMERAG, Q², RAGChecker and MTRAG-UN are held out whole.
 """
 
 import random
@@ -115,9 +115,11 @@ class JudgeSets:
             ragtruth = [row for place, row in enumerate(ragtruth) if place < 180 or not row["good"]]
         sets = {"MTRAG": conversations, "RAGTruth": ragtruth, "written": self._written_claims()}
         if self._held_out:
+            quoting = [row for language in ("de", "zh") for row in self._quoting(f"xquad_{language}", 30)]
             return sets | {
                 "MEMERAG": self.labelled("faithfulness", "memerag_test"),
                 "Q²": sample(self.labelled("faithfulness", "q2_short_replies"), 200),
+                "XQuAD": quoting + swapped(quoting),
             }
         first = [
             row
@@ -199,6 +201,15 @@ class JudgeSets:
         """Good is an answer, and bad a refusal. Nothing is fitted on these."""
         replies = [row | {"good": not row["should_decline"]} for row in rows(self._data, "decline/mtrag_un")]
         return {"MTRAG-UN": replies} if self._held_out else {}
+
+    def preferences(self) -> list[tuple[Row, Row, bool]]:
+        """RAGChecker's pairs of long answers of which people found one more correct, and whether that is the second."""
+        return [
+            (answered(case, row["answer_1"], True), answered(case, row["answer_2"], True), preference > 0)
+            for row in rows(self._data, "correctness/ragchecker_pairs")
+            if (preference := sum(row["correctness_label"]))
+            for case in [row | {"reference_answer": " ".join(np.ravel(row["reference"]))}]
+        ]
 
     def labelled(self, metric: str, name: str) -> list[Row]:
         return [row | {"good": bool(row["labels"][metric])} for row in rows(self._data, f"{metric}/{name}")]

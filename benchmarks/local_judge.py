@@ -12,8 +12,9 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,7 @@ METRIC_OF_PART = {
     "answer_relevance": "answer_relevance",
     "declining": "no_false_decline",
 }
+Scoring = Callable[[str, Sequence[Row]], Iterator[float]]
 
 
 def ours(metric: str, rows: Sequence[Row], models: CachedModels) -> Iterator[float]:
@@ -102,6 +104,13 @@ def report(judge: str, rows: Sequence[Row], scores: Iterator[float], pass_mark: 
     print(f"  {judge:<12} passes {line}; {(~scored).sum()} skipped", flush=True)
 
 
+def report_preferences(judge: str, pairs: Sequence[tuple[Row, Row, bool]], score: Scoring) -> None:
+    firsts, seconds, second_is_better = zip(*pairs, strict=True)
+    first, second = (np.fromiter(score("correctness", own), float) for own in (firsts, seconds))
+    lead = np.nan_to_num(second - first) * np.where(second_is_better, 1, -1)
+    print(f"  {judge:<12} agrees on {(lead > 0).sum()}, disagrees on {(lead < 0).sum()}, ties {(lead == 0).sum()}")
+
+
 def best_threshold(metric: str, rows: Sequence[Row]) -> float:
     bad, good, thresholds = roc_curve([row["good"] for row in rows], list(overlap(metric, rows)))
     return thresholds[np.argmax(good - bad)]
@@ -112,7 +121,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--released", type=Path, help="a checkout of the release to compare with")
     parser.add_argument("--cache", type=Path, help="a file that keeps the models' outputs for the next run")
-    parser.add_argument("--only", default=",".join(METRIC_OF_PART), help="%(default)s")
+    parser.add_argument("--only", default=",".join([*METRIC_OF_PART, "preferences"]), help="%(default)s")
     parser.add_argument("--sets", default="", help="only the sets whose names match this pattern")
     parser.add_argument("--most", type=int, default=10_000, help="rows of each set, drawn at random")
     options = parser.parse_args()
@@ -120,6 +129,14 @@ def main() -> None:
     models, held_out, fitting = CachedModels(cache), *(JudgeSets(options.data, held_out=own) for own in (True, False))
     with ReleasedJudge(options.released, cache) as released:
         for part in options.only.split(","):
+            if part == "preferences":
+                pairs = sample(held_out.preferences(), options.most)
+                print("correctness: RAGChecker, the answer that people prefer")
+                report_preferences("local judge", pairs, partial(ours, models=models))
+                report_preferences("word overlap", pairs, overlap)
+                if options.released:
+                    report_preferences("released", pairs, released.scores)
+                continue
             metric = METRIC_OF_PART[part]
             # Spoiled answers share nearly all their words with right ones, and would only blur the threshold.
             plain = [row for own in getattr(fitting, part)().values() for row in own if "unspoiled" not in row]

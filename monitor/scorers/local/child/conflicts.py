@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from monitor.scorers.local.child.inference import CERTAIN, Entailment
 from monitor.scorers.local.child.quantities import Quantity, quantities, spelled_out
-from monitor.scorers.local.child.text import denied_terms, dice, name_spans, terms, words
+from monitor.scorers.local.child.text import denied_terms, dice, name_spans, quoted, terms, words
 
 _NEIGHBOURS = 3
 _SUSPECT = 0.25  # a likeness past which a conflict is put to the entailment model
@@ -21,6 +21,11 @@ class Conflict(NamedTuple):
     """The answer's sentence."""
     fact: str = ""
     """The reference's."""
+
+    def describe(self) -> str:
+        if self.given:
+            return f"It says {quoted(self.given)} where the reference says {quoted(self.expected)}."
+        return f"It contradicts {quoted(self.fact)}"
 
 
 class Mention(NamedTuple):

@@ -8,8 +8,9 @@ from monitor.domain.grades import Failed, Grade, Score, Skipped
 from monitor.domain.metrics import ANSWER_RELEVANCE, CONTEXT_RELEVANCE, CORRECTNESS, FAITHFULNESS
 from monitor.scorers.judged import Declining, ruled_grades
 from monitor.scorers.local.child.answer_relevance import answer_relevance
+from monitor.scorers.local.child.answer_text import AnswerText
 from monitor.scorers.local.child.context_relevance import context_relevance
-from monitor.scorers.local.child.correctness import ReferenceMatcher
+from monitor.scorers.local.child.correctness import correctness
 from monitor.scorers.local.child.declining import ParsedAnswer, parse
 from monitor.scorers.local.child.faithfulness import ClaimChecker
 from monitor.scorers.local.child.fitted import PASS_MARK
@@ -58,7 +59,7 @@ class ItemGrader:
         rulings: dict[str, Grade] = {}
         if not self._declining.declined:
             if metric == CORRECTNESS:
-                rulings[metric] = self.reference_matcher().grade(self.references)
+                rulings[metric] = correctness(self.answer_text(), self.references)
             elif metric == FAITHFULNESS and self.passages:
                 rulings[metric] = self.claim_checker().grade(self.parsed.claims)
             elif metric == ANSWER_RELEVANCE:
@@ -74,11 +75,11 @@ class ItemGrader:
         sources = [] if self._item.case.should_decline else [*self.references, *self.passages]
         return parse(self._statements, sources, self.models, self._entailment(self._answer_language))
 
-    def reference_matcher(self) -> ReferenceMatcher:
+    def answer_text(self) -> AnswerText:
         languages = self._case_language, self._answer_language
         foreign = next((language for language in languages if language != ENGLISH), None)
         said = self._statements or [self._answer.strip()[:100]]
-        return ReferenceMatcher(self.question, said, self.models, self._entailment(*languages), foreign)
+        return AnswerText(self.question, said, self.models, self._entailment(*languages), foreign)
 
     def claim_checker(self) -> ClaimChecker:
         languages = (self._answer_language, self._passage_language)
