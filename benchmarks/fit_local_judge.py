@@ -40,7 +40,7 @@ DIRECTIONS = {
     ConflictFeatures: (" ".join(ConflictFeatures._fields), ""),
     ClaimFeatures: (
         "contradiction new_share new_words new_in_answer new_figure misplaced_figure new_name other_polarity",
-        "length claims",
+        "length",
     ),
     PassageFeatures: ("", "question_length follow_up"),
     AnswerFeatures: ("", "length question_length follow_up"),
@@ -64,23 +64,27 @@ WEIGHTS = {
         "MTRAG, LLM answers": (5, 4),
         "MTRAG, a person's answer": (3, 2.5),
         "real runs": (1.5, 0.5),
-        "SQuAD, terse answers": (0.7, 0.3),
+        "EVOUNA, a long answer as the reference": (1.5, 1),
+        "SQuAD, terse answers": (1.5, 0.3),
         "written, long references": (4, 4),
+        "written, synonyms": (1.2, 1.2),
         "another figure": (0, 0.2),
         "another name": (0, 0.3),
         "a negation": (0, 0.2),
-        "the main point left out": (0, 1.5),
+        "the main point left out": (0, 5),
     },
     ClaimFeatures: {
         "RAGTruth": (6, 2),
         "MTRAG": (2, 0.1),
         "RAGTruth, one spoiled sentence": (0, 0.4),
         "RAGTruth, spoiled": (0, 0.4),
+        "written, a misplaced value": (0, 0.8),
+        "written, tables": (0.8, 0.2),
     },
-    PassageFeatures: {"MTRAG follow-ups": (5, 1.5), "written": (2, 1)},
+    PassageFeatures: {"MTRAG follow-ups": (6, 1.5), "SQuAD": (1.5, 2.5), "written": (2, 1)},
     AnswerFeatures: {"terse answers": (2.5, 0.2), "written": (2, 0.7), "MTRAG": (1.5, 1), "nonsense": (0, 2)},
 }
-OVERALL_WEIGHTS = {"RAGTruth": (2, 2), "MTRAG": (1.5, 0.3), "RAGTruth, one sentence": (1.3, 0.8), "written": (1, 0.7)}
+OVERALL_WEIGHTS = {"RAGTruth": (2, 2), "MTRAG": (1.8, 0.3), "RAGTruth, one sentence": (1.3, 1.5), "written": (0.7, 0.7)}
 PENALTY = {
     PhraseFeatures: 2e-4,
     CoverageFeatures: 8e-4,

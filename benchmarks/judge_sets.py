@@ -86,9 +86,8 @@ class JudgeSets:
             "real runs": self._real_runs(),
         }
         for kind in KINDS:
-            sets[kind] = [
-                row for name in list(sets)[:5] for row in spoiled(sets[name], kind, 10 if self._held_out else 12)
-            ]
+            most = 10 if self._held_out else 30 if kind == "the main point left out" else 12
+            sets[kind] = [row for name in list(sets)[:5] for row in spoiled(sets[name], kind, most)]
         if not self._held_out:
             quoting = self._quoting("squad2", 80)[50:]
             terse = [
@@ -102,7 +101,11 @@ class JudgeSets:
             for fact in self._written(written_cases.FACTS)
             for answer in (fact.sentence, fact.negated)
         ]
-        return sets | {"written, long references": self._written_prose(), "written, reworded references": reworded}
+        return sets | {
+            "written, long references": self._written_prose(),
+            "written, reworded references": reworded,
+            "written, synonyms": self._pairs(self._written(written_cases.SYNONYMS)),
+        }
 
     def faithfulness(self) -> Sets:
         conversations = [
@@ -111,9 +114,8 @@ class JudgeSets:
             if row["contexts"] and row["rated"]["faithfulness"] != 3
         ]
         ragtruth = self.labelled("faithfulness", f"ragtruth_qa_{self._suffix}")
-        if not self._held_out:
-            ragtruth = [row for place, row in enumerate(ragtruth) if place < 180 or not row["good"]]
         sets = {"MTRAG": conversations, "RAGTruth": ragtruth, "written": self._written_claims()}
+        sets["written, tables"] = self._written_tables()
         if self._held_out:
             quoting = [row for language in ("de", "zh") for row in self._quoting(f"xquad_{language}", 30)]
             return sets | {
@@ -121,23 +123,19 @@ class JudgeSets:
                 "Q²": sample(self.labelled("faithfulness", "q2_short_replies"), 200),
                 "XQuAD": quoting + swapped(quoting),
             }
-        first = [
-            row
-            for good, size in ((True, 85), (False, 80))
-            for row in [row for row in ragtruth if row["good"] == good][:size]
-        ]
-        sets["RAGTruth"] = first
-        sets["MTRAG"] = [row for row in conversations if not row["good"]] + [
-            row for row in conversations if row["good"]
-        ][:25]
-        lone = balanced(self._lone_sentences(ragtruth), 50, 50)
+        first = [row for place, row in enumerate(ragtruth) if place < 180 or not row["good"]]
+        lone = balanced(self._lone_sentences(first), 50, 50)
         supported = [
-            row | {"reference_answer": row["generated_answer"]}
-            for row in balanced(self._lone_sentences(ragtruth), 400, 0)
+            row | {"reference_answer": row["generated_answer"]} for row in balanced(self._lone_sentences(first), 400, 0)
         ]
         hard = [row for kind in list(KINDS)[:3] for row in spoiled(supported, kind, 15)]
-        whole = [row | {"reference_answer": row["contexts"][0]} for row in first if row["good"]]
+        whole = [row | {"reference_answer": row["contexts"][0]} for row in first if row["good"]][:85]
         sets["RAGTruth, spoiled"] = [row for kind in list(KINDS)[:3] for row in spoiled(whole, kind, 15)]
+        sets["written, a misplaced value"] = [
+            answered(self._case(fact.question), answer, False) | {"contexts": [fact.other_value, fact.elsewhere]}
+            for fact in self._written(written_cases.FACTS)
+            for answer in (fact.sentence, fact.reworded)
+        ]
         return sets | {"RAGTruth, one sentence": lone, "RAGTruth, one spoiled sentence": hard}
 
     def context_relevance(self) -> Sets:
@@ -366,6 +364,18 @@ class JudgeSets:
             wrong = (fact.other_value, fact.negated, f"{fact.sentence} {fact.elsewhere}", facts[place - 5].value)
             found += [answered(case, answer, False) for answer in wrong]
         return found
+
+    def _written_tables(self) -> list[Row]:
+        """A sentence's two values as a table, in their places and exchanged."""
+        table = "| {} | {} |\n|---|---|\n| {} | {} |\n| {} | {} |".format
+        return [
+            answered(self._case("How do they compare?") | {"contexts": [passage]}, answer, good)
+            for passage, *headings, one, first, other, second in self._written(written_cases.TABLES)
+            for answer, good in (
+                (table(*headings, one, first, other, second), True),
+                (table(*headings, one, second, other, first), False),
+            )
+        ]
 
     @staticmethod
     def _lone_sentences(ragtruth: list[Row]) -> list[Row]:

@@ -232,6 +232,44 @@ Which wire is live? | the brown wire | The brown one, not the blue. | The blue w
 Which is older, the castle or the church? | the church | The church is older than the castle. | The castle is older than the church.
 """  # noqa: E501
 
+# The right answer has none of the reference's telling words, and nor has the wrong one.
+_SYNONYMS = """
+Who pays for repairs? | The landlord pays for repairs. | The owner of the property covers that. | You have to cover that yourself.
+Who books the rooms? | The receptionist books the rooms. | That is arranged by the person at the front desk. | That is arranged by whoever chairs the meeting.
+Where do I leave my bike? | Leave your bike in the basement. | It goes down in the cellar. | It goes up on the roof.
+What happens to late orders? | Late orders are refunded. | You get your money back. | They are sent again.
+How do I get the code? | The code is sent by text message. | It arrives as an SMS. | It arrives in the post.
+When is the fee charged? | The fee is charged annually. | You pay once a year. | You pay once a week.
+Who can see my file? | Only your physician can see your file. | Nobody but your doctor has access. | All of the staff have access.
+What should I wear on site? | Wear a hard hat on site. | You need a safety helmet. | You need comfortable trainers.
+What does the red light mean? | The red light means that the battery is flat. | It has run out of power. | It has lost its signal.
+Why was the flight cancelled? | The flight was cancelled because of a strike. | The workers walked out. | There was thick fog.
+How is the parcel delivered? | The parcel is delivered by lorry. | A truck brings it. | A drone brings it.
+Who signs the lease? | Both spouses sign the lease. | The husband and the wife each do. | The eldest child does.
+What do I do if the alarm rings? | If the alarm rings, leave the building immediately. | Go outside at once. | Stay at your desk.
+Where is the data kept? | The data is kept on the customer's own servers. | It stays on premises. | It goes to a public cloud.
+What does the course cost? | The course is free of charge. | You pay nothing. | You pay by instalments.
+Who reviews the contract? | An attorney reviews the contract. | It is checked by a lawyer. | It is checked by an accountant.
+How should the vaccine be stored? | The vaccine should be stored in a refrigerator. | Keep it in the fridge. | Keep it somewhere warm.
+What happens to old logs? | Old logs are deleted. | They get erased. | They get archived.
+"""  # noqa: E501
+
+# A passage, then a table's two headings and its two rows. The headings are words that the passage lacks.
+_TABLES = """
+Standard delivery takes 5 days and express takes 2 days. | Option | Time | Standard | 5 days | Express | 2 days
+Adults pay £14 and children pay £6. | Visitor | Fee | Adults | £14 | Children | £6
+The small van carries 600 kg and the large one 1,200 kg. | Vehicle | Payload | Small van | 600 kg | Large van | 1,200 kg
+Starter comes with 10 GB and Business with 500 GB. | Tier | Storage | Starter | 10 GB | Business | 500 GB
+Juniors get 25 days off and seniors get 30 days. | Level | Holiday | Juniors | 25 days | Seniors | 30 days
+The Oslo shop opens at 09:00 and the Bergen shop at 10:00. | Branch | Hour | Oslo | 09:00 | Bergen | 10:00
+Frames are covered for 10 years and batteries for 2 years. | Part | Warranty | Frames | 10 years | Batteries | 2 years
+A single room is €80 and a double is €110. | Type | Rate | Single | €80 | Double | €110
+Books are taxed at 7% and toys at 19%. | Goods | VAT | Books | 7% | Toys | 19%
+The Alder hall holds 40 people and the Birch hall 120. | Venue | Capacity | Alder | 40 | Birch | 120
+Silver members earn 2 points and Gold members 5 points. | Status | Reward | Silver | 2 points | Gold | 5 points
+A day pass is $9 and a weekly pass is $35. | Ticket | Fare | Day | $9 | Weekly | $35
+"""
+
 
 def _fields(entry: str) -> list[str]:
     return entry.replace("\n", " | ").split(" | ")
@@ -241,3 +279,5 @@ FACTS = [Fact(*_fields(entry)) for entry in _FACTS.strip().split("\n\n")]
 TWO_PARTS = [TwoParts(*_fields(entry)) for entry in _TWO_PARTS.strip().splitlines()]
 NEAR_MISSES = [_fields(entry) for entry in _NEAR_MISSES.strip().splitlines()]
 SIDE_REMARKS = [SideRemark(*_fields(entry)) for entry in _SIDE_REMARKS.strip().splitlines()]
+SYNONYMS = [_fields(entry) for entry in _SYNONYMS.strip().splitlines()]
+TABLES = [_fields(entry) for entry in _TABLES.strip().splitlines()]

@@ -45,8 +45,6 @@ class ClaimFeatures(NamedTuple):
     new_name: float
     other_polarity: float
     length: float
-    claims: float
-    """How many the answer has."""
 
 
 class CheckedClaim(NamedTuple):
@@ -124,7 +122,6 @@ class ClaimChecker:
                 new_name=bool(self._new_names(claim, hypothesis)),
                 other_polarity=(negates(claim) != negates(closest)) * in_closest,
                 length=math.log1p(mass(own)),
-                claims=math.log(min(len(claims), _MANY_CLAIMS)),
             )
         return found
 

@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from monitor.domain.grades import Score
 from monitor.scorers.local.child import conflicts
+from monitor.scorers.local.child.answer_relevance import answer_features
 from monitor.scorers.local.child.answer_text import PARTLY, AnswerText
 from monitor.scorers.local.child.conflicts import Conflict, ConflictFeatures
 from monitor.scorers.local.child.fitted import PASS_MARK, grade
@@ -27,7 +28,7 @@ from monitor.scorers.local.child.text import (
 
 _MOST_SENTENCES = 30  # of the reference and of the answer, that a model reads
 _FIRST_SENTENCE_BONUS = 3.0  # added to the reranker's rating: writers put the answer first
-_RATING_SPREAD = 3.0
+_RATING_SPREAD, _WIDEST_GAP = 3.0, 8.0
 _TOUCHES = 0.25  # of the main sentence's words
 
 
@@ -39,6 +40,8 @@ class CoverageFeatures(NamedTuple):
     borne_out: float
     """Whether the reference entails the answer's sentence that is closest to the main one."""
     main_recall: float
+    distinct_recall: float
+    """The same for the main sentence's own words, which no side remark has."""
     weighted_recall: float
     recall: float
     precision: float
@@ -53,6 +56,8 @@ class CoverageFeatures(NamedTuple):
     off_topic: float
     rating: float
     similarity: float
+    rating_gap: float
+    """How far the reranker rates the answer below the reference, as a reply to the question."""
     reference_length: float
     reference_sentences: float
 
@@ -109,11 +114,14 @@ def coverage(answer: AnswerText, facts: list[str]) -> Coverage:
     # What the reference bears out counts only so far as it is on the main point: side remarks are true too.
     on_the_point = recalls[order[0]] >= _TOUCHES or is_phrase(answer.text)
     precision = share(informative, set(terms(in_units_of(answer.text, reference))))
+    distinct = set(terms(main)).difference(question.terms, *(terms(fact) for fact in facts if fact != main))
+    own_rating, reference_rating = (answer_features(question, own, answer.models).rating for own in (said, facts))
     features = CoverageFeatures(
         main_entailment=first.entailment,
         main_contradiction=first.contradiction,
         borne_out=_borne_out(answer, main, facts) if on_the_point else -CERTAIN,
         main_recall=recalls[order[0]],
+        distinct_recall=share(distinct, answer.index.terms) if distinct else recalls[order[0]],
         weighted_recall=weights @ recalls,
         recall=answer.recall(reference),
         precision=precision * similarities[order[0]],
@@ -127,6 +135,7 @@ def coverage(answer: AnswerText, facts: list[str]) -> Coverage:
         off_topic=off_topic,
         rating=rating,
         similarity=similarity,
+        rating_gap=np.clip(own_rating - reference_rating, -_WIDEST_GAP, 0),
         reference_length=math.log1p(mass(wanted)),
         reference_sentences=math.log(len(facts)),
     )

@@ -1,6 +1,8 @@
 """Loading bi-encoders and cross-encoders, from the cache before the hub, and running them on text of any length."""
 
+import hashlib
 import math
+import pickle
 import sys
 import threading
 import time
@@ -22,6 +24,7 @@ from monitor.scorers.local.jobs import ModelSource, ModelUnavailable, Vectors
 
 Row = TypeVar("Row")
 
+_VOCABULARIES: dict[bytes, Any] = {}
 _RETRY_AFTER_SECONDS = 60
 _SLACK_TOKENS = 8  # special tokens, and a piece that tokenizes a little longer alone than it did in its text
 
@@ -31,6 +34,8 @@ def _backend(tokenizer: Any) -> Tokenizer:
     # Without its files, transformers makes a tokenizer of special tokens alone, to which all texts are alike.
     if backend.get_vocab_size(with_added_tokens=False) < 100:
         raise FileNotFoundError("Its tokenizer files are missing.")
+    # Three of the default models have one vocabulary, which takes 300 MB each time that it is held.
+    backend.model = _VOCABULARIES.setdefault(hashlib.sha256(pickle.dumps(backend.model)).digest(), backend.model)
     return backend
 
 
