@@ -74,7 +74,7 @@ def incident_pages(service: Service) -> APIRouter:
             shown = ids[(number - 1) * CASES_A_PAGE : number * CASES_A_PAGE]
             broken = (
                 _broken(connection, then, settings, shown)
-                if finding.drops or finding.kind is Kind.SYSTEM_CHANGED
+                if finding.drops or finding.kind in (Kind.SYSTEM_CHANGED, Kind.CASE_FAILING)
                 else []
             )
             trend = _trend(connection, then, settings, now)
