@@ -55,7 +55,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--targets", type=int, default=20)
     parser.add_argument("--days", type=int, default=55)
-    parser.add_argument("--seed", type=int, default=1, help="0 was used in development")
+    parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     print("| Conversations | Turns | Taken as | False alarms a year | Caught on the day |\n|--:|--:|---|--:|--:|")
     for count, turns in (10, 8), (30, 3):

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 from monitor.detection.sampling import Indexes
 from monitor.detection.score_matrix import Floats, ratio
 
-TURN_CORRELATION = 0.5  # assumed, since a new target has no history to learn it from
+TURN_CORRELATION = 0.25  # assumed: a new target has no history to learn it from. At 0.5, real faults went unpaged
 
 
 def design_effect(conversations: Indexes, members: Floats) -> Floats:

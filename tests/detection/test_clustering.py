@@ -11,8 +11,8 @@ def test_only_turns_that_share_a_group_and_a_conversation_count_for_less():
     members = np.array([[1] * 6 + [0] * 3, [1, 0, 0] * 3, [0] * 6 + [1] * 3, [0] * 9], dtype=float).T
     effects = design_effect(conversation_numbers(cases), members)
 
-    assert effects.tolist() == [2, 1, 1, 1]
-    assert discounted(np.full(4, 0.00135), effects).round(4).tolist() == [0.0169, 0.0014, 0.0014, 0.0014]
+    assert effects.tolist() == [1.5, 1, 1, 1]
+    assert discounted(np.full(4, 0.00135), effects).round(4).tolist() == [0.0072, 0.0014, 0.0014, 0.0014]
 
 
 def test_conversations_that_derail_by_chance_raise_no_alarm_and_a_real_fault_still_does():
