@@ -99,10 +99,9 @@ def is_slower(seconds: float, usual: float, factor: float = _SLOW_FACTOR) -> boo
 
 def usual_sources(usual_runs: Sequence[Run]) -> UsualSources:
     return UsualSources(
-        *(
-            _usual_share(usual_runs, counted) >= _USUALLY
-            for counted in ("with_passages", "with_document_ids", "with_citations")
-        ),
+        passages=_usual_share(usual_runs, "with_passages") >= _USUALLY,
+        document_ids=_usual_share(usual_runs, "with_document_ids") >= _USUALLY,
+        citations=_usual_share(usual_runs, "with_citations") >= _USUALLY,
         tool_calls=any(run.with_tool_calls for run in usual_runs),
     )
 
