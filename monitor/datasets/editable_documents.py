@@ -49,7 +49,7 @@ class EditableDocument:
 
     def __init__(self, path: Path, columns: Columns, places: Sequence[str]) -> None:
         self._mark, text, self._ending = _text_of(path)
-        self._format = _Json(text) if path.suffix.lower() == ".json" else _Yaml(text)
+        self._format = _JsonText(text) if path.suffix.lower() == ".json" else _YamlText(text)
         self._documents = self._format.documents
         rows = [row.values for row in document_rows(self._documents, columns) if isinstance(row, Row)]
         if len(rows) != len(places):
@@ -102,7 +102,7 @@ class EditableDocument:
         return (self._mark + self._format.text().replace("\n", self._ending)).encode()
 
 
-class _Json:
+class _JsonText:
     def __init__(self, text: str) -> None:
         self.documents = [_parsed(text)]
         self._indent = match[1] if (match := re.search(r"\n([ \t]+)\S", text)) else None
@@ -111,9 +111,10 @@ class _Json:
         return _dumped(self.documents[0], self._indent) + "\n"
 
 
-class _Yaml:
+class _YamlText:
     def __init__(self, text: str) -> None:
-        from ruamel.yaml import YAML, YAMLError
+        from ruamel.yaml import YAML
+        from ruamel.yaml.error import YAMLError
 
         self._yaml = YAML()
         self._yaml.preserve_quotes, self._yaml.width = True, 2**20

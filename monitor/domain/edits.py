@@ -200,4 +200,4 @@ def _has(case: Case | None, edit: CaseEdit) -> bool:
 
 
 def _content(case: Case | None) -> tuple[object, ...] | None:
-    return case and tuple(getattr(case, name) for name in _CONTENT)
+    return tuple(getattr(case, name) for name in _CONTENT) if case else None

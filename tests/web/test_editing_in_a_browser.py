@@ -26,6 +26,7 @@ from tests.support.http import wait_for
 from tests.support.programs import program
 from tests.support.rig import alerts_of, open_rig
 
+pytestmark = pytest.mark.verify
 expect.set_options(timeout=30_000)
 CASES, POLICIES, UNANSWERABLE, UNKNOWN = 30, range(8), 28, 29
 A_LABEL_PAGE = re.compile(r"/review/\d+")
@@ -133,7 +134,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))
 
 
-@pytest.fixture(scope="module", params=["sqlite", pytest.param("postgresql", marks=pytest.mark.verify)])
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
 def shared_team(request, tmp_path_factory, browser):
     url = "sqlite:///monitor.db" if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
     with open_rig(tmp_path_factory.mktemp("team"), url) as rig:
