@@ -18,7 +18,7 @@ _LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
 class Rules:
     def __init__(self, settings: CheckSettings, schema: Any) -> None:
         self._settings = settings
-        self._validator = None if schema is None else validator_for(schema)
+        self._validator: Any = None if schema is None else validator_for(schema)
 
     def __call__(self, item: Item) -> Score:
         faults = list(self._faults(item.answer.text))
