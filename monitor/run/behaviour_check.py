@@ -56,6 +56,8 @@ class BehaviourCheck:
         quality, *others = conclusion.findings
         if run.status is not RunStatus.MEASURED or state.open_incident(Kind.QUALITY_DROP):
             return conclusion, None
+        if state.open_incident(Kind.BELOW_FLOOR) and any(each.status is Status.OK for each in others):
+            return conclusion, None  # the change is a repair, which the floor's own message tells
         if changed_system.is_excused(conclusion, changed_system.allowances(self.changes, conclusion)):
             conclusion = replace(conclusion, findings=(Finding(kind=quality.kind, status=Status.OK), *others))
         elif quality.status is Status.FIRING:

@@ -119,9 +119,8 @@ def load(
         for incident, of_incident in alerted
         for run, rows in scores_of(connection, settings.name, [of_incident])
     }
-    alike = [run for run in healthy if all(run.started_at >= each.opened_at for each in state.changes[:1])][
-        -_ALIKE_RUNS:
-    ]
+    restarts = [*(each.opened_at for each in state.changes[:1]), *filter(None, [detector.floors_met_since])]
+    alike = [run for run in healthy if all(run.started_at >= each for each in restarts)][-_ALIKE_RUNS:]
     # These are frozen by an open drop, so citations that were lost stay missed.
     sources = replace(sources, citations=health.usual_sources(alike).citations)
     return StoredHistory(
