@@ -130,7 +130,7 @@ def phoenix(folder: Path, options: argparse.Namespace) -> None:
             return database.execute("SELECT count(*) FROM spans").fetchone()[0] >= options.spans
 
     with server_process(
-        [options.phoenix, "serve"], ready=answers(f"{url}/healthz"), seconds=300, env=environment
+        [options.phoenix, "serve"], ready=answers(f"{url}/healthz"), seconds=900, env=environment
     ) as peer:
         measure(url, peer.pid, options, is_stored, {})
 

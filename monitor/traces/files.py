@@ -36,7 +36,7 @@ def spans_in_file(path: Path) -> Iterator[Span]:
         if _JSON.match(start):
             read, bodies = spans_in_json, _json_documents(file)
         else:
-            read, bodies = spans_in_protobuf, [_whole(file)] if _is_protobuf(start) else _framed(file)
+            read, bodies = spans_in_protobuf, iter([_whole(file)]) if _is_protobuf(start) else _framed(file)
         for number, body in enumerate(bodies, 1):
             try:
                 if len(body) > MAX_REQUEST_BYTES:
