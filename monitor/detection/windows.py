@@ -105,6 +105,8 @@ class WindowTest:
         if runs > 1 and evidence.broken.any():
             lasting = ratio(evidence.churned @ evidence.members, evidence.broken_by_chance[0])
         breaks = evidence.break_chance / (1 + lasting * (max(span, runs) - 1))
+        if runs > 1:  # two cases that broke days apart are churn, however few there are
+            breaks = np.where(evidence.broken_count < FEWEST_CASES, 1, breaks)
         chance: Floats = np.minimum(evidence.shift_chance / np.sqrt(runs), breaks)
         return chance
 

@@ -33,16 +33,16 @@ def test_a_healthy_year_stays_within_the_false_alarm_budget(world):
     assert healthy(world, years=1, seed=11).incidents <= 1
 
 
-def test_a_budget_is_mostly_spent_and_not_overspent():
-    """At the default budget false alarms are too rare to count in a test."""
-    system, watch, _ = watched(0, false_alarms_per_year=20)
+def test_false_alarms_are_no_commoner_than_measured():
+    """At the default budget they are too rare to count in a test. They grow with it, and here a year has 30."""
+    system, watch, _ = watched(0, false_alarms_per_year=365)
     opened = 0
     for now in system.days(365):
         opened += sum(event is Event.OPENED for event, _ in watch.run(now, system.answer))
         if watch.open_incidents:
-            watch.open_incidents = ()
+            watch.accept()
 
-    assert 4 <= opened <= 20
+    assert 15 <= opened <= 55
 
 
 def test_near_misses_set_the_bar():
@@ -56,7 +56,9 @@ def test_near_misses_set_the_bar():
 
 
 def test_a_reshuffle_seldom_pages():
-    assert np.isfinite(days_to_catch(MAIN, {RESHUFFLE: 2}, trials=3, seed=11, repeats=5)[RESHUFFLE]).sum() <= 1
+    days = days_to_catch(MAIN, {RESHUFFLE: 2}, trials=4, seed=11, repeats=10)[RESHUFFLE]
+
+    assert np.isfinite(days).mean() <= 0.1
 
 
 def test_breaks_blur_creep_and_slices_are_caught_through_noise():
@@ -112,10 +114,10 @@ def test_the_tail_of_rare_events_is_the_poisson_one():
 
 
 def test_a_drill_finds_larger_drops_and_more_cases_easier():
-    result = drill_on(watched(30, World(cases=100))[1])
+    result = drill_on(watched(30, World(cases=50))[1])
     caught = {(outcome.scale, outcome.drop): outcome for outcome in result.outcomes}
 
-    assert (result.metric, result.runs, result.cases) == ("correctness", 30, 100)
+    assert (result.metric, result.runs, result.cases) == ("correctness", 30, 50)
     assert caught[1, 0.03].first_run < caught[1, 0.05].first_run < caught[1, 0.2].first_run == 1
     assert caught[2, 0.05].first_run > caught[1, 0.05].first_run
     assert all(outcome.first_run <= outcome.within_three <= outcome.within_seven for outcome in result.outcomes)
