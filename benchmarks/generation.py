@@ -95,7 +95,7 @@ def measure_memory(size: int) -> None:
     for count in 1_000, 10_000:
         with tempfile.TemporaryDirectory() as folder, counting_server() as (url, _):
             for number in range(count):
-                parts = (f"## Part {part}\n\nModel {number} part {part}: {chance.choice(texts)}" for part in range(8))
+                parts = (f"## Part {part}\n\nModel {number} part {part}: {chance.choice(texts)}" for part in range(3))
                 Path(folder, f"{number}.md").write_text("\n\n".join(parts))
             _, seconds, megabytes = ours(Path(folder), size, url)
         print(f"| {count:,} | {seconds:.1f} | {megabytes:.0f} |")
