@@ -12,7 +12,7 @@ from monitor.detection.changes import BehaviourChange, Signal
 from monitor.detection.detector import Conclusion
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Cause, Drop, Finding, Incident, Status
-from monitor.domain.metrics import CONSISTENCY, CORRECTNESS, Needs, Role, metric_named
+from monitor.domain.metrics import CONSISTENCY, CORRECTNESS, Model, Needs, Role, metric_named
 from monitor.domain.runs import Run
 from monitor.domain.sheets import ScoreSheet
 from monitor.domain.text import counted, listed
@@ -64,7 +64,8 @@ def allowances(changes: Sequence[BehaviourChange], conclusion: Conclusion) -> di
     reworded = any(each.signal in _REWORDINGS for each in changes)
     longer = next((each.today / each.usual for each in changes if each.signal is Signal.LENGTH), 1)
     for name, (drop, bound) in conclusion.ruled_out.items() if reworded else ():
-        role = metric_named(name).role
+        metric = metric_named(name)
+        role = metric.role
         if name == CONSISTENCY:
             found[name] = REWORDING_ALLOWANCE
         elif role is Role.WORDING and CORRECTNESS in conclusion.ruled_out:
@@ -72,6 +73,9 @@ def allowances(changes: Sequence[BehaviourChange], conclusion: Conclusion) -> di
         elif role is Role.SUPPORT and longer > 1 and (usual := conclusion.baselines.get((name, None))):
             # One unsupported claim fails an answer, so more claims of the same quality fail more answers.
             found[name] = min(usual.value - usual.value**longer + (bound - drop), REWORDING_ALLOWANCE)
+        elif metric.scorer is Model.JUDGE and Needs.ANSWER in metric.needs and role is not Role.RIGHTNESS:
+            # New wording moves every case's score, and near 1 only down, so only a clear net drop counts.
+            found[name] = bound - drop
     return found
 
 
