@@ -36,12 +36,8 @@ _LEADS: Mapping[Cause | None, Collection[Signal]] = {
 
 
 def in_behaviour(changes: Sequence[BehaviourChange]) -> list[BehaviourChange]:
-    """Without a version that is only reported, and without a rise in cost, which has an alert of its own."""
-    return [
-        each
-        for each in changes
-        if each.signal is not Signal.VERSION and not (each.signal in _SPENDING and each.today > each.usual)
-    ]
+    """Without a version that is only reported, and without tokens and cost, which have an alert of their own."""
+    return [each for each in changes if each.signal not in (Signal.VERSION, *_SPENDING)]
 
 
 def has_new_version(run: Run, latest: Sequence[Run]) -> bool:
