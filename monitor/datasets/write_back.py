@@ -17,15 +17,15 @@ from monitor.datasets.load import Dataset, load_eval_set
 from monitor.datasets.records import case_id
 from monitor.datasets.rows import Unreadable
 from monitor.datasets.settings import Columns
-from monitor.datasets.values import parse_literal
+from monitor.datasets.values import parse_literal, spelling_key
 from monitor.datasets.write import CASE_COLUMNS, case_document
 from monitor.domain.cases import Case
-from monitor.domain.edits import CaseEdit, apply_edits, asked
+from monitor.domain.edits import CaseEdit, EditedSet, apply_edits, asked
 from monitor.domain.errors import InputError
 from monitor.domain.text import short
 
 _REFERENCES = ("reference_answer", "acceptable_answer_variants")
-_CHECKED = ("references", "failure_indicators", "relevant_document_ids", "should_decline", "must_pass")
+_CHECKED = ("references", "failure_indicators", "relevant_document_ids", "should_decline", "must_pass", "turn")
 
 
 class EditableFile(Protocol):
@@ -51,7 +51,7 @@ def with_edits_written(path: Path, columns: Columns, edits: Iterable[CaseEdit]) 
     try:
         file = _opened(path, columns)
         _RowWriter(file, dataset, columns).write(edited.differences)
-        _check(content := file.content(), path, columns, edited.cases)
+        _check(content := file.content(), path, columns, edited)
     except (Unreadable, ValueError, LookupError, AttributeError) as error:
         cause = error if isinstance(error, Unreadable) else "its layout can be read and not written"
         other = ".csv" if path.suffix.lower() == ".jsonl" else ".jsonl"
@@ -71,20 +71,34 @@ def _opened(path: Path, columns: Columns) -> EditableFile:
     return EditableJsonLines(path, places) if is_json_lines(path) else EditableDocument(path, columns, places)
 
 
-def _check(content: bytes, path: Path, columns: Columns, wanted: Sequence[Case]) -> None:
+def _check(content: bytes, path: Path, columns: Columns, edited: EditedSet) -> None:
     def told_apart(cases: Iterable[Case]) -> Counter[tuple[Any, ...]]:
         return Counter((*asked(case), *(getattr(case, name) for name in _CHECKED)) for case in cases)
 
     with TemporaryDirectory() as folder:
         (copy := Path(folder, path.name)).write_bytes(content)
         try:
-            found = told_apart(load_eval_set(copy, columns).cases)
+            found = load_eval_set(copy, columns).cases
         except InputError as error:
             raise Unreadable(
                 f"it could then not be read ({str(error).replace(str(copy), path.name).rstrip('.')})"
             ) from None
-    for question, *_ in set(told_apart(wanted)) ^ set(found):
+    for question, *_ in set(told_apart(edited.cases)) ^ set(told_apart(found)):
         raise Unreadable(f'"{short(question)}" would not be read back as it is meant')
+    touched, read_back = {new for _, new in edited.differences}, set(map(_as_written, found))
+    for case in edited.cases:
+        if case not in touched and _as_written(case) not in read_back:
+            cause = f'"{short(case.question)}" was not edited, and would be read differently'
+            raise Unreadable(cause + ", as the results of formulas are not saved" * (path.suffix.lower() in WORKBOOKS))
+
+
+def _as_written(case: Case) -> Case:
+    """Without what other rows have a say in: an id that was made up, and a tag's usual spelling."""
+    is_made_up = case.turn or case.id.startswith(case_id(case.question, case.history))
+    slices = tuple(spelling_key(str(each)) for each in case.slices)
+    return replace(
+        case, id="" if is_made_up else case.id, conversation=None, query_type=None, difficulty=None, tags=slices
+    )
 
 
 class _RowWriter:

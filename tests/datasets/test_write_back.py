@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import re
+import zipfile
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
@@ -116,6 +118,21 @@ def test_a_workbook_keeps_its_other_sheets_its_styles_and_its_mapping(tmp_path, 
     assert book["Cases"].cell(last, 2).data_type == "s"
 
 
+@pytest.mark.parametrize("column", ["id", "tags"])
+def test_a_workbook_whose_ids_or_tags_come_from_formulas_does_not_lose_them(tmp_path, column):
+    book = openpyxl.Workbook()
+    for row in ["question", "answer", column], ["How long?", "30 days", "x"], ["Why?", "So.", "=ROW()"]:
+        book.active.append(row)
+    book.save(plain := io.BytesIO())
+    with zipfile.ZipFile(plain) as parts, zipfile.ZipFile(path := tmp_path / "a.xlsx", "w") as calculated:
+        for name in parts.namelist():  # as Excel saves it, with the formula's result
+            calculated.writestr(name, re.sub(rb"</f><v ?/>|</f><v></v>", b"</f><v>3</v>", parts.read(name)))
+    first, second = load_eval_set(path).cases
+    assert "3" in (second.id, *second.tags)
+    with pytest.raises(InputError, match=r'"Why\?" was not edited.*formulas'):
+        with_edits_written(path, {}, [edit(first, reference_answer="60 days")])
+
+
 @pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
 def test_a_turn_is_edited_inside_its_conversation(tmp_path, suffix):
     turns, path = ["Hello?", {"question": "How long?", "reference_answer": "30 days"}, "Bye?"], tmp_path / f"a{suffix}"
@@ -131,6 +148,15 @@ def test_a_turn_is_edited_inside_its_conversation(tmp_path, suffix):
         ("c-turn-1", "Hi."),
         ("c-turn-2", "60 days"),
     ]
+
+
+def test_a_turn_that_was_brought_back_is_not_written_as_a_case_of_its_own(tmp_path):
+    turns = ["Hello?", {"question": "How long?", "reference_answer": "30 days"}]
+    (path := tmp_path / "a.jsonl").write_text(json.dumps({"id": "c", "turns": turns}))
+    restored = CaseEdit(before=None, after=load_eval_set(path).cases[1], at=NOW)
+    path.write_text(json.dumps({"id": "c", "turns": turns[:1]}))
+    with pytest.raises(InputError, match=r'"How long\?" would not be read back'):
+        with_edits_written(path, {}, [restored])
 
 
 def test_rows_that_repeat_a_case_change_together_and_rows_that_only_share_its_question_do_not(tmp_path):
