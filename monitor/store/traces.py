@@ -79,11 +79,19 @@ def targets_due(connection: Connection, now: datetime) -> list[str]:
     return list(connection.scalars(select(traces.c.target).where(traces.c.waiting, _is_due(now)).distinct()))
 
 
-def due(connection: Connection, target: str, now: datetime, *, limit: int) -> list[TraceState]:
-    """They are held until the transaction ends. Those that another replica holds are left to it."""
-    query = select(*(traces.c[name] for name in TraceState._fields))
+def due(connection: Connection, target: str, now: datetime, *, limit: int, room: int) -> tuple[list[TraceState], bool]:
+    """Up to `limit`, or until their steps fill `room` characters; and whether more may be due.
+
+    They are held until the transaction ends. Those that another replica holds are left to it.
+    """
+    query = select(traces.c.size, *(traces.c[name] for name in TraceState._fields))
     query = query.where(traces.c.waiting, _is_due(now), traces.c.target == target).limit(limit)
-    return [TraceState(*row) for row in connection.execute(query.with_for_update(skip_locked=True))]
+    states = []
+    for size, *state in connection.execute(query.with_for_update(skip_locked=True)).all():
+        states.append(TraceState(*state))
+        if (room := room - size) <= 0:
+            return states, True
+    return states, len(states) == limit
 
 
 def documents(connection: Connection, trace_ids: Collection[str], target: str | None = None) -> dict[str, list[str]]:

@@ -24,6 +24,7 @@ from monitor.traffic.privacy import fit_to_keep
 # Longer than a Collector goes on retrying; and for a probe, than a slow run takes to ask its questions.
 REMEMBERED_FOR, PROBES_REMEMBERED_FOR = timedelta(minutes=15), timedelta(hours=6)
 _AT_ONCE, _FORGOTTEN_AT_ONCE = 500, 4000  # few enough for flat memory, and for a run to get the write lock in between
+_CHARACTERS_AT_ONCE = 8_000_000
 _QUERY = TypeAdapter(Query)
 
 
@@ -54,12 +55,11 @@ def finish_due(
             with database.write() as connection:
                 if target:  # which also makes replicas take turns with the target's sample and counts
                     traffic.keep_for(connection, name, target.traffic.retention_days)
-                states = traces.due(connection, name, until, limit=_AT_ONCE)
+                states, more = traces.due(connection, name, until, limit=_AT_ONCE, room=_CHARACTERS_AT_ONCE)
                 if target and states:
                     _Batch(connection, target, loaded.get(name), now, finished).finish(states)
                 elif states:
                     traces.settle(connection, name, [(each, now + PROBES_REMEMBERED_FOR) for each in states])
-            more = len(states) == _AT_ONCE
     if any_expired:
         with database.write() as connection:
             traces.forget(connection, now, limit=_FORGOTTEN_AT_ONCE)
