@@ -54,12 +54,14 @@ def admit(connection: Connection, target: TargetSettings, queries: Sequence[Quer
 
 def amend(connection: Connection, target: TargetSettings, changes: Sequence[tuple[Query, Query]]) -> None:
     """Each pair is a record as it was admitted, and as a late span or late feedback has made it."""
-    amended = _fit(connection, target, [new for _, new in changes])
+    # Both are fitted, as the old one was counted under its group's usual spelling too.
+    fitted = _fit(connection, target, [query for pair in changes for query in pair])
+    withdrawn, amended = fitted[::2], fitted[1::2]
     stored = traffic.ids_by_key(connection, target.name, (query.key for query in amended))
     for query in amended:
         if query.key in stored:
             traffic.rewrite(connection, stored[query.key], query)
-    count_signals(connection, target, amended, withdrawn=[old for old, _ in changes])
+    count_signals(connection, target, amended, withdrawn=withdrawn)
 
 
 def _fit(connection: Connection, target: TargetSettings, queries: Sequence[Query]) -> list[Query]:

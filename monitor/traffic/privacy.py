@@ -1,6 +1,7 @@
 """What may be kept of users' text. Records and the spans that wait to become one are masked here, and nowhere else."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -17,6 +18,8 @@ MAX_GROUP_CHARACTERS, MAX_LABEL_CHARACTERS = 60, 128
 _CACHED_CHARACTERS = 4000
 # A UUID, a commit or a trace id, in which nine digits in a row are chance.
 _HEX_ID = re.compile(r"(?=.*[a-f])(?:[0-9a-f]{16,64}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})|\d{32}", re.I)
+# A model or a release, as in `gpt-4.1-2025-04-14` or `bot@1.42.0-20270104`. Its digits are dates and builds.
+_SOFTWARE = re.compile(r"\w[\w.:/+-]*(?:@v?\d+(?:\.\d+)*(?:[-+][\d.]+)?)?")
 _cached = lru_cache(maxsize=2048)(masked)  # the same few passages are retrieved again and again
 
 
@@ -41,7 +44,15 @@ def mask_step(step: Step) -> None:
     step.passages, step.titles = _masked_passages(step.passages), _masked_passages(step.titles)
     step.document_ids = _masked_ids(step.document_ids)
     step.calls = _masked_calls(step.calls) or ()
-    step.model, step.finish_reason = _pseudonym(step.model), _pseudonym(step.finish_reason)
+    step.model, step.finish_reason = _software(step.model), _pseudonym(step.finish_reason)
+
+
+def only_sources(step: Step) -> Step:
+    """Of a probe. Its passages are held against its reply, so they stay unmasked.
+
+    Nothing reads the rest, which may be a user's: some tracers go on putting later questions in the same trace.
+    """
+    return replace(step, question=None, history=(), answer=None, labels={})
 
 
 def _masked_query(query: Query) -> Query:
@@ -51,15 +62,16 @@ def _masked_query(query: Query) -> Query:
         case=Case(id=case.id, question=masked(case.question), history=_masked_turns(case.history)),
         answer=query.answer and _masked_answer(query.answer),
         user_group=query.user_group and masked(query.user_group),
-        version=_pseudonym(query.version),
-        model=_pseudonym(query.model),
+        version=_software(query.version),
+        model=_software(query.model),
         session=_pseudonym(query.session),
         trace_id=_pseudonym(query.trace_id),
     )
 
 
 def _masked_labels(labels: dict[str, str]) -> dict[str, str]:
-    return {name: masked(text) if name == "user_group" else _pseudonym(text) or "" for name, text in labels.items()}
+    ways: dict[str, Callable[[str], str | None]] = {"user_group": masked, "version": _software}
+    return {name: ways.get(name, _pseudonym)(text) or "" for name, text in labels.items()}
 
 
 def _masked_turns(turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
@@ -88,6 +100,11 @@ def _pseudonym(label: str | None) -> str | None:
     if not label or _HEX_ID.fullmatch(label) or _recurring(label) == label:
         return label
     return digest(label)[:15] + "f"  # the letter keeps it from being taken for a number
+
+
+def _software(name: str | None) -> str | None:
+    """An alert names the version that fell, which a hash would not."""
+    return name if name and _SOFTWARE.fullmatch(name) else _pseudonym(name)
 
 
 def _masked_answer(answer: Answer) -> Answer:

@@ -17,7 +17,7 @@ from monitor.store.traces import NO_TARGET, Arrival
 from monitor.traces.labels import LabelReader
 from monitor.traces.otlp import Span
 from monitor.traces.steps import STEPS, Step, steps_of
-from monitor.traffic.privacy import mask_step
+from monitor.traffic.privacy import mask_step, only_sources
 
 # Nothing marks a trace as complete. Its entry span ends last, and the SDKs of other services send every five seconds.
 WAIT_AFTER_ENTRY, WAIT_WITHOUT_ENTRY = timedelta(seconds=6), timedelta(seconds=30)
@@ -66,8 +66,9 @@ def receive(
     arrivals = []
     for (name, trace_id), own in grouped.items():
         steps = steps_of(own, readers[name])
-        # A probe's passages are held against its reply, which is no user's and is stored as it came.
-        if not is_probe(trace_id) and by_name[name].traffic.mask:
+        if is_probe(trace_id):
+            steps = list(map(only_sources, steps))
+        elif by_name[name].traffic.mask:
             for step in steps:
                 mask_step(step)
         arrivals.append(_arrival(name, trace_id, steps))

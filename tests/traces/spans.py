@@ -134,4 +134,5 @@ class Desk:
 
     @property
     def everything_stored(self):
-        return self.query(lambda c: repr([c.execute(table.select()).all() for table in metadata.sorted_tables]))
+        # As tuples, since a row's own repr leaves out the middle of a long value.
+        return self.query(lambda c: repr([[*map(tuple, c.execute(each.select()))] for each in metadata.sorted_tables]))

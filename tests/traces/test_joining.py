@@ -11,10 +11,10 @@ import pytest
 from monitor.config.targets import CanarySettings, Target
 from monitor.domain.cases import Case
 from monitor.domain.traces import Outcome, probe_traceparent, trace_id_in
-from monitor.store import traffic
+from monitor.store import traces, traffic
 from monitor.store.database import Database
 from monitor.traces.joining import record_key
-from monitor.traffic import waiting_spans
+from monitor.traffic import finished_traces, waiting_spans
 from monitor.traffic.trace_summary import trace_summary
 from tests.traces.spans import ANSWER, PASSAGES, QUESTION, START, Desk, kind, rag_trace, span, trace_id
 
@@ -148,6 +148,21 @@ def test_a_busy_day_leaves_a_fair_sample_and_counts_of_the_rest(desk):
 def test_the_monitors_own_probes_are_not_traffic(desk):
     desk.send(rag_trace(trace_id_in(probe_traceparent())))
     assert (desk.wait(), desk.outcomes) == ([], {Outcome.PROBE: 1})
+
+
+def test_a_users_question_that_strays_into_a_probes_trace_is_not_kept(desk):
+    probe = trace_id_in(probe_traceparent())
+    desk.send(rag_trace(probe, "I am bob@example.com", "Hello bob@example.com", **{"session.id": "bob@example.com"}))
+    assert PASSAGES[0] in desk.everything_stored
+    assert "bob@" not in desk.everything_stored
+
+
+def test_a_backlog_of_large_traces_is_read_a_few_at_a_time(desk, monkeypatch):
+    read, documents = [], traces.documents
+    monkeypatch.setattr(traces, "documents", lambda *given: read.append(len(given[1])) or documents(*given))
+    monkeypatch.setattr(finished_traces, "_CHARACTERS_AT_ONCE", 15_000)
+    desk.send(each for number in range(5) for each in rag_trace(number, answer="long " * 1600))
+    assert (len(desk.wait()), read) == (5, [2, 2, 1])
 
 
 def test_a_trace_that_never_ends_stops_growing(desk, monkeypatch):

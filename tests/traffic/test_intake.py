@@ -12,6 +12,7 @@ from monitor.domain.tools import ToolCall
 from monitor.domain.traffic import Drawn, Query
 from monitor.store import traffic
 from monitor.store.database import Database
+from monitor.store.tables import traffic_counts
 from monitor.traffic.intake import admit, amend
 from monitor.traffic.privacy import fit_to_keep
 
@@ -86,3 +87,22 @@ def test_an_amended_record_is_masked_and_stored_once(database):
         admit(connection, target(), [first], sampled=True)
         amend(connection, target(), [(first, late)])
     assert [(each.thumbs_down, each.answer.text) for each in stored(database)] == [(True, "[email]")]
+
+
+def test_late_feedback_is_counted_under_its_groups_usual_spelling(database):
+    shouted = query(2, user_group="TRIAL")
+    with database.write() as connection:
+        admit(connection, target(), [query(1, user_group="trial")], sampled=False)
+        admit(connection, target(), [query(3, user_group="trial"), shouted], sampled=True)
+        amend(connection, target(), [(shouted, replace(shouted, thumbs_down=True))])
+        counts = connection.execute(traffic_counts.select().where(traffic_counts.c.metric == "no_thumbs_down"))
+        assert [(row.user_group, row.records, row.total) for row in counts] == [("trial", 3, 2)]
+
+
+@pytest.mark.parametrize(
+    "name", ["gpt-4.1-2025-04-14", "us.anthropic.claude-sonnet-4-20250514-v1:0", "2027.01.04-1530", "bot@1.42.0"]
+)
+def test_the_name_of_a_model_or_a_release_is_no_phone_number_or_address(name):
+    kept = fit_to_keep(query(1, model=name, version=name), mask=True)
+    assert (kept.model, kept.version) == (name, name)
+    assert "bob" not in fit_to_keep(query(1, version="bob@163.com"), mask=True).version
