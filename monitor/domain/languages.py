@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -35,8 +36,14 @@ def plausible_languages(text: str) -> tuple[str, ...]:
     return (ENGLISH,) if plausible[0] in _READ_AS_ENGLISH else tuple(plausible)
 
 
+def language_of(text: str, readable: Collection[str]) -> str:
+    """One of them. English, then `readable`, win any doubt."""
+    plausible = plausible_languages(text)
+    return ENGLISH if ENGLISH in plausible else next((code for code in plausible if code in readable), plausible[0])
+
+
 def evident_languages(text: str) -> tuple[str, ...]:
-    """The same, or none for a text too short to tell."""
+    """The plausible ones, or none for a text too short to tell."""
     words = _WORD.findall(text[:_SAMPLE_CHARACTERS])
     # A row of names is in no language.
     if len(" ".join(word for word in words if not word[0].isupper()).encode()) < _FEWEST_BYTES:

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
+from monitor.domain.languages import ENGLISH, language_of
 from monitor.generation.facts import agreed_answer, facts_in, is_faithful, standing_alone
 from monitor.generation.index import PassageIndex
 from monitor.generation.passages import SourcePassage, flat
 from monitor.generation.writers import FACTUAL, WrittenCase
-from monitor.scorers.local.child.language import ENGLISH, language_of
 from monitor.scorers.local.jobs import Fact, ModelError, ModelSource, ReadJob, WriteJob, WrittenQuestion
 from monitor.scorers.local.settings import LocalWriterSettings
 from monitor.scorers.local.worker import ModelWorker

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 from monitor.domain.answers import Item
 from monitor.domain.grades import Failed, Grade, Score, Skipped
+from monitor.domain.languages import ENGLISH, language_of
 from monitor.domain.metrics import ANSWER_RELEVANCE, CONTEXT_RELEVANCE, CORRECTNESS, FAITHFULNESS
 from monitor.scorers.judged import Declining, ruled_grades
 from monitor.scorers.local.child.answer_relevance import answer_relevance
@@ -15,7 +16,6 @@ from monitor.scorers.local.child.declining import ParsedAnswer, parse
 from monitor.scorers.local.child.faithfulness import ClaimChecker
 from monitor.scorers.local.child.fitted import PASS_MARK
 from monitor.scorers.local.child.inference import Entailment, JudgeModels
-from monitor.scorers.local.child.language import ENGLISH, language_of
 from monitor.scorers.local.child.markdown import statements
 from monitor.scorers.local.child.question import Question
 from monitor.scorers.local.child.text import encodable
