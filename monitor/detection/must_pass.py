@@ -7,7 +7,7 @@ from monitor.detection.noise import LASTING
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import CASES_NAMED, Example, Finding, Incident, Status
 from monitor.domain.cases import Case
-from monitor.domain.grades import Score
+from monitor.domain.grades import Score, Skipped
 from monitor.domain.metrics import Role, metric_named
 from monitor.domain.runs import Ask
 from monitor.domain.text import listed, short
@@ -44,6 +44,10 @@ class MustPass:
         if self.incident and not watched:
             summary = "What was failing is no longer marked must_pass, and was not seen to recover."
             return Finding(kind=Kind.CASE_FAILING, status=Status.UNWATCHED, summary=summary)
+        if not self.incident and (ungraded := [own[-1] for own in made.values() if self._is_ungraded(own)]):
+            summary = f'The must-pass question "{short(ungraded[0].case.question)}" could not be graded.'
+            cases = tuple(ask.case.id for ask in ungraded)
+            return Finding(kind=Kind.CASE_FAILING, status=Status.UNKNOWN, summary=summary, cases=cases)
         if all(len(own) >= LASTING and self._outcomes(own) == {True} for own in watched):
             summary = f"What was failing has now passed {LASTING} times in a row."
             return Finding(kind=Kind.CASE_FAILING, status=Status.OK, summary=summary)
@@ -62,18 +66,20 @@ class MustPass:
     def _outcomes(self, asks: Sequence[Ask]) -> set[bool | None]:
         return set(map(self._passed, asks))
 
+    def _is_ungraded(self, asks: Sequence[Ask]) -> bool:
+        return True not in self._outcomes(asks) and any(map(self._deciding, asks))
+
     def _passed(self, ask: Ask) -> bool | None:
         """None if it could not be graded."""
         if ask.answer is None or self._missed(ask):
             return False
         deciding = self._deciding(ask)
-        return True if deciding and ask.failures.keys().isdisjoint(deciding) else None
+        # A scorer that is down is left out of follow-ups, so a grade may be missing as well as failed.
+        return True if deciding and all(ask.score(name) is not None for name in deciding) else None
 
     def _deciding(self, ask: Ask) -> dict[str, float]:
         """Whether the answer is right, and the team's rules. The rest count only where rightness is not scored."""
-        marks = {
-            name: mark for name, mark in self.pass_marks.items() if name in ask.failures or ask.score(name) is not None
-        }
+        marks = {name: mark for name, mark in self.pass_marks.items() if not isinstance(ask.grades.get(name), Skipped)}
         rightness = [name for name in marks if metric_named(name).role is Role.RIGHTNESS]
         return {name: mark for name, mark in marks.items() if not rightness or name in rightness or name in self.rules}
 

@@ -207,12 +207,7 @@ class Run:
     @property
     def distinct_metrics(self) -> list[str]:
         """The metrics that were scored, with the deepest recall standing for all the retrieval metrics."""
-        scored = [metric for metric, summary in self.overall.items() if summary.scored]
-        recalls = sorted((name for name in scored if name.startswith("recall@")), key=lambda name: (len(name), name))
-        chosen = [
-            name for name in scored if not recalls or metric_named(name).role is not Role.RANKING or name == recalls[-1]
-        ]
-        return sorted(chosen, key=EXACT_MATCH.__eq__)
+        return _distinct([metric for metric, summary in self.overall.items() if summary.scored])
 
     @property
     def headline_metrics(self) -> list[str]:
@@ -224,11 +219,12 @@ class Run:
 
     @property
     def pass_marks(self) -> dict[str, float]:
-        """The marks by which a case is said to fall short.
+        """The marks by which a case is said to fall short."""
+        return self.pass_marks_among(self.distinct_metrics)
 
-        Few right answers are worded like their reference or have every document at rank 1, so those count only alone.
-        """
-        marks = {name: mark for name in self.distinct_metrics if (mark := self.overall[name].pass_mark) is not None}
+    def pass_marks_among(self, metrics: list[str]) -> dict[str, float]:
+        """Few right answers are worded like their reference or have every document at rank 1: those count alone."""
+        marks = {name: mark for name in _distinct(metrics) if (mark := self.overall[name].pass_mark) is not None}
         return {
             name: mark
             for name, mark in marks.items()
@@ -238,3 +234,11 @@ class Run:
     @property
     def overall(self) -> dict[str, MetricSummary]:
         return {summary.metric: summary for summary in self.summaries if summary.slice is None}
+
+
+def _distinct(metrics: list[str]) -> list[str]:
+    recalls = sorted((name for name in metrics if name.startswith("recall@")), key=lambda name: (len(name), name))
+    chosen = [
+        name for name in metrics if not recalls or metric_named(name).role is not Role.RANKING or name == recalls[-1]
+    ]
+    return sorted(chosen, key=EXACT_MATCH.__eq__)

@@ -98,6 +98,9 @@ def regressions(
 def must_pass(finding: Finding) -> Criterion:
     if finding.status is Status.FIRING:
         return Criterion("must_pass", None, Outcome.FAILED, finding.summary, finding.cases)
+    if finding.status is Status.UNKNOWN:
+        summary = finding.summary or "Too few questions were answered to test those that must pass."
+        return Criterion("must_pass", None, Outcome.UNMEASURED, summary, finding.cases)
     return Criterion("must_pass", None, Outcome.PASSED, "No must-pass question fails.")
 
 

@@ -30,7 +30,12 @@ async def check_must_pass(
     )
     rules = {*evaluator.checks, *indicators, TOOL_CALLS}
     incident = open_incident(open_incidents, Kind.CASE_FAILING)
-    test = MustPass([case for case in cases if case.must_pass], run.pass_marks, rules, incident)
+    # Also those that the day's sample has no score on. But not consistency, whose standard follows the answers:
+    # a new wording would page, and a lasting fault would seem to recover.
+    marks = run.pass_marks_among(
+        [name for name in run.overall if not metric_named(name, evaluator.custom).needs_history]
+    )
+    test = MustPass([case for case in cases if case.must_pass], marks, rules, incident)
     made = list(asks)
     while wanted := test.next_cases(made):
         made += await evaluator.evaluate(wanted, endpoint, round=made[-1].round + 1)
