@@ -7,7 +7,7 @@ from typing import Literal
 from monitor.api.arguments import DEFAULT_CONFIG, ConfigSource, naming_arguments
 from monitor.api.gating import AnyRun, saved_run
 from monitor.api.stored import is_stored, opened_for
-from monitor.api.tables import CASES_LISTED, Block, Displayed, TextTable, case_blocks
+from monitor.api.tables import CASES_LISTED, Block, PassOrFail, TextTable, case_blocks
 from monitor.domain.runs import Ask
 from monitor.domain.text import Document
 from monitor.gating import saved, wording
@@ -34,7 +34,7 @@ class MetricChange:
 
 
 @dataclass(frozen=True, repr=False)
-class CompareResult(Displayed):
+class CompareResult(PassOrFail):
     comparison: saved.RunComparison
     fail_on: Sequence[str] = ()
 
@@ -44,15 +44,24 @@ class CompareResult(Displayed):
         found = list(
             changes(self.comparison.behaviour, [name for name in self.fail_on if name != WORSE], allowed=False)
         )
-        if WORSE in self.fail_on:
-            worse = [each.metric for each in self.comparison.differences if each.regressed]
-            summary = f"Worse beyond luck: {', '.join(worse)}." if worse else "No metric is worse beyond luck."
-            found.insert(0, Criterion("regression", None, Outcome.FAILED if worse else Outcome.PASSED, summary))
-        return found
+        return [self._regression(), *found] if WORSE in self.fail_on else found
+
+    def _regression(self) -> Criterion:
+        if worse := [each.metric for each in self.comparison.differences if each.regressed]:
+            return Criterion("regression", None, Outcome.FAILED, f"Worse beyond luck: {', '.join(worse)}.")
+        if apart := self.comparison.scored_otherwise:
+            summary = f"Another judge or model scored {', '.join(apart)}, so a drop there would not show."
+            return Criterion("regression", None, Outcome.UNMEASURED, summary)
+        return Criterion("regression", None, Outcome.PASSED, "No metric is worse beyond luck.")
 
     @property
     def outcome(self) -> Outcome:
         return worst([Outcome.PASSED, *(each.outcome for each in self.criteria)])
+
+    @property
+    def passed(self) -> bool:
+        """Nothing in `fail_on` failed or went unmeasured."""
+        return not self.outcome.exit_status
 
     @property
     def changes(self) -> dict[str, MetricChange]:

@@ -26,6 +26,15 @@ _FIGURES: Mapping[str, Callable[[Answer], float | None]] = {
     "cost": lambda answer: answer.cost,
     "latency_seconds": lambda answer: answer.latency_seconds,
 }
+# What a reply must report for a change in it to show.
+_REPORTED: Mapping[str, Callable[[Answer], object]] = {
+    Signal.PASSAGES: lambda answer: answer.contexts or answer.document_ids,
+    Signal.SOURCES: lambda answer: answer.contexts is not None or answer.document_ids is not None,
+    Signal.TOOLS: lambda answer: answer.tool_calls is not None,
+    Signal.VERSION: lambda answer: answer.system_version,
+    COST: lambda answer: answer.tokens is not None or answer.cost is not None,
+    LATENCY: lambda answer: answer.latency_seconds is not None,
+}
 
 
 class Figure(NamedTuple):
@@ -40,6 +49,7 @@ class BehaviourComparison:
     pairs: int
     changes: Sequence[BehaviourChange]
     figures: Mapping[str, Figure]  # those that both sides show
+    unreported: Collection[str]  # of what can be failed on
 
     @classmethod
     def of(cls, earlier: Mapping[str, Sequence[Answer]], first: Iterable[Ask]) -> Self:
@@ -53,7 +63,10 @@ class BehaviourComparison:
                 centre = median if name == "latency_seconds" else mean
                 figures[name] = Figure(centre([each[0] for each in pairs]), centre([each[1] for each in pairs]))
         changes = compare([list(map(Behaviour.of, answers)) for answers in cases[:MOST_CASES]], steady_sources=True)
-        return cls(len(cases), changes, figures)
+        unreported = [
+            name for name, shows in _REPORTED.items() if not any(shows(each[-2]) and shows(each[-1]) for each in cases)
+        ]
+        return cls(len(cases), changes, figures, unreported)
 
     def faults(self, fail_on: Collection[str]) -> Iterator[tuple[str, bool | None, str]]:
         """For each name: whether it fails, or None if it could not be measured, and a sentence."""
@@ -63,12 +76,13 @@ class BehaviourComparison:
             elif name == LATENCY and (latency := self.figures.get("latency_seconds")):
                 sentence = f"The median answer took {latency.after:.2f} s, against {latency.before:.2f} s."
                 yield name, is_slower(latency.after, latency.before), sentence
-            elif name == LATENCY or (name == COST and self.figures.keys().isdisjoint(_SPENDING)):
+            elif found := next((each.sentence for each in self.changes if _is_meant(name, each)), None):
+                yield name, True, found
+            elif name in self.unreported:
                 hint = " Map `endpoint.usage`." if name == COST else ""
                 yield name, None, f"The answers do not show their {name} on both sides.{hint}"
             else:
-                found = next((each.sentence for each in self.changes if _is_meant(name, each)), None)
-                yield name, found is not None, found or f"No {'rise' if name == COST else 'change'} in {name}."
+                yield name, False, f"No {'rise' if name == COST else 'change'} in {name}."
 
     def document(self) -> Document:
         changes = [{"signal": each.signal, "summary": each.sentence} for each in self.changes]

@@ -31,6 +31,7 @@ from monitor.store.documents import CASE
 
 _NO_ROOM_TO_FALL = 0.1  # of the level that the baseline had before it was graded again
 _RUNS_BORROWED = 6  # twice round the panel
+_OTHER_SCORER = "another judge or model scored it"
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def not_comparable(earlier: Run, layout: ScoreLayout, reference: Reference, chos
             continue
         if count < then.scored * share / 2:
             same_scorer = layout.versions[metric] == earlier.scorer_versions.get(metric)
-            reasons[metric] = "most cases are new or edited" if same_scorer else "another judge or model scored it"
+            reasons[metric] = "most cases are new or edited" if same_scorer else _OTHER_SCORER
         elif total < _NO_ROOM_TO_FALL * then.mean.value * count:
             reasons[metric] = "its answers fail by today's judge and references, so none could get worse"
     return reasons
@@ -114,6 +115,7 @@ class RunComparison:
     cases: Sequence[Case]  # what the differences index
     differences: Sequence[Difference]
     behaviour: BehaviourComparison
+    scored_otherwise: Sequence[str]  # the metrics that are not compared, as another judge or model scored them
     notes: Sequence[str]
 
 
@@ -134,7 +136,7 @@ def compare(before: SavedRun, after: SavedRun) -> RunComparison:
         metric: "no case was scored, unedited, in both runs"
         if not all(metric in side.run.overall for side in (before, after))
         or before.run.scorer_versions.get(metric, 0) == after.run.scorer_versions.get(metric)
-        else "another judge or model scored it"
+        else _OTHER_SCORER
         for side in (before, after)
         for metric, summary in side.run.overall.items()
         if summary.scored and metric not in compared
@@ -149,7 +151,13 @@ def compare(before: SavedRun, after: SavedRun) -> RunComparison:
     earlier = whole_answers(replace(ask, case=cases[index]) for index, ask in paired if index is not None)
     behaviour = BehaviourComparison.of(earlier, (ask for ask in after.first_asks.values() if whole_answers([ask])))
     return RunComparison(
-        before=before, after=after, cases=cases, differences=differences, behaviour=behaviour, notes=notes
+        before=before,
+        after=after,
+        cases=cases,
+        differences=differences,
+        behaviour=behaviour,
+        scored_otherwise=[metric for metric, reason in reasons.items() if reason == _OTHER_SCORER],
+        notes=notes,
     )
 
 

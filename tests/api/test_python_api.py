@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -216,6 +216,17 @@ def test_a_url_is_gated_against_a_result_or_its_file_and_compared(tmp_path):
 
     change = monitor.compare(good, worse).changes["exact_match"]
     assert (change.verdict, len(change.broken), change.fixed) == ("worse", 11, [])
+    assert not monitor.compare(good, worse, fail_on=["regression"])
+
+
+def test_a_comparison_does_not_pass_on_what_it_could_not_compare():
+    run = monitor.score(CASES, ["exact_match", "not_truncated"], system=knows)
+    older = replace(run, run=replace(run.run, scorer_versions=run.run.scorer_versions | {"exact_match": "0"}))
+    found = monitor.compare(older, run, fail_on=["regression", "passages", "sources", "tools", "version", "cost"])
+
+    assert [each.outcome for each in found.criteria] == ["unmeasured"] * 6
+    assert not found.passed
+    assert monitor.compare(run, run, fail_on=["regression", "length"]).passed
 
 
 async def test_history_has_the_rows_of_export(rig):
