@@ -36,6 +36,7 @@ class Behaviour:
     sources: frozenset[str] | None  # its documents' ids, or failing those its passages' hashes
     documents: Mapping[str, str] | None  # id to title
     tools: frozenset[str] | None  # the names of those it called
+    traced: tuple[str, ...]  # the answer's fields that came from a trace; one that does not come shows nothing
     version: str | None
     tokens: int | None
     cost: float | None
@@ -67,6 +68,7 @@ class Behaviour:
             else frozenset(map(digest, contexts)),
             documents=None if ids is None else {each: titles.get(each, each) for each in ids},
             tools=None if answer.tool_calls is None else frozenset(call.name for call in answer.tool_calls),
+            traced=answer.from_trace or (),
             version=answer.system_version,
             tokens=answer.tokens,
             cost=answer.cost,

@@ -13,6 +13,7 @@ from monitor.domain.metrics import CORRECTNESS
 from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.domain.summaries import why_ungraded
 from monitor.domain.text import short
+from monitor.domain.tool_metrics import is_only_a_call
 
 SOME_UNGRADED = Finding(kind=Kind.COVERAGE_DROP, topic="ungraded", status=Status.UNKNOWN)
 MANY_UNGRADED = Finding(kind=Kind.QUALITY_DROP, topic="ungraded", status=Status.UNKNOWN)
@@ -100,7 +101,8 @@ def no_longer_broken(run: Run, first: Sequence[Ask], previous: Run) -> Finding:
 
 def _commonest_reply(first: Sequence[Ask]) -> tuple[list[Ask], str, int]:
     """An ask for each question that should be answered; the commonest reply to those, and its count."""
-    asks = list({ask.case.question: ask for ask in first if ask.answer and not ask.case.should_decline}.values())
+    worded = (ask for ask in first if ask.answer and not is_only_a_call(ask.case, ask.answer))
+    asks = list({ask.case.question: ask for ask in worded if not ask.case.should_decline}.values())
     replies = Counter(ask.answer.text.strip() for ask in asks if ask.answer)
     return asks, *max(replies.items(), key=lambda reply: reply[1], default=("", 0))
 

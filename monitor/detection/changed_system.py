@@ -54,15 +54,17 @@ def reshuffle(offset: Finding) -> BehaviourChange:
     return BehaviourChange(Signal.WORDING, sentence, offset.drops[0].expected, offset.drops[0].value)
 
 
-def allowances(changes: Sequence[BehaviourChange], conclusion: Conclusion) -> dict[str, float]:
+def allowances(
+    changes: Sequence[BehaviourChange], conclusion: Conclusion, custom: Collection[str] = ()
+) -> dict[str, float]:
     """How far each metric may fall through the change alone, with answers that are no worse."""
     found: dict[str, float] = {}
     reworded = any(each.signal in _REWORDINGS for each in changes)
     longer = next((each.today / each.usual for each in changes if each.signal is Signal.LENGTH), 1)
     for name, (drop, bound) in conclusion.ruled_out.items() if reworded else ():
-        metric = metric_named(name)
+        metric = metric_named(name, custom)
         role = metric.role
-        if name == CONSISTENCY:
+        if metric.needs_history:
             found[name] = REWORDING_ALLOWANCE
         elif role is Role.WORDING and CORRECTNESS in conclusion.ruled_out:
             found[name] = 1
@@ -85,9 +87,11 @@ def is_excused(conclusion: Conclusion, allowed: Mapping[str, float]) -> bool:
     )
 
 
-def system_changed(changes: Sequence[BehaviourChange], conclusion: Conclusion, min_drop: float) -> Finding:
+def system_changed(
+    changes: Sequence[BehaviourChange], conclusion: Conclusion, min_drop: float, custom: Collection[str] = ()
+) -> Finding:
     """Its drops are the scores that look lower, though not by enough to page. Those keep their baseline."""
-    allowed, ruled_out = allowances(changes, conclusion), conclusion.ruled_out
+    allowed, ruled_out = allowances(changes, conclusion, custom), conclusion.ruled_out
     lower = [
         Drop(metric=name, value=max(usual.value - drop, 0), expected=usual.value)
         for name, (drop, bound) in ruled_out.items()

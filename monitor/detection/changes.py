@@ -74,6 +74,11 @@ Found = Iterator[tuple[CaseSeries, str]]
 
 def _tools(cases: Cases) -> Found:
     """Many replies leave the calls out when there are none. So do those from before calls were read at all."""
+    cases = [
+        answers
+        for answers in cases
+        if answers[-1].tools is not None or not any("tool_calls" in each.traced for each in answers)
+    ]
     shown = [each.tools for answers in cases for each in answers[:-1] if each.tools is not None]
     for name, among_all in by_label(cases, lambda each: each.tools or ()):
         # Among the cases that have ever called it, since a tool may serve only a few.
@@ -111,6 +116,8 @@ def _empty(cases: Cases) -> Found:
 def _sources(cases: Cases, *, steady: bool = False) -> Found:
     def kept(before: Behaviour, after: Behaviour) -> float | None:
         if not before.sources or after.sources is None:
+            return None
+        if (before.documents is None) != (after.documents is None):  # ids do not compare with passages
             return None
         # Of the shorter list, so that merely fewer or more of them is no loss.
         return len(before.sources & after.sources) / max(min(len(before.sources), len(after.sources)), 1)

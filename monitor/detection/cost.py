@@ -34,9 +34,11 @@ _MEASURES = (
 def cost_rise(run: Run, usual_runs: Sequence[Run], *, is_open: bool) -> Finding:
     """`usual_runs` come from before any open incident of this kind, so that the baseline stays frozen."""
     risen, level, rises = [], [], [1.0]
+    unreported = False  # it may be the one that rose
     for measure in _MEASURES if run.answered >= run.cases / 2 else ():
         logs = [log(value) for past in usual_runs if (value := getattr(past, measure.field))]
         if not logs or (today := getattr(run, measure.field)) is None:
+            unreported |= bool(logs)
             continue
         usual = exp(median(logs))
         factor = max(measure.factor, exp(_SPREADS * spread_of(logs)), _WITH_FEW_RUNS * (len(logs) < _FEW_RUNS))
@@ -51,4 +53,6 @@ def cost_rise(run: Run, usual_runs: Sequence[Run], *, is_open: bool) -> Finding:
         return Finding(
             kind=Kind.COST_RISE, status=Status.FIRING, summary=summary, magnitude=magnitude, notes=tuple(risen[1:])
         )
-    return Finding(kind=Kind.COST_RISE, status=Status.OK if level else Status.UNKNOWN, summary="".join(level[:1]))
+    if unreported or not level:
+        return Finding(kind=Kind.COST_RISE, status=Status.UNKNOWN)
+    return Finding(kind=Kind.COST_RISE, status=Status.OK, summary=level[0])

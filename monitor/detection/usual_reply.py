@@ -50,7 +50,8 @@ class UsualReply:
             yield "is empty"
         if now.version and (versions := {each.version for each in earlier} - {None}) and now.version not in versions:
             yield f"comes from version {short(now.version)}"
-        if self.sources and self.sources.isdisjoint(now.sources or ()):
+        lacks_trace = not now.traced and any({"contexts", "document_ids"} & set(each.traced) for each in earlier)
+        if self.sources and not lacks_trace and self.sources.isdisjoint(now.sources or ()):
             yield "has lost its usual sources"
         if now.language and all(each.language not in (None, now.language) for each in earlier):
             yield "is in another language"

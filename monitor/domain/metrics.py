@@ -91,7 +91,7 @@ class Metric:
                     return "the case expects no tools"
                 case Needs.TOOL_CALLS if answer.tool_calls is None:
                     return "the answer came without tool calls"
-                case Needs.ANSWER if case.expected_tools and answer.tool_calls and not (answer.text or case.references):
+                case Needs.ANSWER if tool_metrics.is_only_a_call(case, answer):
                     return "the reply is only a call of a tool"
         return None
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from monitor.domain.answers import Item
+from monitor.domain.answers import Answer, Item
+from monitor.domain.cases import Case
 from monitor.domain.grades import Score
 from monitor.domain.text import short
 from monitor.domain.tools import ToolCall, parsed_json
@@ -18,6 +19,11 @@ def tool_calls(item: Item) -> Score:
         return Score(1.0)
     reasons = (_why_missing(call, made) for call in missing[:5])
     return Score(1 - len(missing) / len(expected), " ".join(dict.fromkeys(reasons)))
+
+
+def is_only_a_call(case: Case, answer: Answer) -> bool:
+    """And rightly has no text, as its case expects none."""
+    return bool(case.expected_tools and answer.tool_calls and not (answer.text or case.references))
 
 
 def _why_missing(expected: ToolCall, made: tuple[ToolCall, ...]) -> str:

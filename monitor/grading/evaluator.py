@@ -151,7 +151,7 @@ class Evaluator:
     def _unwatched(self, items: Sequence[Item]) -> dict[str, Grade]:
         """A system that does not usually cite is not marked down for it, unless its team has listed the metric."""
         cites = self.usual_sources.citations
-        if cites or HAS_CITATION not in self.metrics or self.metrics_listed:
+        if cites or HAS_CITATION not in self.metrics or HAS_CITATION in self.custom or self.metrics_listed:
             return {}
         if cites is None and sum(bool(citations(item.answer)) for item in items) >= len(items) / 2:
             return {}

@@ -10,6 +10,7 @@ from monitor.detection import changed_system
 from monitor.detection.behaviour import Behaviour
 from monitor.detection.changes import MOST_CASES, BehaviourChange, compare
 from monitor.detection.detector import Conclusion
+from monitor.diagnosis.lost_sources import NOT_MADE_UP_FOR
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Example, Finding, Status
 from monitor.domain.answers import Answer
@@ -29,6 +30,7 @@ _EXAMPLES = 3
 class BehaviourCheck:
     changes: Sequence[BehaviourChange]
     last_answers: Mapping[str, str]  # by case id
+    custom: Collection[str]  # the team's own metrics
 
     @classmethod
     def of(cls, connection: Connection, past: StoredHistory, asks: Sequence[Ask]) -> Self:
@@ -37,7 +39,7 @@ class BehaviourCheck:
         for case_id, earlier in earlier_answers(connection, past, today):
             cases.append([Behaviour.of(each) for each in (*earlier, today[case_id])])
             last_answers[case_id] = earlier[-1].text
-        return cls(compare(cases), last_answers)
+        return cls(compare(cases), last_answers, past.layout.custom)
 
     @property
     def wants_evidence(self) -> bool:
@@ -58,14 +60,16 @@ class BehaviourCheck:
             return conclusion, None
         if state.open_incident(Kind.BELOW_FLOOR) and any(each.status is Status.OK for each in others):
             return conclusion, None  # the change is a repair, which the floor's own message tells
-        if changed_system.is_excused(conclusion, changed_system.allowances(self.changes, conclusion)):
+        allowed = changed_system.allowances(self.changes, conclusion, self.custom)
+        # A lost document is no rewording, however little the mean has fallen.
+        if NOT_MADE_UP_FOR not in quality.notes and changed_system.is_excused(conclusion, allowed):
             conclusion = replace(conclusion, findings=(Finding(kind=quality.kind, status=Status.OK), *others))
         elif quality.status is Status.FIRING:
             return conclusion, None
         changes = [*self.changes, *([changed_system.reshuffle(conclusion.offset)] if conclusion.offset else [])]
         if not (changed_system.in_behaviour(changes) or (changes and changed_system.has_new_version(run, latest))):
             return conclusion, None
-        finding = changed_system.system_changed(changes, conclusion, min_drop)
+        finding = changed_system.system_changed(changes, conclusion, min_drop, self.custom)
         return conclusion, replace(finding, examples=self._examples(first))
 
     def _examples(self, asks: Sequence[Ask]) -> tuple[Example, ...]:

@@ -2,12 +2,18 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from monitor.detection.changed_system import system_changed, without_old_scores
 from monitor.detection.changes import BehaviourChange, Signal
-from monitor.domain.runs import Band
+from monitor.detection.detector import Conclusion
+from monitor.diagnosis.lost_sources import NOT_MADE_UP_FOR
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Drop, Finding, Status
+from monitor.domain.runs import Band, RunStatus
 from monitor.domain.sheets import ScoreSheet
 from monitor.incidents.lifecycle import new_incident
+from monitor.run.behaviour_check import BehaviourCheck
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
 
@@ -28,3 +34,23 @@ def test_a_score_that_looks_lower_keeps_its_baseline_while_the_rest_move_on():
     assert kept(NOW - timedelta(days=1)) == ["correctness"]
     assert kept(NOW) == ["sas", "correctness", "mrr"]
     assert kept(NOW + timedelta(days=1)) == list(ruled_out)
+
+
+@pytest.mark.parametrize(
+    ("custom", "notes", "status"),
+    [((), (), Status.OK), (["consistency"], (), Status.FIRING), ((), (NOT_MADE_UP_FOR,), Status.FIRING)],
+)
+def test_rewording_excuses_neither_a_custom_metric_nor_a_lost_document(custom, notes, status):
+    drops = (Drop(metric="consistency", value=0.7, expected=0.9),)
+    conclusion = Conclusion(
+        findings=(Finding(kind=Kind.QUALITY_DROP, status=Status.FIRING, drops=drops, notes=notes),),
+        ruled_out={"consistency": (0.2, 0.25)},
+        baselines={},
+        detectable_drops={},
+        paired={},
+        state={},
+        offset=None,
+    )
+    check = BehaviourCheck([BehaviourChange(Signal.LENGTH, "Answers are longer.", 50, 100)], {}, custom)
+    run, state = SimpleNamespace(status=RunStatus.MEASURED), SimpleNamespace(open_incident=lambda kind: None)
+    assert check.weighed(conclusion, run, [], [], state, 0.02)[0].findings[0].status is status

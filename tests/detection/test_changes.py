@@ -6,7 +6,10 @@ import pytest
 from monitor.detection.behaviour import Behaviour
 from monitor.detection.case_series import CaseSeries
 from monitor.detection.changes import Signal, compare
+from monitor.detection.usual_reply import UsualReply
 from monitor.domain.answers import Answer
+from monitor.domain.cases import Case
+from monitor.domain.tools import ToolCall
 
 VOCABULARY = ("refund", "card", "order", "parcel", "invoice", "week", "store", "policy", "limit", "the", "and", "your")
 
@@ -90,3 +93,23 @@ def test_a_few_cases_are_too_few_to_show_a_change():
     assert not CaseSeries([[0, 1]] * 9).rose(0.1)
     assert CaseSeries([[0, 1]] * 10).rose(0.1)
     assert CaseSeries([[0, 0, 0, 1]] * 5).rose(0.1)
+
+
+def after_three_of(before, today):
+    return compare([list(map(Behaviour.of, [before, before, before, today]))] * 20)
+
+
+def test_ids_that_are_newly_mapped_are_no_change_of_sources():
+    today = healthy(1, random.Random(0))
+    assert after_three_of(replace(today, document_ids=None), today) == []
+
+
+def test_a_trace_that_does_not_come_loses_neither_tools_nor_sources():
+    bare = Answer(text="It is on its way.")
+    shown = replace(bare, contexts=("Sent.",), tool_calls=(ToolCall(name="get_order"),))
+    traced, case = replace(shown, from_trace=("contexts", "tool_calls")), Case(id="q", question="Where is it?")
+
+    assert [each.signal for each in after_three_of(shown, bare)] == [Signal.TOOLS]
+    assert UsualReply.of(case, [shown]).difference(bare) == "has lost its usual sources"
+    assert after_three_of(traced, bare) == []
+    assert UsualReply.of(case, [traced]).difference(bare) is None

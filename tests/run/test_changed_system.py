@@ -2,6 +2,10 @@
 
 import pytest
 
+from monitor.domain.answers import Answer, Item
+from monitor.domain.cases import Case
+from monitor.domain.grades import Score
+from monitor.domain.metrics import DEFAULT_METRICS
 from tests.support.http import http_server
 from tests.support.rig import alerts_of, case, lost, open_rig, right
 
@@ -137,3 +141,23 @@ async def test_longer_answers_may_lose_only_the_faithfulness_that_their_length_e
     rig.reply, rig.judge.rule = WORDY, failing(unsupported)
     await rig.run(2)
     assert rig.messages == [heard]
+
+
+async def test_a_cost_that_is_no_longer_reported_is_not_back(rig):
+    rig.target["endpoint"]["usage"] = {"prompt_tokens": "tokens", "cost": "cost"}
+    rig.save()
+    for cost in 0.01, 0.1, None:
+        rig.reply = lambda number, cost=cost: right(number) | {"tokens": 1000, "cost": cost}
+        await rig.run()
+    assert rig.messages == [("cost_rise", "opened")]
+
+
+async def test_a_custom_metric_named_has_citation_is_scored_though_no_answer_has_marks(rig):
+    rig.config["judge"]["custom_metrics"] = {"has_citation": "Does the answer name its source?"}
+    rig.configure(metrics=None)
+    async with rig.monitor() as monitor:
+        evaluator = await monitor.judges.evaluator(monitor.config, None, DEFAULT_METRICS)
+        [grades] = await evaluator.only(["has_citation"]).grade(
+            [Item(Case(id="q", question="Why?"), Answer(text="So."))]
+        )
+    assert isinstance(grades["has_citation"], Score)

@@ -170,3 +170,12 @@ def test_a_gates_file_keeps_the_calls_for_a_later_gate(rig):
     [gate] = rig.json("gate", "--baseline", "good.json", expect=1)["runs"]
 
     assert gate["gate"]["diagnosis"] == "Tools: all 14 broken questions no longer call get_order."
+
+
+async def test_replies_that_are_only_the_expected_call_are_not_one_empty_reply_for_all(rig):
+    rig.write_cases({"question": f"Where is order {n}?", "expected_tools": ["get_order"]} for n in range(20))
+    rig.reply = lambda number: {"answer": "", "tool_calls": [{"name": "get_order", "arguments": {"id": number}}]}
+    rig.configure(metrics=["tool_calls"])
+    run = await rig.run()
+
+    assert (run.overall["tool_calls"].mean.value, alerts_of(run)) == (1, [])
