@@ -45,7 +45,7 @@ class Counts:
         return self.topic, self.user_group, self.weekend, self.period % PERIODS_A_DAY
 
 
-def expected_scores(counts: Counts, baseline: Mask, recent: Mask) -> tuple[Floats, Mask]:
+def expected_scores(counts: Counts, baseline: Mask, recent: Mask, *, has_new_topics: bool) -> tuple[Floats, Mask]:
     """Each row's expected mean, and whether the baseline knows its like. Fitted one factor at a time."""
     records, total = counts.records * baseline, counts.total * baseline
     factors = counts.factors
@@ -64,8 +64,8 @@ def expected_scores(counts: Counts, baseline: Mask, recent: Mask) -> tuple[Float
         _is_known(size, np.bincount(codes, counts.records * recent))[codes]
         for codes, size in zip(factors, sizes, strict=True)
     ]
-    # New topics first show among the questions that fit none. Those are compared only if there is little else.
-    if 2 * sizes[0][MISCELLANEOUS : MISCELLANEOUS + 1].sum() < sizes[0][MISCELLANEOUS:].sum():
+    # New topics first show among the questions that fit none. Those are then compared only if there is little else.
+    if has_new_topics and 2 * sizes[0][MISCELLANEOUS : MISCELLANEOUS + 1].sum() < sizes[0][MISCELLANEOUS:].sum():
         known[0] &= counts.topic != MISCELLANEOUS
     if (unsorted := counts.topic == UNSORTED).any():
         # Only a sample of a busy service gets topics. It stands for the rest of its period and user group, in which a
@@ -77,7 +77,15 @@ def expected_scores(counts: Counts, baseline: Mask, recent: Mask) -> tuple[Float
     return expected, np.logical_and.reduce([known[0] | unsorted, *known[1:]])
 
 
+def in_surging_topic(counts: Counts, baseline: Mask, recent: Mask) -> Mask:
+    return _has_surged(*(np.bincount(counts.topic, counts.records * each) for each in (baseline, recent)))[counts.topic]
+
+
+def _has_surged(usual: NDArray[Any], recent: NDArray[Any]) -> Mask:
+    surged: Mask = recent * usual.sum() > _SURGE * usual * recent.sum()
+    return surged
+
+
 def _is_known(usual: NDArray[Any], recent: NDArray[Any]) -> Mask:
     """By their records in the baseline. What is new, or barely seen before it surged, is not compared."""
-    surged = recent * usual.sum() > _SURGE * usual * recent.sum()
-    return usual >= np.where(surged, _WELL_KNOWN_FROM, _KNOWN_FROM)
+    return usual >= np.where(_has_surged(usual, recent), _WELL_KNOWN_FROM, _KNOWN_FROM)

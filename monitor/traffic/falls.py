@@ -22,7 +22,7 @@ from monitor.traffic.topics import Floats
 _SHARES, _FEWEST_SHARING = {FAITHFULNESS: 0.4, NOT_DECLINED: 0.3}, 3
 _PARTS_SHARE = 0.2  # of a metric's share
 # How many independent tests a day's overlapping windows and checks amount to, as found by simulation.
-_SIGNAL_LOOKS, _JUDGED_LOOKS = 16, 3
+_SIGNAL_LOOKS, _JUDGED_LOOKS = 12, 3
 _SUSPICIOUS_CHANCE, _SUSPICIOUS_SIZE, _SUSPICIOUS_DAYS = 0.3, 0.04, 4
 _CLEARLY = 3.0  # standard errors
 _LITTLE_LEFT = 1 / 3

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from monitor.domain.traffic import PERIODS_A_DAY, RECENT_DAYS, UNSORTED
-from monitor.traffic.expected import Codes, Counts, Mask, expected_scores
+from monitor.traffic.expected import Codes, Counts, Mask, expected_scores, in_surging_topic
 from monitor.traffic.topics import Floats
 
 BASELINE_DAYS, FEWEST_DAYS = 42, 3
@@ -23,6 +23,8 @@ _LOG_PRIOR = -0.5 * (np.log(_SWINGS / 0.012) / 0.7) ** 2
 _DAYS_ALIKE = 0.15  # the correlation allowed for between the days of one window
 _OUTLYING = 3.5  # robust standard deviations. One past outage must not blind the weeks after it.
 _LEAST_DISPERSION = 0.25
+_NEW_TOPICS_FROM = 0.03  # of the last day's traffic
+_MISTAKEN = 0.15  # the most of a new topic's questions that were seen to be sorted into older topics
 
 Dimension = Literal["topic", "user_group", "version"]
 _DIMENSIONS: tuple[Dimension, ...] = ("topic", "user_group", "version")
@@ -68,7 +70,12 @@ def shortfalls(counts: Counts, frozen_at: int | None = None) -> Shortfalls | Non
         return None
     day = age // PERIODS_A_DAY - days[0]
     in_baseline = (day >= 0) & (day <= days[-1] - days[0])
-    expected, known = expected_scores(counts, in_baseline, age < windows)
+    surging = in_surging_topic(counts, in_baseline, age < windows) & (counts.topic != UNSORTED)
+    today = counts.records * (age < PERIODS_A_DAY) * (counts.topic != UNSORTED)
+    has_new_topics = today @ surging > _NEW_TOPICS_FROM * today.sum()
+    expected, known = expected_scores(counts, in_baseline, age < windows, has_new_topics=has_new_topics)
+    mean = (counts.total @ in_baseline) / (counts.records @ in_baseline)
+    lost = np.bincount(age, (mean * counts.records - counts.total) * surging, windows)[:windows].cumsum()
     # One row of sums for each recent period, and then one for each day of the baseline.
     used = known & (in_baseline | (age < windows))
     if not (counts.records[used & in_baseline].sum() and counts.records[used & ~in_baseline].sum()):
@@ -91,7 +98,10 @@ def shortfalls(counts: Counts, frozen_at: int | None = None) -> Shortfalls | Non
     behind = 1 / (1 / np.where(has_past, usual, usual[0]) + mix)  # how many records the expected score is worth
     sampling = per_record * (1 / some + 1 / behind)
     # No failure in a short baseline is no promise of none.
-    bar = _angle((expected * behind + 0.5) / (behind + 1))
+    bar = (expected * behind + 0.5) / (behind + 1)
+    # Nor has a topic fallen by what a new one's questions, mistaken for its own, could explain.
+    is_topic = np.array([part is not None and part.dimension == "topic" for part in parts])
+    bar = _angle(bar - is_topic * _MISTAKEN * np.maximum(lost, 0)[:, None] / some)
     length = np.maximum(np.arange(1, windows + 1)[:, None] / PERIODS_A_DAY, 0.5)
     of_swing = (1 + (length - 1) * _DAYS_ALIKE) / length + (1 + np.minimum(mix * usual[0], 3)) / len(days)
     variance = sampling + _SWINGS[:, None, None] ** 2 * of_swing
