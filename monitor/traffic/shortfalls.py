@@ -99,9 +99,9 @@ def shortfalls(counts: Counts, frozen_at: int | None = None) -> Shortfalls | Non
     sampling = per_record * (1 / some + 1 / behind)
     # No failure in a short baseline is no promise of none.
     bar = (expected * behind + 0.5) / (behind + 1)
-    # Nor has a topic fallen by what a new one's questions, mistaken for its own, could explain.
-    is_topic = np.array([part is not None and part.dimension == "topic" for part in parts])
-    bar = _angle(bar - is_topic * _MISTAKEN * np.maximum(lost, 0)[:, None] / some)
+    # Nor is it a fall if a new topic's questions, sorted into older topics by mistake, could explain it.
+    takes_them = np.array([part is None or part.dimension == "topic" for part in parts])
+    bar = _angle(bar - takes_them * _MISTAKEN * np.maximum(lost, 0)[:, None] / some)
     length = np.maximum(np.arange(1, windows + 1)[:, None] / PERIODS_A_DAY, 0.5)
     of_swing = (1 + (length - 1) * _DAYS_ALIKE) / length + (1 + np.minimum(mix * usual[0], 3)) / len(days)
     variance = sampling + _SWINGS[:, None, None] ** 2 * of_swing
