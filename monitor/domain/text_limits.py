@@ -53,7 +53,7 @@ def _cut(answer: Answer, limits: Mapping[str, int]) -> Answer:
     starts: dict[str, Any] = {}
     for part, limit in limits.items():
         if _size(value := getattr(answer, part)) > limit:
-            starts[part] = _start(value, EXCERPT_CHARACTERS) if isinstance(value, str) else tuple(_first(value))
+            starts[part] = start_of(value, EXCERPT_CHARACTERS) if isinstance(value, str) else tuple(_first(value))
     return replace(answer, **starts, cut=tuple(dict.fromkeys([*answer.cut, *starts]))) if starts else answer
 
 
@@ -63,7 +63,7 @@ def _size(value: str | ToolCall | tuple[str | ToolCall, ...] | None) -> int:
     return len(value) if isinstance(value, str) else sum(_size(item) + _ITEM_CHARACTERS for item in value or ())
 
 
-def _start(text: str, room: int) -> str:
+def start_of(text: str, room: int) -> str:
     return text if len(text) <= room else f"{text[:room]}…"
 
 
@@ -72,9 +72,9 @@ def _first(items: Iterable[str | ToolCall]) -> Iterator[str | ToolCall]:
     for item in items:
         if isinstance(item, ToolCall):
             yield ToolCall(
-                _start(item.name, room), _start(item.arguments, room), item.result and _start(item.result, room)
+                start_of(item.name, room), start_of(item.arguments, room), item.result and start_of(item.result, room)
             )
         else:
-            yield _start(item, room)
+            yield start_of(item, room)
         if (room := room - _size(item) - _ITEM_CHARACTERS) <= 0:
             return

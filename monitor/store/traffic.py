@@ -1,6 +1,6 @@
 """Real traffic: its records, their grades, and the last report on them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -12,6 +12,7 @@ from monitor.domain.cases import Case, Turn
 from monitor.domain.review import Ruling
 from monitor.domain.traces import Outcome
 from monitor.domain.traffic import RECENT_DAYS, Drawn, Graded, Query, TrafficReport, TrafficRow, question_key
+from monitor.store.asks import TEXTS_AT_ONCE
 from monitor.store.documents import ANSWER
 from monitor.store.statements import insert_into, insert_missing, rows_in
 from monitor.store.tables import trace_counts, traffic, traffic_grades, traffic_reports, traffic_texts, traffic_vectors
@@ -100,11 +101,13 @@ def trim_sample(connection: Connection, target: str, day: date, size: int) -> No
         connection.execute(delete(traffic).where(*beyond, ~graded))
 
 
-def newest(connection: Connection, target: str, *, offset: int, limit: int) -> list[Query]:
+def newest(connection: Connection, target: str, *, offset: int, limit: int) -> Iterator[Query]:
+    """A few at a time, as one record can be megabytes."""
     query = select(traffic.c.id).where(traffic.c.target == target).order_by(traffic.c.at.desc(), traffic.c.id.desc())
     ids = connection.scalars(query.offset(offset).limit(limit)).all()
-    found = load(connection, ids)
-    return [found[each] for each in ids if each in found]
+    for start in range(0, len(ids), TEXTS_AT_ONCE):
+        found = load(connection, batch := ids[start : start + TEXTS_AT_ONCE])
+        yield from (found[each] for each in batch if each in found)
 
 
 def count(connection: Connection, target: str, since: datetime | None = None, until: datetime | None = None) -> int:

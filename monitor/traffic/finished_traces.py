@@ -19,7 +19,7 @@ from monitor.store.traces import NO_TARGET, TraceState
 from monitor.traces.joining import Trace, record_key
 from monitor.traffic.intake import admit, amend
 from monitor.traffic.own_questions import OwnQuestions
-from monitor.traffic.privacy import fit_to_keep
+from monitor.traffic.privacy import fit_to_keep, pseudonym_salt
 
 # Longer than a Collector goes on retrying; and for a probe, than a slow run takes to ask its questions.
 REMEMBERED_FOR, PROBES_REMEMBERED_FOR = timedelta(minutes=15), timedelta(hours=6)
@@ -71,6 +71,7 @@ class _Batch:
     ) -> None:
         self._connection, self._target, self._now, self._finished = connection, target, now, finished
         self._own_questions = loaded and OwnQuestions(connection, loaded)
+        self._salt = pseudonym_salt(connection)
         self._new: list[Query] = []
         self._changes: list[tuple[Query, Query]] = []
         self._counts: Counter[tuple[date, str]] = Counter()
@@ -128,7 +129,7 @@ class _Batch:
 
     def _amend(self, earlier: Query, later: Query) -> None:
         mask = self._target.traffic.mask
-        if (earlier := fit_to_keep(earlier, mask=mask)) != fit_to_keep(later, mask=mask):
+        if (earlier := fit_to_keep(earlier, self._salt, mask=mask)) != fit_to_keep(later, self._salt, mask=mask):
             self._changes.append((earlier, later))
 
     def _settled(self, state: TraceState, left_out: Query | None) -> tuple[TraceState, datetime]:

@@ -13,7 +13,7 @@ from monitor.domain.traffic import Query
 from monitor.store import traffic
 from monitor.store.database import Database
 from monitor.traffic.counting import count_signals
-from monitor.traffic.privacy import fit_to_keep
+from monitor.traffic.privacy import fit_to_keep, pseudonym_salt
 
 MAX_PROBLEMS = 100
 # Small enough for flat memory, and for a run to get the write lock in between.
@@ -66,7 +66,8 @@ def amend(connection: Connection, target: TargetSettings, changes: Sequence[tupl
 
 def _fit(connection: Connection, target: TargetSettings, queries: Sequence[Query]) -> list[Query]:
     """`TRIAL` and `trial` are one user group, under the spelling that is stored already or else comes first."""
-    fitted = [fit_to_keep(query, mask=target.traffic.mask) for query in queries]
+    salt = pseudonym_salt(connection)
+    fitted = [fit_to_keep(query, salt, mask=target.traffic.mask) for query in queries]
     if not (groups := [query.user_group for query in fitted if query.user_group]):
         return fitted
     usual = {spelling_key(name): name for name in reversed([*traffic.recent_groups(connection, target.name), *groups])}

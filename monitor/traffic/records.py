@@ -1,10 +1,39 @@
 """A stored record as JSON."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
 from monitor.domain.answers import Answer
+from monitor.domain.cases import Turn
 from monitor.domain.text import Document
+from monitor.domain.text_limits import EXCERPT_CHARACTERS, excerpt_of, size_of, start_of
 from monitor.domain.traffic import Query
 
 _FEEDBACK = {True: "down", False: "up", None: None}
+
+
+def record_documents(queries: Iterable[Query], *, room: int) -> Iterator[Document]:
+    """Past `room` characters in all, records come as excerpts."""
+    for query in queries:
+        room -= len(query.case.question) + _characters(query.case.history)
+        room -= size_of(query.answer) if query.answer else 0
+        yield record_document(query) if room >= 0 else _excerpt(query)
+
+
+def _excerpt(query: Query) -> Document:
+    """Of its history, the last turn stays."""
+    question = start_of(query.case.question, EXCERPT_CHARACTERS)
+    history = query.case.history
+    if _characters(history) > EXCERPT_CHARACTERS:
+        history = (Turn(*(start_of(text, EXCERPT_CHARACTERS) for text in history[-1])),)
+    case = replace(query.case, question=question, history=history)
+    document = record_document(replace(query, case=case, answer=query.answer and excerpt_of(query.answer)))
+    cut = [name for name in ("question", "history") if getattr(case, name) != getattr(query.case, name)]
+    return document | {"cut": [*cut, *document["cut"]]}
+
+
+def _characters(history: Iterable[Turn]) -> int:
+    return sum(len(role) + len(content) for role, content in history)
 
 
 def record_document(query: Query) -> Document:
@@ -31,4 +60,5 @@ def record_document(query: Query) -> Document:
         "feedback": _FEEDBACK[query.thumbs_down],
         "asked_again": query.asked_again,
         "trace_id": query.trace_id,
+        "cut": list(answer.cut),
     }

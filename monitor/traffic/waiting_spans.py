@@ -17,7 +17,7 @@ from monitor.store.traces import NO_TARGET, Arrival
 from monitor.traces.labels import LabelReader
 from monitor.traces.otlp import Span
 from monitor.traces.steps import STEPS, Step, steps_of
-from monitor.traffic.privacy import mask_step, only_sources
+from monitor.traffic.privacy import mask_step, only_sources, pseudonym_salt
 
 # Nothing marks a trace as complete. Its entry span ends last, and the SDKs of other services send every five seconds.
 WAIT_AFTER_ENTRY, WAIT_WITHOUT_ENTRY = timedelta(seconds=6), timedelta(seconds=30)
@@ -63,6 +63,8 @@ def receive(
     receipt, by_name = Receipt(), {target.name: target for target in targets}
     grouped = _by_trace(spans, targets, receipt)
     readers = {name: LabelReader(by_name[name].traffic.columns if name else {}) for name in {key[0] for key in grouped}}
+    with database.write() as connection:  # apart from the storing, so that masking holds no lock
+        salt = pseudonym_salt(connection)
     arrivals = []
     for (name, trace_id), own in grouped.items():
         steps = steps_of(own, readers[name])
@@ -70,7 +72,7 @@ def receive(
             steps = list(map(only_sources, steps))
         elif by_name[name].traffic.mask:
             for step in steps:
-                mask_step(step)
+                mask_step(step, salt)
         arrivals.append(_arrival(name, trace_id, steps))
     if arrivals or receipt.unknown:
         with database.write() as connection:

@@ -25,10 +25,10 @@ from monitor.reports.documents import ask_document, incident_document, run_docum
 from monitor.reports.overview import overview_document, overviews
 from monitor.review import sample
 from monitor.store import configurations, incidents, runs, targets, traffic, traffic_copies
-from monitor.store.asks import StoredAsk, case_key
+from monitor.store.asks import PAGE_CHARACTERS, StoredAsk, case_key
 from monitor.traffic.daily import report_document
 from monitor.traffic.intake import Intake, take_in
-from monitor.traffic.records import record_document
+from monitor.traffic.records import record_documents
 from monitor.web import inputs
 from monitor.web.case_pages import Search, find_case, search
 from monitor.web.inputs import Limit, Offset, find_incident, find_run, find_settings, find_target
@@ -267,7 +267,7 @@ def api(service: Service) -> APIRouter:
         """The stored records from logs and traces, newest first, under `records`."""
         with database.read() as connection:
             found = traffic.newest(connection, find_settings(service, name).name, offset=offset, limit=limit)
-        return {"records": [record_document(each) for each in found]}
+            return {"records": list(record_documents(found, room=PAGE_CHARACTERS))}
 
     @router.get("/targets/{name}/review/draft", tags=["Review"], response_class=JsonLines)
     def export_draft(name: str) -> Response:

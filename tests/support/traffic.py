@@ -1,6 +1,7 @@
 """Query logs on three plain subjects, for a rig whose eval set asks about lockers."""
 
 import json
+from contextlib import closing
 from datetime import timedelta
 
 from monitor.config.load import load_config
@@ -43,10 +44,13 @@ def load(rig, records):
     return intake
 
 
-def everything_stored(rig):
-    """Every value in every table, as one text."""
-    database = load_config(rig.config_file).open_database()
+def everything_in(database):
+    """Every value in every table, as one text. A row's own repr leaves out the middle of a long value."""
     with database.read() as connection:
         rows = [repr(tuple(row)) for table in metadata.sorted_tables for row in connection.execute(table.select())]
-    database.close()
     return "\n".join(rows)
+
+
+def everything_stored(rig):
+    with closing(load_config(rig.config_file).open_database()) as database:
+        return everything_in(database)

@@ -10,7 +10,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from monitor.config.targets import TargetSettings
 from monitor.domain.digest import digest
 from monitor.store import traces, traffic
-from monitor.store.tables import metadata
 from monitor.traces.otlp import spans_in_json
 from monitor.traffic.finished_traces import finish_due
 from monitor.traffic.records import record_document
@@ -126,13 +125,8 @@ class Desk:
 
     @property
     def records(self):
-        return [record_document(each) for each in self.query(traffic.newest, "support", offset=0, limit=10_000)]
+        return self.query(lambda c: [*map(record_document, traffic.newest(c, "support", offset=0, limit=10_000))])
 
     @property
     def outcomes(self):
         return self.query(traces.outcomes, "support", START.date() - timedelta(days=9))
-
-    @property
-    def everything_stored(self):
-        # As tuples, since a row's own repr leaves out the middle of a long value.
-        return self.query(lambda c: repr([[*map(tuple, c.execute(each.select()))] for each in metadata.sorted_tables]))

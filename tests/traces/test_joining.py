@@ -16,6 +16,7 @@ from monitor.store.database import Database
 from monitor.traces.joining import record_key
 from monitor.traffic import finished_traces, waiting_spans
 from monitor.traffic.trace_summary import trace_summary
+from tests.support.traffic import everything_in
 from tests.traces.spans import ANSWER, PASSAGES, QUESTION, START, Desk, kind, rag_trace, span, trace_id
 
 
@@ -123,9 +124,9 @@ def test_nothing_personal_is_stored_even_while_spans_wait(desk):
     for each in spans:
         desk.send([each], **{"service.version": secret})
     desk.send(spans, service=secret)
-    waiting = desk.everything_stored
+    waiting = everything_in(desk.database)
     assert desk.wait()[0]["question"] == "[email], [phone]"
-    for text in waiting, desk.everything_stored:
+    for text in waiting, everything_in(desk.database):
         assert "[email]" in text
         assert "bob@" not in text
         assert "7946 0958" not in text
@@ -142,7 +143,7 @@ def test_a_busy_day_leaves_a_fair_sample_and_counts_of_the_rest(desk):
     assert desk.outcomes == {Outcome.RECORDED: 100}
     assert desk.query(traffic.count_recent, "support", desk.now) == 100
     desk.wait(3600)
-    assert desk.everything_stored.count("Question ") == 10
+    assert everything_in(desk.database).count("Question ") == 10
 
 
 def test_the_monitors_own_probes_are_not_traffic(desk):
@@ -153,8 +154,8 @@ def test_the_monitors_own_probes_are_not_traffic(desk):
 def test_a_users_question_that_strays_into_a_probes_trace_is_not_kept(desk):
     probe = trace_id_in(probe_traceparent())
     desk.send(rag_trace(probe, "I am bob@example.com", "Hello bob@example.com", **{"session.id": "bob@example.com"}))
-    assert PASSAGES[0] in desk.everything_stored
-    assert "bob@" not in desk.everything_stored
+    assert PASSAGES[0] in everything_in(desk.database)
+    assert "bob@" not in everything_in(desk.database)
 
 
 def test_a_backlog_of_large_traces_is_read_a_few_at_a_time(desk, monkeypatch):
@@ -205,3 +206,13 @@ def test_a_target_takes_the_services_that_it_names_and_joins_them(desk):
     desk.send(others, "chat")
     desk.send([retriever], "search")
     assert essentials(desk.wait()) == [(QUESTION, ANSWER, PASSAGES)]
+
+
+def test_a_tools_credentials_are_stored_neither_of_a_user_nor_of_a_probe(desk):
+    tool = kind("TOOL", '{"user": "bob", "password": "hunter2"}', "access_token=opensesame", **{"tool.name": "log_in"})
+    for trace in 1, trace_id_in(probe_traceparent()):
+        desk.send([*rag_trace(trace), span(4, tool, trace=trace)])
+    waiting = everything_in(desk.database)
+    assert desk.wait()[0]["tool_calls"][0]["arguments"] == {"password": "[secret]", "user": "bob"}
+    assert waiting.count("log_in") == 2
+    assert not any(secret in waiting + everything_in(desk.database) for secret in ("hunter2", "opensesame"))

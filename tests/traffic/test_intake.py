@@ -13,8 +13,10 @@ from monitor.domain.traffic import Drawn, Query
 from monitor.store import traffic
 from monitor.store.database import Database
 from monitor.store.tables import traffic_counts
+from monitor.traffic.credentials import without_credentials
 from monitor.traffic.intake import admit, amend
 from monitor.traffic.privacy import fit_to_keep
+from monitor.traffic.records import record_documents
 
 NOW = datetime(2026, 3, 20, 12, tzinfo=UTC)
 ADDRESS = "bob@example.com"
@@ -36,7 +38,7 @@ def query(number, **more):
 
 def stored(database):
     with database.read() as connection:
-        return traffic.newest(connection, "support", offset=0, limit=10_000)
+        return list(traffic.newest(connection, "support", offset=0, limit=10_000))
 
 
 @pytest.mark.parametrize(("mask", "left"), [(True, 0), (False, 15)])
@@ -55,10 +57,10 @@ def test_every_text_is_masked_unless_that_is_turned_off(database, mask, left):
 
 def test_masking_keeps_sessions_apart_and_leaves_random_ids_alone():
     uuid = "550e8400-e29b-41d4-a716-446655440000"
-    kept = [fit_to_keep(query(1, session=name), mask=True) for name in (ADDRESS, "ann@example.com", uuid)]
+    kept = [fit_to_keep(query(1, session=name), "salt", mask=True) for name in (ADDRESS, "ann@example.com", uuid)]
     assert len({each.session for each in kept}) == 3
     assert kept[2].session == uuid
-    assert [fit_to_keep(each, mask=True) for each in kept] == kept
+    assert [fit_to_keep(each, "salt", mask=True) for each in kept] == kept
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -103,6 +105,43 @@ def test_late_feedback_is_counted_under_its_groups_usual_spelling(database):
     "name", ["gpt-4.1-2025-04-14", "us.anthropic.claude-sonnet-4-20250514-v1:0", "2027.01.04-1530", "bot@1.42.0"]
 )
 def test_the_name_of_a_model_or_a_release_is_no_phone_number_or_address(name):
-    kept = fit_to_keep(query(1, model=name, version=name), mask=True)
+    kept = fit_to_keep(query(1, model=name, version=name), "salt", mask=True)
     assert (kept.model, kept.version) == (name, name)
-    assert "bob" not in fit_to_keep(query(1, version="bob@163.com"), mask=True).version
+    assert "bob" not in fit_to_keep(query(1, version="bob@163.com"), "salt", mask=True).version
+
+
+def test_a_personal_session_has_one_hash_in_a_database_and_another_in_the_next(tmp_path):
+    sessions = []
+    for name in "ab":
+        with closing(Database(f"sqlite:///{tmp_path / name}.db")) as database:
+            for number in 1, 2:
+                with database.write() as connection:
+                    admit(connection, target(), [query(number, session="+44 20 7946 0958")], sampled=False)
+            sessions.append({each.session for each in stored(database)})
+    assert [*map(len, sessions), len(set.union(*sessions))] == [1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ('{"db": [{"newPassword": 1234, "max_tokens": 5}]}', '{"db": [{"newPassword": "[secret]", "max_tokens": 5}]}'),
+        (r'{"body": "{\"api_key\": \"a b\"}"}', r'{"body": "{\"api_key\": \"[secret]\"}"}'),
+        ('{"token": "abcdefgh12345678", "key": "A-1"}', '{"token": "[secret]", "key": "A-1"}'),
+        ("{'password': 'two words', 'n': 1}", "{'password': '[secret]', 'n': 1}"),
+        ("Authorization: Basic Ym9iOmh1\nAccept: */*", "Authorization: [secret]\nAccept: */*"),
+        ("postgres://bob:hunter2@db/x?apikey=abc&n=1", "postgres://bob:[secret]@db/x?apikey=[secret]&n=1"),
+        ("Your key is sk-abcdefgh12345678abcd.", "Your key is [secret]."),
+        ("Forgot your password: click here.", None),
+        ('{"token":"BTC","has_password":true}', None),
+    ],
+)
+def test_credentials_are_told_by_their_name_or_prefix(text, kept):
+    assert without_credentials(text) == without_credentials(kept or text) == (kept or text)
+
+
+def test_records_past_a_pages_room_come_as_excerpts():
+    long = "word " * 2000
+    large = query(1, case=Case(id="", question=long, history=(Turn("user", long),) * 2), answer=Answer(text=long))
+    whole, excerpt = record_documents([large, large], room=50_000)
+    assert (whole["answer"], whole["cut"], excerpt["cut"]) == (long, [], ["question", "history", "text"])
+    assert len(str(excerpt)) < 13_000
