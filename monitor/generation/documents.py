@@ -46,11 +46,14 @@ def read_documents(path: Path, *, without: Collection[Path] = ()) -> Iterator[Do
             continue
         name, suffix = storable(file.relative_to(root).as_posix()), file.suffix.lower()
         expected = suffix in (*_PARSERS, *_JSON_LINES, *_OTHER_DOCUMENTS) or file == path
-        if not expected or file.resolve() in left_out:
+        # Path.resolve would raise on links that lead in a circle.
+        if not expected or (real := Path(os.path.realpath(file))) in left_out:
             continue
         try:
             if not file.is_file():
                 raise Unreadable("it is not a regular file")
+            if file != path and not real.is_relative_to(root.resolve()):  # its text could go to an LLM
+                raise Unreadable("it is a link that leads out of the folder")
             yield from _rows(file, name) if suffix in _JSON_LINES else [Document(name, _paragraphs(file))]
         except Unreadable as error:
             yield SkippedFile(name, str(error))

@@ -1,5 +1,6 @@
 """Paragraphs -> passages of a size to write a case from."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -9,6 +10,7 @@ from monitor.generation.documents import Document
 from monitor.scorers.local.child.text import sentences
 
 _SHORTEST, _LONGEST = 300, 1500
+_PIECE = re.compile(rf".{{1,{_LONGEST}}}(?: |\Z)|.{{{_LONGEST}}}", re.S)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,12 +44,18 @@ def _parts(paragraph: str) -> Iterator[str]:
         return
     part = ""
     for line in lines:
-        for place, piece in enumerate([line] if len(line) <= _LONGEST else sentences(line)):
+        for place, piece in enumerate([line] if len(line) <= _LONGEST else _pieces(line)):
             if len(part) + len(piece) > _LONGEST:
                 yield part
                 part = ""
             part += (" " if place else "\n") + piece
     yield part
+
+
+def _pieces(line: str) -> Iterator[str]:
+    """Its sentences. Text with no full stop, such as embedded data, must not go into one prompt whole."""
+    for sentence in sentences(line):
+        yield from (found[0].strip() for found in _PIECE.finditer(sentence))
 
 
 def flat(text: str) -> str:

@@ -136,7 +136,8 @@ class _GrowingSet:
     def _keep(self, candidates: Sequence[WrittenCase], most: int) -> int:
         new = [(self._case(candidate), candidate) for candidate in candidates]
         repeats = {id(case) for group in near_duplicates([*self._taken, *dict(new)]) for case in group[1:]}
-        waiting = [(case, candidate) for case, candidate in dict(new).items() if id(case) not in repeats]
+        ids = {case.id for case in self._taken}  # a question that a person has reworded keeps its id
+        waiting = [(case, each) for case, each in dict(new).items() if id(case) not in repeats and case.id not in ids]
         kept = 0
         while waiting and kept < most:
             case, candidate = min(waiting, key=lambda each: self._cases_of(each[1]))

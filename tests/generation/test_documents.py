@@ -88,3 +88,19 @@ def test_passages_lose_no_text_and_stay_short(paragraphs):
     passages = [passage.text for _, passage in passages_of(Document("a", list(map(Paragraph, texts))))]
     assert flat(" ".join(passages)) == flat(" ".join(texts))
     assert all(len(text) <= 3100 for text in passages)
+
+
+def test_a_link_is_followed_only_within_the_folder(tmp_path):
+    (folder := tmp_path / "docs").mkdir()
+    (folder / "a.md").write_text(FACT)
+    (tmp_path / "private.txt").write_text("Not for a prompt.")
+    for name, to in {"inside.md": "a.md", "outside.md": "../private.txt", "circle.md": "circle.md"}.items():
+        (folder / name).symlink_to(to)
+    found, skipped = read(folder)
+    assert (set(found), set(skipped)) == ({"a.md", "inside.md"}, {"outside.md", "circle.md"})
+
+
+@pytest.mark.parametrize("word", ["word ", "QUJD"])
+def test_text_with_no_full_stop_is_cut_into_passages_too(tmp_path, word):
+    (tmp_path / "a.txt").write_text(word * 5000)
+    assert max(len(text) for _, text in read(tmp_path)[0]["a.txt"]) < 2000

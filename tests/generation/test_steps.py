@@ -7,6 +7,7 @@ import pytest
 
 from monitor.datasets.load import load_eval_set
 from monitor.domain.errors import InputError, MeasurementError
+from monitor.generation.state import state_file
 from tests.support.command import rag_monitor
 from tests.support.judge import error
 from tests.support.writer import scripted_writing
@@ -142,3 +143,10 @@ def test_the_command_keeps_to_the_budget_and_saves_what_it_has(library):
     assert "Skipped broken.pdf" in result.stdout
     assert "daily budget of 240 tokens is spent" in result.stderr
     assert (len(load_eval_set(library.out).cases), len(library.requests)) == (8, 2)
+
+
+async def test_the_id_of_a_case_that_a_person_has_reworded_is_not_given_again(library):
+    [case] = (await library.generate(1)).added
+    library.out.write_text(json.dumps({"id": case.id, "question": "Something else?", "reference_answer": "Yes"}))
+    state_file(library.out).unlink()
+    assert case.id not in {each.id for each in (await library.generate(8)).added}
