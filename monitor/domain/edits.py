@@ -4,6 +4,7 @@ An edit holds the case as its author saw it and as they left it. It applies whil
 the fields that they changed. Where the file has changed those too, the file wins and the edit is a conflict.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
@@ -89,8 +90,15 @@ def case_version(case: Case) -> str:
 
 
 def corrected(case: Case, changes: Mapping[str, Any]) -> Case:
-    """A failure indicator that the new reference itself says would fail every right answer, so it goes."""
+    """A failure indicator that the new reference itself says would fail every right answer, so it goes.
+
+    So does a quotation that lacks the new reference: it proved the old one, and would keep the case listed as stale.
+    """
     new = replace(case, **changes)
+    if new.reference_answer != case.reference_answer and "quotations" not in changes:
+        said = (new.reference_answer or "").casefold().rstrip(".")
+        says_it = re.compile(rf"(?<!\w){re.escape(said)}(?!\w)").search
+        new = replace(new, quotations=tuple(each for each in new.quotations if said and says_it(each.casefold())))
     tripped = {each for text in new.references for each in indicators_in(text, new.failure_indicators)}
     tripped -= {each for text in case.references for each in indicators_in(text, case.failure_indicators)}
     if typed := sorted(tripped.difference(case.failure_indicators)):

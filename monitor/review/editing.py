@@ -41,7 +41,25 @@ def with_edits(connection: Connection, target: Target) -> Target:
     in_file = target.cases if target.in_file is None else target.in_file
     edits = case_edits.still_open(connection, target.name)
     edited = apply_edits(in_file, edits) if edits else EditedSet(in_file, (), ())
-    return replace(target, cases=edited.cases, in_file=in_file, edits=edited.edits)
+    target = replace(target, cases=edited.cases, in_file=in_file, edits=edited.edits)
+    if left_out := _added_without_context(target):
+        return replace(target, cases=[case for case in edited.cases if asked(case) not in left_out])
+    return target
+
+
+def _added_without_context(target: Target) -> set[tuple[object, ...]]:
+    """Added by an upgrade, or before the endpoint changed. Asked bare, they would count as wrong answers."""
+    added = (edit.case for edit in target.edits if edit.action == "added" and edit.state is EditState.APPLIED)
+    return {asked(case) for case in added if _lacks_context(target, case)}
+
+
+def _lacks_context(target: Target, case: Case) -> bool:
+    try:
+        if case.history and target.settings.endpoint:
+            target.settings.endpoint.require_context([case])
+    except InputError:
+        return True
+    return False
 
 
 def for_a_run(connection: Connection, target: Target) -> Target:
@@ -59,6 +77,11 @@ def for_a_run(connection: Connection, target: Target) -> Target:
 def conflict_notices(target: Target) -> Iterator[str]:
     if conflicts := sum(edit.state is EditState.CONFLICT for edit in target.edits):
         yield f"The eval set's file disagrees with {counted(conflicts, 'edit')}, and was followed. See the Edits page."
+    if left_out := _added_without_context(target):
+        yield (
+            f"The eval set leaves out {counted(len(left_out), 'added case')} whose earlier turns the request would not "
+            'send. Put "{{messages}}" or "{{history}}" in endpoint.body, or undo them on the Edits page.'
+        )
 
 
 def edit_document(edit: CaseEdit) -> Document:
@@ -105,8 +128,7 @@ class EvalSetEditor:
         """Gives the case as it is in the eval set. One without an id gets it from its question."""
         if not case.question:
             raise InputError("Write the question.")
-        if case.history and (endpoint := self.target.settings.endpoint) and not endpoint.sends_history:
-            raise InputError("This question follows earlier turns, and the target's endpoint.body does not send those.")
+        self._require_context(case)
         if not (case.references or case.should_decline):
             raise InputError("Write the reference answer, or say that the question should be declined.")
         case = corrected(replace(case, failure_indicators=()), {"failure_indicators": case.failure_indicators})
@@ -155,6 +177,10 @@ class EvalSetEditor:
         case_edits.close(self.connection, [edit.id], EditState.SUPERSEDED)
         self._replay(edit)
 
+    def _require_context(self, case: Case) -> None:
+        if _lacks_context(self.target, case):
+            raise InputError("This question follows earlier turns, and the target's endpoint.body does not send those.")
+
     def _require_unchanged_since(self, edit: CaseEdit) -> None:
         (outcome,) = apply_edits(list(self.cases.values()), [edit]).edits
         if outcome.state is EditState.CONFLICT:
@@ -162,6 +188,8 @@ class EvalSetEditor:
 
     def _replay(self, edit: CaseEdit) -> None:
         case = case_of(edit, list(self.cases.values()))
+        if edit.action == "added":
+            self._require_context(edit.case)
         self._record(case, edit.applied_to(case))
 
     def _stored(self, edit_id: int) -> CaseEdit:

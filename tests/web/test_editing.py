@@ -10,7 +10,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from monitor.store import traffic, traffic_copies
+from monitor.config.load import load_config, load_target
+from monitor.domain.cases import Case, Turn
+from monitor.domain.edits import CaseEdit
+from monitor.review.editing import conflict_notices, with_edits
+from monitor.store import case_edits, traffic, traffic_copies
 from monitor.store.asks import case_key
 from monitor.traffic.draft import _candidates
 from tests.store.test_formats import FORMATS
@@ -165,3 +169,22 @@ def test_a_form_that_is_sent_twice_makes_one_edit(rig):
         form = {"reference": "60 days", "indicators": "60 days", "version": in_force(client)["q1"]["version"]}
         assert [client.post(path_of("q1"), data=form).status_code for _ in range(2)] == [200, 200]
         assert len(client.get(f"/api{TARGET}/edits").json()["edits"]) == 1
+
+
+def test_a_corrected_reference_keeps_only_the_quotations_that_say_it(rig):
+    rig.write_cases([case(0), case(1) | {"quotations": ["It costs 420 euros.", "A used one is 20 euros."]}])
+    with open_site(rig.config_file) as site:
+        site.client().post(path_of("q1"), data={"reference": "20 euros."}).raise_for_status()
+        assert in_force(site.client())["q1"]["quotations"] == ["A used one is 20 euros."]
+
+
+def test_an_added_follow_up_is_left_out_while_its_history_would_not_be_sent(rig):
+    follow_up = Case(id="d", question="And then?", reference_answer="Home.", history=(Turn("user", "Where to?"),))
+    with open_site(rig.config_file) as site:
+        site.query(case_edits.add, "support", CaseEdit(before=None, after=follow_up, at=datetime.now(UTC)))
+        client = site.client()
+        assert "d" not in in_force(client)
+        config = load_config(rig.config_file)
+        (notice,) = conflict_notices(site.query(with_edits, load_target(config, config.targets[0])))
+        assert "leaves out 1 added case" in notice
+        client.delete(f"/api{TARGET}/edits/1").raise_for_status()
