@@ -160,7 +160,8 @@ def standing_alone(question: str, passage: str, headings: str) -> str | None:
     if len(named) <= _NAMES_IN_RULES and not _PAST.search(question):
         if subject and (" the " not in question or len(asked) >= 3 or asked & set(terms(headings))):
             return question
-        return question if len(asked) >= 4 or (names(question) and len(asked) >= 3) else None
+        is_clear = names(question) or " the " not in question
+        return question if len(asked) >= (3 if is_clear else 4) else None
     if any(subject.isdisjoint(terms(found[1])) for found in _BARE_THE.finditer(question)):
         return None
     if subject:
