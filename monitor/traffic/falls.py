@@ -213,7 +213,8 @@ def _is_over(found: Shortfalls, column: int, size: float, within: int | None = N
 
 
 def _is_mended(drop: Drop, found: Shortfalls | None, names: Names, min_drop: float) -> bool:
-    if found is None:
+    # A stray answer after a silent week, as when the judge was down, shows no recovery.
+    if found is None or found.records[-1, 0] < FEWEST_RECORDS:
         return False
     slices = [names.get(part, part) if part else None for part in found.parts]
     is_a_week = len(found.records) == RECENT_DAYS * PERIODS_A_DAY

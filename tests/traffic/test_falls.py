@@ -1,6 +1,7 @@
 """The statistics of `traffic_drop`, on simulated traffic."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,10 +10,14 @@ from hypothesis import strategies as st
 
 from benchmarks.traffic_drop import DECLINES, FAITHFULNESS, ONE_TOPIC, after_fault, healthy_year, is_caught
 from benchmarks.traffic_worlds import MAIN
+from monitor.config.traffic import TrafficSettings
+from monitor.domain.alert_kinds import Kind
+from monitor.domain.alerts import Drop, Finding, Status
 from monitor.domain.answers import Answer
 from monitor.domain.cases import Case
-from monitor.domain.traffic import Query, start_of
+from monitor.domain.traffic import PERIODS_A_DAY, Query, start_of
 from monitor.traffic.expected import Counts
+from monitor.traffic.falls import decide
 from monitor.traffic.shortfalls import shortfalls
 from monitor.traffic.signals import Signals
 
@@ -31,6 +36,17 @@ def test_a_lasting_fault_is_one_incident_which_ends_soon_after_it():
     states = [(len(each.incidents), bool(each.open)) for each in after_fault(MAIN, DECLINES, 1, 8, lasting=20)]
     assert set(states[5:20]) == {(1, True)}
     assert states[-1] == (1, False)
+
+
+@pytest.mark.parametrize(("scored", "status"), [(1, Status.UNKNOWN), (50, Status.OK)])
+def test_one_good_score_after_a_week_with_none_is_no_recovery(scored, status):
+    period, records = np.array([*range(20), 35]) * PERIODS_A_DAY, np.array([50.0] * 20 + [scored])
+    alike = dict.fromkeys(("weekend", "user_group", "version", "topic"), np.zeros(21, int))
+    counts = Counts(period=period, records=records, total=0.9 * records, squares=0.9 * records, **alike)
+    drop = Drop(metric="faithfulness", value=0.6, expected=0.9)
+    incident = SimpleNamespace(finding=Finding(kind=Kind.TRAFFIC_DROP, status=Status.FIRING, drops=(drop,)))
+    measured = {"faithfulness": shortfalls(counts, frozen_at=20 * PERIODS_A_DAY)}
+    assert decide(measured, ["faithfulness"], {}, incident, TrafficSettings()).status is status
 
 
 @settings(max_examples=40)
