@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.detection import Monitor, fork, heading, row
 from benchmarks.worlds import BROKEN, System, World
 from monitor.config.canary import CanarySettings
-from monitor.detection.canary import CanaryCheck, Difference, difference, steady
+from monitor.detection.canary import CanaryCheck, ReplyChange, difference, steady
 from monitor.detection.score_matrix import ScoreMatrix
 from monitor.domain.answers import Answer
 from monitor.domain.canary import CanaryState
@@ -31,7 +31,7 @@ _CASE = Case(id="q", question="How long do refunds take?", reference_answer="30 
 
 
 @cache
-def _seen(*, passed: bool) -> Difference | None:
+def _seen(*, passed: bool) -> ReplyChange | None:
     """A simulated answer that fails has another figure. `real` shows how well real changes are seen."""
     said = Answer(text=f"They are paid within {30 if passed else 14} days.")
     return difference(_CASE, [Answer(text="Refunds are paid within 30 days.")], said)
@@ -53,7 +53,7 @@ class Watch:
     async def check(self, now: datetime) -> bool:
         """Whether it starts a run."""
 
-        async def look(keys: Sequence[str]) -> list[Difference | None]:
+        async def look(keys: Sequence[str]) -> list[ReplyChange | None]:
             return [_seen(passed=bool(score)) for score in self.system.answer(np.array(keys, dtype=np.intp))[0][:, 0]]
 
         check = CanaryCheck(

@@ -8,7 +8,7 @@ from monitor.config.load import load_target
 from monitor.config.settings import Config
 from monitor.config.targets import TargetSettings
 from monitor.domain.errors import InputError
-from monitor.domain.traces import Outcome
+from monitor.domain.traces import TraceOutcome
 from monitor.traces.files import spans_in_file
 from monitor.traffic.trace_import import TraceImport, import_traces
 from monitor.traffic.trace_summary import reasons_for_no_record
@@ -24,9 +24,9 @@ def import_trace_file(file: Path, config: Config, settings: TargetSettings, *, a
         try:
             import_traces(database, settings, loaded, spans_in_file(file), result)
         except InputError as error:
-            added = outcomes[Outcome.RECORDED]
+            added = outcomes[TraceOutcome.RECORDED]
             raise InputError(f"{error}{f' The {added:,} records before the fault were added.' * bool(added)}") from None
-    added, duplicates = outcomes[Outcome.RECORDED], result.finished.seen_before
+    added, duplicates = outcomes[TraceOutcome.RECORDED], result.finished.seen_before
     notes = [*reasons_for_no_record(outcomes), *result.receipt.reasons]
     if as_json:
         counts = {"added": added, "duplicates": duplicates, "past_retention": result.finished.past_retention}

@@ -25,19 +25,19 @@ _DAY = timedelta(days=1)
 _PASSING = 0.5
 
 
-class Difference(NamedTuple):
+class ReplyChange(NamedTuple):
     how: str  # completes "The reply ..."
     unanswered: bool = False
 
 
-Look = Callable[[Sequence[str]], Awaitable[Sequence[Difference | None]]]  # asks the cases with these keys
+Look = Callable[[Sequence[str]], Awaitable[Sequence[ReplyChange | None]]]  # asks the cases with these keys
 
 
-def difference(case: Case, earlier: Sequence[Answer], reply: Reply) -> Difference | None:
+def difference(case: Case, earlier: Sequence[Answer], reply: Reply) -> ReplyChange | None:
     if isinstance(reply, Unanswered):
-        return Difference("does not come", unanswered=True)
+        return ReplyChange("does not come", unanswered=True)
     how = UsualReply.of(case, earlier).difference(reply) if earlier and not reply.cut else None
-    return Difference(how) if how else None
+    return ReplyChange(how) if how else None
 
 
 def steady(past: ScoreMatrix) -> Flags:
@@ -69,7 +69,7 @@ class CanaryCheck:
         due = sorted(turn, key=aside.__contains__)[: max(self.size, WIDEST)]
         batches = [due[start : start + self.size] for start in range(0, len(due), self.size)]
 
-        found: dict[str, Difference] = {}
+        found: dict[str, ReplyChange] = {}
         asked, reason = due[: self.size], None
         if self.outage_known:
             reason = "The endpoint answers again." if await _all_answered(batches, look) else None
@@ -90,7 +90,7 @@ class CanaryCheck:
             runs_started=(*started, self.now) if reason else started,
         ), reason
 
-    def _reason(self, found: Mapping[str, Difference], since_last_run: int) -> str | None:
+    def _reason(self, found: Mapping[str, ReplyChange], since_last_run: int) -> str | None:
         """It takes as many cases as an alert does, or fewer where few are steady."""
         if since_last_run < min(FEWEST_CASES, ceil(len(self.keys) / _CASES_FOR_EACH)) and self.must_pass.isdisjoint(
             found
@@ -107,7 +107,7 @@ async def _all_answered(batches: Sequence[Sequence[str]], look: Look) -> bool:
     return True
 
 
-async def _confirmed(keys: Sequence[str], look: Look, ignored: Collection[str]) -> dict[str, Difference]:
+async def _confirmed(keys: Sequence[str], look: Look, ignored: Collection[str]) -> dict[str, ReplyChange]:
     """The cases that differ on every one of three asks."""
     first = dict(zip(keys, await look(keys), strict=True))
     outage = all(each and each.unanswered for each in first.values())

@@ -8,7 +8,7 @@ from enum import StrEnum
 PROBE_PREFIX = b"ragmon".hex()
 
 
-class Outcome(StrEnum):
+class TraceOutcome(StrEnum):
     RECORDED = "recorded"
     PROBE = "probe"
     NOT_A_QUESTION = "not_a_question"  # such as a health check, or indexing

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from monitor.config.targets import Target
 from monitor.detection.baseline import healthy_runs
-from monitor.detection.canary import CanaryCheck, Difference, difference, steady
+from monitor.detection.canary import CanaryCheck, ReplyChange, difference, steady
 from monitor.detection.score_matrix import ScoreMatrix
 from monitor.detection.state import DetectorState
 from monitor.domain.alert_kinds import Kind
@@ -52,7 +52,7 @@ async def check_canary(monitor: Monitor, target: Target, now: datetime) -> Run |
         # People have heard of a drop that is open, so only an outage is news.
         compared = state.open_incident(Kind.QUALITY_DROP) is None
 
-        async def look(keys: Sequence[str]) -> list[Difference | None]:
+        async def look(keys: Sequence[str]) -> list[ReplyChange | None]:
             chosen = [cases[key] for key in keys]
             usual = await database.fetch(lambda each: dict(earlier_answers(each, past, {case.id for case in chosen})))
             replies = await evaluator.ask(chosen, endpoint)

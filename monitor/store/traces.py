@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, delete, func, select, update
 
-from monitor.domain.traces import PROBE_PREFIX, Outcome
+from monitor.domain.traces import PROBE_PREFIX, TraceOutcome
 from monitor.store.statements import add_to, in_batches, insert_into, rows_in
 from monitor.store.tables import trace_counts, trace_steps, traces
 from monitor.store.traffic import erase_securely
@@ -145,16 +145,18 @@ def count(connection: Connection, target: str, counts: Mapping[tuple[date, str],
             add_to(connection, trace_counts, key, {"count": amount})
 
 
-def outcomes(connection: Connection, target: str, since: date) -> dict[Outcome, int]:
+def outcomes(connection: Connection, target: str, since: date) -> dict[TraceOutcome, int]:
     counts = trace_counts.c
     query = select(counts.outcome, func.sum(counts["count"])).where(counts.target == target, counts.day >= since)
-    return {Outcome(name): int(total) for name, total in connection.execute(query.group_by(counts.outcome)) if total}
+    return {
+        TraceOutcome(name): int(total) for name, total in connection.execute(query.group_by(counts.outcome)) if total
+    }
 
 
 def unknown_services(connection: Connection, since: date) -> dict[str, int]:
     """Spans by service, the busiest first."""
     counts, total = trace_counts.c, func.sum(trace_counts.c["count"])
-    query = select(counts.service, total).where(counts.outcome == Outcome.UNKNOWN_SERVICE)
+    query = select(counts.service, total).where(counts.outcome == TraceOutcome.UNKNOWN_SERVICE)
     query = query.where(counts.target == NO_TARGET, counts.day >= since).group_by(counts.service)
     return {service: int(spans) for service, spans in connection.execute(query.order_by(total.desc(), counts.service))}
 

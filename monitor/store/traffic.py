@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, tru
 
 from monitor.domain.cases import Case, Turn
 from monitor.domain.review import Ruling
-from monitor.domain.traces import Outcome
+from monitor.domain.traces import TraceOutcome
 from monitor.domain.traffic import RECENT_DAYS, Drawn, Graded, Query, TrafficReport, TrafficRow, question_key
 from monitor.store.asks import TEXTS_AT_ONCE
 from monitor.store.documents import ANSWER
@@ -132,7 +132,7 @@ def count_recent(connection: Connection, target: str, now: datetime) -> int:
 def count_left_out(connection: Connection, target: str, since: date) -> int:
     """Records of traces that are not in their day's sample, or no longer."""
     counts = trace_counts.c
-    recorded = counts.target == target, counts.outcome == Outcome.RECORDED, counts.day >= since
+    recorded = counts.target == target, counts.outcome == TraceOutcome.RECORDED, counts.day >= since
     kept = select(func.count()).where(traffic.c.target == target, traffic.c.sample_day == counts.day).scalar_subquery()
     return int(connection.scalar(select(func.sum(counts["count"] - kept)).where(*recorded)) or 0)
 

@@ -8,7 +8,7 @@ from monitor.traces.otlp import Attributes, Span
 from monitor.traces.shapes import parsed, unflattened
 
 
-class Role(StrEnum):
+class SpanRole(StrEnum):
     CHAIN = "chain"  # takes a question and gives an answer, or is a part of something that does
     MODEL = "model"
     RETRIEVER = "retriever"
@@ -24,7 +24,7 @@ Source = str | Callable[[Attributes], Any]
 
 class Convention(NamedTuple):
     marks: tuple[str, ...]  # the attribute that holds the kind, and others by which its spans are known
-    roles: Mapping[str, Role]  # by kind, in lower case; a kind that is not here is a chain
+    roles: Mapping[str, SpanRole]  # by kind, in lower case; a kind that is not here is a chain
     input: tuple[Source, ...]
     output: tuple[Source, ...]
     messages_in: tuple[Source, ...] = ()  # of a model, in place of its input
@@ -37,8 +37,8 @@ class Convention(NamedTuple):
     finish_reason: tuple[Source, ...] = ()
 
 
-def _roles(**kinds: str) -> dict[str, Role]:
-    return {kind: Role(role) for role, names in kinds.items() for kind in names.split()}
+def _roles(**kinds: str) -> dict[str, SpanRole]:
+    return {kind: SpanRole(role) for role, names in kinds.items() for kind in names.split()}
 
 
 def _inside(attribute: str, *keys: str) -> Source:
@@ -160,10 +160,10 @@ OPENLLMETRY = Convention(
 _CONVENTIONS = (OPENINFERENCE, MLFLOW, LANGFUSE, GEN_AI, OPENLLMETRY)
 _MARKS = [(frozenset(each.marks), each) for each in _CONVENTIONS]
 # OpenLLMetry calls every part of LlamaIndex, and any function that it decorates, a task.
-_TASKS = (("retriev", Role.RETRIEVER), ("rerank", Role.RERANKER), ("tool.task", Role.TOOL))
+_TASKS = (("retriev", SpanRole.RETRIEVER), ("rerank", SpanRole.RERANKER), ("tool.task", SpanRole.TOOL))
 
 
-class Reading:
+class SpanContent:
     """One span, as its conventions describe it."""
 
     __slots__ = ("_conventions", "attributes", "role")
@@ -171,7 +171,7 @@ class Reading:
     def __init__(self, span: Span) -> None:
         self.attributes = span.attributes
         self._conventions = [each for marks, each in _MARKS if not span.attributes.keys().isdisjoint(marks)]
-        self.role = self._role(span.name) if self._conventions else Role.PLAIN
+        self.role = self._role(span.name) if self._conventions else SpanRole.PLAIN
 
     def get(self, *things: str) -> Any:
         """The first of these fields of `Convention` that the span has, with JSON parsed."""
@@ -183,7 +183,7 @@ class Reading:
                         return found
         return None
 
-    def _role(self, name: str) -> Role:
+    def _role(self, name: str) -> SpanRole:
         attributes, has_kind = self.attributes, False
         for convention in self._conventions:
             if kind := attributes.get(convention.marks[0]):
@@ -191,7 +191,7 @@ class Reading:
                     return role
                 has_kind = True
         if not has_kind and ("gen_ai.request.model" in attributes or "gen_ai.prompt.0.content" in attributes):
-            return Role.OTHER if attributes.get("llm.request.type") in ("embedding", "rerank") else Role.MODEL
+            return SpanRole.OTHER if attributes.get("llm.request.type") in ("embedding", "rerank") else SpanRole.MODEL
         if attributes.get("traceloop.span.kind") == "task" and name.endswith(".task") and "Engine" not in name:
-            return next((role for word, role in _TASKS if word in name.lower()), Role.CHAIN)
-        return Role.CHAIN
+            return next((role for word, role in _TASKS if word in name.lower()), SpanRole.CHAIN)
+        return SpanRole.CHAIN

@@ -12,7 +12,7 @@ from monitor.domain.text import storable
 from monitor.domain.tools import ToolCall, tool_calls_in
 from monitor.domain.traces import is_probe, probe_span_id
 from monitor.traces import shapes
-from monitor.traces.conventions import Reading, Role
+from monitor.traces.conventions import SpanContent, SpanRole
 from monitor.traces.labels import LabelReader
 from monitor.traces.otlp import Span
 
@@ -20,10 +20,10 @@ _MAX_TOKENS = 10**9
 
 
 @dataclass(slots=True)
-class Step:
+class TraceStep:
     id: str
     parent: str = ""
-    role: Role = Role.PLAIN
+    role: SpanRole = SpanRole.PLAIN
     start: int = 0
     end: int = 0
     is_entry: bool = False
@@ -42,23 +42,23 @@ class Step:
     labels: dict[str, str] = field(default_factory=dict)
 
 
-STEPS = TypeAdapter(list[Step])
+STEPS = TypeAdapter(list[TraceStep])
 
 
-def steps_of(spans: Sequence[Span], labels: LabelReader) -> list[Step]:
+def steps_of(spans: Sequence[Span], labels: LabelReader) -> list[TraceStep]:
     """Of one trace's spans, as many as came together. What an enclosing one already says is not read again."""
-    steps, known = list[Step](), dict[str, str]()
+    steps, known = list[TraceStep](), dict[str, str]()
     # By span: whether it or one around it has the question, and the answer.
     covered: dict[str, tuple[bool, bool]] = {}
     for span in _outermost_first(spans):
-        reading = Reading(span)
+        reading = SpanContent(span)
         is_entry = span.is_entry or (is_probe(span.trace_id) and span.parent == probe_span_id(span.trace_id))
-        step = Step(span.id, span.parent, reading.role, span.start, span.end, is_entry, span.failed)
+        step = TraceStep(span.id, span.parent, reading.role, span.start, span.end, is_entry, span.failed)
         has_question, has_answer = covered.get(span.parent, (False, False))
         _read(step, reading, span, question=not has_question, answer=not has_answer)
         covered[span.id] = (
-            has_question or (step.question is not None and step.role is Role.CHAIN),
-            has_answer or (step.answer is not None and step.role is Role.CHAIN),
+            has_question or (step.question is not None and step.role is SpanRole.CHAIN),
+            has_answer or (step.answer is not None and step.role is SpanRole.CHAIN),
         )
         said = labels.labels(span.attributes)
         if span.parent not in covered:
@@ -80,21 +80,21 @@ def _outermost_first(spans: Sequence[Span]) -> Iterator[Span]:
         yield span
 
 
-def _read(step: Step, reading: Reading, span: Span, *, question: bool, answer: bool) -> None:
+def _read(step: TraceStep, reading: SpanContent, span: Span, *, question: bool, answer: bool) -> None:
     match step.role:
-        case Role.CHAIN:
+        case SpanRole.CHAIN:
             if question:
                 _take_question(step, shapes.question_in(reading.get("input")))
             if answer:
                 step.answer = shapes.answer_in(reading.get("output"))
-        case Role.MODEL:
+        case SpanRole.MODEL:
             _read_model(step, reading, question=question, answer=answer)
-        case Role.RETRIEVER | Role.RERANKER:
-            if question and step.role is Role.RETRIEVER:
+        case SpanRole.RETRIEVER | SpanRole.RERANKER:
+            if question and step.role is SpanRole.RETRIEVER:
                 _take_question(step, shapes.question_in(reading.get("input")))
             if found := _documents(reading, span):
                 step.passages, step.document_ids, step.titles = found
-        case Role.TOOL:
+        case SpanRole.TOOL:
             name = reading.get("tool_name") or span.name.removeprefix("execute_tool ")
             arguments, result = (
                 shapes.tool_arguments_in(reading.get("input")),
@@ -103,12 +103,12 @@ def _read(step: Step, reading: Reading, span: Span, *, question: bool, answer: b
             step.calls = tool_calls_in([{"name": str(name), "arguments": arguments, "result": result}])
 
 
-def _take_question(step: Step, asked: shapes.Asked | None) -> None:
+def _take_question(step: TraceStep, asked: shapes.Asked | None) -> None:
     if asked and len(asked.question) <= MAX_QUESTION_CHARACTERS:
         step.question, step.history = asked
 
 
-def _read_model(step: Step, reading: Reading, *, question: bool, answer: bool) -> None:
+def _read_model(step: TraceStep, reading: SpanContent, *, question: bool, answer: bool) -> None:
     given, said = reading.get("messages_in", "input"), reading.get("messages_out", "output")
     _take_question(step, shapes.question_in(given))
     if not question:
@@ -125,7 +125,7 @@ def _read_model(step: Step, reading: Reading, *, question: bool, answer: bool) -
     step.completion_tokens = _tokens(reading.get("completion_tokens"))
 
 
-def _documents(reading: Reading, span: Span) -> shapes.Documents | None:
+def _documents(reading: SpanContent, span: Span) -> shapes.Documents | None:
     """A span that has lost attributes has lost documents, and an answer must not be held against the rest."""
     listed = reading.get("output") if span.lost_attributes else reading.get("documents", "output")
     if listed is not None or span.lost_attributes:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from monitor.config.targets import Target, TargetSettings
 from monitor.domain.answers import Answer
 from monitor.domain.cases import Case
-from monitor.domain.traces import Outcome, is_probe
+from monitor.domain.traces import TraceOutcome, is_probe
 from monitor.domain.traffic import Query
 from monitor.store import traces, traffic
 from monitor.store.database import Database
@@ -30,7 +30,7 @@ _QUERY = TypeAdapter(Query)
 
 @dataclass
 class Finished:
-    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    outcomes: Counter[TraceOutcome] = field(default_factory=Counter)
     seen_before: int = 0
     past_retention: int = 0
 
@@ -94,10 +94,10 @@ class _Batch:
 
     def _join(self, state: TraceState, arrivals: Sequence[str], stored: Query | None) -> TraceState:
         trace = Trace.of(arrivals)
-        if state.stub or (stored and state.outcome != Outcome.RECORDED):
+        if state.stub or (stored and state.outcome != TraceOutcome.RECORDED):
             return self._add_feedback(state, trace, stored or _QUERY.validate_json(state.stub or ""))
-        result = Outcome.PROBE if is_probe(state.trace_id) else trace.record(state.trace_id, self._now)
-        if state.outcome == Outcome.RECORDED:
+        result = TraceOutcome.PROBE if is_probe(state.trace_id) else trace.record(state.trace_id, self._now)
+        if state.outcome == TraceOutcome.RECORDED:
             self._finished.seen_before += 1
             earlier = stored or Trace.of(arrivals[: state.joined]).record(state.trace_id, self._now)
             if isinstance(earlier, Query) and isinstance(result, Query):
@@ -105,11 +105,11 @@ class _Batch:
                 self._amend(earlier, replace(result, at=earlier.at))
             return state._replace(joined=len(arrivals))
         if isinstance(result, Query) and self._own_questions and self._own_questions.includes(result):
-            result = Outcome.PROBE
+            result = TraceOutcome.PROBE
         if isinstance(result, Query):
             self._new.append(result)
             self._finished.past_retention += (self._now - result.at).days >= self._target.traffic.retention_days
-            outcome, day = Outcome.RECORDED, result.at.date()
+            outcome, day = TraceOutcome.RECORDED, result.at.date()
         elif trace.is_only_feedback:
             return state
         else:
@@ -136,7 +136,7 @@ class _Batch:
         """No text is kept of a whole trace that is not in the sample."""
         if left_out and state.has_entry:
             state = state._replace(stub=self._stub(left_out))
-        return state, self._now + (PROBES_REMEMBERED_FOR if state.outcome == Outcome.PROBE else REMEMBERED_FOR)
+        return state, self._now + (PROBES_REMEMBERED_FOR if state.outcome == TraceOutcome.PROBE else REMEMBERED_FOR)
 
     def _stub(self, record: Query) -> str:
         stub = Query(

@@ -14,7 +14,7 @@ from monitor.domain.digest import digest
 from monitor.domain.tools import ToolCall
 from monitor.domain.traffic import Query
 from monitor.store import secrets
-from monitor.traces.steps import Step
+from monitor.traces.steps import TraceStep
 from monitor.traffic.credentials import without_credentials
 
 MAX_GROUP_CHARACTERS, MAX_LABEL_CHARACTERS = 60, 128
@@ -45,7 +45,7 @@ def fit_to_keep(query: Query, salt: str, *, mask: bool) -> Query:
     )
 
 
-def mask_step(step: Step, salt: str) -> None:
+def mask_step(step: TraceStep, salt: str) -> None:
     step.labels = step.labels and _masked_labels(step.labels, salt)
     step.question = step.question and masked(step.question)
     step.history = step.history and _masked_turns(step.history)
@@ -56,7 +56,7 @@ def mask_step(step: Step, salt: str) -> None:
     step.model, step.finish_reason = _software(step.model, salt), _pseudonym(step.finish_reason, salt)
 
 
-def only_sources(step: Step) -> Step:
+def only_sources(step: TraceStep) -> TraceStep:
     """Of a probe. Its passages are held against its reply, so they stay unmasked. Its tools' credentials go.
 
     Nothing reads the rest, which may be a user's: some tracers go on putting later questions in the same trace.

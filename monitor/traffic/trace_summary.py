@@ -8,28 +8,28 @@ from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
 from monitor.domain.text import counted, listed
-from monitor.domain.traces import Outcome
+from monitor.domain.traces import TraceOutcome
 from monitor.domain.traffic import RECENT_DAYS
 from monitor.store import traces, traffic
 
 _NO_RECORD = {
-    Outcome.NO_QUESTION: "held no question. Content capture is probably off in the SDK",
-    Outcome.NO_ANSWER: "held a question but no answer. Outputs may be hidden, or come from another service",
-    Outcome.FAILED: "ended in an error before there was an answer",
-    Outcome.NOT_A_QUESTION: "had no model or retriever in a known convention, as with health checks or indexing",
-    Outcome.PROBE: "came from the monitor's own questions",
+    TraceOutcome.NO_QUESTION: "held no question. Content capture is probably off in the SDK",
+    TraceOutcome.NO_ANSWER: "held a question but no answer. Outputs may be hidden, or come from another service",
+    TraceOutcome.FAILED: "ended in an error before there was an answer",
+    TraceOutcome.NOT_A_QUESTION: "had no model or retriever in a known convention, as with health checks or indexing",
+    TraceOutcome.PROBE: "came from the monitor's own questions",
 }
 
 
 @dataclass(frozen=True, slots=True)
 class TraceSummary:
-    outcomes: Mapping[Outcome, int]
+    outcomes: Mapping[TraceOutcome, int]
     left_out: int  # of those recorded
     notes: tuple[str, ...]
 
     @property
     def recorded(self) -> int:
-        return self.outcomes.get(Outcome.RECORDED, 0)
+        return self.outcomes.get(TraceOutcome.RECORDED, 0)
 
 
 def trace_summary(connection: Connection, target: TargetSettings, now: datetime) -> TraceSummary:
@@ -37,7 +37,7 @@ def trace_summary(connection: Connection, target: TargetSettings, now: datetime)
     outcomes = traces.outcomes(connection, target.name, since)
     notes = list(reasons_for_no_record(outcomes))
     # With records of its own, another service's spans are unlikely to be this target's.
-    if Outcome.RECORDED not in outcomes:
+    if TraceOutcome.RECORDED not in outcomes:
         found = traces.unknown_services(connection, since)
         if unknown := {name: spans for name, spans in found.items() if name not in target.service_names}:
             notes.append(
@@ -47,5 +47,5 @@ def trace_summary(connection: Connection, target: TargetSettings, now: datetime)
     return TraceSummary(outcomes, traffic.count_left_out(connection, target.name, since), tuple(notes))
 
 
-def reasons_for_no_record(outcomes: Mapping[Outcome, int]) -> Iterator[str]:
+def reasons_for_no_record(outcomes: Mapping[TraceOutcome, int]) -> Iterator[str]:
     return (f"{counted(outcomes[each], 'trace')} {why}." for each, why in _NO_RECORD.items() if outcomes.get(each))

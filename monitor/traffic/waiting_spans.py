@@ -10,13 +10,13 @@ from sqlalchemy import Connection
 from monitor.config.targets import TargetSettings
 from monitor.datasets.masking import masked
 from monitor.domain.text import counted, listed, short, storable
-from monitor.domain.traces import Outcome, is_probe
+from monitor.domain.traces import TraceOutcome, is_probe
 from monitor.store import traces
 from monitor.store.database import Database
 from monitor.store.traces import NO_TARGET, Arrival
 from monitor.traces.labels import LabelReader
 from monitor.traces.otlp import Span
-from monitor.traces.steps import STEPS, Step, steps_of
+from monitor.traces.steps import STEPS, TraceStep, steps_of
 from monitor.traffic.privacy import mask_step, only_sources, pseudonym_salt
 
 # Nothing marks a trace as complete. Its entry span ends last, and the SDKs of other services send every five seconds.
@@ -88,7 +88,7 @@ def receive_feedback(
     """`up` or `down` by trace id. It names no service, and may come before its trace, so every target gets it."""
     at = int(now.timestamp() * 1e9)
     arrivals = [
-        _arrival(target.name, trace_id, [Step(f"feedback {at}", start=at, end=at, labels={"feedback": verdict})])
+        _arrival(target.name, trace_id, [TraceStep(f"feedback {at}", start=at, end=at, labels={"feedback": verdict})])
         for target in targets
         for trace_id, verdict in verdicts.items()
         if LabelReader(target.traffic.columns).reads_feedback
@@ -120,7 +120,7 @@ def _by_trace(
     return grouped
 
 
-def _arrival(target: str, trace_id: str, steps: list[Step]) -> Arrival:
+def _arrival(target: str, trace_id: str, steps: list[TraceStep]) -> Arrival:
     document = STEPS.dump_json(steps, exclude_defaults=True).decode()
     return Arrival(target, trace_id, any(step.is_entry for step in steps), document)
 
@@ -135,4 +135,4 @@ def _count_unknown(connection: Connection, unknown: Counter[str], now: datetime)
     for service, spans in sorted(unknown.items()):
         if service in named or len(named) < _MAX_UNKNOWN_SERVICES:
             named.add(service)
-            traces.count(connection, NO_TARGET, {(now.date(), Outcome.UNKNOWN_SERVICE): spans}, service)
+            traces.count(connection, NO_TARGET, {(now.date(), TraceOutcome.UNKNOWN_SERVICE): spans}, service)

@@ -32,7 +32,7 @@ async def watch(
     ours = [
         each for each in await database.fetch(incidents.recent, target.name) if each.finding.kind is Kind.TRAFFIC_DROP
     ]
-    check, settings, judged = _Check(CountReader(target, now), ours, now), target.traffic, report.judged_versions
+    check, settings, judged = _TrafficCheck(CountReader(target, now), ours, now), target.traffic, report.judged_versions
     incident = next((each for each in ours if not each.closed_at), None)
     await database.fetch(check.measure, {**Signals(settings.decline_phrases).versions, **judged})
     if score_more and judged:
@@ -52,7 +52,7 @@ async def watch(
 
 
 @dataclass(frozen=True)
-class _Check:
+class _TrafficCheck:
     reader: CountReader
     incidents: list[Incident]
     now: datetime

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.domain.errors import InputError
-from monitor.domain.traces import Outcome
+from monitor.domain.traces import TraceOutcome
 from monitor.traces.joining import Trace
 from monitor.traces.labels import LabelReader
 from monitor.traces.otlp import spans_in_json, spans_in_protobuf
@@ -117,7 +117,7 @@ def joined(spans, columns=None, *, read=spans_in_json, write=as_json):
         for arrivals in ([spans], [[each] for each in spans])
     )
     assert together == apart
-    return together if isinstance(together, Outcome) else record_document(together)
+    return together if isinstance(together, TraceOutcome) else record_document(together)
 
 
 @pytest.mark.parametrize("encoding", [{}, {"read": spans_in_protobuf, "write": as_protobuf}], ids=["json", "protobuf"])

@@ -10,7 +10,7 @@ import pytest
 
 from monitor.config.targets import CanarySettings, Target
 from monitor.domain.cases import Case
-from monitor.domain.traces import Outcome, probe_traceparent, trace_id_in
+from monitor.domain.traces import TraceOutcome, probe_traceparent, trace_id_in
 from monitor.store import traces, traffic
 from monitor.store.database import Database
 from monitor.traces.joining import record_key
@@ -51,7 +51,7 @@ def test_spans_may_come_in_any_order_twice_and_late(desk, pause):
         desk.send([order[place] for order in orders])
         desk.wait(pause)
     assert essentials(desk.wait()) == [(QUESTION, ANSWER, PASSAGES)] * 6
-    assert desk.outcomes == {Outcome.RECORDED: 6}
+    assert desk.outcomes == {TraceOutcome.RECORDED: 6}
 
 
 def test_spans_may_come_to_another_replica_or_after_a_restart(desk, database_url):
@@ -77,7 +77,7 @@ def test_replicas_that_take_and_join_the_same_spans_at_once_count_each_trace_onc
     with ThreadPoolExecutor() as threads:
         list(threads.map(replica, range(3)))
     assert essentials(desk.wait(300)) == [(QUESTION, ANSWER, PASSAGES)] * 60
-    assert desk.outcomes == {Outcome.RECORDED: 60}
+    assert desk.outcomes == {TraceOutcome.RECORDED: 60}
 
 
 def test_a_trace_that_is_sent_again_long_afterwards_is_counted_once(desk):
@@ -85,7 +85,7 @@ def test_a_trace_that_is_sent_again_long_afterwards_is_counted_once(desk):
         desk.send(rag_trace())
         desk.wait()
         desk.wait(3600)
-    assert (len(desk.records), desk.outcomes) == (1, {Outcome.RECORDED: 1})
+    assert (len(desk.records), desk.outcomes) == (1, {TraceOutcome.RECORDED: 1})
 
 
 def test_a_trace_whose_root_never_comes_is_joined_after_a_longer_wait(desk):
@@ -103,7 +103,7 @@ def test_feedback_reaches_its_record_however_late(desk, seconds):
     desk.send([span(9, thumb, at=desk.now)])
     (record,) = desk.wait()
     assert (record["feedback"], record["answer"], record["latency_seconds"]) == ("down", ANSWER, 2)
-    assert desk.outcomes == {Outcome.RECORDED: 1}
+    assert desk.outcomes == {TraceOutcome.RECORDED: 1}
 
 
 def test_the_canarys_questions_are_left_out_unless_the_service_follows_traceparent(desk):
@@ -140,7 +140,7 @@ def test_a_busy_day_leaves_a_fair_sample_and_counts_of_the_rest(desk):
             desk.wait(10)
     lowest = sorted(range(100), key=lambda n: record_key(trace_id(n)))[:10]
     assert {each["question"] for each in desk.records} == {f"Question {n}?" for n in lowest}
-    assert desk.outcomes == {Outcome.RECORDED: 100}
+    assert desk.outcomes == {TraceOutcome.RECORDED: 100}
     assert desk.query(traffic.count_recent, "support", desk.now) == 100
     desk.wait(3600)
     assert everything_in(desk.database).count("Question ") == 10
@@ -148,7 +148,7 @@ def test_a_busy_day_leaves_a_fair_sample_and_counts_of_the_rest(desk):
 
 def test_the_monitors_own_probes_are_not_traffic(desk):
     desk.send(rag_trace(trace_id_in(probe_traceparent())))
-    assert (desk.wait(), desk.outcomes) == ([], {Outcome.PROBE: 1})
+    assert (desk.wait(), desk.outcomes) == ([], {TraceOutcome.PROBE: 1})
 
 
 def test_a_users_question_that_strays_into_a_probes_trace_is_not_kept(desk):

@@ -9,7 +9,7 @@ import pytest
 
 from monitor.config.load import load_config, load_target
 from monitor.domain.runs import Trigger
-from monitor.domain.traces import Outcome
+from monitor.domain.traces import TraceOutcome
 from monitor.grading import traced_sources
 from monitor.run.steps import run_target
 from monitor.store import asks
@@ -66,7 +66,7 @@ async def test_a_probes_trace_supplies_passages_and_tool_calls_and_is_not_traffi
     assert means(run) == WHOLE
     sent = {each.headers["traceparent"].split("-")[1] for each in rig.endpoint.requests}
     assert {each.ask.answer.trace_id for each in service.desk.query(asks.of_run, run.id)} == sent
-    assert (service.desk.wait(), service.desk.outcomes) == ([], {Outcome.PROBE: len(sent)})
+    assert (service.desk.wait(), service.desk.outcomes) == ([], {TraceOutcome.PROBE: len(sent)})
 
     service.delay = 0.7  # it now knows that traces come
     assert means(await rig.run()) == WHOLE

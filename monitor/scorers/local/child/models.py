@@ -200,7 +200,8 @@ class Models:
 
     def of_kind(self, kind: type[Kind], source: ModelSource) -> Kind:
         # An encoder is told by its files. The others are what the work takes them for.
-        model = self.get(source, kind if kind in (QuestionWriter, Reader) else None)
+        asked: type[Model] = kind
+        model = self.get(source, asked if asked in (QuestionWriter, Reader) else None)
         if not isinstance(model, kind):
             raise ModelUnavailable(f"The model {source.name} is not a {_KIND_NAMES[kind]}, which this work needs.")
         return model
