@@ -6,9 +6,10 @@ whole days differ is itself uncertain, so the chance is averaged over the swings
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.domain.traffic import PERIODS_A_DAY, RECENT_DAYS, UNSORTED
 from monitor.traffic.expected import Codes, Counts, Mask, expected_scores, in_surging_topic
@@ -123,7 +124,7 @@ def _sums(counts: Counts, row: Codes, expected: Floats) -> tuple[list[Part | Non
     """Records, their scores and their expected scores, each by row and part."""
     rows, values = int(row.max()) + 1, (counts.records, counts.total, counts.records * expected)
     parts: list[Part | None] = [None]
-    tables: list[Floats] = []
+    tables: list[NDArray[Any]] = []
     for dimension in _DIMENSIONS:
         codes = getattr(counts, dimension)
         width = int(codes.max()) + 1
