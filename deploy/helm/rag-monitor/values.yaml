@@ -89,6 +89,7 @@ ingress:
     - path: /sign-in
     - path: /sign-out
     - path: /targets
+    - path: /v1
 
 networkPolicy:
   enabled: false

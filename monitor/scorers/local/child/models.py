@@ -200,7 +200,7 @@ class Models:
 
     def of_kind(self, kind: type[Kind], source: ModelSource) -> Kind:
         # An encoder is told by its files. The others are what the work takes them for.
-        asked: type[Model] = kind
+        asked: type[Any] = kind
         model = self.get(source, asked if asked in (QuestionWriter, Reader) else None)
         if not isinstance(model, kind):
             raise ModelUnavailable(f"The model {source.name} is not a {_KIND_NAMES[kind]}, which this work needs.")
