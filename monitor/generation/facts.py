@@ -2,11 +2,11 @@
 
 import re
 
+from monitor.generation.scope import ASKING, DEPENDENT, MONTH, standing_alone, topic_of
 from monitor.scorers.local.child.text import keywords, name_spans, names, negates, sentences, share, terms
 from monitor.scorers.local.jobs import Fact
 
-_MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
-_DATE = re.compile(rf"(?:\b\d\d? )?{_MONTH}(?: \d\d?\b)?(?: ?,? \d{{4}}\b)?(?<=\d)|\b\d\d? {_MONTH}")
+_DATE = re.compile(rf"(?:\b\d\d? )?{MONTH}(?: \d\d?\b)?(?: ?,? \d{{4}}\b)?(?<=\d)|\b\d\d? {MONTH}")
 _QUANTITY = re.compile(
     r"(?<![\w.,/-])[$€£]?\d(?:[\d,.:]*\d)?(?:%|\b)(?![/-]|\.\w)"
     r"(?: (?:working|business|calendar|square|million|billion))?"
@@ -17,22 +17,12 @@ _LEADS_TO_ANSWER = re.compile(
 )
 _ASIDE = re.compile(r" ?\([^()]*\)|^(?:Additionally|Also|Finally|Furthermore|However|In addition|Moreover|Note) ?[,:] ")
 _NOT_PROSE = re.compile(r"[|{}<>=\[\]\\:;?!\"“”]|\b[A-Z]{3,} [A-Z]{3,}|[a-z]\.[A-Z]|http")
-# Words that lean on something said elsewhere.
-_DEPENDENT = re.compile(
-    r"\b(?:it|its|they|them|their|he|she|him|his|her|we|our|us|this|these|those|such|here|then|also|other|another|same"
-    r"|former|latter|following|preceding|previous|later|earlier|example|passage|text|article|author|step|section"
-    r"|both|again|instead|still|(?:of|in|at|for|to|by|on|after|before) that|(?:above|below)(?! \d))\b",
-    re.IGNORECASE,
-)
 # "What plan ..." and "What type of ..." mostly ask for half of a name, or have many answers.
 _OPENING = re.compile(
     r"When|Where|Who|(?:(?:After|For) h|H)ow(?! many percent)"
     r"|What (?:is|are|was|were|do|does|did|can|must|will|should|year|percent)"
 )
-# Words that a question may bring of its own, and those of a sentence that it may leave out.
-_ASKING = frozenset(
-    terms("long soon many much often year date time name type kind percentage get called cost charge take last")
-)
+# Words of a sentence that its question may leave out.
 _OPTIONAL = frozenset(terms("within every around approximately usually typically up"))
 _JOINED_AFTER = re.compile(r" ?(?:,(?: [\w-]+){0,3} ?,?)? (?:and|or)\b")
 _JOINED_BEFORE = re.compile(r"\b(?:and|or) (?:the |an? )?$")
@@ -43,13 +33,19 @@ _MONEY = re.compile(r"[$€£]|euros|dollars|pounds")
 _SUBJECT_AND_VERB = re.compile(
     r"(?!(?:If|When|After|For|In|On|To) )((?:[\w-]+ ){0,4}?[\w-]+) (is|are|can|must|may|should|will) "
 )
-_BARE_THE = re.compile(
-    r"\bthe (?!first|last|most|[a-z]+est )(?!(?:[a-z-]+ ){1,3}(?:of|for|on|in) )([a-z]+(?: [a-z]+)?)"
-)
 # A reference that leaves these out says something else.
-_QUALIFIED = re.compile(r"\b(?:since|until|before|between|from|by|as early as|one of|more than|less than|over) $", re.I)
-_NAMES_IN_RULES, _LONGEST_TITLE = 2, 50
-_PAST = re.compile(r"\b(?:did|was|were)\b")
+_QUALIFIED = re.compile(
+    r"\b(?:since|until|before|between|from|by|as (?:early as|of)|(?:more|less|fewer) than|over|up to|at least"
+    r"|(?:starting|beginning)(?: \w+){1,3}) $",
+    re.IGNORECASE,
+)
+# What the answer to each kind of question must hold.
+_ANSWER_KINDS = {
+    "When|What year": re.compile(rf"\d|{MONTH}"),
+    "How many": re.compile(r"^[^%]*\d(?!.*(?:%|percent))"),
+    "How|After|For": re.compile(r"\d"),
+    "Who|Where": re.compile(r"[A-Z]"),
+}
 _COMPOUND = re.compile(
     r"\b(?:but|which|while|whereas|although|because|important|sure|and (?:\w+ ){0,4}(?:is|are|was|were))\b"
 )
@@ -63,12 +59,26 @@ def facts_in(passage: str) -> list[Fact]:
     for sentence in sentences(passage):
         plain = re.sub(r" (?=[,.]|'s\b)", "", _ASIDE.sub("", sentence))
         whole = sentence[0].isupper() and sentence.endswith(".") and _SHORTEST <= len(plain) <= _LONGEST
-        if whole and not _NOT_PROSE.search(plain) and not _DEPENDENT.match(plain):
+        if whole and not _NOT_PROSE.search(plain) and not DEPENDENT.match(plain):
             for place, (kind, answer) in enumerate(_answers(plain)):
-                rest = keywords(_without_afterthought(plain, answer).replace(answer, " ", 1), without=_OPTIONAL)
+                rest = keywords(_given(plain, answer), without=_OPTIONAL)
                 for retry, opening in enumerate(_openings(plain, answer)):
                     ranked.append(((retry, place, kind, len(plain)), Fact(sentence, plain, answer, rest, opening)))
     return [fact for _, fact in sorted(ranked)]
+
+
+def facts_worth_asking(passage: str, headings: str) -> list[Fact]:
+    """A question is made of what its sentence gives, so that must stand alone too. This spares most model calls."""
+    subject = set(terms(headings)) or topic_of(passage)
+
+    def is_worth_asking(fact: Fact) -> bool:
+        given = _given(fact.sentence, fact.answer)
+        # A phrase about nothing in particular has many right answers.
+        has_figure = any(map(str.isdigit, fact.answer))
+        is_specific = has_figure or names(f"{given} {fact.answer}") or subject & set(terms(given))
+        return bool(is_specific and standing_alone(given, passage, headings))
+
+    return [fact for fact in facts_in(passage) if is_worth_asking(fact)]
 
 
 def _answers(sentence: str) -> list[tuple[int, str]]:
@@ -88,7 +98,7 @@ def _answers(sentence: str) -> list[tuple[int, str]]:
             for name in name_spans(undated)
             if re.search(rf"\b(?:by|called|named|known as) {re.escape(name)}", undated)
         ],
-        [tail for tail in tails if len(tail.split()) <= _ANSWER_WORDS and not _DEPENDENT.search(tail)][:2],
+        [tail for tail in tails if len(tail.split()) <= _ANSWER_WORDS and not DEPENDENT.search(tail)][:2],
     )
     found: dict[frozenset[str], tuple[int, str]] = {}
     for kind, answers in enumerate(kinds):
@@ -102,10 +112,10 @@ def _is_history(sentence: str) -> bool:
     return re.search(r"\b(?:is|are|must|can|will)\b", sentence) is None
 
 
-def _without_afterthought(sentence: str, answer: str) -> str:
-    """What follows the answer as a remark is no condition of it."""
+def _given(sentence: str, answer: str) -> str:
+    """The sentence without the answer, and without any remark that follows it, which is no condition of it."""
     remark = _AFTERTHOUGHT.search(sentence, sentence.find(answer) + len(answer))
-    return sentence[: remark.start()] if remark else sentence
+    return (sentence[: remark.start()] if remark else sentence).replace(answer, " ", 1)
 
 
 def _openings(sentence: str, answer: str) -> list[str]:
@@ -135,7 +145,7 @@ def is_faithful(question: str, fact: Fact) -> bool:
     said = terms(fact.sentence)
     asked = terms(question)
     # No stemmer links "built" to "build", so one word may be a form of another that starts alike.
-    new = [term for term in asked if term not in said and term not in _ASKING]
+    new = [term for term in asked if term not in said and term not in ASKING]
     if len(new) == 1 and " did " in question:
         form = next((term for term in said if term not in asked and term[:2] == new[0][:2]), new[0])
         asked[asked.index(new[0])] = form
@@ -143,30 +153,9 @@ def is_faithful(question: str, fact: Fact) -> bool:
         _OPENING.match(question)
         and question.endswith("?")
         and negates(question) == negates(fact.sentence)
-        and all(asked.count(term) <= max(said.count(term), term in _ASKING) for term in asked)
+        and all(asked.count(term) <= max(said.count(term), term in ASKING) for term in asked)
         and share(set(terms(fact.keywords)), set(asked)) >= _CONDITIONS_KEPT
     )
-
-
-def standing_alone(question: str, passage: str, headings: str) -> str | None:
-    """The question, under its document's title where it needs that; None if its subject would still be in doubt."""
-    asked = set(terms(question)) - (_ASKING - set(terms(passage)))
-    if _DEPENDENT.search(question) or len(asked) < 2:
-        return None
-    title = re.split(r" [>|] ", headings)[0]
-    subject = set(terms(title)) if len(title) <= _LONGEST_TITLE and not title.endswith("?") else set()
-    named = names(passage) - set(terms(" ".join(_DATE.findall(passage))))
-    # Rules and prices speak of things in general. Elsewhere "the river" is one of many, and so is any event.
-    if len(named) <= _NAMES_IN_RULES and not _PAST.search(question):
-        if subject and (" the " not in question or len(asked) >= 3 or asked & set(terms(headings))):
-            return question
-        is_clear = names(question) or " the " not in question
-        return question if len(asked) >= (3 if is_clear else 4) else None
-    if any(subject.isdisjoint(terms(found[1])) for found in _BARE_THE.finditer(question)):
-        return None
-    if subject:
-        return question if subject <= asked else f"{title}: {question}"
-    return question if len(asked & (named | names(question))) >= 2 else None
 
 
 def agreed_answer(found: str, question: str, fact: Fact) -> str | None:
@@ -179,5 +168,7 @@ def agreed_answer(found: str, question: str, fact: Fact) -> str | None:
     before, is_there, after = fact.sentence.partition(answer)
     part_of_list = _JOINED_AFTER.match(after) or _JOINED_BEFORE.search(before)
     given_away = share(second, set(terms(question))) > (0.99 if any(map(str.isdigit, answer)) else 0.5)
-    qualified = (any(map(str.isdigit, answer)) and _QUALIFIED.search(before)) or "one of the" in fact.sentence
-    return answer if is_there and not (part_of_list or qualified or given_away or _DEPENDENT.search(answer)) else None
+    qualified = (any(map(str.isdigit, answer)) and _QUALIFIED.search(before)) or "one of the" in fact.sentence.lower()
+    kind = next((kind for opening, kind in _ANSWER_KINDS.items() if re.match(opening, question)), None)
+    unfit = part_of_list or qualified or given_away or DEPENDENT.search(answer) or (kind and not kind.search(answer))
+    return answer if is_there and not unfit else None

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Sequence
 
 from monitor.domain.languages import ENGLISH, language_of
-from monitor.generation.facts import agreed_answer, facts_in, is_faithful, standing_alone
+from monitor.generation.facts import agreed_answer, facts_worth_asking, is_faithful
 from monitor.generation.index import PassageIndex
 from monitor.generation.passages import SourcePassage, flat
+from monitor.generation.scope import standing_alone
 from monitor.generation.writers import FACTUAL, WrittenCase
 from monitor.scorers.local.jobs import Fact, ModelError, ModelSource, ReadJob, WriteJob, WrittenQuestion
 from monitor.scorers.local.settings import LocalWriterSettings
@@ -30,11 +31,11 @@ class LocalWriter:
         return min(max(missing * _TRIES_PER_CASE, _SMALLEST_ROUND), _LARGEST_ROUND)
 
     def chances(self, passage: SourcePassage) -> int:
-        facts = facts_in(passage.text)
+        facts = facts_worth_asking(passage.text, passage.headings)
         return len(facts) if facts and language_of(passage.text, ()) == ENGLISH else 0
 
     async def write(self, passages: Sequence[SourcePassage], quoted: Collection[str]) -> list[WrittenCase]:
-        chosen = ((passage, facts_in(passage.text)[passage.tries]) for passage in passages)
+        chosen = ((passage, facts_worth_asking(passage.text, passage.headings)[passage.tries]) for passage in passages)
         # Like lengths share a batch.
         tries = sorted((each for each in chosen if each[1].quotation not in quoted), key=lambda t: len(t[1].sentence))
         try:
