@@ -82,6 +82,7 @@ def is_excused(conclusion: Conclusion, allowed: Mapping[str, float]) -> bool:
     quality = conclusion.findings[0]
     return (
         quality.status is Status.FIRING
+        and not conclusion.has_lost_documents  # that is no rewording, however little the mean has fallen
         and quality.drops[0].slice is None
         and all(name in allowed and conclusion.ruled_out[name][0] <= allowed[name] for name in quality.metrics)
     )
@@ -95,9 +96,14 @@ def system_changed(
     lower = [
         Drop(metric=name, value=max(usual.value - drop, 0), expected=usual.value)
         for name, (drop, bound) in ruled_out.items()
-        if drop >= max(min_drop, bound - drop) and (usual := conclusion.baselines.get((name, None)))
+        if (drop >= max(min_drop, bound - drop) or name in conclusion.in_doubt)
+        and (usual := conclusion.baselines.get((name, None)))
     ]
-    excused = [each for each in lower if each.expected - each.value <= allowed.get(each.metric, 0)]
+    excused = [
+        each
+        for each in lower
+        if each.expected - each.value <= allowed.get(each.metric, 0) and each.metric not in conclusion.in_doubt
+    ]
     doubtful = tuple(each for each in lower if each not in excused)
     by_weight = sorted(ruled_out, key=_least_telling)
     bounds = [f"{counted(max(ceil(100 * ruled_out[name][1]), 1), 'point')} in {name}" for name in by_weight]
@@ -164,7 +170,7 @@ def led_by(finding: Finding, changes: Sequence[BehaviourChange]) -> Finding:
     figures, rest = finding.notes[:1], finding.notes[1:]
     if lead is None:
         return replace(finding, notes=(*figures, *rest, *others))
-    if lead.signal is Signal.PASSAGES and lead.today < lead.usual:
+    if lead.is_fewer_passages:
         # The documents past the new limit are not lost, so the diagnosis must not say that they are.
         kept = (note for note in rest if not note.startswith("Retrieval:"))
         return replace(finding, summary=lead.sentence, cause=Cause.RETRIEVAL, notes=(*figures, *others, *kept))

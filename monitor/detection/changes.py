@@ -54,6 +54,10 @@ class BehaviourChange:
     usual: float  # a share of the cases, or a mean
     today: float
 
+    @property
+    def is_fewer_passages(self) -> bool:
+        return self.signal is Signal.PASSAGES and self.today < self.usual
+
 
 def compare(cases: Cases, *, steady_sources: bool = False) -> list[BehaviourChange]:
     """The most telling first.

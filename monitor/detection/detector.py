@@ -46,6 +46,10 @@ class Conclusion:
     ]  # by metric: the net drop, and the largest that the run leaves possible
     state: dict[str, Any]
     offset: Finding | None  # what would have fired, had cases that rose not made up for those that fell
+    broken: Finding | None = None  # the cases that asking again showed to be broken, however likely that is by luck
+    # The scores cannot tell these two, so they are filled in from the answers' sources.
+    has_lost_documents: bool = False
+    in_doubt: tuple[str, ...] = ()  # metrics that keep their baseline, since documents may have been lost
 
 
 class DropDetector:
@@ -148,6 +152,7 @@ class DropDetector:
             ruled_out=self._ruled_out(),
             state=state,
             offset=self._offset(),
+            broken=self._broken(),
         )
 
     def _ruled_out(self) -> dict[str, tuple[float, float]]:
@@ -165,6 +170,11 @@ class DropDetector:
         ):
             return None
         return self._verdict().on_healthy([replace(test, net=False) for test in self._tests], self._past)
+
+    def _broken(self) -> Finding | None:
+        if self._incident or self._settings.fixed_drop or not self._tests:
+            return None
+        return self._verdict().on_broken_cases(self._tests[0])
 
     def _verdict(self) -> DropVerdict:
         return DropVerdict(self._metrics, self._groups, self._members, self._ids, self._removed(self._incident))

@@ -10,9 +10,9 @@ from monitor.detection import wording
 from monitor.detection.evidence import DropEvidence
 from monitor.detection.noise import steadiness, sure_part
 from monitor.detection.score_matrix import Flags, Floats, RecentMatrix, ScoreMatrix, ratio
-from monitor.detection.windows import COVERED, RECOVERY_RUNS, ROUNDING, WindowTest
+from monitor.detection.windows import COVERED, FEWEST_CASES, RECOVERY_RUNS, ROUNDING, WindowTest
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.alerts import Drop, Finding, Incident, Status
+from monitor.domain.alerts import Cause, Drop, Finding, Incident, Status
 from monitor.domain.cases import Slice
 from monitor.domain.metrics import CORRECTNESS, DEFAULT_PASS_MARK
 
@@ -52,6 +52,13 @@ class DropVerdict:
         if not tests or not tests[0].evidence.paired.any():
             return quality(Status.UNKNOWN, "There is no baseline to compare with yet.")
         return quality(Status.OK, "Every metric is within its usual range.")
+
+    def on_broken_cases(self, today: WindowTest) -> Finding | None:
+        """What would fire if evidence other than the scores ruled out luck."""
+        if not (cells := _several_broken(today, today.evidence.broken, today.settings.min_drop)).any():
+            return None
+        indexes = np.flatnonzero(today.evidence.broken[cells.any(1)].any(0))
+        return replace(self._describe(today, cells, ongoing=False), cases=tuple(self.ids[index] for index in indexes))
 
     def on_incident(self, today: WindowTest | None, recent: RecentMatrix, incident: Incident) -> tuple[Finding, int]:
         """The finding and, for a recovery, the number of latest runs that showed it."""
@@ -93,6 +100,11 @@ class DropVerdict:
         if down.any() and (down & was_down).any():
             return self._describe(now, down, ongoing=True), 0
         evidence = now.evidence
+        if incident.finding.cause is Cause.RETRIEVAL:
+            # The sources may have proved what the scores cannot, so a lack of proof in the scores is no recovery.
+            still_broken = evidence.broken & np.isin(self.ids, incident.finding.cases)
+            if (cells := mask & _several_broken(now, still_broken, STILL_LARGE * now.settings.min_drop)).any():
+                return self._describe(now, cells, ongoing=True), 0
         at_once = not down.any() and self._plainly_back(now, incident) and self._covers(evidence, watched, incident)
         runs_since = sum(at > incident.opened_at for at in recent.times)
         in_time = (
@@ -219,6 +231,11 @@ def _still_down(test: WindowTest) -> Flags:
     made_good = (test.evidence.drop <= np.where(test.offset, size / 2, ROUNDING)) & test.net
     down: Flags = (test.chance < STILL_DOWN) & test.at_least(size) & ~made_good
     return down
+
+
+def _several_broken(test: WindowTest, broken: Flags, size: float) -> Flags:
+    several: Flags = (broken @ test.evidence.members >= FEWEST_CASES) & test.at_least(size)
+    return several
 
 
 def _confined(test: WindowTest, cell: Cell) -> bool:

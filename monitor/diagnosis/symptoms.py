@@ -129,7 +129,7 @@ def examine(change: Change, *, stock_refusals: Collection[str], refusals_hide_so
     renamed = source_diff(before, after).renamed_documents
     old_id = next((each for each in change.after.case.relevant_document_ids if each in renamed), None)
     # A new id spoils the retrieval metrics alone, so it explains no answer that is worse.
-    if old_id is not None and not _answer_scores_lower(change.before, change.after):
+    if old_id is not None and not answer_scores_lower(change.before, change.after):
         return SymptomEvidence(Symptom.RENAMED_SOURCE, edit=(old_id, renamed[old_id]))
     if before.text == after.text:
         return SymptomEvidence(Symptom.SAME_ANSWER)
@@ -137,7 +137,7 @@ def examine(change: Change, *, stock_refusals: Collection[str], refusals_hide_so
     return SymptomEvidence(Symptom.WORSE_ANSWER if has_sources(before) and has_sources(after) else None)
 
 
-def _answer_scores_lower(before: Ask, after: Ask) -> bool:
+def answer_scores_lower(before: Ask, after: Ask) -> bool:
     pairs = (
         (before.score(name), after.score(name)) for name in after.grades if Needs.ANSWER in metric_named(name).needs
     )

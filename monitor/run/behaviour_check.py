@@ -10,7 +10,6 @@ from monitor.detection import changed_system
 from monitor.detection.behaviour import Behaviour
 from monitor.detection.changes import MOST_CASES, BehaviourChange, compare
 from monitor.detection.detector import Conclusion
-from monitor.diagnosis.lost_sources import NOT_MADE_UP_FOR
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Example, Finding, Status
 from monitor.domain.answers import Answer
@@ -61,8 +60,7 @@ class BehaviourCheck:
         if state.open_incident(Kind.BELOW_FLOOR) and any(each.status is Status.OK for each in others):
             return conclusion, None  # the change is a repair, which the floor's own message tells
         allowed = changed_system.allowances(self.changes, conclusion, self.custom)
-        # A lost document is no rewording, however little the mean has fallen.
-        if NOT_MADE_UP_FOR not in quality.notes and changed_system.is_excused(conclusion, allowed):
+        if changed_system.is_excused(conclusion, allowed):
             conclusion = replace(conclusion, findings=(Finding(kind=quality.kind, status=Status.OK), *others))
         elif quality.status is Status.FIRING:
             return conclusion, None

@@ -1,4 +1,4 @@
-"""Questions that improved do not make up for a document that has gone."""
+"""A document that has gone pages, however few runs there are to compare with and whatever else has improved."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,9 +7,10 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
+from monitor.detection.changes import BehaviourChange
 from monitor.detection.detector import Conclusion
-from monitor.diagnosis.lost_sources import NOT_MADE_UP_FOR, with_lost_sources
-from monitor.domain.alerts import Status
+from monitor.diagnosis.lost_sources import NOT_MADE_UP_FOR, is_loss_proven, with_lost_sources
+from monitor.domain.alerts import Finding, Status
 from monitor.domain.runs import Ask
 from monitor.run.explaining import changes
 from monitor.run.layout import ScoreLayout
@@ -22,13 +23,26 @@ def with_lost_documents(
     settings: TargetSettings,
     layout: ScoreLayout,
     now: datetime,
+    behaviour: Sequence[BehaviourChange],
 ) -> Conclusion:
-    """Falls that rises made up for page all the same, if what those cases rested on comes for no question any more."""
-    if (offset := conclusion.offset) is None:
+    """Broken cases page if what they rested on comes for no question any more, though the scores alone would not."""
+    quality, *others = conclusion.findings
+    is_firing = quality.status is Status.FIRING
+
+    def firing(finding: Finding) -> Conclusion:
+        return replace(conclusion, findings=(finding, *others), offset=None, has_lost_documents=True)
+
+    if offset := conclusion.offset:
+        broken, _ = changes(connection, offset, asks, settings, layout, now)
+        if lost := with_lost_sources(broken, asks):
+            cases = offset.cases if is_firing else lost
+            return firing(replace(offset, cases=cases, notes=(NOT_MADE_UP_FOR, *offset.notes)))
+    if (suspected := conclusion.broken) is None:
         return conclusion
-    broken, _ = changes(connection, offset, asks, settings, layout, now)
+    broken, steady = changes(connection, suspected, asks, settings, layout, now)
     if not (lost := with_lost_sources(broken, asks)):
         return conclusion
-    cases = offset.cases if conclusion.findings[0].status is Status.FIRING else lost
-    finding = replace(offset, cases=cases, notes=(NOT_MADE_UP_FOR, *offset.notes))
-    return replace(conclusion, findings=(finding, *conclusion.findings[1:]), offset=None)
+    # The documents past a new limit on passages come for no question either, and are not lost.
+    if any(each.is_fewer_passages for each in behaviour) or not is_loss_proven(broken, steady, asks):
+        return replace(conclusion, in_doubt=suspected.metrics)
+    return firing(quality if is_firing else replace(suspected, cases=lost))

@@ -117,7 +117,7 @@ async def run_target(
                 detector.conclude, measured=run.status is RunStatus.MEASURED, review=review
             )
             conclusion = await database.fetch(
-                with_lost_documents, conclusion, filled(asks, sources), settings, past.layout, now
+                with_lost_documents, conclusion, filled(asks, sources), settings, past.layout, now, behaviour.changes
             )
             if is_last_pass or not working.judged or not settings.judge_anchors:
                 break

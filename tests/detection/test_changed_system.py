@@ -7,7 +7,6 @@ import pytest
 from monitor.detection.changed_system import system_changed, without_old_scores
 from monitor.detection.changes import BehaviourChange, Signal
 from monitor.detection.detector import Conclusion
-from monitor.diagnosis.lost_sources import NOT_MADE_UP_FOR
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Drop, Finding, Status
 from monitor.domain.runs import Band, RunStatus
@@ -20,7 +19,9 @@ NOW = datetime(2026, 3, 2, tzinfo=UTC)
 
 def test_a_score_that_looks_lower_keeps_its_baseline_while_the_rest_move_on():
     ruled_out = {"sas": (0.1, 0.12), "correctness": (0.06, 0.105), "consistency": (0.2, 0.25), "mrr": (0.0, 0.03)}
-    conclusion = SimpleNamespace(ruled_out=ruled_out, baselines={(name, None): Band(0.9, 0, 1) for name in ruled_out})
+    conclusion = SimpleNamespace(
+        ruled_out=ruled_out, in_doubt=(), baselines={(name, None): Band(0.9, 0, 1) for name in ruled_out}
+    )
     finding = system_changed([BehaviourChange(Signal.LENGTH, "Answers are longer.", 50, 100)], conclusion, 0.02)
     assert "more than 11 points in correctness is ruled out" in finding.summary
     assert finding.metrics == ("correctness",)
@@ -37,19 +38,20 @@ def test_a_score_that_looks_lower_keeps_its_baseline_while_the_rest_move_on():
 
 
 @pytest.mark.parametrize(
-    ("custom", "notes", "status"),
-    [((), (), Status.OK), (["consistency"], (), Status.FIRING), ((), (NOT_MADE_UP_FOR,), Status.FIRING)],
+    ("custom", "lost", "status"),
+    [((), False, Status.OK), (["consistency"], False, Status.FIRING), ((), True, Status.FIRING)],
 )
-def test_rewording_excuses_neither_a_custom_metric_nor_a_lost_document(custom, notes, status):
+def test_rewording_excuses_neither_a_custom_metric_nor_a_lost_document(custom, lost, status):
     drops = (Drop(metric="consistency", value=0.7, expected=0.9),)
     conclusion = Conclusion(
-        findings=(Finding(kind=Kind.QUALITY_DROP, status=Status.FIRING, drops=drops, notes=notes),),
+        findings=(Finding(kind=Kind.QUALITY_DROP, status=Status.FIRING, drops=drops),),
         ruled_out={"consistency": (0.2, 0.25)},
         baselines={},
         detectable_drops={},
         paired={},
         state={},
         offset=None,
+        has_lost_documents=lost,
     )
     check = BehaviourCheck([BehaviourChange(Signal.LENGTH, "Answers are longer.", 50, 100)], {}, custom)
     run, state = SimpleNamespace(status=RunStatus.MEASURED), SimpleNamespace(open_incident=lambda kind: None)

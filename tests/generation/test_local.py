@@ -90,7 +90,6 @@ def test_init_writes_cases_with_the_ids_that_the_endpoint_returns(tmp_path):
 
 
 @pytest.mark.verify
-@pytest.mark.xfail(reason="One document's few cases, against a baseline of one run, are too little evidence")
 def test_from_a_folder_to_a_page_that_names_the_lost_document(tmp_path):
     (tmp_path / "docs").mkdir()
     for passage in read_corpus(HANDBOOK):
