@@ -102,6 +102,7 @@ def test_from_a_folder_to_a_page_that_names_the_lost_document(tmp_path):
         by_count = Counter(case.relevant_document_ids[0] for case in cases).most_common()
         lost = by_count[len(by_count) // 2][0]
         service.rag.damage("index", documents=[lost])
-        said = rag_monitor("run", cwd=tmp_path, timeout=1200, expect=1).stdout
-    assert "quality_drop" in said
-    assert lost in said
+        said = rag_monitor("run", cwd=tmp_path, timeout=1200).stdout
+    title = next(passage.title for passage in read_corpus(HANDBOOK) if passage.id == lost)
+    assert "quality_drop opened: Retrieval:" in said
+    assert f"no longer get {title}" in said
