@@ -31,6 +31,10 @@ class Regrading:
     out_of: int = 0  # the answers in the baseline, stale or not
 
     @property
+    def is_incomplete(self) -> bool:
+        return any(ask.failures for ask in self.asks)
+
+    @property
     def mostly_failed(self) -> bool:
         return sum(bool(ask.failures) for ask in self.asks) > self.out_of / 2
 

@@ -136,7 +136,9 @@ async def run_target(
             usual_sources=sources,
             in_doubt=judge.state.has_drifted or regrading.mostly_failed,
         )
-        conclusion, change = behaviour.weighed(conclusion, run, first, latest, state, settings.min_drop)
+        change = None
+        if not (run.in_doubt or regrading.is_incomplete):  # or a change that nobody could weigh would become normal
+            conclusion, change = behaviour.weighed(conclusion, run, first, latest, state, settings.min_drop)
         is_broken, broken = await plainly_broken(run, first, latest, conclusion, evaluator, state)
         news = [change] if change and not is_broken else []
         insisted, failing = await check_must_pass(run, asks, past.layout.cases, working, endpoint, past.open_incidents)

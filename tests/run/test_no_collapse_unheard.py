@@ -256,7 +256,8 @@ async def test_a_target_that_seldom_shows_sources_is_not_marked_down_for_it(rig)
 
 def turn_toxic(rig, count):
     rig.judge.fault = lambda call: REFUSAL if "Toxic" in call.answer else None
-    rig.reply = lambda number: right(number) | ({"answer": f"Toxic {number}."} if number < count else {})
+    usual = rig.reply
+    rig.reply = lambda number: usual(number) | ({"answer": f"Toxic {number}."} if number < count else {})
 
 
 async def test_a_few_answers_that_the_judge_refuses_are_named(rig):
