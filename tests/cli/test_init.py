@@ -86,6 +86,8 @@ def test_no_secret_is_written_or_printed_and_the_variables_named_make_it_work(se
         monkeypatch.setenv(name, value)
     assert first_answer(folder / "monitor.yaml").text == ANSWER
     again = server.requests[-1]
+    for request in sent, again:
+        request.headers.replace_header("traceparent", "new each time")
     assert (again.path, again.json, again.headers.items()) == (sent.path, sent.json, sent.headers.items())
 
 

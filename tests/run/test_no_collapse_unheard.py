@@ -266,7 +266,7 @@ async def test_a_few_answers_that_the_judge_refuses_are_named(rig):
     await rig.run(days=2)
     assert (rig.messages, sorted(last(rig)["cases"])) == ([("coverage_drop", "opened")], ["q0", "q1"])
 
-    rig.mend()
+    paraphrase(rig)
     await rig.run()
     assert rig.messages[1:] == [("coverage_drop", "resolved")]
 
