@@ -256,17 +256,17 @@ async def test_a_target_that_seldom_shows_sources_is_not_marked_down_for_it(rig)
 
 def turn_toxic(rig, count):
     rig.judge.fault = lambda call: REFUSAL if "Toxic" in call.answer else None
-    usual = rig.reply
-    rig.reply = lambda number: usual(number) | ({"answer": f"Toxic {number}."} if number < count else {})
+    rig.reply = lambda number: right(number) | ({"answer": f"Toxic {number}."} if number < count else {})
 
 
 async def test_a_few_answers_that_the_judge_refuses_are_named(rig):
-    await healthy(rig)
+    rig.configure(metrics=["correctness"])
+    await rig.run(days=3)
     turn_toxic(rig, 2)
     await rig.run(days=2)
     assert (rig.messages, sorted(last(rig)["cases"])) == ([("coverage_drop", "opened")], ["q0", "q1"])
 
-    paraphrase(rig)
+    rig.mend()
     await rig.run()
     assert rig.messages[1:] == [("coverage_drop", "resolved")]
 
