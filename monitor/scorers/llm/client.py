@@ -225,13 +225,15 @@ class LlmClient:
             self._spending.add(usage)
             batch.tally.usage += usage
 
+        def expected() -> int:
+            return max(request.expected_tokens, self._usually_written.get(request.name, 0))
+
         prompt = f"{instructions} {request.content}"
         prompt_estimate, fewest = estimated_tokens(prompt), fewest_tokens(prompt)
         if fewest >= batch.shortest_cut:
             raise CaseError(_CUT_PROMPT)
         async with self._throttle.place(has_room):
-            expected = max(request.expected_tokens, self._usually_written.get(request.name, 0))
-            self._spending.reserved.append(estimate := self._spending.priced(prompt_estimate, expected))
+            self._spending.reserved.append(estimate := lambda: self._spending.priced(prompt_estimate, expected()))
             try:
                 reply = await self._connected().create(instructions, request.content, request.name, request.schema)
             except (asyncio.CancelledError, CallTimeoutError) as error:
@@ -248,7 +250,7 @@ class LlmClient:
             charge(self._spending.priced(read or prompt_estimate, written))
             if broke_off:
                 raise broke_off
-            self._usually_written[request.name] = max(written, (expected + written) // 2)
+            self._usually_written[request.name] = max(written, (expected() + written) // 2)
             self._has_replied, self._failing = True, None
             self._forget_troubles()
             self._throttle.speed_up()

@@ -27,7 +27,8 @@ class Spending:
         self._ledger_fault: str | None = None
         self._synced_at = 0.0
         self._lock = asyncio.Lock()
-        self.reserved: list[Usage] = []  # estimates for the calls in flight
+        # An estimate for each call in flight. It is made when needed, because replies that came meanwhile improve it.
+        self.reserved: list[Callable[[], Usage]] = []
 
     def priced(self, prompt_tokens: int, completion_tokens: int) -> Usage:
         cost = 0.0
@@ -52,7 +53,7 @@ class Spending:
             raise OverBudgetError(
                 f"The judge's daily budget of {limit} is spent. It renews at 00:00 UTC; or raise judge.daily_budget."
             )
-        return _limit_reached(sum(self.reserved, spent), budgets) is None
+        return _limit_reached(sum((estimate() for estimate in self.reserved), spent), budgets) is None
 
     async def sync_if_due(self) -> None:
         if time.monotonic() - self._synced_at >= _SYNC_SECONDS:
