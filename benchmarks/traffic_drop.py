@@ -45,7 +45,7 @@ class TrafficWatcher:
         """The daily samples of a history that is not checked."""
         for end in range(1, until + 1, DAY):
             self.traffic.grade(end - DAY, end, self.settings.sample_size)
-        self._measure(JUDGED, until)
+        self._measure(SIGNALS | JUDGED, until)
 
     def check(self, end: int) -> None:
         now = start_of(FIRST_PERIOD + end)
@@ -72,7 +72,7 @@ class TrafficWatcher:
     def _measure(self, metrics: dict[str, float], end: int) -> None:
         for metric in metrics:
             counts = self.traffic.counts(metric, end - _DAYS_READ * DAY, end)
-            self._measured[metric] = falls.measure(metric, counts, self.incidents)
+            self._measured[metric] = falls.measure(metric, counts, self.incidents, self._measured, JUDGED)
 
 
 def healthy_year(world: TrafficWorld, seed: int, days: int = 365) -> tuple[int, float]:

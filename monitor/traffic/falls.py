@@ -21,8 +21,9 @@ from monitor.traffic.topics import Floats
 # Of the false-alarm budget, and of the extra scores. Invented and missing answers matter most; the rest share alike.
 _SHARES, _FEWEST_SHARING = {FAITHFULNESS: 0.4, NOT_DECLINED: 0.3}, 3
 _PARTS_SHARE = 0.2  # of a metric's share
-# How many independent tests a day's overlapping windows and checks amount to, as found by simulation.
-_SIGNAL_LOOKS, _JUDGED_LOOKS = 12, 3
+# How many independent tests a day's overlapping windows and checks amount to, as found by simulation. They are few
+# because each test errs on the safe side.
+_SIGNAL_LOOKS, _JUDGED_LOOKS = 2, 1
 _SUSPICIOUS_CHANCE, _SUSPICIOUS_SIZE, _SUSPICIOUS_DAYS = 0.3, 0.04, 4
 _CLEARLY = 3.0  # standard errors
 _LITTLE_LEFT = 1 / 3
@@ -59,8 +60,17 @@ class Verdict:
         )
 
 
-def measure(metric: str, counts: Counts, incidents: Iterable[Incident]) -> Shortfalls | None:
-    """Against a baseline without the bad days of past incidents, and frozen by an open one."""
+def measure(
+    metric: str,
+    counts: Counts,
+    incidents: Iterable[Incident],
+    measured: Mapping[str, Shortfalls | None],
+    judged: Collection[str],
+) -> Shortfalls | None:
+    """Against a baseline without the bad days of past incidents, and frozen by an open one.
+
+    A judged metric learns how much days differ from the signals, so those must be `measured` first.
+    """
     frozen_at, healthy = None, np.ones(len(counts.period), bool)
     for incident in incidents:
         is_about_it = any(metric in finding.metrics for finding in incident.findings)
@@ -70,7 +80,8 @@ def measure(metric: str, counts: Counts, incidents: Iterable[Incident]) -> Short
             healthy &= counts.period >= period_of(incident.opened_at) - 1
         elif is_about_it:
             healthy &= (counts.period < period_of(incident.since)) | (counts.period >= period_of(incident.closed_at))
-    return shortfalls(counts.where(healthy), frozen_at)
+    signals = [each for name, each in measured.items() if each and name not in judged] if metric in judged else []
+    return shortfalls(counts.where(healthy), frozen_at, signals)
 
 
 def decide(
@@ -155,8 +166,10 @@ def _falls(metric: str, found: Shortfalls, names: Names, levels: Floats, min_dro
     shares = np.zeros(len(found.parts))
     shares[parts], shares[0] = _PARTS_SHARE / max(len(parts), 1), 1 - _PARTS_SHARE
     low = (found.chance < np.outer(levels[: len(found.chance)], shares)) & (found.size >= min_drop)
+    # Not by chance, which favours long windows as swings average out in them, and would date the fall too early.
+    contrast = found.size / found.sampling_error
     clearest: dict[int, int] = {}
-    for window, column in sorted(np.argwhere(low).tolist(), key=lambda at: found.chance[at[0], at[1]]):
+    for window, column in sorted(np.argwhere(low).tolist(), key=lambda at: -contrast[at[0], at[1]]):
         if column not in clearest and not _is_over(found, column, found.size[window, column], window):
             clearest[column] = window
 

@@ -5,6 +5,7 @@ version. Means are compared on the arcsine scale, where a rare event has the sam
 whole days differ is itself uncertain, so the chance is averaged over the swings that the baseline makes plausible.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -12,17 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.domain.traffic import PERIODS_A_DAY, RECENT_DAYS, UNSORTED
+from monitor.traffic import swings
 from monitor.traffic.expected import Codes, Counts, Mask, expected_scores, in_surging_topic
 from monitor.traffic.topics import Floats
 
 BASELINE_DAYS, FEWEST_DAYS = 42, 3
 FEWEST_RECORDS = 10  # in a window
 
-# Standard deviations between days. At a mean of 0.85, 0.012 is about one point.
-_SWINGS = np.geomspace(0.003, 0.15, 10)
-_LOG_PRIOR = -0.5 * (np.log(_SWINGS / 0.012) / 0.7) ** 2
-_DAYS_ALIKE = 0.15  # the correlation allowed for between the days of one window
-_OUTLYING = 3.5  # robust standard deviations. One past outage must not blind the weeks after it.
 _LEAST_DISPERSION = 0.25
 _NEW_TOPICS_FROM = 0.03  # of the last day's traffic
 _MISTAKEN = 0.15  # the most of a new topic's questions that were seen to be sorted into older topics
@@ -48,14 +45,18 @@ class Shortfalls:
     error: Floats  # of their difference
     sampling_error: Floats
     chance: Floats  # of a value so low; 1 where the window has few records, or only those of a shorter one
+    evidence: swings.SwingEvidence
 
     @property
     def size(self) -> Floats:
         return self.expected - self.value
 
 
-def shortfalls(counts: Counts, frozen_at: int | None = None) -> Shortfalls | None:
-    """None while the baseline is too short. It ends a week ago, sooner in a young history, or at `frozen_at`."""
+def shortfalls(counts: Counts, frozen_at: int | None = None, signals: Sequence[Shortfalls] = ()) -> Shortfalls | None:
+    """None while the baseline is too short. It ends a week ago, sooner in a young history, or at `frozen_at`.
+
+    The target's `signals` help to tell how much its days differ.
+    """
     from scipy.special import ndtr
 
     if not (counts.records > 0).any():
@@ -75,14 +76,19 @@ def shortfalls(counts: Counts, frozen_at: int | None = None) -> Shortfalls | Non
     today = counts.records * (age < PERIODS_A_DAY) * (counts.topic != UNSORTED)
     has_new_topics = today @ surging > _NEW_TOPICS_FROM * today.sum()
     expected, known = expected_scores(counts, in_baseline, age < windows, has_new_topics=has_new_topics)
-    mean = (counts.total @ in_baseline) / (counts.records @ in_baseline)
-    lost = np.bincount(age, (mean * counts.records - counts.total) * surging, windows)[:windows].cumsum()
+    new_records, new_total = (
+        np.bincount(age, each * surging, windows)[:windows, None].cumsum(axis=0)
+        for each in (counts.records, counts.total)
+    )
     # One row of sums for each recent period, and then one for each day of the baseline.
     used = known & (in_baseline | (age < windows))
     if not (counts.records[used & in_baseline].sum() and counts.records[used & ~in_baseline].sum()):
         return None
-    row, counts, in_baseline = np.where(in_baseline, windows + day, age)[used], counts.where(used), in_baseline[used]
-    parts, sums = _sums(counts, row, expected[used])
+    counts, in_baseline, age, expected = counts.where(used), in_baseline[used], age[used], expected[used]
+    residuals = counts.total - counts.records * expected
+    day = swings.most_distinct_days(age, counts.records * in_baseline, residuals * in_baseline) - days[0]
+    row = np.where(in_baseline, windows + day, age)
+    parts, sums = _sums(counts, row, expected)
     records, total, due = sums[:, :windows].cumsum(axis=1)
     usual_records, usual_total, usual_due = sums[:, windows:]
 
@@ -92,7 +98,9 @@ def shortfalls(counts: Counts, frozen_at: int | None = None) -> Shortfalls | Non
     value, expected = np.clip(total / some, 0, 1), np.clip(due / some + lasting, 0, 1)
 
     per_record = _dispersion(counts, in_baseline) / 4
-    weights = _swing_weights(usual_records, usual_total, usual_due + lasting * usual_records, per_record)
+    evidence = _evidence(usual_records, usual_total, usual_due + lasting * usual_records, per_record)
+    others = [each.evidence for each in signals]
+    weights, correlation = swings.swing_weights(evidence, others), swings.day_correlation([evidence, *others])
     weights[:, ~has_past] = weights[:, :1]
     middle = np.clip((value + expected) / 2, 0.01, 0.99)
     mix = _extrapolation(counts, row, windows) / (middle * (1 - middle))[:, :1]
@@ -102,10 +110,14 @@ def shortfalls(counts: Counts, frozen_at: int | None = None) -> Shortfalls | Non
     bar = (expected * behind + 0.5) / (behind + 1)
     # Nor is it a fall if a new topic's questions, sorted into older topics by mistake, could explain it.
     takes_them = np.array([part is None or part.dimension == "topic" for part in parts])
-    bar = _angle(bar - takes_them * _MISTAKEN * np.maximum(lost, 0)[:, None] / some)
-    length = np.maximum(np.arange(1, windows + 1)[:, None] / PERIODS_A_DAY, 0.5)
-    of_swing = (1 + (length - 1) * _DAYS_ALIKE) / length + (1 + np.minimum(mix * usual[0], 3)) / len(days)
-    variance = sampling + _SWINGS[:, None, None] ** 2 * of_swing
+    lost = np.maximum(expected * new_records - new_total, 0)
+    bar = _angle(bar - takes_them * _MISTAKEN * lost / some)
+    of_baseline = swings.share_of_swing(usual_records[:, :1], correlation) * (1 + np.minimum(mix * usual[0], 3))
+    of_swing = swings.windows_share_of_swing(sums[0, :windows], correlation) + of_baseline
+    # A swing grows on this scale as the mean falls, so it is taken halfway along its own share of the shortfall.
+    swing = swings.swing_variances(middle) * of_swing
+    halfway = expected + (middle - expected) * swing / (swing + sampling)
+    variance = sampling + swings.swing_variances(halfway) * of_swing
     chance = (weights[:, None] * ndtr((_angle(value) - bar) / np.sqrt(variance))).sum(axis=0)
     slope = 2 * np.sqrt(middle * (1 - middle))
     return Shortfalls(
@@ -117,6 +129,7 @@ def shortfalls(counts: Counts, frozen_at: int | None = None) -> Shortfalls | Non
         error=slope * np.sqrt((weights[:, None] * variance).sum(axis=0)),
         sampling_error=slope * np.sqrt(sampling),
         chance=np.where((records >= FEWEST_RECORDS) & (sums[0, :windows] > 0), chance, 1),
+        evidence=evidence,
     )
 
 
@@ -153,24 +166,12 @@ def _dispersion(counts: Counts, baseline: Mask) -> float:
     return float(np.clip((square - mean**2) / (mean * (1 - mean)), _LEAST_DISPERSION, 1))
 
 
-def _swing_weights(records: Floats, total: Floats, due: Floats, per_record: float) -> Floats:
-    """How plausible each of the swings is for each part, given the baseline's days."""
-    seen, some = records >= FEWEST_RECORDS, np.maximum(records, 1)
-    off, noise = _angle(total / some) - _angle(due / some), per_record / some
-    middle, spread = _medians(off, seen), np.sqrt(noise)
-    bound = _OUTLYING * np.maximum(1.48 * _medians(abs(off - middle), seen), spread)
-    variance = noise + _SWINGS[:, None, None] ** 2
-    misfit = seen * (np.minimum(abs(off - middle), bound) ** 2 / variance + np.log(variance))
-    log_weights = _LOG_PRIOR[:, None] - misfit.sum(axis=1) / 2
-    weights: Floats = np.exp(log_weights - log_weights.max(axis=0))
-    weights /= weights.sum(axis=0)
-    return weights
-
-
-def _medians(values: Floats, seen: Mask) -> Floats:
-    ordered, many, columns = np.sort(np.where(seen, values, np.pi), axis=0), seen.sum(axis=0), np.arange(seen.shape[1])
-    medians: Floats = (ordered[np.maximum(many - 1, 0) // 2, columns] + ordered[many // 2, columns]) / 2
-    return medians
+def _evidence(records: Floats, total: Floats, due: Floats, per_record: float) -> swings.SwingEvidence:
+    some = np.maximum(records, 1)
+    mean = np.clip(due / some, 0, 1)
+    # Anscombe's correction, or a thin day without a failure would pass for a large swing.
+    off = _angle((total + 3 / 8) / (some + 3 / 4)) - _angle((due + 3 / 8) / (some + 3 / 4))
+    return swings.swing_evidence(off, per_record / some, mean, records >= FEWEST_RECORDS)
 
 
 def _extrapolation(counts: Counts, row: Codes, windows: int) -> Floats:

@@ -1,6 +1,6 @@
 """One check of whether a target's real answers have got worse."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -32,7 +32,8 @@ async def watch(
     ours = [
         each for each in await database.fetch(incidents.recent, target.name) if each.finding.kind is Kind.TRAFFIC_DROP
     ]
-    check, settings, judged = _TrafficCheck(CountReader(target, now), ours, now), target.traffic, report.judged_versions
+    settings, judged = target.traffic, report.judged_versions
+    check = _TrafficCheck(CountReader(target, now), ours, judged, now)
     incident = next((each for each in ours if not each.closed_at), None)
     await database.fetch(check.measure, {**Signals(settings.decline_phrases).versions, **judged})
     if score_more and judged:
@@ -55,6 +56,7 @@ async def watch(
 class _TrafficCheck:
     reader: CountReader
     incidents: list[Incident]
+    judged: Collection[str]
     now: datetime
     measured: dict[str, Shortfalls | None] = field(default_factory=dict)
     scored: dict[str, list[float]] = field(default_factory=dict)  # of each metric, by how many days ago
@@ -67,7 +69,7 @@ class _TrafficCheck:
                 self.scored[metric] = np.bincount(days_ago, counts.records).tolist()
                 # Traffic that has stopped says nothing about now.
                 if days_ago.min() < RECENT_DAYS:
-                    self.measured[metric] = falls.measure(metric, counts, self.incidents)
+                    self.measured[metric] = falls.measure(metric, counts, self.incidents, self.measured, self.judged)
 
 
 async def _fill_baseline(

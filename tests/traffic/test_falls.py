@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit, logit
 
 from benchmarks.traffic_drop import DECLINES, FAITHFULNESS, ONE_TOPIC, after_fault, healthy_year, is_caught
 from benchmarks.traffic_worlds import MAIN
@@ -17,9 +18,10 @@ from monitor.domain.answers import Answer
 from monitor.domain.cases import Case
 from monitor.domain.traffic import PERIODS_A_DAY, Query, start_of
 from monitor.traffic.expected import Counts
-from monitor.traffic.falls import decide
+from monitor.traffic.falls import decide, measure
 from monitor.traffic.shortfalls import shortfalls
 from monitor.traffic.signals import Signals
+from monitor.traffic.swings import SWINGS, swing_weights, windows_share_of_swing
 
 
 @pytest.mark.parametrize(("fault", "days"), [(DECLINES, 1), (FAITHFULNESS, 3), (ONE_TOPIC, 2)])
@@ -36,6 +38,36 @@ def test_a_lasting_fault_is_one_incident_which_ends_soon_after_it():
     states = [(len(each.incidents), bool(each.open)) for each in after_fault(MAIN, DECLINES, 1, 8, lasting=20)]
     assert set(states[5:20]) == {(1, True)}
     assert states[-1] == (1, False)
+
+
+def swinging(records, swing, *, starts_at=0, periods=200):
+    """Counts without sampling noise, whose days swing around 0.85."""
+    period = np.arange(periods)
+    by_day = np.random.default_rng(0).normal(0, swing, periods)
+    total = records * expit(logit(0.85) + by_day[(period + starts_at) // PERIODS_A_DAY])
+    alike = dict.fromkeys(("weekend", "user_group", "version", "topic"), np.zeros(periods, int))
+    return Counts(period=period, records=np.full(periods, float(records)), total=total, squares=total, **alike)
+
+
+@pytest.mark.parametrize("starts_at", range(PERIODS_A_DAY))
+def test_the_swing_is_found_whenever_the_services_day_starts(starts_at):
+    evidence = shortfalls(swinging(2000, 0.3, starts_at=starts_at)).evidence
+    assert SWINGS @ swing_weights(evidence, [])[:, 0] == pytest.approx(0.3, rel=0.2)
+
+
+def test_a_thin_judged_sample_learns_its_swing_from_the_signals():
+    def error(swing):
+        signals = dict.fromkeys(("not_declined", "found_passages"), shortfalls(swinging(2000, swing)))
+        found = measure("faithfulness", swinging(3, 0, periods=40), [], signals, ["faithfulness"])
+        return np.sqrt(found.error**2 - found.sampling_error**2)[PERIODS_A_DAY - 1, 0]
+
+    assert error(0.4) > 2 * error(0.05)
+
+
+def test_one_heavily_scored_day_does_not_average_its_swing_away():
+    even, uneven = np.ones((28, 1)), np.r_[[1000.0] * 4, [1] * 24][:, None]
+    assert windows_share_of_swing(even, 0)[-1, 0] == pytest.approx(1 / 7)
+    assert windows_share_of_swing(uneven, 0)[-1, 0] > 0.95
 
 
 @pytest.mark.parametrize(("scored", "status"), [(1, Status.UNKNOWN), (50, Status.OK)])
