@@ -83,7 +83,8 @@ async def test_a_judge_that_moves_is_blamed_and_the_rag_system_is_not(rig):
     await rig.run(days=3)
 
     assert run.alerts[0].cause == "judge"
-    assert rig.messages == [("judge_drift", "opened"), ("judge_drift", "resolved")]
+    # The answers did change their length, which is told once the judge can say that they are no worse.
+    assert rig.messages == [("judge_drift", "opened"), ("system_changed", "opened"), ("judge_drift", "resolved")]
 
 
 async def test_verdicts_given_while_the_judge_drifted_are_not_reused_once_it_is_back(rig):
@@ -96,7 +97,7 @@ async def test_verdicts_given_while_the_judge_drifted_are_not_reused_once_it_is_
     run = await rig.run(days=2)
 
     assert run.overall["correctness"].mean.value == 1
-    assert {kind for kind, _ in rig.messages} == {"judge_drift"}
+    assert {kind for kind, _ in rig.messages} == {"judge_drift", "system_changed"}
 
 
 async def test_a_judge_that_moves_only_on_answers_outside_its_anchors_is_still_blamed(rig):
