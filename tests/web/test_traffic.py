@@ -1,4 +1,5 @@
 import json
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -49,6 +50,7 @@ def test_traffic_is_shown_exported_and_drawn_for_review(rig, client, site):
     }
     assert samples == {
         ("rag_monitor_traffic_records", None): 20,
+        ("rag_monitor_traffic_last_record_timestamp_seconds", None): pytest.approx(time.time(), abs=600),
         ("rag_monitor_traffic_score", "all"): 1,
         ("rag_monitor_traffic_score", "<i>[email]"): 1,
     }
