@@ -57,7 +57,7 @@ class DropVerdict:
         """What would fire if evidence other than the scores ruled out luck."""
         if not (cells := _several_broken(today, today.evidence.broken, today.settings.min_drop)).any():
             return None
-        indexes = np.flatnonzero(today.evidence.broken[cells.any(1)].any(0))
+        indexes = np.flatnonzero(today.evidence.broken[cells.any(1)].any(0)).tolist()
         return replace(self._describe(today, cells, ongoing=False), cases=tuple(self.ids[index] for index in indexes))
 
     def on_incident(self, today: WindowTest | None, recent: RecentMatrix, incident: Incident) -> tuple[Finding, int]:
