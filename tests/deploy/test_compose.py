@@ -40,7 +40,7 @@ def test_prometheus_accepts_its_configuration_and_the_repositorys_rules(tmp_path
 
     checked = subprocess.check_output([program("promtool"), "check", "config", tmp_path / "prometheus.yml"], text=True)
 
-    assert "4 rules found" in checked
+    assert "6 rules found" in checked
     assert seen_by("prometheus", "/etc/prometheus/rules.yml") == ROOT / "deploy/prometheus/rules.yml"
 
 
