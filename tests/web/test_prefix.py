@@ -13,7 +13,7 @@ from tests.web.site import HTML, behind_proxy, crawl
 TOKEN = "a-long-random-token"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 FORM = re.compile(r'<form [^>]*action="(/.*?)"(.*?)</form>', re.DOTALL)
-TYPED = {"hours": 1, "reference": "current", "reason": "planned"}
+TYPED = {"hours": 1, "question": "Added?", "reference": "current", "reason": "planned"}
 
 
 def browser(address):
@@ -40,6 +40,9 @@ def test_every_link_form_and_redirect_stays_under_the_public_path_and_direct_acc
         forms = {action: fields for text in pages.values() for action, fields in FORM.findall(text)}
         assert len(pages) > 25 and len(forms) > 8
         for action in sorted(forms, key=lambda each: each.endswith("/sign-out")):
+            if 'name="version"' in forms[action]:  # an earlier edit of its case makes a form stale, so load it anew
+                page = next(path for path, text in pages.items() if f'action="{action}"' in text)
+                forms[action] = dict(FORM.findall(client.get(page).text)).get(action, forms[action])
             hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', forms[action]))
             typed = {name: value for name, value in TYPED.items() if f'name="{name}"' in forms[action]}
             assert client.post(action, data=hidden | typed).status_code == 200, action
