@@ -13,8 +13,6 @@ from urllib.parse import urlsplit
 
 import httpx2
 import openai
-from openai.types.chat import ChatCompletionMessageParam
-from openai.types.chat.completion_create_params import ResponseFormat
 from pydantic import AliasPath, BaseModel, Field, NonNegativeInt, ValidationError
 
 from monitor.domain.network import causes, is_loopback
@@ -37,10 +35,7 @@ from monitor.scorers.llm.tokens import estimated_tokens
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 5
-# The last is the SDK's note to itself.
-_PLAIN_HEADERS = frozenset(
-    {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent", "x-stainless-raw-response"}
-)
+_PLAIN_HEADERS = frozenset({"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"})
 _LONGER_LIMIT = "Raise max_completion_tokens or max_tokens in judge.extra_body, or lower reasoning_effort there."
 _BROKE_OFF = ("error", "insufficient_system_resource")  # OpenRouter's and DeepSeek's
 _ABOUT_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|structured|grammar|guided", re.IGNORECASE)
@@ -146,19 +141,21 @@ class ChatCompletions:
         self, instructions: str, content: str, name: str, schema: dict[str, object]
     ) -> tuple[Completion, CallError | None]:
         """Raises a CallError, but returns that of a reply that broke off, whose tokens are spent all the same."""
-        messages: list[ChatCompletionMessageParam] = [
+        messages = [
             {"role": "system", "content": storable(instructions)},
             {"role": "user", "content": storable(content)},
         ]
-        formats: list[ResponseFormat | openai.Omit] = [
+        formats: list[dict[str, object] | None] = [
             {"type": "json_schema", "json_schema": {"name": name, "strict": True, "schema": schema}},
             {"type": "json_object"},
-            openai.omit,
+            None,
         ]
         temperature, rejected, may_renew = self._temperature, self._formats_rejected, True
         while True:
             try:
-                response = await self._send(messages, temperature, formats[rejected])
+                response = await self._send(
+                    messages=messages, temperature=temperature, response_format=formats[rejected]
+                )
                 break
             except openai.APIStatusError as error:
                 response, about_a_field = error.response, error.status_code in (400, 422, 500, 501)
@@ -187,21 +184,13 @@ class ChatCompletions:
             return completion, self._fault(response, completion.error or _body(response))
         return completion, None
 
-    async def _send(
-        self, messages: list[ChatCompletionMessageParam], temperature: float | None, form: ResponseFormat | openai.Omit
-    ) -> httpx2.Response:
+    async def _send(self, **fields: object) -> httpx2.Response:
+        body = {"model": self._settings.model} | {name: value for name, value in fields.items() if value is not None}
         seconds = self._settings.timeout_seconds
         try:
             async with asyncio.timeout(seconds):
-                # Raw, because the SDK checks no reply: it returns a sign-in page as a string.
-                reply = await self._client.chat.completions.with_raw_response.create(
-                    model=self._settings.model,
-                    messages=messages,
-                    temperature=openai.omit if temperature is None else temperature,
-                    response_format=form,
-                    extra_body=self._fields,
-                )
-                return reply.http_response
+                # Not `chat.completions`, which loads every API of the SDK, and returns a sign-in page as a reply.
+                return await self._client.post("/chat/completions", body=body | self._fields, cast_to=httpx2.Response)
         except TimeoutError:
             reason = f"The judge gave no reply within {seconds:g} s. Check its server, or raise judge.timeout_seconds."
             raise CallTimeoutError(reason, sent=True) from None
