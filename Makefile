@@ -11,7 +11,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 # On Linux the usual build of torch brings gigabytes of CUDA; on macOS it brings none.
 TORCH := torch==$(TORCH_VERSION)$(if $(filter Linux,$(shell uname -s)),+cpu)
 
-.PHONY: install demo test lint verify fault-drill fuzz constraints
+.PHONY: install bytecode demo test lint verify fault-drill fuzz constraints
 
 install: $(VENV)/.installed
 	@:
@@ -19,7 +19,11 @@ install: $(VENV)/.installed
 demo: install
 	$(BIN)/rag-monitor demo
 
-test: install
+# Tests start the command hundreds of times. Where PYTHONDONTWRITEBYTECODE is set, each would compile it again.
+bytecode: install
+	$(BIN)/python -m compileall -q monitor
+
+test: bytecode
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -ra $(PYTEST_ARGS)
 
 lint: install
@@ -28,7 +32,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-verify: install
+verify: bytecode
 	bash .ci/install-tools verify
 	$(BIN)/pytest -m verify -ra $(PYTEST_ARGS)
 
