@@ -2,6 +2,10 @@
 
 The folder holds `corpus.jsonl` and `cases.jsonl`. The sample service answers from it for 30 healthy days. Each trial
 then injects one fault into a copy of that history, and makes one run of the real pipeline with the local judge.
+
+The published figures are for the first 150 cases of a SQuAD 2.0 sample, with `--shown "passages and ids" --shown
+"passages only"`. A fault hits the documents behind 5 to 25% of the answerable questions, and edits are aimed at
+questions whose answer holds a number. "No alert" means none on the fault's first day.
 """
 
 import argparse

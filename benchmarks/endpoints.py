@@ -1,4 +1,7 @@
-"""What asking costs: CPU for a call beside a plain httpx client, opening a target, and giving up on a broken one."""
+"""What asking costs: CPU for a call beside a plain httpx client, opening a target, and giving up on a broken one.
+
+The server sends 6 kB after 20 ms, over plain HTTP on loopback. The httpx client has a pool of the same size.
+"""
 
 import argparse
 import asyncio

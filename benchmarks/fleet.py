@@ -1,6 +1,9 @@
 """One daemon with many targets: how long a round takes, a scrape after a year, and memory over many runs.
 
 python -m benchmarks.fleet [round] [scrape] [memory] [--targets 200] [--database URL]
+
+Each target has 100 cases, an LLM judge and the retrieval metrics. In a round, the endpoint and the judge each take
+0.5 s and allow 64 calls at once.
 """
 
 import argparse

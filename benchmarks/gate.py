@@ -1,6 +1,10 @@
 """How often the gate's regression test fails a candidate in simulated worlds, and how long the commands take.
 
 python -m benchmarks.gate main | others | speed
+
+A break of 5 takes 5 points from correctness by breaking random cases. Each candidate is compared with a 30-day
+baseline, and with one run saved a week earlier. `speed` gates 2,000 cases, with an endpoint and a judge on loopback
+that answer at once.
 """
 
 import argparse

@@ -7,6 +7,9 @@
 `sample` writes labelled ROWS, which the model must not see. `record` writes each request that `rag-monitor score` makes
 for them to FOLDER/BATCH/NAME.txt. Have the model answer each batch afresh, with each reply in NAME.json beside its
 request. `replay` scores again, with those replies. `--checkout` runs another version's code, such as the last release.
+
+No row is from a conversation or question that the prompt was written on. Of the 119 published rows, people labelled 83,
+eight are answers to another turn, and 28 are top-rated answers made wrong by `wrong_edits.py`.
 """
 
 import argparse

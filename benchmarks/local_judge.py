@@ -3,6 +3,11 @@
     python -m benchmarks.local_judge DATA [--released CHECKOUT] [--cache FILE] [--only prose,faithfulness] [--most 100]
 
 Word overlap gets the threshold that is best for it on the fitting rows of the same metric.
+
+"Passed" is the share of good answers, and then of bad ones, at the pass mark of 0.7. Accuracy is balanced. Answers
+that declined or made no claim are left out. The changed figures, names, negations and main points come from
+`spoiling.py`, which also made fitting rows from other questions. Removing a main point does not always spoil an
+answer: a model that saw no labels found that 15 of those 45 still answer the question.
 """
 
 import argparse

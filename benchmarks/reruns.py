@@ -1,6 +1,9 @@
 """Replay real reruns of one RAG application: nothing should be raised until its configuration changes.
 
 python -m benchmarks.reruns FOLDER    (holding scores.jsonl: group, run, question, and scores from 1 to 5)
+
+The runs are Microsoft's ai-rag-chat-evaluator and azure-rag-2025, scored by GPT-4-class judges, and are replayed in
+every order. There are at most three runs of history, and no question can be asked again.
 """
 
 import argparse

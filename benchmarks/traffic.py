@@ -1,6 +1,10 @@
 """Sampling, noticing and speed on query logs made from SQuAD: `python -m benchmarks.traffic {quality,speed} FOLDER`.
 
 FOLDER holds `cases.jsonl` and `corpus.jsonl`, in which a document id starts with its article, as in `Normans#3`.
+
+The published figures are for 800 questions on 16 articles, where the nth article is asked about 1/n as often as the
+first. They cover 20 seeds that were not used in tuning, though `min_similarity` was chosen on the same questions.
+`speed` uses records of three passages each, with every question distinct, on SQLite.
 """
 
 import argparse

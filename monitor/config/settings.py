@@ -46,18 +46,25 @@ class Config(Section):
     database: SecretStr = SecretStr("sqlite:///monitor.db")
     """sqlite:///FILE, or postgresql://USER:PASSWORD@HOST/NAME."""
     server: ServerSettings = Field(default_factory=ServerSettings)
+    """Where the daemon listens, and who may see its pages and API."""
     judge: JudgeSettings | None = None
     """Leave it out to judge with local models."""
     local_judge: LocalJudgeSettings = Field(default_factory=LocalJudgeSettings)
+    """The models that judge answers when there is no `judge`."""
     local_writer: LocalWriterSettings = Field(default_factory=LocalWriterSettings)
+    """The models that write an eval set when there is no `judge`."""
     sas: SasSettings = Field(default_factory=SasSettings)
+    """The model behind the metric `sas`, semantic answer similarity."""
     checks: Checks = Field(default_factory=dict)
     """Checks for every target, and for `score`."""
     pass_marks: dict[str, Share] = Field(default_factory=dict)
     """The score at which a case passes a metric. It is 0.7 unless set; precision, nDCG and MRR have none."""
     targets: tuple[TargetSettings, ...] = ()
+    """The RAG systems to watch."""
     alerts: AlertSettings = Field(default_factory=AlertSettings)
+    """Where alerts go."""
     report: ReportSettings = Field(default_factory=ReportSettings)
+    """When and where the weekly report is sent."""
     parallel_runs: int = Field(default=16, ge=1, le=256)
     """How many targets one process checks at once. Each holds a PostgreSQL connection while it runs."""
     retention_days: int | None = Field(default=None, ge=1, le=36500)

@@ -37,8 +37,9 @@ class TargetSettings(DetectionSettings):
     columns: Columns = Field(default_factory=dict)
     """Our field names mapped to the file's columns, where they are not recognised."""
     endpoint: EndpointSettings | None = None
+    """How to ask the system. A target with only `traffic` to watch has none."""
     schedule: Annotated[str, AfterValidator(cron_fields)] = "0 6 * * *"
-    """When to run, as in a crontab."""
+    """When to run, as in a crontab. If both a day of the month and a weekday are given, either one fires."""
     timezone: ZoneInfo = ZoneInfo("UTC")
     """The time zone of the schedule, such as Europe/Berlin."""
     metrics: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
@@ -62,6 +63,7 @@ class TargetSettings(DetectionSettings):
     canary: CanarySettings | None = None
     """Checks between runs, which find a fault in minutes. Off unless set."""
     traffic: TrafficSettings = Field(default_factory=TrafficSettings)
+    """How the answers that real users get are taken in, kept and watched."""
 
     @model_validator(mode="after")
     def _probed_or_not(self) -> Self:

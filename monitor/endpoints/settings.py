@@ -181,7 +181,7 @@ class EndpointSettings(Section):
     timeout_seconds: float = Field(default=60, gt=0, le=3600)
     """The deadline for one question, over all its attempts, to the last byte of the reply."""
     retries: int = Field(default=2, ge=0, le=10)
-    """Further attempts after a fault that may pass."""
+    """Further attempts after a failed connection, a cut stream, or HTTP 408, 425, 429, 500, 502 to 504 or 529."""
     max_reply_megabytes: float = Field(default=16, gt=0, le=256)
     """A larger reply is unanswered."""
     oauth: OAuthSettings | None = None

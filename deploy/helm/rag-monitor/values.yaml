@@ -22,6 +22,7 @@ evals:
 # Existing Secrets. The configuration reads one as ${file:/secrets/NAME/KEY}, and takes up a new value by itself.
 secrets: []
 # For ${NAME} in the configuration. These change only at a restart.
+# The chart sets RAG_MONITOR_INSTANCE to NAMESPACE/RELEASE. If you rename either, set the old value here.
 env: []
 envFrom: []
 
@@ -31,7 +32,9 @@ token:
   existingSecret: ""
   key: token
 
-# Set `url` or `existingSecret` to use PostgreSQL in place of SQLite. History is not copied over.
+# Set `url` or `existingSecret` to use PostgreSQL in place of SQLite. To keep the history, first run
+# `rag-monitor database copy URL` in the pod, between two runs. The URL is postgresql://USER:PASSWORD@HOST/NAME.
+# Restart the Deployment after changing it in the Secret.
 postgresql:
   url: ""
   existingSecret: ""
@@ -53,6 +56,8 @@ models:
 replicas: 1
 
 # A CronJob for each target, while the Deployment only serves and delivers. Needs PostgreSQL.
+# A job that exits 2 (bad input) or 3 (could not measure) is not retried, and one that crashes is retried once.
+# Kubernetes reads the schedules, so write Sunday as 0, not 7.
 cronJobs:
   enabled: false
   activeDeadlineSeconds: 21600
@@ -63,6 +68,7 @@ resources:
   limits: {memory: 6Gi}
 
 # For pods that seldom load a model: the Deployment's beside CronJobs, and any that watches the sample service.
+# Raise the request if you send traffic or traces to that Deployment, or start runs from its pages.
 lightResources:
   requests: {cpu: 50m, memory: 192Mi}
   limits: {memory: 6Gi}
@@ -72,6 +78,8 @@ service:
   port: 9464
   annotations: {}
 
+# Put the controller's network in FORWARDED_ALLOW_IPS under `env`, or all callers share one limit on wrong tokens.
+# A path in config.server.public_url goes before the paths below.
 ingress:
   enabled: false
   # Also gives the links in alerts and dashboards, unless config.server.public_url is set.
@@ -98,7 +106,8 @@ networkPolicy:
   # NetworkPolicy egress rules. If there are any, only these and DNS are allowed.
   egress: []
 
-# With `auto`, both are made if the cluster has the Prometheus Operator.
+# With `auto`, both are made if the cluster has the Prometheus Operator; `true` or `false` decides it yourself.
+# The job is named rag-monitor/NAMESPACE/RELEASE, and a release's rules watch only that job.
 # kube-prometheus-stack reads only those labelled `release: ITS_RELEASE_NAME`.
 serviceMonitor:
   enabled: auto
@@ -112,7 +121,7 @@ prometheusRule:
   # Where people can read docs/runbook.md.
   runbookUrl: docs/runbook.md
 
-# ConfigMaps for Grafana's dashboard sidecar.
+# ConfigMaps for Grafana's dashboard sidecar. One copy serves every release.
 dashboards:
   enabled: false
   labels: {grafana_dashboard: "1"}

@@ -41,14 +41,17 @@ class CheckSettings(Section):
     """An answer scores 1 if it meets every rule that is set, and else 0."""
 
     matches: Pattern | None = None
-    """A regular expression that must be found in the answer."""
+    """A regular expression that must be found in the answer. Start it with (?i) to ignore case."""
     not_matches: Pattern | None = None
     """One that must not be."""
     min_words: Count | None = None
+    """The fewest words that an answer may have."""
     max_words: Count | None = None
-    """In Chinese and Japanese, each character counts as a word."""
+    """The most words that it may have. In Chinese and Japanese, each character counts as a word."""
     min_characters: Count | None = None
+    """The fewest characters that an answer may have."""
     max_characters: Count | None = None
+    """The most characters that it may have."""
     json_schema: dict[str, JsonValue] | str | None = None
     """The answer must be JSON that fits this schema, written here or in a .json file. {} takes any JSON."""
     python: str | None = None

@@ -80,7 +80,7 @@ class JudgeSettings(Section):
     extra_body: dict[str, JsonValue] = Field(default={})
     """More request fields, such as `reasoning_effort` or `max_completion_tokens`."""
     concurrency: int = Field(default=16, ge=1, le=512)
-    """The most calls in flight, over all targets."""
+    """The most calls in flight, over all targets. For a server of your own, the number that it serves at once."""
     timeout_seconds: float = Field(default=60, gt=0)
     """The deadline for one whole call."""
     rate_limit_wait_seconds: float = Field(default=300, ge=0)
