@@ -33,7 +33,9 @@ class RunResult(PassOrFail):
 
     @cached_property
     def metrics(self) -> dict[str, MetricResult]:
-        documents = {name: metric_document(summary) for name, summary in self.run.overall.items()}
+        documents: dict[str, Document] = {
+            name: dict(metric_document(summary)) for name, summary in self.run.overall.items()
+        }
         keys = MetricResult.__annotations__
         return {name: MetricResult(**{key: each[key] for key in keys}) for name, each in documents.items()}
 
@@ -59,7 +61,7 @@ class RunResult(PassOrFail):
 
     def to_dict(self) -> Document:
         """As `--json` prints a run."""
-        return run_document(self.run)
+        return dict(run_document(self.run))
 
     def metrics_table(self) -> TextTable:
         rows = [

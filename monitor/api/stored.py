@@ -64,7 +64,7 @@ def stored_rows(
         rows: Iterator[Document]
         if what == "incidents":
             oldest_first = reversed(incidents.recent(connection, target))
-            rows = (incident_document(each) for each in oldest_first if not since or each.opened_at >= since)
+            rows = (dict(incident_document(each)) for each in oldest_first if not since or each.opened_at >= since)
         else:
             rows = (_answers if what == "answers" else _metrics)(connection, found)
         yield rows, list(dict.fromkeys(name for run in found for name in run.overall))

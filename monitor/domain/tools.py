@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from monitor.domain.schemas import ToolCallDocument
 from monitor.domain.text import storable
 
 _NAME_KEYS = ("name", "toolName", "tool_name", "tool")
@@ -39,10 +40,10 @@ class ToolCall:
         return parsed_json(self.arguments) if self.arguments else {}
 
     @property
-    def document(self) -> dict[str, Any]:
+    def document(self) -> ToolCallDocument:
         """As JSON values, which `tool_calls_in` reads back."""
-        result = {} if self.result is None else {"result": self.result}
-        return {"name": self.name, "arguments": self.parsed_arguments, **result}
+        call: ToolCallDocument = {"name": self.name, "arguments": self.parsed_arguments}
+        return call if self.result is None else call | {"result": self.result}
 
 
 def tool_calls_in(value: Any) -> tuple[ToolCall, ...]:

@@ -1,11 +1,23 @@
 """Runs, asks and incidents as the JSON documents that scripts read, from the commands and the API alike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from typing import Any, cast
 
-from monitor.domain.alerts import Finding, Incident, TimelineEntry
+from monitor.domain.alerts import Drop, Finding, Incident, TimelineEntry
 from monitor.domain.runs import Ask, Band, MetricSummary, Run
 from monitor.domain.text import Document
+from monitor.reports.schemas import (
+    AnswerDetails,
+    AskDocument,
+    DropDocument,
+    EventDocument,
+    FindingDocument,
+    IncidentDocument,
+    MetricDocument,
+    NewsDocument,
+    RunDocument,
+)
 
 # What a document calls each field of an answer.
 PART_NAMES = {
@@ -15,19 +27,10 @@ PART_NAMES = {
     "tool_calls": "tool_calls",
 }
 # The fields of an answer that a document has under their own names, if the endpoint gave them.
-_DETAILS = (
-    "titles",
-    "removed",
-    "finish_reason",
-    "prompt_tokens",
-    "completion_tokens",
-    "cost",
-    "trace_id",
-    "earlier_answers",
-)
+_DETAILS = tuple(AnswerDetails.__annotations__)
 
 
-def run_document(run: Run) -> Document:
+def run_document(run: Run) -> RunDocument:
     slices: Document = {}
     for summary in run.summaries:
         if summary.slice:
@@ -48,47 +51,49 @@ def run_document(run: Run) -> Document:
         "notices": run.notices,
         "metrics": {metric: metric_document(summary) for metric, summary in run.overall.items()},
         "slices": slices,
-        "latency_seconds": run.latency and asdict(run.latency),
-        "first_token_seconds": run.first_token and asdict(run.first_token),
+        "latency_seconds": asdict(run.latency) if run.latency else None,
+        "first_token_seconds": asdict(run.first_token) if run.first_token else None,
         "judge": asdict(run.usage),
         "system_version": run.system_version,
         "alerts": [asdict(alert) for alert in run.alerts],
     }
 
 
-def ask_document(ask: Ask) -> Document:
-    """A score is null where the metric was skipped or failed; `failed` tells which."""
+def ask_document(ask: Ask) -> AskDocument:
     answer = ask.answer
-    calls = answer.tool_calls if answer else None
-    return {
+    details = {name: value for name in _DETAILS if (value := getattr(answer, name, None)) is not None}
+    document: AskDocument = {
         "id": ask.case.id,
         "question": ask.case.question,
         "reference_answer": ask.case.reference_answer,
-        "answer": answer and answer.text,
+        "answer": answer.text if answer else None,
         "scores": {metric: ask.score(metric) for metric in ask.grades},
         "reasons": {metric: grade.reason for metric, grade in ask.grades.items() if grade.reason},
         "failed": list(ask.failures),
         "error": ask.why_unanswered,
-        "contexts": answer and answer.contexts,
-        "retrieved_document_ids": answer and answer.document_ids,
+        "contexts": answer.contexts if answer else None,
+        "retrieved_document_ids": answer.document_ids if answer else None,
         "cut": [PART_NAMES[part] for part in answer.cut] if answer else [],
-        "latency_seconds": answer and answer.latency_seconds,
+        "latency_seconds": answer.latency_seconds if answer else None,
         "round": ask.round,
-        **{name: value for name in _DETAILS if (value := getattr(answer, name, None)) is not None},
-        **({"conversation": ask.case.conversation, "turn": ask.case.turn} if ask.case.turn else {}),
-        **({} if calls is None else {"tool_calls": [call.document for call in calls]}),
     }
+    document.update(cast(AskDocument, details))
+    if ask.case.turn:
+        document["conversation"], document["turn"] = ask.case.conversation, ask.case.turn
+    if answer and answer.tool_calls is not None:
+        document["tool_calls"] = [call.document for call in answer.tool_calls]
+    return document
 
 
-def with_score_columns(row: Document, metrics: Iterable[str]) -> Document:
+def with_score_columns(row: Mapping[str, Any], metrics: Iterable[str]) -> Document:
     """An ask's scores get a column each, so that a spreadsheet or a data frame can sum them."""
     if "scores" not in row:
-        return row
+        return dict(row)
     rest = {name: value for name, value in row.items() if name != "scores"}
     return rest | {f"score.{metric}": row["scores"].get(metric) for metric in metrics}
 
 
-def incident_document(incident: Incident) -> Document:
+def incident_document(incident: Incident) -> IncidentDocument:
     finding, worst = incident.finding, incident.worst
     return {
         "id": incident.id,
@@ -96,17 +101,17 @@ def incident_document(incident: Incident) -> Document:
         "kind": finding.kind,
         "state": incident.state,
         "opened_at": incident.opened_at.isoformat(),
-        "announced_at": incident.announced_at and incident.announced_at.isoformat(),
+        "announced_at": incident.announced_at.isoformat() if incident.announced_at else None,
         "since": incident.since.isoformat(),
-        "closed_at": incident.closed_at and incident.closed_at.isoformat(),
+        "closed_at": incident.closed_at.isoformat() if incident.closed_at else None,
         "run_id": incident.run_id,
         **_finding_document(finding),
-        "worst": worst and _entry_document(worst),
+        "worst": _entry_document(worst) if worst else None,
         "timeline": [_entry_document(entry) for entry in incident.timeline],
     }
 
 
-def _entry_document(entry: TimelineEntry) -> Document:
+def _entry_document(entry: TimelineEntry) -> EventDocument:
     return {
         "at": entry.at.isoformat(),
         "event": entry.milestone,
@@ -114,27 +119,33 @@ def _entry_document(entry: TimelineEntry) -> Document:
         "silenced": entry.silenced,
         "by": entry.by or None,
         "note": entry.note or None,
-        "news": entry.news and entry.news.document,
-        "finding": entry.finding and _finding_document(entry.finding),
+        "news": cast(NewsDocument, entry.news.document) if entry.news else None,
+        "finding": _finding_document(entry.finding) if entry.finding else None,
     }
 
 
-def _finding_document(finding: Finding) -> Document:
+def _finding_document(finding: Finding) -> FindingDocument:
     return {
         "summary": finding.summary,
         "cause": finding.cause,
         "metrics": finding.metrics,
-        "drops": [asdict(drop) | {"slice": drop.slice and str(drop.slice)} for drop in finding.drops],
+        "drops": [_drop_document(drop) for drop in finding.drops],
         "cases": finding.cases,
         "notes": finding.notes,
     }
 
 
-def metric_document(summary: MetricSummary) -> Document:
+def _drop_document(drop: Drop) -> DropDocument:
+    part = str(drop.slice) if drop.slice else None
+    return {"metric": drop.metric, "slice": part, "value": drop.value, "expected": drop.expected}
+
+
+def metric_document(summary: MetricSummary) -> MetricDocument:
+    value = summary.mean.value if summary.mean else None
     return {
-        "value": summary.mean and summary.mean.value,
-        "sample_value": summary.mean and (summary.mean.value if summary.sample_mean is None else summary.sample_mean),
-        "baseline": summary.baseline and summary.baseline.value,
+        "value": value,
+        "sample_value": value if value is None or summary.sample_mean is None else summary.sample_mean,
+        "baseline": summary.baseline.value if summary.baseline else None,
         "scored": summary.scored,
         "skipped": summary.skipped,
         "failed": summary.failed,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Annotated, Literal
 
 from sqlalchemy import Connection
 
@@ -11,9 +11,11 @@ from monitor.config.schedule import is_in_the_future
 from monitor.config.targets import TargetSettings
 from monitor.domain.alerts import CONFIGURATION, Incident
 from monitor.domain.runs import Run, RunStatus
-from monitor.domain.text import Document, moment
+from monitor.domain.schemas import Shape, Time, about
+from monitor.domain.text import moment
 from monitor.domain.traffic import RECENT_DAYS
 from monitor.reports.documents import incident_document, run_document
+from monitor.reports.schemas import IncidentDocument, RunDocument
 from monitor.store import configurations, incidents, outbox, runs, targets, traffic
 
 _OVERDUE_AFTER = timedelta(hours=1)
@@ -78,16 +80,39 @@ def overviews(
     return found
 
 
-def overview_document(overview: Overview) -> Document:
+class BacklogDocument(Shape):
+    """The messages that one channel has not taken."""
+
+    channel: str
+    state: Annotated[str, about("`pending` while they are tried again, and then `abandoned`.")]
+    messages: int
+    error: str | None
+
+
+class TargetDocument(Shape):
+    """Where a target stands."""
+
+    name: str
+    state: State
+    lapses: Annotated[Sequence[str], about("Why a drop might now go unnoticed or untold.")]
+    last_run: RunDocument | None
+    last_measured_run: RunDocument | None
+    next_run_at: Time
+    open_incidents: list[IncidentDocument]
+    silenced_until: Time | None
+    undelivered: list[BacklogDocument]
+
+
+def overview_document(overview: Overview) -> TargetDocument:
     return {
         "name": overview.target,
         "state": overview.state,
         "lapses": overview.lapses,
-        "last_run": overview.last_run and run_document(overview.last_run),
-        "last_measured_run": overview.last_measured_run and run_document(overview.last_measured_run),
+        "last_run": run_document(overview.last_run) if overview.last_run else None,
+        "last_measured_run": run_document(overview.last_measured_run) if overview.last_measured_run else None,
         "next_run_at": overview.next_run_at.isoformat(),
         "open_incidents": [incident_document(incident) for incident in overview.open_incidents],
-        "silenced_until": overview.silence and overview.silence.until.isoformat(),
+        "silenced_until": overview.silence.until.isoformat() if overview.silence else None,
         "undelivered": [
             {"channel": each.channel, "state": each.state, "messages": each.messages, "error": each.last_error}
             for each in overview.undelivered

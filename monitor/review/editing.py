@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any, cast
 
 from sqlalchemy import Connection
 
@@ -24,7 +24,8 @@ from monitor.domain.edits import (
     corrected,
 )
 from monitor.domain.errors import InputError
-from monitor.domain.text import Document, counted, short
+from monitor.domain.schemas import CaseDocument, Shape, Time, about
+from monitor.domain.text import counted, short
 from monitor.domain.text_metrics import indicators_in
 from monitor.store import case_edits, targets
 
@@ -84,17 +85,39 @@ def conflict_notices(target: Target) -> Iterator[str]:
         )
 
 
-def edit_document(edit: CaseEdit) -> Document:
-    cases = {name: (case := getattr(edit, name)) and case_document(case) for name in ("before", "after", "in_file")}
-    told = {"at": edit.at.isoformat(), "by": edit.by, "note": edit.note}
+class EditDocument(Shape):
+    """A change to the eval set, which lies over its file."""
+
+    id: int
+    case_id: str
+    action: Annotated[str, about("`added`, `changed`, `confirmed` or `retired`.")]
+    state: Annotated[EditState, about("In a `conflict` the file has changed too, and wins until someone decides.")]
+    fields: Annotated[tuple[str, ...], about("Those that it changed.")]
+    at: Time
+    by: str
+    note: str
+    before: CaseDocument | None
+    after: CaseDocument | None
+    in_file: Annotated[CaseDocument | None, about("In a conflict, what the file has instead.")]
+
+
+def typed_case(case: Case) -> CaseDocument:
+    return cast(CaseDocument, case_document(case))
+
+
+def edit_document(edit: CaseEdit) -> EditDocument:
     return {
         "id": edit.id,
         "case_id": edit.case.id,
         "action": edit.action,
         "state": edit.state,
         "fields": edit.changed,
-        **told,
-        **cases,
+        "at": edit.at.isoformat(),
+        "by": edit.by,
+        "note": edit.note,
+        "before": typed_case(edit.before) if edit.before else None,
+        "after": typed_case(edit.after) if edit.after else None,
+        "in_file": typed_case(edit.in_file) if edit.in_file else None,
     }
 
 

@@ -1,9 +1,11 @@
 """Drawing answers for people, telling the team, and putting their labels to use."""
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Annotated, NotRequired
 from urllib.parse import quote
 
 from sqlalchemy import Connection
@@ -16,6 +18,7 @@ from monitor.domain.conversations import in_context
 from monitor.domain.errors import InputError
 from monitor.domain.review import Label, Pool, ReviewItem
 from monitor.domain.runs import Run
+from monitor.domain.schemas import Shape, about
 from monitor.domain.text import Document
 from monitor.domain.traffic import RECENT_DAYS, Drawn
 from monitor.incidents.announce import Announcer
@@ -59,11 +62,27 @@ def draw(
     return drawn
 
 
-def draw_document(target: str, drawn: Sequence[ReviewItem], link_root: str) -> Document:
-    counts = {str(pool): sum(each.pool is pool for each in drawn) for pool in (Pool.RANDOM, Pool.SUSPICIOUS)}
-    if real := sum(each.pool is Pool.TRAFFIC for each in drawn):
-        counts[Pool.TRAFFIC] = real
-    return {"target": target, **counts, "url": f"{link_root}/targets/{quote(target)}/review"}
+class DrawDocument(Shape):
+    """How many answers were set aside for people to label."""
+
+    target: str
+    random: int
+    suspicious: Annotated[int, about("Those whose grades look doubtful.")]
+    traffic: NotRequired[Annotated[int, about("Answers to real users.")]]
+    url: Annotated[str, about("The page on which to label them.")]
+
+
+def draw_document(target: str, drawn: Sequence[ReviewItem], link_root: str) -> DrawDocument:
+    sizes = Counter(each.pool for each in drawn)
+    document: DrawDocument = {
+        "target": target,
+        "random": sizes[Pool.RANDOM],
+        "suspicious": sizes[Pool.SUSPICIOUS],
+        "url": f"{link_root}/targets/{quote(target)}/review",
+    }
+    if sizes[Pool.TRAFFIC]:
+        document["traffic"] = sizes[Pool.TRAFFIC]
+    return document
 
 
 def draw_if_due(connection: Connection, run: Run, announcer: Announcer, size: int) -> Run:

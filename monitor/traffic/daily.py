@@ -12,7 +12,6 @@ from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Finding
 from monitor.domain.errors import MeasurementError
 from monitor.domain.runs import Run
-from monitor.domain.text import Document
 from monitor.domain.traffic import RECENT_DAYS, TRAFFIC_TOPIC, TrafficReport, period_of
 from monitor.grading.evaluator import Evaluator
 from monitor.incidents.announce import Announcer
@@ -20,6 +19,7 @@ from monitor.incidents.lifecycle import Step
 from monitor.store import incidents, targets, traffic
 from monitor.traffic import coverage
 from monitor.traffic.embeddings import Embeddings
+from monitor.traffic.schemas import TrafficDocument
 from monitor.traffic.scoring import TrafficScorer
 from monitor.traffic.sorting import sort_new_records
 from monitor.traffic.trace_summary import trace_summary
@@ -93,10 +93,9 @@ def with_alerts(run: Run, steps: Sequence[Step]) -> Run:
     return replace(run, alerts=tuple(alerts.values()))
 
 
-def report_document(connection: Connection, settings: TargetSettings, now: datetime) -> Document:
+def report_document(connection: Connection, settings: TargetSettings, now: datetime) -> TrafficDocument:
     target = settings.name
     report = traffic.report(connection, target) or TrafficReport()
-    shown = ("uncovered", "usual_uncovered", "topics", "scores", "predictions", "watched", "problems")
     return {
         "target": target,
         "records": traffic.count(connection, target),
@@ -107,8 +106,14 @@ def report_document(connection: Connection, settings: TargetSettings, now: datet
             for each in incidents.still_open(connection, target)
             if each.finding.kind is Kind.TRAFFIC_DROP or each.finding.topic == TRAFFIC_TOPIC
         ],
-        "checked_at": report.checked_at and report.checked_at.isoformat(),
-        **{name: value for name, value in asdict(report).items() if name in shown},
+        "checked_at": report.checked_at.isoformat() if report.checked_at else None,
+        "uncovered": asdict(report.uncovered) if report.uncovered else None,
+        "usual_uncovered": report.usual_uncovered,
+        "topics": [asdict(each) for each in report.topics],
+        "scores": [asdict(each) for each in report.scores],
+        "predictions": [asdict(each) for each in report.predictions],
+        "problems": report.problems,
+        "watched": [asdict(each) for each in report.watched],
     }
 
 

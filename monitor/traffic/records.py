@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from monitor.domain.answers import Answer
 from monitor.domain.cases import Turn
-from monitor.domain.text import Document
+from monitor.domain.schemas import ToolCallDocument
 from monitor.domain.text_limits import EXCERPT_CHARACTERS, excerpt_of, size_of, start_of
 from monitor.domain.traffic import Query
+from monitor.traffic.schemas import RecordDocument
 
-_FEEDBACK = {True: "down", False: "up", None: None}
 
-
-def record_documents(queries: Iterable[Query], *, room: int) -> Iterator[Document]:
+def record_documents(queries: Iterable[Query], *, room: int) -> Iterator[RecordDocument]:
     """Past `room` characters in all, records come as excerpts."""
     for query in queries:
         room -= len(query.case.question) + _characters(query.case.history)
@@ -20,7 +19,7 @@ def record_documents(queries: Iterable[Query], *, room: int) -> Iterator[Documen
         yield record_document(query) if room >= 0 else _excerpt(query)
 
 
-def _excerpt(query: Query) -> Document:
+def _excerpt(query: Query) -> RecordDocument:
     """Of its history, the last turn stays."""
     question = start_of(query.case.question, EXCERPT_CHARACTERS)
     history = query.case.history
@@ -36,19 +35,20 @@ def _characters(history: Iterable[Turn]) -> int:
     return sum(len(role) + len(content) for role, content in history)
 
 
-def record_document(query: Query) -> Document:
+def record_document(query: Query) -> RecordDocument:
     answer = query.answer or Answer(text="")
-    calls = answer.tool_calls and [
-        {"name": call.name, "arguments": call.parsed_arguments, "result": call.result} for call in answer.tool_calls
+    calls: list[ToolCallDocument] = [
+        {"name": call.name, "arguments": call.parsed_arguments, "result": call.result}
+        for call in answer.tool_calls or ()
     ]
     return {
         "time": query.at.isoformat(),
         "question": query.case.question,
-        "history": [turn._asdict() for turn in query.case.history],
-        "answer": query.answer and answer.text,
+        "history": [{"role": role, "content": content} for role, content in query.case.history],
+        "answer": answer.text if query.answer else None,
         "contexts": answer.contexts,
         "retrieved_document_ids": answer.document_ids,
-        "tool_calls": calls,
+        "tool_calls": None if answer.tool_calls is None else calls,
         "model": query.model,
         "version": query.version,
         "prompt_tokens": answer.prompt_tokens,
@@ -57,7 +57,7 @@ def record_document(query: Query) -> Document:
         "latency_seconds": answer.latency_seconds,
         "session": query.session,
         "user_group": query.user_group,
-        "feedback": _FEEDBACK[query.thumbs_down],
+        "feedback": None if query.thumbs_down is None else "down" if query.thumbs_down else "up",
         "asked_again": query.asked_again,
         "trace_id": query.trace_id,
         "cut": list(answer.cut),

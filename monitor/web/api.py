@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from datetime import UTC, datetime
 from http import HTTPStatus
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 from uuid import uuid4
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
@@ -20,20 +20,39 @@ from monitor.datasets.write import as_rows, case_document
 from monitor.domain.cases import Case
 from monitor.domain.edits import asked, case_version
 from monitor.domain.runs import RunStatus, Trigger
-from monitor.domain.text import Document
 from monitor.reports.documents import ask_document, incident_document, run_document
-from monitor.reports.overview import overview_document, overviews
+from monitor.reports.overview import TargetDocument, overview_document, overviews
+from monitor.reports.schemas import IncidentDocument
 from monitor.review import sample
+from monitor.review.editing import typed_case
 from monitor.store import configurations, incidents, runs, targets, traffic, traffic_copies
 from monitor.store.asks import PAGE_CHARACTERS, StoredAsk, case_key
 from monitor.traffic.daily import report_document
 from monitor.traffic.intake import Intake, take_in
 from monitor.traffic.records import record_documents
+from monitor.traffic.schemas import TrafficDocument
 from monitor.web import inputs
 from monitor.web.case_pages import Search, find_case, search
 from monitor.web.inputs import Limit, Offset, find_incident, find_run, find_settings, find_target
+from monitor.web.openapi import DocumentRoute
 from monitor.web.replies import JsonLines, download, page
 from monitor.web.results import Selection, select_results
+from monitor.web.schemas import (
+    AddedMarker,
+    AnsweredCase,
+    CaseList,
+    IncidentList,
+    IntakeDocument,
+    MarkerList,
+    NamedCase,
+    PolledRun,
+    RecordList,
+    ResultDocument,
+    ResultList,
+    RunList,
+    SilenceDocument,
+    TargetList,
+)
 from monitor.web.service import Service
 
 MAX_BATCH_BYTES, MAX_BATCH_RECORDS = 32 * 2**20, 10_000
@@ -65,7 +84,7 @@ class _ResultsQuery(Selection):
 
 
 def api_router() -> APIRouter:
-    return APIRouter(prefix="/api", dependencies=[_TOKEN], responses={"4XX": _REFUSAL})
+    return APIRouter(prefix="/api", dependencies=[_TOKEN], responses={"4XX": _REFUSAL}, route_class=DocumentRoute)
 
 
 def api(service: Service) -> APIRouter:
@@ -76,21 +95,21 @@ def api(service: Service) -> APIRouter:
         return page(request, "api.html", schema=request.app.openapi())
 
     @router.get("/targets", tags=["Targets"])
-    def list_targets() -> Document:
+    def list_targets() -> TargetList:
         """Where each target stands, under `targets`: its state, last run, next run and open incidents."""
         with database.read() as connection:
             found = overviews(connection, service.monitor.config.targets, datetime.now(UTC), service.database_trouble)
         return {"targets": [overview_document(each) for each in found]}
 
     @router.get("/targets/{name}", tags=["Targets"])
-    def get_target(name: str) -> Document:
+    def get_target(name: str) -> TargetDocument:
         """Where one target stands."""
         with database.read() as connection:
             found = overviews(connection, [find_settings(service, name)], datetime.now(UTC), service.database_trouble)
         return overview_document(found[0])
 
     @router.post("/targets/{name}/markers", tags=["Targets"], status_code=HTTPStatus.CREATED)
-    async def add_marker(name: str, marker: inputs.Marker) -> Document:
+    async def add_marker(name: str, marker: inputs.Marker) -> AddedMarker:
         """Mark a deployment. Charts show it, and a diagnosis mentions it if a drop follows.
 
         With `run`, it also queues a run, whose id is `run_id`.
@@ -99,11 +118,11 @@ def api(service: Service) -> APIRouter:
         # A run needs an eval set that could be read, and a request that is refused must leave no marker.
         name = find_target(service, name).name if marker.run else find_settings(service, name).name
         await database.commit(targets.add_marker, name, at, marker.label)
-        queued = {"run_id": (await service.request_run(name)).id} if marker.run else {}
-        return {"target": name, "at": at.isoformat(), "label": marker.label} | queued
+        added: AddedMarker = {"target": name, "at": at.isoformat(), "label": marker.label}
+        return added | {"run_id": (await service.request_run(name)).id} if marker.run else added
 
     @router.get("/targets/{name}/markers", tags=["Targets"])
-    def list_markers(name: str, limit: Limit = 100) -> Document:
+    def list_markers(name: str, limit: Limit = 100) -> MarkerList:
         """The latest deployments, newest first, under `markers`."""
         ever = datetime.min.replace(year=1970, tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
         with database.read() as connection:
@@ -111,7 +130,7 @@ def api(service: Service) -> APIRouter:
         return {"markers": [{"at": at.isoformat(), "label": label} for at, label in found[::-1]]}
 
     @router.post("/targets/{name}/silence", tags=["Targets"])
-    def silence_target(name: str, request: inputs.SilenceRequest) -> Document:
+    def silence_target(name: str, request: inputs.SilenceRequest) -> SilenceDocument:
         """Hold back a target's alerts. Runs go on, and what is still wrong afterwards is announced."""
         silence = request.silence
         with database.write() as connection:
@@ -119,19 +138,19 @@ def api(service: Service) -> APIRouter:
         return {"target": name, "silenced_until": silence.until.isoformat()}
 
     @router.delete("/targets/{name}/silence", tags=["Targets"])
-    def end_silence(name: str) -> Document:
+    def end_silence(name: str) -> SilenceDocument:
         """End a silence now."""
         with database.write() as connection:
             targets.set_silence(connection, find_settings(service, name).name, None)
         return {"target": name, "silenced_until": None}
 
     @router.post("/targets/{name}/runs", tags=["Runs"], status_code=HTTPStatus.ACCEPTED)
-    async def start_run(name: str, response: Response, _request: inputs.RunRequest | None = None) -> Document:
+    async def start_run(name: str, response: Response, _request: inputs.RunRequest | None = None) -> PolledRun:
         """Queue a run and return it at once. Requests made before it begins share it."""
         target = find_target(service, name)
         run = await service.request_run(target.name)
         response.headers["Location"] = f"/api/runs/{run.id}"
-        return run_document(run) | {"done": False}
+        return {**run_document(run), "done": False}
 
     @router.get("/targets/{name}/runs", tags=["Runs"])
     def list_runs(
@@ -139,7 +158,7 @@ def api(service: Service) -> APIRouter:
         before: Annotated[inputs.Instant | None, Query(description="Only runs started before this time.")] = None,
         trigger: Trigger | None = None,
         limit: Limit = 50,
-    ) -> Document:
+    ) -> RunList:
         """A target's runs without their slices, newest first, under `runs`."""
         triggers = [trigger] if trigger else list(Trigger)
         with database.read() as connection:
@@ -148,14 +167,14 @@ def api(service: Service) -> APIRouter:
         return {"runs": [run_document(run) for run in found[::-1]]}
 
     @router.get("/runs/{run_id}", tags=["Runs"])
-    def get_run(run_id: int) -> Document:
+    def get_run(run_id: int) -> PolledRun:
         """A run with its metrics and alerts. Poll until `done`; `status` then says whether it measured."""
         with database.read() as connection:
             run = find_run(connection, run_id)
-        return run_document(run) | {"done": run.status not in (RunStatus.QUEUED, RunStatus.RUNNING)}
+        return {**run_document(run), "done": run.status not in (RunStatus.QUEUED, RunStatus.RUNNING)}
 
     @router.get("/runs/{run_id}/cases", tags=["Runs"])
-    def list_results(run_id: int, query: Annotated[_ResultsQuery, Query()]) -> Document:
+    def list_results(run_id: int, query: Annotated[_ResultsQuery, Query()]) -> ResultList:
         """A run's answers, passages, scores and reasons under `cases`, failing answers first, with their `total`."""
         with database.read() as connection:
             run = find_run(connection, run_id)
@@ -163,14 +182,14 @@ def api(service: Service) -> APIRouter:
         return {"total": results.total, "cases": [_result(run.target, each) for each in results.shown]}
 
     @router.get("/targets/{name}/cases", tags=["Cases"])
-    def list_cases(name: str, q: Search = "", offset: Offset = 0, limit: Limit = 100) -> Document:
+    def list_cases(name: str, q: Search = "", offset: Offset = 0, limit: Limit = 100) -> CaseList:
         """The eval set under `cases`, with its `total`. Each case has a `key` that names it in addresses."""
         cases = search(find_target(service, name).cases, q)
         shown = [named_case(name, case) for case in cases[offset : offset + limit]]
         return {"total": len(cases), "cases": shown}
 
     @router.get("/targets/{name}/cases/{key}", tags=["Cases"])
-    def get_case(name: str, key: str, limit: Limit = 30) -> Document:
+    def get_case(name: str, key: str, limit: Limit = 30) -> AnsweredCase:
         """A case, with its latest `answers`, newest first."""
         with database.read() as connection:
             case, history = find_case(
@@ -181,7 +200,7 @@ def api(service: Service) -> APIRouter:
     @router.get("/incidents", tags=["Incidents"])
     def list_incidents(
         target: str | None = None, state: Literal["open", "all"] = "all", limit: Limit = 100
-    ) -> Document:
+    ) -> IncidentList:
         """Incidents, newest first, under `incidents`."""
         with database.read() as connection:
             name = find_settings(service, target).name if target else None
@@ -194,13 +213,13 @@ def api(service: Service) -> APIRouter:
         return {"incidents": [incident_document(each) for each in found]}
 
     @router.get("/incidents/{incident_id}", tags=["Incidents"])
-    def get_incident(incident_id: str) -> Document:
+    def get_incident(incident_id: str) -> IncidentDocument:
         """An incident with its cause, drops, cases and timeline."""
         with database.read() as connection:
             return incident_document(find_incident(connection, incident_id))
 
     @router.post("/incidents/{incident_id}/accept", tags=["Incidents"])
-    def accept_incident(incident_id: str, request: inputs.Acceptance | None = None) -> Document:
+    def accept_incident(incident_id: str, request: inputs.Acceptance | None = None) -> IncidentDocument:
         """Close an incident and take its level as the new normal."""
         now, given = datetime.now(UTC), request or inputs.Acceptance()
         with database.write() as connection:
@@ -211,7 +230,7 @@ def api(service: Service) -> APIRouter:
         return incident_document(incident)
 
     @router.delete("/incidents/{incident_id}/accept", tags=["Incidents"])
-    def undo_accept(incident_id: str, request: Annotated[inputs.Signed, Query()]) -> Document:
+    def undo_accept(incident_id: str, request: Annotated[inputs.Signed, Query()]) -> IncidentDocument:
         """Open an accepted incident again, and go back to the baseline from before it."""
         now = datetime.now(UTC)
         with database.write() as connection:
@@ -220,7 +239,7 @@ def api(service: Service) -> APIRouter:
         return incident_document(incident)
 
     @router.post("/targets/{name}/review", tags=["Review"], status_code=HTTPStatus.CREATED)
-    def draw_sample(name: str, request: Draw | None = None) -> Document:
+    def draw_sample(name: str, request: Draw | None = None) -> sample.DrawDocument:
         """Set aside answers from the last 30 days for people to label."""
         sizes = (request or Draw()).model_dump()
         with database.write() as connection:
@@ -241,7 +260,7 @@ def api(service: Service) -> APIRouter:
         """The eval set with its edits, as JSON Lines with the standard names."""
         return download("eval-set.jsonl", as_rows(map(case_document, inputs.edited_target(service, name).cases)))
 
-    def store_traffic(settings: TargetSettings, body: bytes) -> Document:
+    def store_traffic(settings: TargetSettings, body: bytes) -> IntakeDocument:
         now, intake, batch = datetime.now(UTC), Intake(), uuid4().hex
         reader = QueryReader(settings.traffic.columns, now=now)
         rows = (
@@ -249,21 +268,21 @@ def api(service: Service) -> APIRouter:
             for number, record in enumerate(_records(body), 1)
         )
         take_in(database, settings, filter(None, rows), now, intake)
-        return {"target": settings.name, **asdict(intake)}
+        return cast(IntakeDocument, {"target": settings.name, **asdict(intake)})
 
     @router.post("/targets/{name}/traffic", tags=["Traffic"], max_body_size=MAX_BATCH_BYTES, openapi_extra=_BATCH)
-    async def add_traffic(name: str, request: Request) -> Document:
+    async def add_traffic(name: str, request: Request) -> IntakeDocument:
         """Take a list of up to 10,000 recorded answers. Bad ones are listed under `problems`, and the rest kept."""
         return await run_in_threadpool(store_traffic, find_settings(service, name), await request.body())
 
     @router.get("/targets/{name}/traffic", tags=["Traffic"])
-    def get_traffic(name: str) -> Document:
+    def get_traffic(name: str) -> TrafficDocument:
         """The last check's coverage, uncovered topics and scores, and how well the scores predict feedback."""
         with database.read() as connection:
             return report_document(connection, find_settings(service, name), datetime.now(UTC))
 
     @router.get("/targets/{name}/traffic/records", tags=["Traffic"])
-    def list_traffic(name: str, offset: Offset = 0, limit: Limit = 100) -> Document:
+    def list_traffic(name: str, offset: Offset = 0, limit: Limit = 100) -> RecordList:
         """The stored records from logs and traces, newest first, under `records`."""
         with database.read() as connection:
             found = traffic.newest(connection, find_settings(service, name).name, offset=offset, limit=limit)
@@ -281,8 +300,8 @@ def api(service: Service) -> APIRouter:
     return router
 
 
-def named_case(target: str, case: Case) -> Document:
-    return {"key": case_key(target, case.id), "version": case_version(case), **case_document(case)}
+def named_case(target: str, case: Case) -> NamedCase:
+    return {"key": case_key(target, case.id), "version": case_version(case), **typed_case(case)}
 
 
 def _records(body: bytes) -> list[object]:
@@ -298,10 +317,11 @@ def _records(body: bytes) -> list[object]:
     return records
 
 
-def _result(target: str, stored: StoredAsk) -> Document:
+def _result(target: str, stored: StoredAsk) -> ResultDocument:
     document = ask_document(stored.ask)
     dropped = stored.ask.answer is not None and not stored.has_text
-    return document | {
+    return {
+        **document,
         "answer": None if dropped else document["answer"],
         "text_dropped": dropped,
         "key": case_key(target, stored.ask.case.id),

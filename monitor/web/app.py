@@ -1,6 +1,7 @@
 """The web application."""
 
 import logging
+from functools import partial
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
@@ -17,6 +18,7 @@ from monitor.web.draft_pages import draft_pages
 from monitor.web.edit_api import edit_api
 from monitor.web.edit_pages import edit_pages
 from monitor.web.incident_pages import incident_pages
+from monitor.web.openapi import openapi_document
 from monitor.web.otlp import otlp_routes
 from monitor.web.prefix import UnderPrefix
 from monitor.web.probes import probes
@@ -59,6 +61,7 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
+    app.openapi = partial(openapi_document, app)  # type: ignore[method-assign]
     credentials = Credentials(service)
     app.add_middleware(Guard, service=service, credentials=credentials)
     app.add_middleware(UnderPrefix, service=service)  # the last added is the first to see a request

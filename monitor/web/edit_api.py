@@ -17,6 +17,7 @@ from monitor.web.edit_forms import MAX_FORM_BYTES, CaseText
 from monitor.web.edit_pages import case_with_key, editing
 from monitor.web.inputs import Line, RowId, Signed, edited_target
 from monitor.web.replies import download
+from monitor.web.schemas import EditedCase, EditList, UndoneEdit
 from monitor.web.service import Service
 
 _Texts = Annotated[tuple[Annotated[CaseText, Field(min_length=1)], ...], Field(max_length=1000)]
@@ -60,14 +61,14 @@ def edit_api(service: Service) -> APIRouter:
     router = api_router()
 
     @router.post("/targets/{name}/cases", tags=["Cases"], status_code=HTTPStatus.CREATED, max_body_size=MAX_FORM_BYTES)
-    def add_case(name: str, new: NewCase) -> Document:
+    def add_case(name: str, new: NewCase) -> EditedCase:
         """Add a case to the eval set, from the next run. The `edits` that this made come with it."""
         with editing(service, name, new.by) as editor:
             case = editor.add(Case(id=new.id, question=new.question, **new.given))
         return _with_edits_made(editor, case.id)
 
     @router.patch("/targets/{name}/cases/{key}", tags=["Cases"], max_body_size=MAX_FORM_BYTES)
-    def change_case(name: str, key: str, change: CaseChange) -> Document:
+    def change_case(name: str, key: str, change: CaseChange) -> EditedCase:
         """Correct or confirm a case, from the next run. The team's file is not touched."""
         with editing(service, name, change.by) as editor:
             case = case_with_key(editor, key)
@@ -75,19 +76,19 @@ def edit_api(service: Service) -> APIRouter:
         return _with_edits_made(editor, case.id)
 
     @router.delete("/targets/{name}/cases/{key}", tags=["Cases"])
-    def retire_case(name: str, key: str, request: Annotated[CaseVersion, Query()]) -> Document:
+    def retire_case(name: str, key: str, request: Annotated[CaseVersion, Query()]) -> EditList:
         """Stop asking a case. Its history stays."""
         with editing(service, name, request.by) as editor:
             editor.retire(case_with_key(editor, key), version=request.version)
         return {"edits": list(map(edit_document, editor.made))}
 
     @router.get("/targets/{name}/edits", tags=["Cases"])
-    def list_edits(name: str) -> Document:
+    def list_edits(name: str) -> EditList:
         """The edits that lie over the file, oldest first, under `edits`. A `state` of `conflict` needs a decision."""
         return {"edits": list(map(edit_document, edited_target(service, name).edits))}
 
     @router.delete("/targets/{name}/edits/{edit_id}", tags=["Cases"])
-    def undo_edit(name: str, edit_id: RowId, request: Annotated[Signed, Query()]) -> Document:
+    def undo_edit(name: str, edit_id: RowId, request: Annotated[Signed, Query()]) -> UndoneEdit:
         """Undo an edit."""
         with editing(service, name, request.by) as editor:
             editor.undo([edit_id])
@@ -106,5 +107,5 @@ def edit_api(service: Service) -> APIRouter:
     return router
 
 
-def _with_edits_made(editor: EvalSetEditor, case_id: str) -> Document:
-    return named_case(editor.target.name, editor.cases[case_id]) | {"edits": list(map(edit_document, editor.made))}
+def _with_edits_made(editor: EvalSetEditor, case_id: str) -> EditedCase:
+    return {**named_case(editor.target.name, editor.cases[case_id]), "edits": list(map(edit_document, editor.made))}

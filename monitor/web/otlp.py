@@ -31,6 +31,11 @@ _UPLOAD_SECONDS = 30  # a sender that stalls must not keep its place
 # 503 rather than 429, which some SDKs do not retry.
 _LATER, _SOON = HTTPStatus.SERVICE_UNAVAILABLE, {"Retry-After": "1"}
 _REQUEST = {"requestBody": {"required": True, "content": {kind: {"schema": {"type": "object"}} for kind in _READERS}}}
+_REJECTED = {"type": "object", "properties": {"rejectedSpans": {"type": "string"}, "errorMessage": {"type": "string"}}}
+_REPLY = {
+    "description": "An `ExportTraceServiceResponse`, encoded like the request. It is empty if every span was taken.",
+    "content": {kind: {"schema": {"type": "object", "properties": {"partialSuccess": _REJECTED}}} for kind in _READERS},
+}
 
 
 class LangfuseScore(BaseModel):
@@ -43,7 +48,7 @@ def otlp_routes(service: Service) -> APIRouter:
     router = APIRouter(tags=["Traffic"])
 
     @router.post(f"{LANGFUSE_PREFIX}otel{TRACES_PATH}", max_body_size=sys.maxsize, include_in_schema=False)
-    @router.post(TRACES_PATH, max_body_size=sys.maxsize, openapi_extra=_REQUEST)
+    @router.post(TRACES_PATH, max_body_size=sys.maxsize, openapi_extra=_REQUEST, responses={200: _REPLY})
     async def export_traces(request: Request) -> Response:
         """Take an OTLP `ExportTraceServiceRequest`, in protobuf or JSON, of up to 64 MiB once decompressed."""
         encoding = request.headers.get("content-encoding", "").lower().replace("identity", "")
