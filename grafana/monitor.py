@@ -37,7 +37,7 @@ DASHBOARD = p.dashboard(
         p.stat(
             "Judge cost", "In this time range, at the configured prices.", _total("judge_cost_total", "$__range"), _COST
         ),
-        _messages("Messages waiting", "Not yet taken by their channel.", "messages_pending", "red"),
+        _messages("Messages waiting", "Not yet accepted by their channel.", "messages_pending", "red"),
         _messages("Messages abandoned", "Refused for a week, at any time.", "messages_abandoned", "orange"),
         p.row("Runs"),
         p.bars(
@@ -60,7 +60,7 @@ DASHBOARD = p.dashboard(
             _COUNT,
             8,
         ),
-        p.lines("Extra asks", "Added to follow up a suspicion.", {_TARGET: SOME.value("extra_asks")}, _COUNT, 8),
+        p.lines("Extra questions", "Asked to confirm a suspicion.", {_TARGET: SOME.value("extra_asks")}, _COUNT, 8),
         p.row("Judge"),
         p.bars("Calls", "To the LLM judge.", {_TARGET: SOME.growth("judge_calls_total", "$__interval")}, _COUNT, 8),
         p.bars(
@@ -92,7 +92,7 @@ DASHBOARD = p.dashboard(
         p.row("Delivery"),
         p.lines(
             "Messages waiting by channel",
-            "They are tried until the channel takes them.",
+            "They are tried until the channel accepts them.",
             {"{{channel}}": _per_channel("messages_pending")},
             _COUNT | {"noValue": "Nothing waited"},
         ),

@@ -42,12 +42,12 @@ _CHANGES = _incident_marks("info", "blue") | {
 
 _AGAINST_BASELINE = p.lines(
     "$metrics",
-    "The band is the range of an ordinary run. One score under it raises no alert; the evidence has to add up.",
+    "The band is the score's usual range. One score under it raises no alert; the evidence has to add up.",
     {
         "Score": _by_metric("score", _EACH_METRIC),
         "Baseline": _by_metric("baseline", _EACH_METRIC),
-        "Ordinary high": _by_metric("baseline_upper", _EACH_METRIC),
-        "Ordinary low": _by_metric("baseline_lower", _EACH_METRIC),
+        "Usual high": _by_metric("baseline_upper", _EACH_METRIC),
+        "Usual low": _by_metric("baseline_lower", _EACH_METRIC),
         "Floor": _by_metric("floor", _EACH_METRIC),
     },
     _SCORES | {"links": [_PAGE]},
@@ -55,8 +55,8 @@ _AGAINST_BASELINE = p.lines(
     {
         "Score": p.fixed("text"),
         "Baseline": p.fixed("blue") | _DASHED,
-        "Ordinary high": _EDGE | {"custom.fillBelowTo": "Ordinary low", "custom.fillOpacity": 15},
-        "Ordinary low": _EDGE,
+        "Usual high": _EDGE | {"custom.fillBelowTo": "Usual low", "custom.fillOpacity": 15},
+        "Usual low": _EDGE,
         "Floor": p.fixed("red") | _DASHED,
     },
 ) | {"repeat": "metrics", "repeatDirection": "h", "maxPerRow": 3}
@@ -100,7 +100,7 @@ DASHBOARD = p.dashboard(
         p.variable("metric", "Slices of", _SCORED, "metric", default="correctness"),
     ],
     [
-        p.stat("State", "The gravest state that applies.", ONE.state(), p.STATE | {"links": [_PAGE]}),
+        p.stat("State", "The most serious state that applies.", ONE.state(), p.STATE | {"links": [_PAGE]}),
         p.stat("Last run", "Opens the run's page, failing answers first.", ONE.value("last_run_id"), p.RUN),
         p.stat("Last measured", "The scores below are this old.", ONE.milliseconds("last_success"), p.AGE),
         p.stat("Next run", "By the target's schedule.", ONE.milliseconds("next_run"), p.AGE),
@@ -118,15 +118,15 @@ DASHBOARD = p.dashboard(
         *(
             p.lines(title, about, {title: ONE.value(f"answer_{name}")}, {"min": 0}, 6)
             for title, about, name in (
-                ("Words an answer", "The mean of each run.", "words"),
-                ("Passages an answer", "The mean of each run.", "passages"),
-                ("Tokens an answer", "As the system reports them. Needs endpoint.usage.", "tokens"),
-                ("Cost an answer", "As the system reports it. Needs endpoint.usage.", "cost"),
+                ("Words per answer", "The mean of each run.", "words"),
+                ("Passages per answer", "The mean of each run.", "passages"),
+                ("Tokens per answer", "As the system reports them. Needs endpoint.usage.", "tokens"),
+                ("Cost per answer", "As the system reports it. Needs endpoint.usage.", "cost"),
             )
         ),
         p.lines(
             "Canary",
-            "Steady cases that changed since the last run, and runs started in a day. Empty with no canary.",
+            "Stable cases that changed since the last run, and runs started in a day. Empty with no canary.",
             {"Changed cases": ONE.value("canary_changed_cases"), "Runs started": ONE.value("canary_runs")},
             {"min": 0},
             24,
@@ -154,7 +154,7 @@ DASHBOARD = p.dashboard(
             _SCORES,
         ),
         p.lines(
-            "Traffic unlike the eval set",
+            "Traffic not covered by the eval set",
             "The share of recent real questions that no case resembles.",
             {"Uncovered": ONE.value("traffic_uncovered_ratio")},
             p.SHARE | {"min": 0},

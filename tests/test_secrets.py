@@ -63,7 +63,7 @@ def test_no_secret_reaches_a_log_an_error_a_page_an_export_or_a_table(rig, mailp
             visited.add(path := min(waiting, key=len))
             seen.append(client.get(path, follow_redirects=True).raise_for_status().text)
             waiting = (waiting | set(re.findall(r'href="(/[^"#?]*)"', seen[-1]))) - visited
-        seen.append(wait_for(lambda: "did not take" in daemon.output() and daemon.output()))
+        seen.append(wait_for(lambda: "did not accept" in daemon.output() and daemon.output()))
 
     files = [path for path in rig.folder.iterdir() if path.is_file() and path != rig.config_file]
     seen += [path.read_bytes().decode(errors="replace") for path in files]

@@ -90,7 +90,7 @@ def line(text: str, max_bytes: int) -> str:
 
 
 def title_of(finding: Finding) -> str:
-    return "Users ask what the eval set does not" if finding.topic == TRAFFIC_TOPIC else finding.kind.traits.title
+    return "Questions the eval set lacks" if finding.topic == TRAFFIC_TOPIC else finding.kind.traits.title
 
 
 def word(message: Message, room: float = 1) -> Notice:
@@ -136,7 +136,7 @@ def word(message: Message, room: float = 1) -> Notice:
 
 def _columns(message: Message, against: str) -> MetricRow:
     if message.finding.kind is Kind.JUDGE_DRIFT:
-        return MetricRow("Answers that moved", "", "Now", "Before", "Change")
+        return MetricRow("Control answers", "", "Now", "Before", "Change")
     if message.finding.kind is Kind.TRAFFIC_DROP:
         return MetricRow("Metric", "", "Now", against, "Change")
     # A reminder may fall on a day that could not be measured.
@@ -174,7 +174,7 @@ def _facts(message: Message) -> tuple[Labelled, ...]:
             facts.append(Labelled("Likely cause", _CAUSES[finding.cause]))
         # That day is the incident's, and a new cause has a date of its own.
         if finding.onset and not (message.news and message.news.cause):
-            facts.append(Labelled("Likely first day", moment(finding.onset, weekday=True)))
+            facts.append(Labelled("Likely start", moment(finding.onset, weekday=True)))
     if message.event is not Event.OPENED:
         facts.append(Labelled("Opened", f"{moment(message.opened_at, weekday=True)} ({_age(message)} ago)"))
     return tuple(facts)
@@ -218,18 +218,18 @@ def _link(message: Message) -> Labelled | None:
 def _commands(finding: Finding, target: str, incident_id: str) -> tuple[Labelled, ...]:
     kind, option = finding.kind, f"--target {shlex.quote(target)}"
     if kind is Kind.MONITOR_FAILING:
-        return (Labelled("Find what to mend", "rag-monitor check"),)
+        return (Labelled("Find what to fix", "rag-monitor check"),)
     if kind.traits.told_once:
         return ()
     accept = f"rag-monitor accept {option} --incident {shlex.quote(line(incident_id, 40))}"
     commands = []
     if finding.topic == TRAFFIC_TOPIC:
         commands += [
-            Labelled("Draw cases for the gaps", f"rag-monitor dataset sample {option} --extend --size 30"),
+            Labelled("To add cases for them", f"rag-monitor dataset sample {option} --extend --size 30"),
             Labelled("If they need no cases", accept),
         ]
     else:
-        commands += [Labelled("Find what to mend", f"rag-monitor check {option}")] * kind.traits.checkable
+        commands += [Labelled("Find what to fix", f"rag-monitor check {option}")] * kind.traits.checkable
         commands += [Labelled("If this is the new normal", accept)] * kind.traits.acceptable
     return (*commands, Labelled("To pause messages while you work", f"rag-monitor silence {option} --for 2h"))
 

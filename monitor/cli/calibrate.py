@@ -1,4 +1,4 @@
-"""`calibrate`: hold a judge against people's labels."""
+"""`calibrate`: compare a judge with people's labels."""
 
 from collections.abc import Sequence
 from dataclasses import asdict

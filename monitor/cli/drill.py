@@ -45,7 +45,7 @@ def drill(
             _print(name, found)
         for channel, error in sent.get(name, {}).items():
             if error:
-                print_error(f"{channel} did not take the rehearsal: {error}")
+                print_error(f"{channel} did not accept the rehearsal: {error}")
             elif not as_json:
                 out.print(plain(f"Sent a rehearsal of {name}'s alert and its recovery to {channel}."))
     undelivered = any(error for errors in sent.values() for error in errors.values())

@@ -39,7 +39,7 @@ def edits(
             plain(_what(edit), width=90),
             state,
         )
-    out.print(rows if listed else plain(f"{chosen.settings.dataset} is in force as it is."))
+    out.print(rows if listed else plain(f"{chosen.settings.dataset} is used as it is, with no edits."))
 
 
 def _what(edit: CaseEdit) -> str:

@@ -27,7 +27,7 @@ def export(
     target: TargetName = None,
     what: Annotated[
         Literal["answers", "metrics", "incidents"],
-        typer.Option(help="A row for each ask, for each metric of each run, or for each incident."),
+        typer.Option(help="A row for each answer, for each metric of each run, or for each incident."),
     ] = "answers",
     file_format: Annotated[
         Literal["jsonl", "csv"] | None, typer.Option("--format", help="By default csv for a .csv file, else jsonl.")

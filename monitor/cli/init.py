@@ -148,7 +148,9 @@ def init(
         out.print(plain(note, style="yellow"), soft_wrap=True)
     out.print(plain(f"Wrote {config}, with the eval set {dataset}."), soft_wrap=True)
     if not canary:
-        offer = "To find a fault in minutes and not at the next run, uncomment `canary` there: 480 more asks a day."
+        offer = (
+            "To find a fault in minutes and not at the next run, uncomment `canary` there: 480 more questions a day."
+        )
         out.print(plain(offer), soft_wrap=True)
     for variable, meaning in variables.to_set.items():
         out.print(plain(f"Set the environment variable {variable} to {meaning}.", style="bold"), soft_wrap=True)

@@ -45,7 +45,7 @@ def _group(name: str, summary: str) -> typer.Typer:
 # In the order that a user meets them: set up, watch, respond, test, and the rest. Groups are always listed last.
 add_command(app, "demo", "demo:demo", "See the whole product on a sample RAG service.")
 add_command(app, "init", "init:init", "Write a configuration from an endpoint's URL.")
-add_command(app, "check", "check:check", "Try each part of the set-up, and say what to mend.")
+add_command(app, "check", "check:check", "Try each part of the set-up, and say what to fix.")
 add_command(app, "run", "run:run", "Check every target now, and send any alerts.")
 add_command(app, "serve", "run:serve", "Run the daemon: the schedule, /metrics, pages and API.")
 add_command(app, "status", "stored:status", "Show each target's scores, baselines and open alerts.")
@@ -57,7 +57,7 @@ add_command(app, "drill", "drill:drill", "Learn what size of drop would be caugh
 add_command(app, "gate", "gate:gate", "Fail a candidate that is too poor or has regressed.")
 add_command(app, "compare", "compare:compare", "Show what changed between two runs, and in which cases.")
 add_command(app, "score", "score:score", "Score answers that are already in a file.")
-add_command(app, "calibrate", "calibrate:calibrate", "Hold one or two judges against people's labels.")
+add_command(app, "calibrate", "calibrate:calibrate", "Compare one or two judges with people's labels.")
 add_command(app, "claim", "database:claim", "Take these targets over from another configuration.")
 add_command(app, "restored", "database:restored", "Say that the database was restored from a backup.")
 add_command(app, "export", "export:export", "Write stored answers, metrics or incidents to a file.")
@@ -73,7 +73,7 @@ add_command(dataset, "sample", "traffic:sample", "Draw questions that represent 
 traffic = _group("traffic", "Bring in and watch what users really ask.")
 add_command(traffic, "import", "traffic:import_log", "Load a query log.")
 add_command(traffic, "check", "traffic:check", "Measure coverage and score a sample now.")
-add_command(traffic, "report", "traffic:report", "Show the last check's coverage, uncovered topics and scores.")
+add_command(traffic, "report", "traffic:report", "Show the scores of real answers, and what the eval set lacks.")
 
 database = _group("database", "Look after the database.")
 add_command(database, "copy", "database:copy", "Copy everything to another, empty database.")

@@ -49,7 +49,7 @@ def accept(
     from monitor.run.monitor import open_monitor  # here, so that `silence` does not load the judges
 
     if kind not in (None, *ACCEPTABLE):
-        raise InputError(f"--kind {kind}: only {', '.join(ACCEPTABLE)} can be accepted. The rest end when mended.")
+        raise InputError(f"--kind {kind}: only {', '.join(ACCEPTABLE)} can be accepted. The rest end when fixed.")
     config = load_config(config_file, if_available=("alerts",))
     names = {each.name for each in config.select(target)}
 
@@ -117,7 +117,7 @@ def _choose(still_open: list[Incident], kinds: list[Kind], incident_id: str | No
     candidates = [incident for kind in kinds for incident in still_open if incident.finding.kind is kind]
     if not candidates:
         others = ", ".join(dict.fromkeys(incident.finding.kind for incident in still_open))
-        advice = f" Open now: {others}. A floor is changed in the configuration; an outage ends when mended."
+        advice = f" Open now: {others}. A floor is changed in the configuration; an outage ends when fixed."
         raise InputError(f"There is no open incident to accept.{advice if others else ''}")
     if len(targets := sorted({incident.target for incident in candidates})) > 1:
         raise InputError(f"Choose a target with --target. These have a drop to accept: {', '.join(targets)}.")

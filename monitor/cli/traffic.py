@@ -158,7 +158,7 @@ def sample(
         return
     fewer = ", as there are no more distinct ones" if len(draft.cases) < size else ""
     out.print(f"Drew {len(draft.cases):,} questions from {draft.records:,} records{fewer}.")
-    out.print(f"{draft.uncovered:.1%} of those records are left with no near neighbour.")
+    out.print(f"{draft.uncovered:.1%} of those records are still not covered.")
     out.print(plain(f"Give them references {'in' if out_file else 'at'} {place}"), soft_wrap=True)
 
 
@@ -186,7 +186,7 @@ def _print_report(document: dict[str, Any]) -> None:
         out.print(plain(f"{alert['kind']}: {alert['summary']}", style="red"))
     if share := document["uncovered"]:
         usual = "" if document["usual_uncovered"] is None else f", usually {document['usual_uncovered']:.1%}"
-        out.print("No near neighbour in the eval set: {value:.1%} ({low:.1%} to {high:.1%})".format_map(share) + usual)
+        out.print("Not covered by the eval set: {value:.1%} ({low:.1%} to {high:.1%})".format_map(share) + usual)
     topics = table("Share", "About", "For example", title="\nUncovered topics")
     for each in document["topics"]:
         topics.add_row(f"{each['share']:.1%}", plain(", ".join(each["words"])), plain(each["examples"][0], width=90))

@@ -52,11 +52,11 @@ def print_failures(run: Run, asks: Sequence[Ask], *, limit: int | None, see_all:
 def _facts(run: Run) -> list[str]:
     facts = [f"{run.cases} cases", f"{run.answered} answered", f"{run.graded} graded"]
     if run.extra_asks:
-        facts.append(f"{run.extra_asks} extra asks")
+        facts.append(f"{run.extra_asks} extra questions")
     if run.latency:
         facts.append(f"latency {run.latency.median:.2f} s (p95 {run.latency.p95:.2f} s)")
-    facts += [f"{run.tokens:,.0f} tokens an answer"] if run.tokens else []
-    facts += [f"cost {run.cost:.3g} an answer"] if run.cost else []
+    facts += [f"{run.tokens:,.0f} tokens per answer"] if run.tokens else []
+    facts += [f"cost {run.cost:.3g} per answer"] if run.cost else []
     if usage := run.usage if run.usage.calls else None:
         cost = f", cost {usage.cost:.4f}" if usage.cost else ""
         facts.append(f"judge {usage.calls} calls, {usage.prompt_tokens + usage.completion_tokens:,} tokens{cost}")

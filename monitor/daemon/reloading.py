@@ -76,7 +76,7 @@ class Reloader:
         # First and alone: a token that has leaked cannot wait for a mistake or the database to be mended.
         if (token := load_token(self._config_file, old)) not in (None, old.server.token):
             self._monitor.config = old.model_copy(update={"server": old.server.model_copy(update={"token": token})})
-            log.info("Took up the new server.token.")
+            log.info("Reloaded server.token.")
         try:
             config = load_config(self._config_file)
             config.select(None)
@@ -91,7 +91,7 @@ class Reloader:
             log.warning("The database, parallel_runs, and the server's host and port change only at a restart.")
         self._monitor.config, self.problems[CONFIGURATION] = in_force, None
         self._stamps = {CONFIGURATION: stamp}
-        log.info("Took up the edited configuration.")
+        log.info("Reloaded the configuration.")
 
     async def _report(self, name: str, problem: str | None) -> None:
         if problem:

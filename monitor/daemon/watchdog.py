@@ -73,7 +73,7 @@ class Watchdog:
 
     def _alert(self, reasons: list[str]) -> Message:
         config, now = self._monitor.config, datetime.now(UTC)
-        notes = (*reasons[1:], "Until this is mended, a drop in quality may go unnoticed.")
+        notes = (*reasons[1:], "Until this is fixed, a drop in quality may go unnoticed.")
         # The same on every replica and after a restart, so that a pager shows one incident.
         incident_id = digest(Kind.MONITOR_FAILING, self._monitor.database.name, config.server.link_root)[:12]
         return Message(
@@ -100,7 +100,7 @@ class Watchdog:
             try:
                 await self._monitor.channels.channels[name].send(message)
             except DeliveryError as error:
-                log.warning("%s did not take %s: %s", name, Kind.MONITOR_FAILING, error)
+                log.warning("%s did not accept %s: %s", name, Kind.MONITOR_FAILING, error)
                 self._retry_at[name] = time.monotonic() + max(_RETRY_SECONDS, error.retry_after_seconds or 0)
                 return False
             return True

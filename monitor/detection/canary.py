@@ -1,4 +1,4 @@
-"""Between runs: which steady cases to ask, when to ask more, and whether what changed is worth a full run."""
+"""Between runs: which stable cases to ask, when to ask more, and whether what changed is worth a full run."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
@@ -50,7 +50,7 @@ def steady(past: ScoreMatrix) -> Flags:
 
 @dataclass(frozen=True, kw_only=True)
 class CanaryCheck:
-    keys: Sequence[str]  # of the steady cases, in a lasting order; at least one
+    keys: Sequence[str]  # of the stable cases, in a lasting order; at least one
     must_pass: frozenset[str] = frozenset()
     size: int
     max_runs_per_day: int

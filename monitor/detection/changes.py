@@ -97,7 +97,7 @@ def _tools(cases: Cases) -> Found:
 def _passages(cases: Cases) -> Found:
     # Getting none at all is another matter, and so is a retriever that finds less for some questions only.
     series = CaseSeries.of(cases, lambda each: each.passages or None)
-    figures = f"{_figure(series.today)} an answer, where there were {_figure(series.usual)}"
+    figures = f"{_figure(series.today)} per answer, where there were {_figure(series.usual)}"
     if sum(row[-1] != row[-2] for row in series.rows) > series.cases / 2 and (way := _moved(series, _PASSAGES_FACTOR)):
         yield series, f"{'More' if way > 0 else 'Fewer'} passages are retrieved: {figures}."
 
@@ -219,14 +219,14 @@ def _wording(cases: Cases) -> Found:
 def _tokens(cases: Cases) -> Found:
     series = CaseSeries.of(cases, lambda each: each.tokens)
     if way := _moved(series, COST_FACTOR):
-        figures = f"{series.today:,.0f} a question, where it was {series.usual:,.0f}"
+        figures = f"{series.today:,.0f} per question, where it was {series.usual:,.0f}"
         yield series, f"{'More' if way > 0 else 'Fewer'} tokens are used: {figures}."
 
 
 def _cost(cases: Cases) -> Found:
     series = CaseSeries.of(cases, lambda each: each.cost)
     if way := _moved(series, COST_FACTOR):
-        figures = f"{series.today:.3g} a question, where it was {series.usual:.3g}"
+        figures = f"{series.today:.3g} per question, where it was {series.usual:.3g}"
         yield series, f"The cost is {'higher' if way > 0 else 'lower'}: {figures}."
 
 

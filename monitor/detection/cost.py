@@ -42,7 +42,7 @@ def cost_rise(run: Run, usual_runs: Sequence[Run], *, is_open: bool) -> Finding:
             continue
         usual = exp(median(logs))
         factor = max(measure.factor, exp(_SPREADS * spread_of(logs)), _WITH_FEW_RUNS * (len(logs) < _FEW_RUNS))
-        figures = f"{today:{measure.format}} a question, against a usual {usual:{measure.format}}"
+        figures = f"{today:{measure.format}} per question, against a usual {usual:{measure.format}}"
         if today >= usual * factor ** (_WHILE_OPEN if is_open else 1):
             risen.append(f"{measure.name} have risen to {today / usual:.1f} times their level: {figures}.")
             rises.append(today / usual)

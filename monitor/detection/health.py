@@ -35,7 +35,7 @@ def endpoint_failing(run: Run, asks: Sequence[Ask], min_coverage: float) -> Find
         summary=why_unanswered(asks) or "",
         cases=unanswered[:CASES_NAMED],
         magnitude=len(unanswered) / run.cases,
-        notes=("This run has not measured, so it clears no quality alert.",),
+        notes=("This run could not measure quality, so it resolves no quality alert.",),
     )
 
 

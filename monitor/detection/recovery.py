@@ -41,7 +41,7 @@ def confirmed(
     if new_judge and fmean(max(case.gap, 0) for case in cases) < _VISIBLE:
         unseen = "no longer tells the broken answers from the healthy ones"
         if drifted:
-            return instead(Status.UNKNOWN, f"The judge has moved, and {unseen}.")
+            return instead(Status.UNKNOWN, f"The judge has drifted, and {unseen}.")
         return instead(Status.UNWATCHED, f"The new judge {unseen}, so no recovery was seen.")
     # A case whose reference was corrected has no gap either, but is seen to pass.
     hidden = fmean(case.edited and case.gap < _VISIBLE and case.today < DEFAULT_PASS_MARK for case in cases)

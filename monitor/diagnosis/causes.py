@@ -219,7 +219,7 @@ def _sentence(seen: Sequence[_Seen], broken: int, everything: Sequence[Change]) 
         case Symptom.LOST_SOURCE if not any(map(has_sources, answers)):
             return f"Retrieval: {some} now get no sources at all."
         case Symptom.LOST_SOURCE if named:
-            return f"Retrieval: {some} no longer get {listed(titles)}{_last_seen(documents, everything)}."
+            return f"Retrieval: {some} no longer get {listed(titles)}{_last_retrieved(documents, everything)}."
         case Symptom.LOST_SOURCE:
             return f"Retrieval: {some} no longer get the passage that held their answer."
         case Symptom.DEMOTED_SOURCE:
@@ -297,7 +297,7 @@ def _loss(change: Change, metric: str) -> float:
     return 0.0 if then is None or now is None else then - now
 
 
-def _last_seen(documents: Sequence[str], changes: Sequence[Change]) -> str:
+def _last_retrieved(documents: Sequence[str], changes: Sequence[Change]) -> str:
     """Empty if any of them is still retrieved for another question."""
     wanted = set(documents)
 
@@ -305,4 +305,4 @@ def _last_seen(documents: Sequence[str], changes: Sequence[Change]) -> str:
         return bool(ask and ask.answer and wanted.intersection(ask.answer.document_ids or ()))
 
     days = [change.before_at for change in changes if change.before_at and cites(change.before)]
-    return f", last seen on {day(max(days))}" if days and not any(cites(each.after) for each in changes) else ""
+    return f", last retrieved on {day(max(days))}" if days and not any(cites(each.after) for each in changes) else ""

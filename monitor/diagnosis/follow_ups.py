@@ -1,4 +1,4 @@
-"""Whether follow-ups broke while first turns held, which is how a system that loses its history looks."""
+"""Whether follow-ups broke while first questions did not, which is how a system that loses its history looks."""
 
 from collections.abc import Sequence
 from math import comb
@@ -28,7 +28,7 @@ def follow_ups_fell(fell: Sequence[Case], held: Sequence[Case]) -> FollowUpsFell
     chance = ways / comb(first + later, len(fell))
     if chance > _WORTH_SAYING or first_fell / first > _FIRST_TURNS_HELD * len(later_fell) / later:
         return None
-    figures = f"{len(later_fell)} of {later} follow-ups fell while {first - first_fell} of {first} first turns held"
+    figures = f"{len(later_fell)} of {later} follow-up questions broke, but {first_fell} of {first} first questions"
     if chance > _SURE:
         return FollowUpsFell(f"{figures}, which may be chance.", is_cause=False)
     return FollowUpsFell(f"Conversations: {figures}, so the system may be losing the earlier turns.", is_cause=True)

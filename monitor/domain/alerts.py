@@ -220,7 +220,7 @@ class Incident:
         if not finding.is_about_scores:
             return f"On {day(worst.at if worst else self.seen_at or self.opened_at)}: {finding.summary}"
         drop, against = finding.drops[0], "floor" if finding.kind is Kind.BELOW_FLOOR else "baseline"
-        when = f"At its worst, on {day(worst.at)}" if worst else "When last seen"
+        when = f"At its worst, on {day(worst.at)}" if worst else "When last confirmed"
         where = f" for {drop.slice}" if drop.slice else ""
         failed = f", and {counted(len(finding.cases), 'question')} failed" if finding.cases else ""
         known = finding.cause and finding.cause is not Cause.UNKNOWN

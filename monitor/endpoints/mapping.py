@@ -174,7 +174,7 @@ class _AnswerBuilder:
             for call in self._tools.calls
         )
         if not (self._pieces or (calls and calls[-1].result is None)):  # one may leave the call to its client
-            advice = "see the service's logs, or mend that mapping; `rag-monitor init` can find it"
+            advice = "see the service's logs, or fix that mapping; `rag-monitor init` can find it"
             raise EndpointError("The reply has no text where endpoint.answer points", advice)
 
         def clean(texts: list[str] | None) -> tuple[str, ...] | None:

@@ -29,5 +29,5 @@ def as_session_id(value: Any) -> str | int | None:
 async def read_opened(path: str, response: httpx.Response, _started: float) -> str | int:
     document = replies.json_or_text(await replies.text_of(response, _REPLY_MEGABYTES))
     if (session_id := as_session_id(search(path, document))) is None:
-        raise EndpointError("The reply has no id where endpoint.open_session.id points", "mend that mapping")
+        raise EndpointError("The reply has no id where endpoint.open_session.id points", "fix that mapping")
     return session_id

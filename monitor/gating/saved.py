@@ -146,7 +146,9 @@ def compare(before: SavedRun, after: SavedRun) -> RunComparison:
         raise InputError(f"Nothing in {before.name} compares with {after.name}. {' '.join(notes)}")
     notes += before.notes
     if before.run.extra_asks or after.run.extra_asks:
-        notes.append("The means include cases asked in follow-up, which a run's own score leaves out.")
+        notes.append(
+            "The means include the extra questions asked to confirm a drop, which a run's own score leaves out."
+        )
     paired = ((layout.index_of(ask.case), ask) for ask in before.first_asks.values())
     earlier = whole_answers(replace(ask, case=cases[index]) for index, ask in paired if index is not None)
     behaviour = BehaviourComparison.of(earlier, (ask for ask in after.first_asks.values() if whole_answers([ask])))

@@ -45,7 +45,7 @@ def behaviour_lines(behaviour: BehaviourComparison | None) -> list[str]:
     if behaviour is None or not behaviour.figures:
         return []
     figures = (_FIGURES[name].format(*figure) for name, figure in behaviour.figures.items())
-    return [*(each.sentence for each in behaviour.changes), f"An answer, before and after: {', '.join(figures)}."]
+    return [*(each.sentence for each in behaviour.changes), f"Per answer, before and after: {', '.join(figures)}."]
 
 
 def telling(differences: Sequence[Difference]) -> list[Difference]:

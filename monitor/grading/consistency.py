@@ -58,7 +58,7 @@ def _without_judge(item: Item, usual: str | None) -> Grade | None:
     if reason := metric_named(CONSISTENCY).why_skipped(*item):
         return Skipped(reason)
     if usual is None:
-        return Skipped("it is held against its reference" if item.case.references else "it has no earlier answer")
+        return Skipped("it is compared with its reference" if item.case.references else "it has no earlier answer")
     if not item.answer.text.strip():
         return Score(0.0, "The answer is empty.")
     return cut_short([CONSISTENCY], item.answer) or (_AGREES if item.answer.text == usual else None)

@@ -118,7 +118,7 @@ def judge_drift(anchors: Sequence[Anchor], regradings: Sequence[Sequence[Grades]
             for anchor, grades in by_anchor
         )
         status = Status.OK if graded > len(anchors) / 2 else Status.UNKNOWN
-        return Finding(kind=Kind.JUDGE_DRIFT, status=status, summary="The judge grades the frozen answers as it did.")
+        return Finding(kind=Kind.JUDGE_DRIFT, status=status, summary="The judge grades the control answers as it did.")
     metric, lower = moved[0].way
     before, now = fmean(move.before for move in moved), fmean(move.now.value for move in moved)
     return Finding(
@@ -128,7 +128,7 @@ def judge_drift(anchors: Sequence[Anchor], regradings: Sequence[Sequence[Grades]
         summary=(
             f"The judge passes {made_up} answers that were made up to be wrong, so a fault could go unseen."
             if (made_up := sum(move.anchor.made_up for move in moved)) >= MOVES_NEEDED
-            else f"The judge has moved: it now gives {count} of {len(anchors)} unchanged answers a "
+            else f"The judge has drifted: it now gives {count} of {len(anchors)} unchanged answers a "
             f"{'lower' if lower else 'higher'} {metric} than before."
         ),
         drops=(Drop(metric=metric, value=now, expected=before),),

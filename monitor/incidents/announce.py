@@ -80,7 +80,7 @@ class Announcer:
         if incident and incident.closed_at:
             raise InputError(f"This incident closed on {moment(incident.closed_at)}. {incident.closing_note}")
         if incident is None or incident.finding.kind not in ACCEPTABLE:
-            raise InputError("This incident is of a kind that ends only when it is mended.")
+            raise InputError("This incident is of a kind that ends only when it is fixed.")
         self._require_ours(connection, incident)
         now = _time_of(connection, incident.target, now)
         summary = f"Accepted{f' by {by}' if by else ''} as the new normal{f': {reason}' if reason else '.'}"

@@ -110,14 +110,14 @@ async def _attempt(
         now = datetime.now(UTC)
         hopeless = not error.retryable and now - queued.queued_at > _ABANDON_A_REFUSAL
         state = State.ABANDONED if hopeless else State.PENDING
-        log.warning("%s did not take %s, which is now %s: %s", name, about, state, error)
+        log.warning("%s did not accept %s, which is now %s: %s", name, about, state, error)
         await database.commit(outbox.record_attempt, queued.id, state, now + _wait(error, queued.attempts), str(error))
         return error
     unrecorded.add(queued.id)
     try:
         await asyncio.shield(database.commit(outbox.record_attempt, queued.id, State.SENT, datetime.now(UTC), None))
     except StoreError as error:
-        log.warning("%s took %s, but %s", name, about, error)  # and the next message must still go
+        log.warning("%s accepted %s, but %s", name, about, error)  # and the next message must still go
     else:
         unrecorded.discard(queued.id)
     return None

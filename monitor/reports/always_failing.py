@@ -67,7 +67,7 @@ def _of_case(case: Case) -> Iterator[str]:
     yield from (_SLICES[part.dimension].format(short(part.name)) for part in case.slices if part.dimension in _SLICES)
     yield from (f'depend on the document "{short(document)}"' for document in case.relevant_document_ids)
     if case.history:
-        yield "are follow-ups in a conversation"
+        yield "are follow-up questions in a conversation"
     if case.should_decline:
         yield "should be declined, and are answered"
 

@@ -40,9 +40,9 @@ _MEANINGS = {
     "recall": "The right documents are found",
 }
 _COSTS = {
-    "answer_cost": ("Cost of an answer", ",.4f"),
-    "answer_tokens": ("Tokens for an answer", ",.0f"),
-    "latency_seconds": ("Seconds for an answer", ".2f"),
+    "answer_cost": ("Cost per answer", ",.4f"),
+    "answer_tokens": ("Tokens per answer", ",.0f"),
+    "latency_seconds": ("Seconds per answer", ".2f"),
     "asks": ("Test questions asked", ",.0f"),
     "judge_cost": ("Cost of grading them", ",.2f"),
     "judge_tokens": ("Tokens for grading them", ",.0f"),

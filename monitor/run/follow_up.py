@@ -36,5 +36,5 @@ async def follow_up(
         test.record(layout.sheet_of(made, now, evaluator.versions))
         if not (indexes := await asyncio.to_thread(test.next_asks)):
             return asks
-        log.info("Gathering more evidence: %d more asks.", len(indexes))
+        log.info("Gathering more evidence: %d extra questions.", len(indexes))
         made = await evaluator.evaluate([layout.cases[i] for i in indexes], endpoint, round=asks[-1].round + 1)

@@ -26,7 +26,7 @@ from monitor.store import asks as ask_store
 _SHARE_THAT_BLAMES_THE_JUDGE = 0.6
 _NOT_CHECKED = Finding(kind=Kind.JUDGE_DRIFT, status=Status.UNKNOWN)
 _TELLING = (
-    "These answers were chosen because their questions' scores had changed, so they overstate how far it has moved."
+    "These answers were chosen because their questions' scores had changed, so they overstate how far it has drifted."
 )
 
 

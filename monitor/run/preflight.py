@@ -211,7 +211,7 @@ async def _channels(config: Config, target: str, send_test_alert: bool) -> Async
             if send_test_alert:
                 await channel.send(make_test_alert(target, datetime.now(UTC)))
                 doubt = " Teams says so even if its flow then fails, so see that it arrived." * name.startswith("teams")
-                yield PartReport(name, "ok", f"It took a test alert.{doubt}")
+                yield PartReport(name, "ok", f"It accepted a test alert.{doubt}")
             elif await opened.probe(name):
                 yield PartReport(name, "ok", "It can be reached. --send-test-alert tries a whole message.")
             else:

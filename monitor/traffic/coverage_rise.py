@@ -79,9 +79,7 @@ def finding(rise: Rise | None, state: Status, topics: Sequence[Topic], *, since:
     """Users' words are in the notes alone, where retention can find them."""
     if rise is None:
         return Finding(kind=Kind.COVERAGE_DROP, topic=TRAFFIC_TOPIC, status=Status.UNKNOWN)
-    uncovered = (
-        f"{rise.share:.0%} of questions since {rise.since.day} {rise.since:%b} have no near neighbour in the eval set"
-    )
+    uncovered = f"{rise.share:.0%} of questions since {rise.since.day} {rise.since:%b} are not covered by the eval set"
     return Finding(
         kind=Kind.COVERAGE_DROP,
         topic=TRAFFIC_TOPIC,

@@ -66,7 +66,7 @@ def edit_pages(service: Service) -> APIRouter:
         if record:
             with database.read() as connection:
                 query = found(
-                    traffic.load(connection, [record]).get(record), "such record. Retention may have dropped it"
+                    traffic.load(connection, [record]).get(record), "such record. It may be past its retention"
                 )
             asked, answer = query.case, query.answer and without_thinking(query.answer.text)
         case = case_asking(asked, cases)

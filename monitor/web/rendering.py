@@ -11,11 +11,12 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from monitor.channels.wording import title_of
 from monitor.domain.alerts import CONFIGURATION
 from monitor.domain.conversations import in_context
 from monitor.domain.edits import case_version
 from monitor.domain.grades import Failed, Score
-from monitor.domain.runs import Ask
+from monitor.domain.runs import Ask, Trigger
 from monitor.domain.text import counted, moment, shown_change
 from monitor.store.asks import case_key
 
@@ -26,6 +27,15 @@ CONTENT_POLICY = (
     f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; script-src 'sha256-{_SCRIPT_HASH}'; "
     "img-src data:; form-action 'self'; base-uri 'none'"
 )
+_STARTERS = {
+    Trigger.SCHEDULE: "Schedule",
+    Trigger.MANUAL: "Command line",
+    Trigger.API: "Run now or API",
+    Trigger.CANARY: "Canary",
+    Trigger.BACKDATED: "Backdated",
+    Trigger.GATE: "Gate",
+    Trigger.SCORE: "Scoring a file",
+}
 
 
 def render(template: str, root: str = "", /, **context: object) -> str:
@@ -117,6 +127,8 @@ def _templates(root: str) -> Environment:
         score=_score,
         change=_change,
         counted=counted,
+        starter=_STARTERS.__getitem__,
+        trouble=title_of,
         percent=lambda share: f"{share:.0%}",
         along=lambda share: f"{share:.2%}",
         words=lambda name: str(name).replace("_", " ").capitalize(),

@@ -17,7 +17,7 @@ HOSTILE = "<!channel> <img src=x onerror=alert(1)> [click](https://evil.example)
 FINDING = Finding(
     kind=Kind.QUALITY_DROP,
     status=Status.FIRING,
-    summary="Retrieval: 11 of the 12 broken questions no longer get refund-policy.md, last seen on 3 March.",
+    summary="Retrieval: 11 of the 12 broken questions no longer get refund-policy.md, last retrieved on 3 March.",
     drops=(
         Drop(metric="correctness", value=0.74, expected=0.83),
         Drop(metric="correctness", slice=Slice("query_type", "policy_procedural"), value=0.41, expected=0.86),

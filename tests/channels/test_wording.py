@@ -21,7 +21,7 @@ def test_an_alert_opens_with_its_cause_and_gives_evidence_and_next_steps():
     assert text.startswith(FINDING.summary)
     for part in (
         "correctness in query_type=policy_procedural   0.41      0.86   -0.45",
-        "Likely first day: Wed 4 Mar 2026",
+        "Likely start: Wed 4 Mar 2026",
         FINDING.notes[0],
         "Worst cases (2 of 12)",
         "Before:   Opened items can be returned",

@@ -60,7 +60,7 @@ def test_an_hours_step_back_stalls_neither_runs_nor_queued_pages(rig):
     refusing(rig)
     set_clock(rig, NOON)
     with serve(rig, MOVED_CLOCK) as daemon:
-        wait_for(lambda: "did not take" in daemon.output())
+        wait_for(lambda: "did not accept" in daemon.output())
         taken = []
         rig.webhook.respond = lambda request: taken.append(request.json["event"]) or "ok"
         set_clock(rig, NOON - timedelta(minutes=60))

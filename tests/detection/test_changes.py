@@ -59,11 +59,11 @@ def other_documents(answer):
         (reworded(lambda text: f"{text} This is no advice."), 'Answers repeat themselves: 30 of 30 now say "This is'),
         (
             lambda answer: replace(answer, contexts=answer.contexts[:2], document_ids=answer.document_ids[:2]),
-            "Fewer passages are retrieved: 2 an answer, where there were 5.",
+            "Fewer passages are retrieved: 2 per answer, where there were 5.",
         ),
         (other_documents, "Retrieval has changed: no question gets doc0-0"),
         (lambda answer: replace(answer, system_version="gpt-b"), "The reported model or version changed from gpt-a"),
-        (lambda answer: replace(answer, prompt_tokens=10_000), "More tokens are used: 10,000 a question"),
+        (lambda answer: replace(answer, prompt_tokens=10_000), "More tokens are used: 10,000 per question"),
     ],
 )
 def test_the_first_sentence_names_the_change(fault, opening):

@@ -82,7 +82,7 @@ def test_a_lost_document_is_named_with_the_day_it_was_last_seen():
 
     assert finding.cause is Cause.RETRIEVAL
     assert finding.summary == (
-        "Retrieval: 11 of the 12 broken questions no longer get refund-policy.md, last seen on 3 March."
+        "Retrieval: 11 of the 12 broken questions no longer get refund-policy.md, last retrieved on 3 March."
     )
     assert finding.notes[0] == "Correctness fell."
     example = finding.examples[0]
@@ -91,7 +91,7 @@ def test_a_lost_document_is_named_with_the_day_it_was_last_seen():
 
 
 def test_a_document_that_other_questions_still_get_is_not_said_to_be_gone():
-    assert "last seen" not in diagnosed(changes(5, LOST), HEALTHY).summary
+    assert "last retrieved" not in diagnosed(changes(5, LOST), HEALTHY).summary
 
 
 def test_an_edit_to_a_source_is_quoted():

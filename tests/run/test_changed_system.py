@@ -79,7 +79,7 @@ async def test_fewer_passages_are_not_called_lost_documents(rig):
     rig.reply = lambda number: right(number) | {"sources": others[:2]}
     await rig.run()
     message = last_message(rig)
-    assert message["summary"] == "Fewer passages are retrieved: 2 an answer, where there were 5."
+    assert message["summary"] == "Fewer passages are retrieved: 2 per answer, where there were 5."
     assert "no longer get" not in str(message)
 
 

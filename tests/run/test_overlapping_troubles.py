@@ -39,7 +39,7 @@ async def test_the_run_that_withdraws_an_incident_does_not_show_a_recovery(rig):
     with rig.serve("--no-schedule"):
         async with httpx.AsyncClient(base_url=rig.url) as client:
             page = (await client.get(f"/runs/{run['id']}")).text
-    assert "Quality drop withdrawn." in page
+    assert "Quality drop: withdrawn." in page
     assert "banner good" not in page
 
 

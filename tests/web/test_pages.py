@@ -31,7 +31,7 @@ def test_every_link_leads_to_a_page_before_and_after_retention_drops_the_text(si
     site.query(asks.drop_texts, "support", datetime.now(UTC))
 
     pages = crawl(client)
-    assert "Retention has dropped the text" in pages["/runs/9"]
+    assert "The text is past its retention" in pages["/runs/9"]
     assert "<del>" in pages[f"/incidents/{incident.id}"], "the alert's own examples remain"
 
 

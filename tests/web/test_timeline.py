@@ -85,7 +85,7 @@ async def test_a_second_fault_is_announced_and_dated_and_the_first_is_kept(rig, 
     assert rig.json("export", "--what", "incidents")["incidents"][0]["timeline"] == timeline
     page = text_of(client.get(path_of(first)))
     assert all(each["finding"]["summary"] in page for each in timeline)
-    assert f"This cause first seen{second.started_at.day} " in page and "Likely first day" not in page
+    assert f"This cause first seen{second.started_at.day} " in page and "Likely start" not in page
     assert "The canteen opens at noon." in text_of(client.get(path_of(first), params={"run": first.id}))
 
 
@@ -208,7 +208,7 @@ async def test_an_acceptance_that_a_later_incident_rests_on_is_not_undone(rig, c
     assert "/accept/undo" not in client.get(path).text
 
 
-@pytest.mark.parametrize(("had_channels", "told"), [(True, "At its worst, on"), (False, "When last seen")])
+@pytest.mark.parametrize(("had_channels", "told"), [(True, "At its worst, on"), (False, "When last confirmed")])
 def test_an_incident_that_the_first_release_resolved_gets_its_timeline_from_its_messages(rig, had_channels, told):
     with closing(sqlite3.connect(rig.folder / "monitor.db")) as raw, raw:
         raw.executescript(json.loads(gzip.decompress((FORMATS / "0001-sqlite.json.gz").read_bytes()))["sql"])
@@ -223,4 +223,4 @@ def test_an_incident_that_the_first_release_resolved_gets_its_timeline_from_its_
 
     assert told in page
     assert ("no longer get doc1" in page) is had_channels
-    assert re.search(r"Opened .* run #5.*Last seen .*The last of it\..*Resolved 1 Jan 2027.*Back\.", page)
+    assert re.search(r"Opened .* run #5.*Last confirmed .*The last of it\..*Resolved 1 Jan 2027.*Back\.", page)

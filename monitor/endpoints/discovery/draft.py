@@ -42,7 +42,7 @@ _REST = """\
     # schedule: "0 6 * * *"
     # timezone: UTC
     # sample_size: 100
-    # Between runs, ask a few steady questions and start a run if the replies have changed. It needs no judge.
+    # Between runs, ask a few stable cases and start a run if the replies have changed. It needs no judge.
     # canary: {schedule: "*/15 * * * *", size: 5}
 
 # Local models judge the answers. To use an LLM instead:
