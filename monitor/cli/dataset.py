@@ -17,7 +17,7 @@ from monitor.config.load import load_config, load_target
 from monitor.datasets.lint import REVIEW_DAYS, last_looked_at, near_duplicates, stale_cases
 from monitor.datasets.load import Dataset, load_eval_set
 from monitor.datasets.settings import FIELDS, Columns
-from monitor.datasets.suggestions import suggestion_note
+from monitor.datasets.suggestions import as_setting, suggestion_note
 from monitor.datasets.write import case_document
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
@@ -129,7 +129,7 @@ def _print_reading(dataset: Dataset) -> None:
     if dataset.ignored:
         out.print(plain(f"Ignored columns: {', '.join(dataset.ignored)}", width=2000))
     if dataset.suggested:
-        out.print(plain(suggestion_note(dataset.suggested), style="yellow"), soft_wrap=True)
+        out.print(plain(suggestion_note(as_setting(dataset.suggested)), style="yellow"), soft_wrap=True)
     for note in dataset.notes:
         out.print(plain(note))
 

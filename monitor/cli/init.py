@@ -19,11 +19,12 @@ from monitor.config.load import expanded
 from monitor.config.targets import TargetSettings
 from monitor.datasets.columns import how_to_map, listed
 from monitor.datasets.load import Dataset, load_eval_set
-from monitor.datasets.suggestions import suggestion_note
+from monitor.datasets.suggestions import as_options, suggestion_note
 from monitor.domain.errors import InputError
 from monitor.endpoints.discovery import draft
 from monitor.endpoints.discovery.probe import Discovery, discover, with_query
 from monitor.endpoints.discovery.secrets import SecretVariables, literally
+from monitor.endpoints.paths import differ_by_parts, without_parts
 from monitor.endpoints.settings import EndpointSettings
 from monitor.scorers.llm.models import SUGGESTED_MODEL
 
@@ -111,12 +112,15 @@ def init(
     if ca_file:
         endpoint["ca_file"] = _path_from(folder, ca_file)
 
-    notes = [*finding.notes, *(_unused_in(read) if read else ())]
+    notes = [*finding.notes, *(_notes_on(read) if read else ())]
     if source:
         match = source.write(finding.settings, size)
         endpoint |= match.endpoint_keys
         columns |= {} if match.comparable else {"relevant_document_ids": None}
         notes += filter(None, [match.note])
+    elif differ_by_parts(finding.answer.document_ids or (), expected_ids):
+        endpoint["document_ids"] = without_parts(finding.settings.document_ids)
+        notes.append("The eval set names whole documents, so endpoint.document_ids cuts off the page or chunk.")
     if dataset is None:
         dataset = _own_file_in(folder)
         _write(dataset, json.dumps({"question": question, "reference_answer": None}) + "\n", replace=False)
@@ -164,11 +168,12 @@ def _own_file_in(folder: Path, may_reuse: Callable[[Path], bool] = lambda _: Fal
     return next(name for name in names if may_reuse(name) or not os.path.lexists(name))
 
 
-def _unused_in(read: Dataset) -> Iterator[str]:
+def _notes_on(read: Dataset) -> Iterator[str]:
+    yield from read.notes
     if read.ignored:
         yield f"These columns of the eval set are not used: {listed(read.ignored)}."
     if read.suggested:
-        yield suggestion_note(read.suggested)
+        yield suggestion_note(f"run this again, adding --force {as_options(read.suggested)}")
     if not any(case.references for case in read.cases):
         yield f"No case has a reference answer, so correctness will not be scored. {how_to_map('reference_answer')}."
 

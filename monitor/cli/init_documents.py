@@ -13,6 +13,7 @@ from monitor.cli.generate import generation_document, print_generation, write_ev
 from monitor.config.settings import Config
 from monitor.domain.errors import MeasurementError
 from monitor.domain.text import Document, short
+from monitor.endpoints.paths import without_parts
 from monitor.endpoints.settings import EndpointSettings
 from monitor.generation.document_ids import AS_IT_IS, find_mapping, formatted
 from monitor.generation.eval_file import cases_in
@@ -78,7 +79,7 @@ def _match_ids(settings: EndpointSettings, questions: Mapping[str, str]) -> IdMa
             f"the eval set calls {ours} {formatted(ours, mapping.id_format)} "
             f"(--id-format {shlex.quote(mapping.id_format)})"
         )
-    keys = {"document_ids": f"map(&without_part(@), {settings.document_ids})"} if mapping.drop_parts else {}
+    keys = {"document_ids": without_parts(settings.document_ids)} if mapping.drop_parts else {}
     changes += ["endpoint.document_ids cuts off the page or chunk"] * mapping.drop_parts
     note = f"The endpoint names documents otherwise, like {short(theirs)}. So {', and '.join(changes)}."
     return IdMatch(note=note if changes else None, id_format=mapping.id_format, endpoint_keys=keys)

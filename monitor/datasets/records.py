@@ -26,6 +26,7 @@ from monitor.domain.cases import Case, Turn
 from monitor.domain.digest import digest
 
 _ANSWER_FIELDS = frozenset(("generated_answer", "contexts", "retrieved_document_ids", "tool_calls", "labels"))
+_DESCRIBING_FIELDS = {"id", "query_type", "difficulty", "tags", "annotator_notes", "created_at", "last_verified"}
 _KEYWORDS = {
     normalized_name(word): word
     for word in ("factual_lookup", "policy_procedural", "synthesis", "edge_case", "easy", "medium", "hard")
@@ -37,6 +38,10 @@ _FILE_NAME = re.compile(r"\.[A-Za-z]\w{1,4}(#.*)?\s*$")
 def case_id(question: str, history: tuple[Turn, ...] = ()) -> str:
     """The name of a case that has none. Stored histories are keyed by it, so the recipe must never change."""
     return "q-" + digest(" ".join(question.split()), history)[:12]
+
+
+class _NoCase(Exception):
+    """A spreadsheet's section heading, footnote, or row that is numbered but not filled in."""
 
 
 class RecordReader:
@@ -61,7 +66,7 @@ class RecordReader:
             self.notes[message] = None
 
     def read(self, row: Row | BadRow) -> Record | BadRow | None:
-        """None for a row that the file itself marks as retired."""
+        """None for a row that is no case: the file marks it as retired, or it is a heading or a footnote."""
         if isinstance(row, BadRow):
             return row
         try:
@@ -69,6 +74,9 @@ class RecordReader:
                 self.note("Langfuse items with the status ARCHIVED are left out.")
                 return None
             return self._record(self.cells(row), row.from_table)
+        except _NoCase:
+            self.note(f"Left out, as it has neither a question nor an answer: {row.place}.")
+            return None
         except Unreadable as error:
             return BadRow(row.place, str(error))
 
@@ -110,6 +118,8 @@ class RecordReader:
         labelled = self.purpose == "answers" and found.get("labels") and found.get("generated_answer")
         if not question and labelled and "question" in column_map.fields:
             self.note("Some labelled answers have an empty question, as the opening turn of a dialogue does.")
+        elif not question and from_table and self.purpose == "eval_set" and found.keys() <= _DESCRIBING_FIELDS:
+            raise _NoCase
         elif not question:
             hint = "" if "question" in column_map.fields else f". {how_to_map('question')}"
             raise Unreadable(f"the question is missing{hint}")

@@ -7,7 +7,8 @@ from monitor.datasets.rows import quoted
 
 # A guess is only offered, never acted on, so it can be loose. The first that fits a name is taken.
 _IN_AN_EVAL_SET = {
-    "id": r"^(#|no|nr|num|number|ref|key|(test|case|row|question) (#|no|number))$|^(test|case|ticket).* id$",
+    # Not "#" or "No": a history is kept under its id, and a new row would renumber all those below it.
+    "id": r"^(ref|key|(test|case|question) (#|no|number))$|^(test|case|ticket).* id$",
     "query_type": r"topic|categor|intent|theme|subject|\b(type|kind|area|domain)\b",
     "difficulty": r"difficult|complexity|^level$",
     "answerable": r"answerable|in scope|can (be )?answer|has (an )?answer",
@@ -48,9 +49,14 @@ def suggested_columns(ignored: Iterable[str], settled: Collection[str], *, in_lo
     return found
 
 
-def suggestion_note(suggested: Mapping[str, str], setting: str = "columns") -> str:
-    options = " ".join(f"--column {quoted(f'{field}={name}')}" for field, name in suggested.items())
-    return (
-        f"Some columns look useful but are not read. To read them, give {options}, or the same under the target's "
-        f"`{setting}`, where null says that a field is not wanted."
-    )
+def suggestion_note(how: str) -> str:
+    return f"Some columns look useful but are not read. To read them, {how}."
+
+
+def as_options(suggested: Mapping[str, str]) -> str:
+    return " ".join(f"--column {quoted(f'{field}={name}')}" for field, name in suggested.items())
+
+
+def as_setting(suggested: Mapping[str, str], setting: str = "columns") -> str:
+    entries = ", ".join(f"{field}: {quoted(name)}" for field, name in suggested.items())
+    return f"put {{{entries}}} under the target's `{setting}`, with null for any that you do not want"

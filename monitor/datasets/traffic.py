@@ -17,7 +17,7 @@ from monitor.datasets.masking import masked_message
 from monitor.datasets.records import RecordReader, case_id
 from monitor.datasets.rows import MAX_COLUMNS, BadRow, Row, Unreadable, quoted
 from monitor.datasets.settings import FIELDS, TRAFFIC_FIELDS, Columns, TrafficColumns
-from monitor.datasets.suggestions import suggested_columns, suggestion_note
+from monitor.datasets.suggestions import as_options, as_setting, suggested_columns, suggestion_note
 from monitor.domain.cases import Case
 from monitor.domain.digest import digest
 from monitor.domain.errors import InputError
@@ -71,7 +71,8 @@ class QueryReader:
     @property
     def notes(self) -> list[str]:
         suggested = suggested_columns(self.ignored, {*self.columns, *self._mapping}, in_log=True)
-        offer = [suggestion_note(suggested, "traffic.columns")] if suggested else []
+        how = f"give {as_options(suggested)}, or {as_setting(suggested, 'traffic.columns')}"
+        offer = [suggestion_note(how)] if suggested else []
         return [*map(masked_message, self._records.notes), *offer]
 
     @property

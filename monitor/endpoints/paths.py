@@ -4,7 +4,7 @@ Otherwise `sources[].text` would read a renamed field as "nothing was retrieved"
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -20,6 +20,16 @@ _PART = re.compile(r"(?:#.*|[-_:./ ?]{1,3}(?:(?:chunk|part|page|pages|split|p|c)
 def without_part(document_id: str) -> str:
     """Without a page, chunk or anchor at its end: `guide.pdf#page=3` and `guide.pdf_chunk_7` are `guide.pdf`."""
     return _PART.sub("", document_id)
+
+
+def without_parts(document_ids: str | None) -> str:
+    """The mapping that gives the ids of this one, each without its page or chunk."""
+    return f"map(&without_part(@), {document_ids})"
+
+
+def differ_by_parts(returned: Collection[str], expected: Collection[str]) -> bool:
+    """Whether an endpoint names pages or chunks of the documents that an eval set names whole."""
+    return set(expected).isdisjoint(returned) and not set(expected).isdisjoint(map(without_part, returned))
 
 
 class _Functions(functions.Functions):

@@ -133,7 +133,7 @@ def _run_lapses(last: Run | None, due: datetime, now: datetime) -> Iterator[str]
     if last is None:
         yield "No run has finished yet."
     elif last.status is not RunStatus.MEASURED:
-        yield "The last run did not measure."
+        yield "The last run could not measure quality."
     if now - due > _OVERDUE_AFTER:
         yield f"The run that was due on {moment(due)} has not finished. Is the daemon running?"
 

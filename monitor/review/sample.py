@@ -189,7 +189,7 @@ def _real_answers(connection: Connection, target: str, now: datetime, size: int)
 def _copy(run: Run, stored: StoredAsk, pool: Pool, now: datetime) -> ReviewItem:
     ask, overall = stored.ask, run.overall
     if ask.answer is None or not stored.has_text:
-        raise InputError("There is no answer to label: none came, or retention has dropped its text.")
+        raise InputError("There is no answer to label: none came, or its text is past its retention.")
     marks = {metric: overall[metric].pass_mark for metric in run.distinct_metrics}
     rulings = labels.rulings_of(ask, marks, run.scorer_versions)
     origin = reviews.ask_origin(stored.run_id, stored.position)

@@ -1,5 +1,6 @@
-"""Trying each part of a set-up, and saying what to mend."""
+"""Trying each part of a set-up, and saying what to fix."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -12,7 +13,7 @@ from monitor.config.load import load_target
 from monitor.config.settings import Config
 from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.load import load_eval_set
-from monitor.datasets.suggestions import suggestion_note
+from monitor.datasets.suggestions import as_setting, suggestion_note
 from monitor.domain.alerts import DeliveryError
 from monitor.domain.answers import Answer
 from monitor.domain.edits import EditState
@@ -25,6 +26,7 @@ from monitor.domain.summaries import why_unanswered, why_ungraded
 from monitor.domain.text import counted, short
 from monitor.domain.tool_metrics import TOOL_CALLS
 from monitor.endpoints.client import HttpEndpoint
+from monitor.endpoints.paths import differ_by_parts, without_parts
 from monitor.grading.judges import Judges
 from monitor.review.editing import conflict_notices, with_edits
 from monitor.run.claiming import Claimant
@@ -51,7 +53,7 @@ async def preflight(
     config: Config, chosen: Sequence[TargetSettings], *, send_test_alert: bool
 ) -> AsyncIterator[PartReport]:
     """Stores no run and raises no incident."""
-    yield PartReport("configuration", "ok", f"{len(config.targets)} target(s).")
+    yield PartReport("configuration", "ok", f"{counted(len(config.targets), 'target')}.")
     with ExitStack() as opened:
         database: Database | None = None
         try:
@@ -93,7 +95,7 @@ async def _target(
         detail += f" With {counted(applied, 'edit')} that the file lacks, there are {len(target.cases):,}."
     yield PartReport("eval set", "ok", detail, name)
     if suggested := load_eval_set(settings.require_dataset(), settings.columns).suggested:
-        yield PartReport("eval set", "warning", suggestion_note(suggested), name)
+        yield PartReport("eval set", "warning", suggestion_note(as_setting(suggested)), name)
     for notice in conflict_notices(target):
         yield PartReport("eval set", "warning", notice, name)
 
@@ -132,7 +134,7 @@ async def _target(
         who = config.judge.model if config.judge and evaluator.judged else "The local models"
         problem = why_ungraded(graded)
         yield PartReport(
-            "judge", "failed" if problem else "ok", problem or f"{who} graded {len(graded)} answer(s).", name
+            "judge", "failed" if problem else "ok", problem or f"{who} graded {counted(len(graded), 'answer')}.", name
         )
 
 
@@ -166,10 +168,13 @@ def _document_ids(target: Target, answers: Sequence[Answer]) -> Iterator[PartRep
     if matching := expected.keys() & returned.keys():
         yield PartReport("document ids", "ok", f"{len(matching)} of those returned are in the eval set.", target.name)
         return
+    advice = "Point endpoint.document_ids at the field that the eval set uses, or correct its relevant_document_ids."
+    if differ_by_parts(returned, expected):
+        mapping = without_parts(target.settings.require_endpoint().document_ids)
+        advice = f"To cut off the page or chunk, set endpoint.document_ids to {json.dumps(mapping)}."
     detail = (
         f"None of the ids that the endpoint returned (such as {next(iter(returned))!r}) is in the eval set (such as "
-        f"{next(iter(expected))!r}), so every retrieval metric would be 0. Point endpoint.document_ids at the field "
-        "that the eval set uses, or correct its relevant_document_ids."
+        f"{next(iter(expected))!r}), so every retrieval metric would be 0. {advice}"
     )
     yield PartReport("document ids", "invalid", detail, target.name)
 

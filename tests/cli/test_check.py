@@ -41,6 +41,15 @@ def test_ids_that_never_match_and_metrics_that_cannot_apply_are_explained(rig):
     assert "correctness, because the case has no reference answer" in found["metrics"]
 
 
+def test_ids_that_differ_only_by_their_page_get_the_mapping_that_cuts_it_off(rig):
+    rig.write_cases(case(n) | {"relevant_document_ids": ["guide.pdf"]} for n in range(9))
+    rig.reply = lambda number: {"answer": f"It is {number}.", "sources": [{"id": "guide.pdf#page=3", "text": "A"}]}
+
+    assert (
+        'set endpoint.document_ids to "map(&without_part(@), ' in problems(rig.json("check", expect=2))["document ids"]
+    )
+
+
 def test_one_answer_to_different_questions_fails_unless_they_expect_it(rig):
     rig.reply = lambda number: {"answer": "Internal error, please try again."}
     assert "same answer: 'Internal error, please" in problems(rig.json("check", expect=3))["endpoint"]

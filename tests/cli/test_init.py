@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shlex
 
 import pytest
 from typer.testing import CliRunner
@@ -181,3 +182,13 @@ def test_an_endpoint_that_does_not_answer_leaves_no_file(server, folder):
     with pytest.raises(MeasurementError, match='HTTP 401 Unauthorized, saying "bad key …"'):
         init(server.url, "-H", f"X-Key: {SECRET}")
     assert list(folder.iterdir()) == []
+
+
+def test_pages_are_cut_off_the_ids_when_the_eval_set_names_whole_documents(folder):
+    (folder / "cases.csv").write_text(f"Question,Source\n{CASE.question},{IDS[0]}\n")
+    paged = GOOD | {"sources": [each | {"id": f"{each['id']}#page=4"} for each in GOOD["sources"]]}
+    with http_server(lambda request: paged) as server:
+        [offer] = (note for note in init(server.url, "--dataset", "cases.csv")["notes"] if "--force" in note)
+        init(server.url, "--dataset", "cases.csv", *shlex.split(offer.partition("adding")[2].rstrip(".")))
+
+        assert first_answer(folder / "monitor.yaml").document_ids == IDS

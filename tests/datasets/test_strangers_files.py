@@ -207,11 +207,11 @@ def test_a_header_in_another_language_is_read_or_else_listed_as_it_is(saved):
 
 
 def test_a_teams_own_headers_get_their_mapping_offered(saved):
-    row = {"#": 1, "Question": Q, "Previous conversation": "User: Hallo", "Source doc(s)": "a.md", "Topic": "Korb"}
+    row = {"Ref": 1, "Question": Q, "Previous conversation": "User: Hallo", "Source doc(s)": "a.md", "Topic": "Korb"}
     path = saved("a.csv", table(row | {"Owner": "Kim", "Model answer": A}))
     suggested = load_eval_set(path).suggested
     assert suggested == {
-        "id": "#",
+        "id": "Ref",
         "history": "Previous conversation",
         "relevant_document_ids": "Source doc(s)",
         "query_type": "Topic",
@@ -219,6 +219,19 @@ def test_a_teams_own_headers_get_their_mapping_offered(saved):
     }
     assert load_eval_set(path, suggested).ignored == ("Owner",)
     assert not load_eval_set(path, dict.fromkeys(suggested)).suggested
+
+
+def test_row_numbers_are_not_offered_as_ids_since_a_new_row_would_change_them(saved):
+    assert not load_eval_set(saved("a.csv", table({"#": 1, "Question": Q}))).suggested
+
+
+def test_headings_footnotes_and_rows_with_only_a_number_are_left_out_with_a_note(saved):
+    rows = "#,Category,Question,Expected answer,Comments\n,Billing,,,\n1,,Why?,So.,\n2,,,,\n,,,,Updated in May\n"
+    read = load_eval_set(saved("a.csv", rows))
+    assert [case.question for case in read.cases] == ["Why?"]
+    assert [note.rpartition(": ")[2] for note in read.notes] == ["row 2.", "row 4.", "row 5."]
+    with pytest.raises(InputError, match="row 6: the question is missing"):
+        load_eval_set(saved("b.csv", f"{rows}3,,,An answer alone.,\n"))
 
 
 @pytest.mark.parametrize(

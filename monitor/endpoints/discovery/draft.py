@@ -53,6 +53,7 @@ _REST = """\
 # Where alerts go:
 # alerts:
 #   slack: {webhook_url: "${SLACK_WEBHOOK_URL}"}
+#   email: {host: smtp.example.com, from: rag@example.com, to: [oncall@example.com]}
 """
 
 
