@@ -87,8 +87,10 @@ class Email:
             raise DeliveryError(f"{server} answered {error.code}{hint}", retryable=error.code < 500) from None
         except (OSError, UnicodeError) as error:
             raise unreachable(f"{server} (security: {security})", error) from None
-        except aiosmtplib.SMTPException:
+        except aiosmtplib.SMTPException as error:
             reason = f"{server} does not offer what was asked for (security: {security}, or the login)"
+            if "STARTTLS extension" in error.message:
+                reason = f"{server} does not offer STARTTLS. If it is a relay that you trust, set `security: none`"
             raise DeliveryError(reason, retryable=False) from None
         finally:
             smtp.close()

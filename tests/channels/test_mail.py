@@ -49,7 +49,7 @@ async def test_a_wrong_setting_is_explained_and_nothing_is_sent(mailpit, change,
 
 async def test_a_server_without_starttls_is_not_spoken_to_in_the_clear():
     with mailpit_server("none") as mailpit:
-        with pytest.raises(DeliveryError, match="does not offer"):
+        with pytest.raises(DeliveryError, match=r"does not offer STARTTLS.*`security: none`"):
             await send(message(), email=mailpit.settings | {"security": "starttls"})
         assert mailpit.messages() == []
 
