@@ -52,6 +52,13 @@ class Conclusion:
     in_doubt: tuple[str, ...] = ()  # metrics that keep their baseline, since documents may have been lost
 
 
+def panel_due(
+    settings: DetectionSettings, cases: CaseIndex, former_ids: Mapping[int, str], state: DetectorState, now: datetime
+) -> Indexes:
+    """A run begins with the first `sample_size` of these."""
+    return rotation(cases.under_ids(former_ids), settings.sample_size, state.cursor, now)
+
+
 class DropDetector:
     """Alternate `next_asks` and `record` until there is nothing to ask, then `conclude`."""
 
@@ -84,7 +91,7 @@ class DropDetector:
         self._floor_incident = open_incident(open_incidents, Kind.BELOW_FLOOR)
         self._cases = cases if isinstance(cases, CaseIndex) else CaseIndex(cases)
         # From here on a case goes by its index on the panel, in the order due.
-        self._panel = rotation(self._cases.under_ids(former_ids), settings.sample_size, self._state.cursor, now)
+        self._panel = panel_due(settings, self._cases, former_ids, self._state, now)
         self._panel_indexes = self._cases.panel_indexes(self._panel)
         self._groups, self._members = self._cases.groups(self._panel, FEWEST_CASES)
         conversations = self._cases.conversations
@@ -123,8 +130,9 @@ class DropDetector:
         # Cases that rose do not make up for lost sources, so they cannot end such an incident either.
         net = not (self._incident and self._incident.finding.cause is Cause.RETRIEVAL)
         self._tests = []
+        latest = {runs: self._recent[-runs:] for _, runs, _ in self._plan}
         for window, runs, baseline in self._plan:
-            evidence = DropEvidence(baseline, self._recent[-runs:], self._members, design_effect=self._design_effect)
+            evidence = DropEvidence(baseline, latest[runs], self._members, design_effect=self._design_effect)
             today = self._tests[0] if self._tests else None
             self._tests.append(
                 WindowTest(
@@ -181,7 +189,8 @@ class DropDetector:
 
     @cached_property
     def _ids(self) -> list[str]:
-        return [self._cases[index].id for index in self._panel.tolist()]
+        ids: list[str] = self._cases.ids[self._panel].tolist()
+        return ids
 
     def decide(
         self, *, measured: bool = True, review: Review | None = None

@@ -81,8 +81,9 @@ class Baseline:
 
     def streak(self, recent: RecentMatrix) -> Floats:
         """How many asks in a row each case has now fallen on, in runs where no ask of it stood."""
-        unbroken = ~np.logical_or.accumulate(recent.best[::-1] > self.mark)
-        streak: Floats = (recent.asks[::-1] * unbroken).sum(0)
+        streak: Floats = np.zeros(self.mark.shape)
+        for asks, fell in zip(recent.asks, ~(recent.best > self.mark), strict=True):
+            streak = (streak + asks) * fell
         return streak
 
 
@@ -98,7 +99,7 @@ class DropEvidence:
 
     @cached_property
     def paired(self) -> Flags:
-        return (self.baseline.matrix.sums.count > 0) & (self.recent.sums.count > 0)
+        return (self.baseline.matrix.count > 0) & (self.recent.count > 0)
 
     @cached_property
     def cases(self) -> Floats:

@@ -1,6 +1,7 @@
 """How much a healthy target moves by itself, learnt from its history and starting from cautious guesses."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -76,7 +77,10 @@ def _churn(past: ScoreMatrix) -> tuple[Floats, Floats]:
 def _turned_steady(low: Flags, scored: Flags, days: Floats) -> tuple[Floats, Floats]:
     """How many cases began with a lasting fall and were steady in the last third, and in how many case-days."""
     late = 2 * len(days) // 3
-    opening = scored[:late].cumsum(0, dtype=np.int16) < LASTING + 1
+    so_far = scored[:late].astype(np.int16)
+    for earlier, later in pairwise(so_far):  # several times faster than `cumsum` along this axis
+        later += earlier
+    opening = so_far <= LASTING
     watched = (scored[:late].sum(0, dtype=np.int16) >= LASTING) & (scored[late:].sum(0, dtype=np.int16) >= LASTING)
     steady = watched & ~low[late:].any(0)
     began_low = (low[:late] & opening).sum(0, dtype=np.int16) == LASTING

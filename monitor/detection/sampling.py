@@ -28,6 +28,7 @@ class CaseIndex(tuple[Case, ...]):
         named = (first_types[case.conversation] if case.conversation else case.query_type for case in self)
         types: dict[str | None, int] = {}
         self.types = np.array([types.setdefault(name, len(types)) for name in named], dtype=np.intp)
+        self.ids = np.array([case.id for case in self], dtype=object)
         self.conversations = conversation_numbers(self) if first_types else None
         slices: dict[Slice, int] = {}
         pairs = [(row, slices.setdefault(part, len(slices))) for row, case in enumerate(self) for part in case.slices]

@@ -1,8 +1,8 @@
 """Score sheets laid out by run, metric and case, and their sums over runs."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,31 +68,18 @@ class ScoreMatrix:
     @classmethod
     def of(cls, sheets: History, panel_indexes: Indexes, metrics: int, *, follow_ups: bool) -> Self:
         """`panel_indexes` gives each case's column, or -1 to leave it out."""
-        width = panel_indexes.max(initial=-1) + 1
-        scores = np.full((len(sheets), metrics, width), np.nan)
-        hashes = np.zeros((len(sheets), width), dtype=np.int64)
-        if sheets:
-            runs, columns, values, answers = _rows(sheets, panel_indexes)
-            wanted = columns >= 0
-            if not follow_ups:
-                wanted &= np.concatenate([sheet.rounds for sheet in sheets]) == 0
-            rows = np.flatnonzero(wanted)
-            first = np.full(hashes.size, len(runs))
-            np.minimum.at(first, runs[rows] * width + columns[rows], rows)
-            rows = first[first < len(runs)]
-            scores[runs[rows], :, columns[rows]] = values[rows]
-            hashes[runs[rows], columns[rows]] = answers[rows]
-        times = np.fromiter((sheet.at for sheet in sheets), dtype=object)
-        return cls(times, np.array([at.timestamp() / SECONDS_A_DAY for at in times]), scores, hashes)
+        return cls(*_Asks.of(sheets, panel_indexes, metrics, follow_ups=follow_ups).first())
 
     def __len__(self) -> int:
         return len(self.days)
 
     def __getitem__(self, runs: slice) -> Self:
-        return type(self)(*(getattr(self, field.name)[runs] for field in fields(self)))
+        return type(self)(*[getattr(self, name)[runs] for name in self.__match_args__])
 
     def __add__(self, later: Self) -> Self:
-        return type(self)(*(np.concatenate([getattr(self, f.name), getattr(later, f.name)]) for f in fields(self)))
+        return type(self)(
+            *[np.concatenate([getattr(each, name) for each in (self, later)]) for name in self.__match_args__]
+        )
 
     def mirrored(self) -> Self:
         """Upside down, so that whatever looks for falls finds rises."""
@@ -111,10 +98,16 @@ class ScoreMatrix:
         return np.fmax(self.scores, 0.0)
 
     @cached_property
+    def count(self) -> Floats:
+        """By metric and case, how many runs scored it."""
+        count: Floats = self.scored.sum(0, dtype=np.int16).astype(float)
+        return count
+
+    @cached_property
     def sums(self) -> ScoreSums:
         squares = self.filled * self.filled
         return ScoreSums(
-            self.scored.sum(0, dtype=float),
+            self.count,
             self.filled.sum(0),
             squares.sum(0),
             np.einsum("rmc,rmc->mc", squares, self.filled),
@@ -128,7 +121,8 @@ class ScoreMatrix:
 
     @cached_property
     def latest(self) -> Floats:
-        return np.take_along_axis(self.scores, self.last_run[None], 0).squeeze(0)
+        cells = self.last_run.size
+        return self.scores.take(self.last_run * cells + np.arange(cells).reshape(self.last_run.shape))
 
     @cached_property
     def latest_hash(self) -> NDArray[np.int64]:
@@ -137,7 +131,7 @@ class ScoreMatrix:
     @cached_property
     def day_share(self) -> float:
         """How much of one day's luck is left in the mean of these runs: 1 for one day, 1/7 for seven alike."""
-        asks = np.bincount(np.rint(self.days[-1] - self.days).astype(np.intp), self.scored.sum((1, 2)))
+        asks = np.bincount(np.rint(self.days[-1] - self.days).astype(np.intp), self.scored.sum((1, 2), dtype=np.int32))
         return float(asks @ asks / max(asks.sum() ** 2, 1))
 
 
@@ -152,29 +146,55 @@ class RecentMatrix(ScoreMatrix):
 
     @classmethod
     def of_all_asks(cls, sheets: History, panel_indexes: Indexes, metrics: int) -> Self:
-        first = ScoreMatrix.of(sheets, panel_indexes, metrics, follow_ups=True)
-        asks, best, worst = np.zeros(first.scores.shape), first.scores.copy(), first.scores.copy()
-        varied = np.zeros(first.hashes.shape, dtype=bool)
-        if sheets:
-            runs, columns, values, answers = _rows(sheets, panel_indexes)
-            on_panel = columns >= 0
-            runs, columns, values, answers = runs[on_panel], columns[on_panel], values[on_panel], answers[on_panel]
-            cells = ((runs[:, None] * metrics + np.arange(metrics)) * np.size(varied, 1) + columns[:, None]).ravel()
-            np.add.at(asks.reshape(-1), cells, 1.0 - np.isnan(values.ravel()))
-            np.fmax.at(best.reshape(-1), cells, values.ravel())
-            np.fmin.at(worst.reshape(-1), cells, values.ravel())
-            other = (answers != first.hashes[runs, columns]) & (answers != 0)
-            varied[runs[other], columns[other]] = True
-        return cls(first.times, first.days, first.scores, first.hashes, asks, best, worst, varied)
+        every = _Asks.of(sheets, panel_indexes, metrics, follow_ups=True)
+        times, days, scores, hashes = every.first()
+        values, answers = every.values[every.rows], every.answers[every.rows]
+        asks, best, worst = np.zeros(scores.shape), scores.copy(), scores.copy()
+        cells = ((every.runs[:, None] * metrics + np.arange(metrics)) * every.width + every.columns[:, None]).ravel()
+        np.add.at(asks.reshape(-1), cells, 1.0 - np.isnan(values.ravel()))
+        np.fmax.at(best.reshape(-1), cells, values.ravel())
+        np.fmin.at(worst.reshape(-1), cells, values.ravel())
+        varied = np.zeros(hashes.shape, dtype=bool)
+        other = (answers != hashes[every.runs, every.columns]) & (answers != 0)
+        varied[every.runs[other], every.columns[other]] = True
+        return cls(times, days, scores, hashes, asks, best, worst, varied)
 
     def mirrored(self) -> Self:
         return replace(self, scores=1 - self.scores, best=1 - self.worst, worst=1 - self.best)
 
 
-def _rows(sheets: History, panel_indexes: Indexes) -> tuple[Indexes, Indexes, Floats, NDArray[np.int64]]:
-    return (
-        np.repeat(np.arange(len(sheets)), [len(sheet.cases) for sheet in sheets]),
-        panel_indexes[np.concatenate([sheet.cases for sheet in sheets])],
-        np.concatenate([sheet.values for sheet in sheets]),
-        np.concatenate([sheet.answer_hashes for sheet in sheets]),
-    )
+class _Asks(NamedTuple):
+    """The rows of some sheets in one table, which ends with a blank row for the cases that were not asked."""
+
+    times: NDArray[np.object_]
+    width: int
+    values: Floats
+    answers: NDArray[np.int64]
+    rows: Indexes  # those wanted, and for each of them:
+    runs: Indexes
+    columns: Indexes
+
+    @classmethod
+    def of(cls, sheets: History, panel_indexes: Indexes, metrics: int, *, follow_ups: bool) -> Self:
+        none = np.arange(0)
+        columns = panel_indexes[np.concatenate([none, *[sheet.cases for sheet in sheets]])]
+        wanted = columns >= 0
+        if not follow_ups:
+            wanted &= np.concatenate([none, *[sheet.rounds for sheet in sheets]]) == 0
+        rows = np.flatnonzero(wanted)
+        return cls(
+            np.fromiter([sheet.at for sheet in sheets], dtype=object),
+            panel_indexes.max(initial=-1) + 1,
+            np.concatenate([*[sheet.values for sheet in sheets], np.full((1, metrics), np.nan)]),
+            np.concatenate([*[sheet.answer_hashes for sheet in sheets], [0]]),
+            rows,
+            np.arange(len(sheets)).repeat([len(sheet.cases) for sheet in sheets])[rows],
+            columns[rows],
+        )
+
+    def first(self) -> tuple[NDArray[np.object_], Floats, Floats, NDArray[np.int64]]:
+        """The fields of a `ScoreMatrix`."""
+        first = np.full((len(self.times), self.width), len(self.answers) - 1)
+        np.minimum.at(first.reshape(-1), self.runs * self.width + self.columns, self.rows)
+        days = np.array([at.timestamp() for at in self.times]) / SECONDS_A_DAY
+        return self.times, days, self.values.take(first, 0).transpose(0, 2, 1).copy(), self.answers.take(first)
