@@ -14,7 +14,7 @@ from monitor.detection.clustering import design_effect
 from monitor.detection.evidence import DropEvidence
 from monitor.detection.floors import Floors
 from monitor.detection.net_effect import ruled_out
-from monitor.detection.noise import LONGEST_STREAK
+from monitor.detection.noise import LONGEST_STREAK, Churn
 from monitor.detection.sampling import CaseIndex, Indexes, rotation
 from monitor.detection.score_matrix import Flags, RecentMatrix, ScoreMatrix
 from monitor.detection.settings import DetectionSettings
@@ -101,7 +101,10 @@ class DropDetector:
 
         healthy = healthy_runs(history, self._state, open_incidents, accepted_at)
         self._past = ScoreMatrix.of(healthy, self._panel_indexes, len(metrics), follow_ups=False)
-        self._plan = plan(self._past, settings.baseline_days, frozen=bool(self._incident or settings.fixed_drop))
+        self._churn = [self._state.churn.get(name, Churn()) for name in metrics]
+        self._plan = plan(
+            self._past, self._churn, settings.baseline_days, frozen=bool(self._incident or settings.fixed_drop)
+        )
         self._history = history[1 - WEEK :]
         self._earlier = self._lay_out(in_force(history, self._state, accepted_at)[1 - WEEK :])
 
@@ -232,11 +235,17 @@ class DropDetector:
         if self._incident and findings[0].status.closes:
             periods.append((self._incident.since, self._recent.times[-good_runs]))
         met_since = self._now if self._floor_incident and findings[1].status.closes else state.floors_met_since
-        near_misses = state.near_misses
+        near_misses, churn = state.near_misses, state.churn
         if self._tests and not self._incident:
             near = any(test.is_near_miss for test in self._tests)
             near_misses = near_misses.after_run(near=near, runs_per_day=self._runs_per_day)
+            lately = self._tests[0].evidence.baseline.noise.churn_lately
+            churn = {
+                name: old.after_run(new, days=1 / self._runs_per_day, history_days=2 * self._settings.baseline_days)
+                for name, old, new in zip(self._metrics, self._churn, lately, strict=True)
+            }
         return DetectorState(
+            churn=churn,
             near_misses=near_misses,
             cursor=cursor,
             last_run=self._now,

@@ -1,11 +1,14 @@
 """How much a healthy target moves by itself, learnt from its history and starting from cautious guesses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Self
 
 import numpy as np
+from pydantic import BaseModel
 
+from monitor.detection.budget import MEMORY_DAYS
 from monitor.detection.score_matrix import Flags, Floats, ScoreMatrix, ScoreSums, ratio
 
 FIRST_WOBBLE = 0.025  # assumed of a target with one run behind it; it fades as runs add up
@@ -30,6 +33,21 @@ def sure_part(size: Floats, error: Floats, *, ongoing: bool) -> Floats:
     return size - (3.5 if ongoing else 2) * error
 
 
+class Churn(BaseModel, frozen=True):
+    """What one metric has shown of it. A stored format."""
+
+    events: float = 0
+    case_days: float = 0
+
+    def after_run(self, lately: "Churn", *, days: float, history_days: int) -> Self:
+        """A run adds its share of the history's days, so that the runs that see an event count it at most once."""
+        kept, share = 1 - min(days / MEMORY_DAYS, 1), min(days / history_days, 1)
+        return type(self)(
+            events=kept * self.events + share * lately.events,
+            case_days=kept * self.case_days + share * lately.case_days,
+        )
+
+
 @dataclass(frozen=True)
 class Noise:
     """A column each, with a row for each metric."""
@@ -37,10 +55,21 @@ class Noise:
     wobble: Floats  # the variance of the shift that all cases share on a day
     churn: Floats  # the chance a day that a steady case breaks for reasons of its own, such as an edited document
     churn_seen: Floats  # how many events that rests on
+    churn_lately: Sequence[Churn]  # what the history at hand shows
 
     @classmethod
-    def of(cls, past: ScoreMatrix) -> Self:
-        return cls(_wobble(past)[:, None], *(column[:, None] for column in _churn(past)))
+    def of(cls, past: ScoreMatrix, remembered: Sequence[Churn] = ()) -> Self:
+        """Two months of history hold only one or two events of churn, so those of earlier months are `remembered`."""
+        lately = _churn(past)
+        seen = [
+            [
+                (FIRST_CHURN_WEIGHT + new.events + old.events),
+                FIRST_CHURN_WEIGHT / FIRST_CHURN + new.case_days + old.case_days,
+            ]
+            for new, old in zip_longest(lately, remembered, fillvalue=Churn())
+        ]
+        events, case_days = np.reshape(seen, (-1, 2)).T[:, :, None]
+        return cls(_wobble(past)[:, None], events / case_days, events, lately)
 
 
 def _wobble(past: ScoreMatrix) -> Floats:
@@ -64,14 +93,14 @@ def _wobble(past: ScoreMatrix) -> Floats:
     return wobble
 
 
-def _churn(past: ScoreMatrix) -> tuple[Floats, Floats]:
+def _churn(past: ScoreMatrix) -> list[Churn]:
     """Ordinary churn mends as many cases as it breaks. Counting the mended keeps a decline from excusing itself."""
     mark = fall_mark(past.sums.top)
     low = past.scores <= mark
     mended, exposure = _turned_steady(low, past.scored & (mark >= 0), past.days)
     broke, _ = _turned_steady(low[::-1], past.scored[::-1] & (mark >= 0), -past.days[::-1])
-    seen = FIRST_CHURN_WEIGHT + np.minimum(mended, 2 * broke + 2)  # a one-off improvement is not churn
-    return seen / (FIRST_CHURN_WEIGHT / FIRST_CHURN + exposure), seen
+    events = np.minimum(mended, 2 * broke + 2)  # a one-off improvement is not churn
+    return [Churn(events=each, case_days=days) for each, days in zip(events.tolist(), exposure.tolist(), strict=True)]
 
 
 def _turned_steady(low: Flags, scored: Flags, days: Floats) -> tuple[Floats, Floats]:

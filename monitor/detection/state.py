@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from monitor.detection.budget import NearMisses
+from monitor.detection.noise import Churn
 from monitor.detection.settings import DetectionSettings
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Incident
@@ -22,7 +23,7 @@ LATEST_RUNS_KEPT = 12
 
 
 class DetectorState(BaseModel, frozen=True):
-    """A stored format. It names no case or metric, so no edit can spoil it."""
+    """A stored format. It names no case, so no edit of the eval set can spoil it."""
 
     version: Literal[1] = 1
     cursor: float = 0.0  # how far round the panel the rotation has come
@@ -31,6 +32,7 @@ class DetectorState(BaseModel, frozen=True):
     floors_met_since: datetime | None = None
     reshuffled_at: datetime | None = None  # the latest change that broke some cases and mended others
     near_misses: NearMisses = NearMisses()
+    churn: Mapping[str, Churn] = {}  # by metric
 
 
 def open_incident(incidents: Sequence[Incident], kind: Kind) -> Incident | None:

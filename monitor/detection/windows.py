@@ -11,7 +11,7 @@ import numpy as np
 from monitor.detection.budget import NEAR_MISSES_A_YEAR, metric_weights
 from monitor.detection.evidence import Baseline, DropEvidence
 from monitor.detection.net_effect import NET_CHANCE, net_chance, rise_chance
-from monitor.detection.noise import Noise
+from monitor.detection.noise import Churn, Noise
 from monitor.detection.score_matrix import Flags, Floats, ScoreMatrix, ratio
 from monitor.detection.settings import DetectionSettings
 
@@ -42,11 +42,13 @@ TODAY, THIS_WEEK, CREEP = Window
 TESTS = 2 * len(Window)  # a shift and a break in each, with equal shares
 
 
-def plan(past: ScoreMatrix, baseline_days: int, *, frozen: bool) -> list[tuple[Window, int, Baseline]]:
+def plan(
+    past: ScoreMatrix, churn: Sequence[Churn], baseline_days: int, *, frozen: bool
+) -> list[tuple[Window, int, Baseline]]:
     """Each window that the history allows, with the number of runs it tests and the baseline it holds them against."""
     if not len(past):
         return []
-    noise = Noise.of(past)
+    noise = Noise.of(past, churn)
     planned = [(TODAY, 1, Baseline(past.last_days(baseline_days), noise))]
     runs = min(WEEK, (len(past) + 1) // 2)
     if frozen or runs < 2:
