@@ -60,9 +60,13 @@ class Simulation:
     def run(self, now: datetime, answer: Answerer) -> list[tuple[Event, Finding]]:
         """Make one run and return what people would be told, reminders aside."""
         detector, sheet = self.ask_all(now, answer)
-        self.history = [*self._loaded(now), sheet]
-        findings, self.state = detector.decide()
-        steps = advance("", self.open_incidents, findings, now=now, remind_after=timedelta.max)
+        return self.keep(sheet, *detector.decide())
+
+    def keep(
+        self, sheet: ScoreSheet, findings: Sequence[Finding], state: Mapping[str, Any]
+    ) -> list[tuple[Event, Finding]]:
+        self.history, self.state = [*self._loaded(sheet.at), sheet], state
+        steps = advance("", self.open_incidents, findings, now=sheet.at, remind_after=timedelta.max)
         self.open_incidents = [step.incident for step in steps if step.incident.closed_at is None]
         return [(step.event, step.finding) for step in steps if step.event]
 
