@@ -15,7 +15,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -100,14 +102,11 @@ class Watch:
                 simulation.accept()
             was_open = self.monitor.alerting
             detector, sheet = simulation.ask_all(now, self.system.answer)
-            conclusion, by_rule = detector.conclude(), False
-            if conclusion.offset or conclusion.broken:
-                asks = list(self._asks(sheet))
-                conclusion, by_scores = (
-                    by_sources(conclusion, asks, (), lambda each, asks=asks, now=now: self._compared(each, asks, now)),
-                    conclusion,
-                )
-                by_rule = by_scores.findings[0].status is not Status.FIRING
+            conclusion = detector.conclude()
+            by_rule = conclusion.findings[0].status is not Status.FIRING
+            if by_rule and (conclusion.offset or conclusion.broken):
+                asks = [self._ask(sheet, at) for at in range(len(sheet.cases))]
+                conclusion = by_sources(conclusion, asks, (), partial(self._compared, asks, now))
             simulation.keep(sheet, conclusion.findings, conclusion.state)
             yield None if was_open or not self.monitor.alerting else "rule" if by_rule else "scores"
 
@@ -118,31 +117,28 @@ class Watch:
             name, other = self.system.random.integers(10**9), self.system.random.integers(len(index))
             index[number] = Passage(index[number].id and f"other-{name}", f"{index[other].text[:400]} {name}")
 
-    def _asks(self, sheet: ScoreSheet) -> Iterator[Ask]:
-        index, draws = self.indexes[sheet.at], np.random.default_rng(sheet.at.toordinal()).integers(999, size=999)
-        for number, values, draw in zip(sheet.cases.tolist(), sheet.values.tolist(), draws, strict=False):
-            case = self.system.cases[number]
-            replies = self.application.replies[case.id]
-            text, passages = replies[draw % len(replies)]
-            ids, contexts = zip(*(index[each] for each in passages), strict=True)
-            answer = Answer(text=text, contexts=contexts, document_ids=ids if ids[0] else None)
-            yield Ask(case=case, reply=answer, grades=dict(zip(self.system.metrics, map(Score, values), strict=True)))
+    def _ask(self, sheet: ScoreSheet, at: int) -> Ask:
+        case, index = self.system.cases[sheet.cases[at]], self.indexes[sheet.at]
+        text, passages = Random(f"{sheet.at} {at}").choice(self.application.replies[case.id])
+        ids, contexts = zip(*(index[each] for each in passages), strict=True)
+        answer = Answer(text=text, contexts=contexts, document_ids=ids if ids[0] else None)
+        grades = dict(zip(self.system.metrics, map(Score, sheet.values[at].tolist()), strict=True))
+        return Ask(case=case, reply=answer, grades=grades)
 
-    def _compared(self, finding: Finding, asks: Sequence[Ask], now: datetime) -> tuple[list[Change], list[Change]]:
+    def _compared(self, asks: Sequence[Ask], now: datetime, finding: Finding) -> tuple[list[Change], list[Change]]:
         """As `monitor.run.explaining.changes` does from the database."""
-
-        def total(ask: Ask) -> float:
-            return sum(ask.score(metric) for metric in finding.metrics)
-
-        earlier = defaultdict(list)
+        columns, earlier = list(map(self.system.metrics.index, finding.metrics)), defaultdict(list)
         for sheet in [each for each in self.monitor.simulation.history if each.at < (finding.onset or now)][-30:]:
-            for ask in self._asks(sheet):
-                earlier[ask.case.id].append((total(ask), sheet.at, ask))
+            for at, (case, total) in enumerate(
+                zip(sheet.cases.tolist(), sheet.values[:, columns].sum(1).tolist(), strict=True)
+            ):
+                earlier[case].append((total, sheet.at, at, sheet))
         before = {}
-        for case_id, own in earlier.items():
-            best, at, ask = max(own, key=lambda each: each[:2])
-            before[case_id] = Before(ask, at, None, wavered=any(each[0] < best for each in own))
-        return broken_and_steady(finding.cases, sorted(asks, key=total, reverse=True), before)
+        for case, own in earlier.items():
+            best, when, at, sheet = max(own)
+            before[self.system.cases[case].id] = Before(self._ask(sheet, at), when, None, wavered=min(own)[0] < best)
+        by_score = sorted(asks, key=lambda ask: -sum(map(ask.score, finding.metrics)))
+        return broken_and_steady(finding.cases, by_score, before)
 
 
 def rename(watch: Watch) -> None:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from math import prod
 
+from scipy.special import bdtrc
+
 from monitor.diagnosis.symptoms import (
     Change,
     Symptom,
@@ -20,11 +22,18 @@ _FEWEST_CASES = 3
 _BY_LUCK = 0.01  # the most that noisy retrieval may explain, on a run where several cases have broken already
 
 
-def with_lost_sources(broken: Sequence[Change], asks: Sequence[Ask]) -> tuple[str, ...]:
-    """Their ids, or none if they are too few for an alert. `asks` are all of the run's."""
+def with_lost_sources(broken: Sequence[Change], steady: Sequence[Change], asks: Sequence[Ask]) -> tuple[str, ...]:
+    """Their ids, if they are enough for an alert. `asks` are all of the run's.
+
+    The loss must set them apart: new chunks take their sources from the sound cases too.
+    """
     retrieved = _retrieved(asks)
+    broken, steady = ([each for each in cases if each.before and not each.wavered] for cases in (broken, steady))
     lost = tuple(change.after.case.id for change in broken if set(_lost(change)) - retrieved)
-    return lost if len(lost) >= _FEWEST_CASES else ()
+    if len(lost) < _FEWEST_CASES:
+        return ()
+    unharmed = _share(sum(bool(set(_lost(change)) - retrieved) for change in steady), len(steady))
+    return lost if bdtrc(len(lost) - 1, len(broken), unharmed) <= _BY_LUCK else ()
 
 
 def is_loss_proven(broken: Sequence[Change], steady: Sequence[Change], asks: Sequence[Ask]) -> bool:
@@ -44,8 +53,13 @@ def is_loss_proven(broken: Sequence[Change], steady: Sequence[Change], asks: Seq
         return False
     compared = [change for change in (*broken, *steady) if change.before]
     others = [change for change in compared if gone.get(change.after.case.id) not in shared]
-    noise = (sum(map(_lost_or_gained, others)) + 0.5) / (len(others) + 1)
+    noise = _share(sum(map(_lost_or_gained, others)), len(others))
     return prod(min(len(compared) / cases * noise**cases, 1.0) for cases in shared.values()) <= _BY_LUCK
+
+
+def _share(count: int, cases: int) -> float:
+    """Jeffreys's estimate, by which none seen is not none."""
+    return (count + 0.5) / (cases + 1)
 
 
 def _retrieved(asks: Sequence[Ask]) -> set[str]:

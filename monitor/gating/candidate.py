@@ -219,8 +219,8 @@ class Gate:
         enough = max(self.target.settings.min_drop * difference.pairs, FEWEST_CASES)
         if difference.regressed or not difference.fixed or len(broken) < enough or self._baseline is None:
             return difference
-        before = await self._baseline.answers(broken, [difference.metric])
-        if len(with_lost_sources(broken_and_steady(broken, asks, before)[0], asks)) < enough:
+        before = await self._baseline.answers({ask.case.id for ask in asks}, [difference.metric])
+        if len(with_lost_sources(*broken_and_steady(broken, asks, before), asks)) < enough:
             return difference
         self._notes += [NOT_MADE_UP_FOR] * (NOT_MADE_UP_FOR not in self._notes)
         return replace(difference, regressed=True)

@@ -44,15 +44,13 @@ def by_sources(
     def firing(finding: Finding) -> Conclusion:
         return replace(conclusion, findings=(finding, *others), offset=None, has_lost_documents=True)
 
-    if offset := conclusion.offset:
-        broken, _ = broken_and_steady(offset)
-        if lost := with_lost_sources(broken, asks):
-            cases = offset.cases if is_firing else lost
-            return firing(replace(offset, cases=cases, notes=(NOT_MADE_UP_FOR, *offset.notes)))
+    if (offset := conclusion.offset) and (lost := with_lost_sources(*broken_and_steady(offset), asks)):
+        cases = offset.cases if is_firing else lost
+        return firing(replace(offset, cases=cases, notes=(NOT_MADE_UP_FOR, *offset.notes)))
     if (suspected := conclusion.broken) is None:
         return conclusion
     broken, steady = broken_and_steady(suspected)
-    if not (lost := with_lost_sources(broken, asks)):
+    if not (lost := with_lost_sources(broken, steady, asks)):
         return conclusion
     # The documents past a new limit on passages come for no question either, and are not lost.
     if any(each.is_fewer_passages for each in behaviour) or not is_loss_proven(broken, steady, asks):

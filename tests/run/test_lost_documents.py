@@ -24,6 +24,20 @@ async def test_cases_that_improved_make_up_for_worse_answers_but_not_for_lost_do
         assert [(each["event"], each["cause"]) for each in told] == [("opened", "retrieval")] * pages
 
 
+async def test_new_chunks_that_break_some_cases_and_mend_others_are_no_loss(tmp_path):
+    def rechunked(number):
+        reply = (wrong if number < 6 else right)(number)
+        return reply | {"sources": [{"id": f"chunk{number}", "text": f"See the table: code{number}."}]}
+
+    with open_rig(tmp_path, cases=30) as rig:
+        rig.configure(judge_anchors=0, metrics=["correctness"])
+        rig.reply = lambda number: (wrong if number >= 24 else right)(number)
+        await rig.run(3)
+        rig.reply = rechunked
+        await rig.run(3)
+        assert [kind for kind, _ in rig.messages] == ["system_changed"]
+
+
 DROP = ("quality_drop", "opened")
 RANKED = [f"{name}@{k}" for name in ("precision", "recall", "ndcg") for k in (1, 3, 5)]
 
