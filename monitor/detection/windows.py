@@ -99,16 +99,17 @@ class WindowTest:
         """Of a new false alarm. A test over many runs mostly repeats the last one, and a row of them is one incident.
 
         A moving mean stays high for about the root of its span. A case that churn broke counts until the baseline takes
-        it in, and one that luck broke only until it is asked again.
+        it in, and one that luck broke only until it is asked again. A high count ends when any one of the cases that it
+        has too many leaves it, so that it is over that much sooner, and another can begin (Rice's formula).
         """
         evidence, runs = self.evidence, len(self.evidence.recent)
         span = evidence.recent.days[-1] - evidence.baseline.matrix.days[-1] if self.window.gradual else runs
-        lasting: Floats | float = 0.0
+        breaks = evidence.break_chance
         if runs > 1 and evidence.broken.any():
-            lasting = ratio(evidence.churned @ evidence.members, evidence.broken_by_chance[0])
-        breaks = evidence.break_chance / (1 + lasting * (max(span, runs) - 1))
-        if runs > 1:  # two cases that broke days apart are churn, however few there are
-            breaks = np.where(evidence.broken_count < FEWEST_CASES, 1, breaks)
+            count, usual = evidence.broken_count, evidence.broken_by_chance[0]
+            stay = 1 + ratio(evidence.churned @ evidence.members, usual) * (max(span, runs) - 1)
+            # Two cases that broke days apart are churn, however few there are.
+            breaks = np.where(count < FEWEST_CASES, 1, breaks * np.minimum(np.maximum(count - usual, 1) / stay, 1))
         chance: Floats = np.minimum(evidence.shift_chance / np.sqrt(runs), breaks)
         return chance
 
