@@ -12,6 +12,7 @@ from monitor.domain.metrics import (
     Role,
     metric_named,
 )
+from monitor.domain.runs import distinct, is_idle
 from monitor.domain.text import UNPRINTABLE, counted, moment, shown_change
 from monitor.domain.traffic import TRAFFIC_TOPIC
 
@@ -105,10 +106,7 @@ def word(message: Message, room: float = 1) -> Notice:
     trouble = title_of(finding)
     title = f"{trouble}: {target}" if target else trouble
     against = "Floor" if finding.kind is Kind.BELOW_FLOOR else "Baseline"
-    # Retrieval metrics fall together, and ten rows of them would crowd out the rest.
-    alike = [metric for metric in finding.metrics if metric_named(metric).role is Role.RANKING][MAX_RETRIEVAL_METRICS:]
-    overall = [drop for drop in finding.drops if drop.slice is None and drop.metric not in alike][:MAX_METRICS]
-    shown = overall + [drop for drop in finding.drops if drop.slice is not None][:MAX_SLICES]
+    shown = _telling(finding)
     left_out = len(finding.drops) - len(shown)
     cases = () if closes else tuple(_worst_case(example, room) for example in finding.examples[:MAX_CASES])
     is_of_traffic = finding.kind is Kind.TRAFFIC_DROP
@@ -132,6 +130,20 @@ def word(message: Message, room: float = 1) -> Notice:
         commands=() if closes or message.is_test or not target else _commands(finding, target, message.incident_id),
         footer=f"rag-monitor · incident {line(message.incident_id, 40)} · {moment(message.at, weekday=True)}",
     )
+
+
+def _telling(finding: Finding) -> list[Drop]:
+    """The drop that the subject names, those of the metrics that a run's table would show, and the worst slices."""
+    names = list(finding.metrics)
+    if finding.kind is not Kind.BELOW_FLOOR:  # a floor is there because somebody wants to hear of it
+        moved = [drop.metric for drop in finding.drops if not is_idle(drop.metric, (drop.value, drop.expected))]
+        names = list(dict.fromkeys([*names[:1], *distinct(moved)]))
+    # Retrieval metrics fall together, and ten rows of them would crowd out the rest.
+    alike = [name for name in names if metric_named(name).role is Role.RANKING][MAX_RETRIEVAL_METRICS:]
+    overall = [drop for name in names for drop in finding.drops if drop.metric == name and not drop.slice]
+    slices = [drop for drop in finding.drops if drop.slice]
+    slices[1:] = [drop for drop in slices[1:] if drop.metric in names]
+    return [drop for drop in overall if drop.metric not in alike][:MAX_METRICS] + slices[:MAX_SLICES]
 
 
 def _columns(message: Message, against: str) -> MetricRow:

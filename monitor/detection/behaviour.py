@@ -8,7 +8,6 @@ from typing import Self
 
 from monitor.domain.answers import Answer
 from monitor.domain.citations import checked_citations, citations, without_marks
-from monitor.domain.digest import digest
 from monitor.domain.languages import evident_languages
 from monitor.domain.text import WORD
 from monitor.domain.truncation import ends_in_mid_sentence, reported_cut
@@ -33,7 +32,7 @@ class Behaviour:
     marks_kept: bool  # False if any that `endpoint.remove` took out are lost, as in what the first release stored
     invented: tuple[str, ...] | None  # its citations of what was not retrieved
     passages: int | None
-    sources: frozenset[str] | None  # its documents' ids, or failing those its passages' hashes
+    passage_hashes: frozenset[str] | None
     documents: Mapping[str, str] | None  # id to title
     tools: frozenset[str] | None  # the names of those it called
     traced: tuple[str, ...]  # the answer's fields that came from a trace; one that does not come shows nothing
@@ -61,11 +60,7 @@ class Behaviour:
             marks_kept=answer.removed is not None,
             invented=tuple(name for name, retrieved in checked.items() if not retrieved) if checked else None,
             passages=next((len(each) for each in (contexts, ids) if each is not None), None),
-            sources=frozenset(ids)
-            if ids is not None
-            else None
-            if contexts is None
-            else frozenset(map(digest, contexts)),
+            passage_hashes=None if contexts is None else frozenset(str(hash(each)) for each in contexts),
             documents=None if ids is None else {each: titles.get(each, each) for each in ids},
             tools=None if answer.tool_calls is None else frozenset(call.name for call in answer.tool_calls),
             traced=answer.from_trace or (),
@@ -73,6 +68,10 @@ class Behaviour:
             tokens=answer.tokens,
             cost=answer.cost,
         )
+
+    @property
+    def sources(self) -> frozenset[str] | None:
+        return self.passage_hashes if self.documents is None else frozenset(self.documents)
 
     def is_unrelated_to(self, earlier: "Behaviour") -> bool:
         """Whether nearly all its phrases are new. Passages are slow to read, and seldom needed."""

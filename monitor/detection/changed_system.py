@@ -137,12 +137,14 @@ def _least_telling(name: str) -> tuple[bool, ...]:
     return name != CORRECTNESS, metric.role in (Role.FORM, Role.WORDING), Needs.ANSWER not in metric.needs
 
 
-def without_old_scores(sheet: ScoreSheet, metrics: Sequence[str], changes: Sequence[Incident]) -> ScoreSheet:
+def without_old_scores(
+    sheet: ScoreSheet, metrics: Sequence[str], changes: Sequence[Incident], custom: Collection[str] = ()
+) -> ScoreSheet:
     """Less what later changes have left behind. After one with no drops, `in_force` leaves the whole run behind."""
     stale: set[str] = set()
     for change in changes:
         if sheet.at == change.opened_at:  # it has the new answers, but held them against the old for consistency
-            stale |= {CONSISTENCY}.difference(change.finding.metrics)
+            stale |= {CONSISTENCY}.difference(change.finding.metrics, custom)
         elif sheet.at < change.opened_at and change.finding.drops:
             stale |= set(metrics).difference(change.finding.metrics)
     if not stale:

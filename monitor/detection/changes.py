@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
+from operator import attrgetter
 
 from monitor.detection.behaviour import Behaviour
 from monitor.detection.case_series import CaseSeries
@@ -119,12 +120,17 @@ def _empty(cases: Cases) -> Found:
 
 def _sources(cases: Cases, *, steady: bool = False) -> Found:
     def kept(before: Behaviour, after: Behaviour) -> float | None:
-        if not before.sources or after.sources is None:
-            return None
-        if (before.documents is None) != (after.documents is None):  # ids do not compare with passages
-            return None
+        """A passage that comes under another id is the same source, and so is a document that was edited."""
+        both = (before.documents, after.documents), (before.passage_hashes, after.passage_hashes)
         # Of the shorter list, so that merely fewer or more of them is no loss.
-        return len(before.sources & after.sources) / max(min(len(before.sources), len(after.sources)), 1)
+        return max(
+            (
+                len(set(old).intersection(new)) / max(min(len(old), len(new)), 1)
+                for old, new in both
+                if old and new is not None
+            ),
+            default=None,
+        )
 
     series = _in_turn(cases, kept, first=1.0 if steady else None)
     if not series.fell(_SOME):
@@ -189,13 +195,6 @@ def _boilerplate(cases: Cases) -> Found:
             yield series, f'Answers no longer say "{short(sentence)}": {series.count} do {_were(series)}.'
 
 
-def _length(cases: Cases) -> Found:
-    series = CaseSeries.of(cases, lambda each: each.words)
-    if way := _moved(series, _LENGTH_FACTOR):
-        figures = f"they now average {series.today:,.0f} words, and averaged {series.usual:,.0f}"
-        yield series, f"Answers are {'longer' if way > 0 else 'shorter'}: {figures}."
-
-
 def _version(cases: Cases) -> Found:
     """It is reported and not inferred, so it needs no test. Two that serve side by side are no change."""
     last = Counter(answers[-2].version for answers in cases if answers[-2].version)
@@ -216,19 +215,34 @@ def _wording(cases: Cases) -> Found:
         yield series, f"Answers are worded differently: they share {figures}."
 
 
-def _tokens(cases: Cases) -> Found:
-    series = CaseSeries.of(cases, lambda each: each.tokens)
-    if way := _moved(series, COST_FACTOR):
-        figures = f"{series.today:,.0f} per question, where it was {series.usual:,.0f}"
-        yield series, f"{'More' if way > 0 else 'Fewer'} tokens are used: {figures}."
+def _amount(field: str, factor: float, ways: tuple[str, str], sentence: str, cases: Cases) -> Found:
+    """`ways` are the words for more and for less."""
+    series = CaseSeries.of(cases, attrgetter(field))
+    if way := _moved(series, factor):
+        yield series, sentence.format(way=ways[way < 0], today=series.today, usual=series.usual)
 
 
-def _cost(cases: Cases) -> Found:
-    series = CaseSeries.of(cases, lambda each: each.cost)
-    if way := _moved(series, COST_FACTOR):
-        figures = f"{series.today:.3g} per question, where it was {series.usual:.3g}"
-        yield series, f"The cost is {'higher' if way > 0 else 'lower'}: {figures}."
-
+_length = partial(
+    _amount,
+    "words",
+    _LENGTH_FACTOR,
+    ("longer", "shorter"),
+    "Answers are {way}: they now average {today:,.0f} words, and averaged {usual:,.0f}.",
+)
+_tokens = partial(
+    _amount,
+    "tokens",
+    COST_FACTOR,
+    ("More", "Fewer"),
+    "{way} tokens are used: {today:,.0f} per question, where it was {usual:,.0f}.",
+)
+_cost = partial(
+    _amount,
+    "cost",
+    COST_FACTOR,
+    ("higher", "lower"),
+    "The cost is {way}: {today:.3g} per question, where it was {usual:.3g}.",
+)
 
 _SIGNALS: dict[Signal, Callable[[Cases], Found]] = {
     Signal.TOOLS: _tools,

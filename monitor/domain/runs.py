@@ -206,15 +206,15 @@ class Run:
 
     @property
     def distinct_metrics(self) -> list[str]:
-        """The metrics that were scored, with the deepest recall standing for all the retrieval metrics."""
-        return _distinct([metric for metric, summary in self.overall.items() if summary.scored])
+        """Among those that were scored."""
+        return distinct([metric for metric, summary in self.overall.items() if summary.scored])
 
     @property
     def headline_metrics(self) -> list[str]:
         """Those of them that inform, or that have a floor. Correctness leads, and then whatever is low."""
-        overall, distinct = self.overall, self.distinct_metrics
-        floored = [name for name, each in overall.items() if each.scored and each.floor and name not in distinct]
-        telling = [name for name in (*distinct, *floored) if not overall[name].says_nothing] or distinct
+        overall, scored = self.overall, self.distinct_metrics
+        floored = [name for name, each in overall.items() if each.scored and each.floor and name not in scored]
+        telling = [name for name in (*scored, *floored) if not overall[name].says_nothing] or scored
         return sorted(telling, key=lambda name: (name != CORRECTNESS, not overall[name].is_low))
 
     @property
@@ -224,7 +224,7 @@ class Run:
 
     def pass_marks_among(self, metrics: list[str]) -> dict[str, float]:
         """Few right answers are worded like their reference or have every document at rank 1: those count alone."""
-        marks = {name: mark for name in _distinct(metrics) if (mark := self.overall[name].pass_mark) is not None}
+        marks = {name: mark for name in distinct(metrics) if (mark := self.overall[name].pass_mark) is not None}
         return {
             name: mark
             for name, mark in marks.items()
@@ -236,7 +236,8 @@ class Run:
         return {summary.metric: summary for summary in self.summaries if summary.slice is None}
 
 
-def _distinct(metrics: list[str]) -> list[str]:
+def distinct(metrics: Sequence[str]) -> list[str]:
+    """The deepest recall stands for all the retrieval metrics."""
     recalls = sorted((name for name in metrics if name.startswith("recall@")), key=lambda name: (len(name), name))
     chosen = [
         name for name in metrics if not recalls or metric_named(name).role is not Role.RANKING or name == recalls[-1]

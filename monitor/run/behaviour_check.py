@@ -1,7 +1,7 @@
 """Today's answers beside the same cases' earlier ones: what has changed, and what the system usually says."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from sqlalchemy import Connection
@@ -18,6 +18,7 @@ from monitor.domain.metrics import CONSISTENCY, CORRECTNESS
 from monitor.domain.runs import Ask, Run, RunStatus
 from monitor.domain.text import WORD
 from monitor.run.history import StoredHistory, TargetState, scores_of
+from monitor.run.layout import ScoreLayout
 from monitor.store import asks as ask_store
 
 _EARLIER_ANSWERS = 4  # of each case
@@ -30,15 +31,20 @@ class BehaviourCheck:
     changes: Sequence[BehaviourChange]
     last_answers: Mapping[str, str]  # by case id
     custom: Collection[str]  # the team's own metrics
+    usual_answers: Mapping[str, str] = field(default_factory=dict)  # by case id, what `consistency` compares with
 
     @classmethod
     def of(cls, connection: Connection, past: StoredHistory, asks: Sequence[Ask]) -> Self:
         whole = [(ask.case.id, ask.answer) for ask in asks if ask.answer and not ask.answer.cut]
         today, cases, last_answers = dict(whole[:MOST_CASES]), [], {}
-        for case_id, earlier in earlier_answers(connection, past, today):
-            cases.append([Behaviour.of(each) for each in (*earlier, today[case_id])])
-            last_answers[case_id] = earlier[-1].text
-        return cls(compare(cases), last_answers, past.layout.custom)
+        held_to_usual, usual = _scored_for_consistency(past.layout), {}
+        for case_id, earlier in earlier_answers(connection, past, held_to_usual.union(today)):
+            if case_id in today:
+                cases.append([Behaviour.of(each) for each in (*earlier, today[case_id])])
+                last_answers[case_id] = earlier[-1].text
+            if case_id in held_to_usual and (texts := [each.text for each in earlier if each.text.strip()]):
+                usual[case_id] = _most_typical(texts)
+        return cls(compare(cases), last_answers, past.layout.custom, usual)
 
     @property
     def wants_evidence(self) -> bool:
@@ -87,18 +93,11 @@ class BehaviourCheck:
         return tuple(sorted(examples, key=lambda each: not each.reason)[:_EXAMPLES])
 
 
-def usual_answers(connection: Connection, past: StoredHistory) -> dict[str, str]:
-    """For each case that `consistency` applies to, the earlier answer that is most like the others."""
-    metrics = past.layout.metrics
-    if CONSISTENCY not in metrics or CONSISTENCY in past.layout.custom:
-        return {}
+def _scored_for_consistency(layout: ScoreLayout) -> set[str]:
+    if CONSISTENCY not in layout.metrics or CONSISTENCY in layout.custom:
+        return set()
     # A reference is the better standard, and an answer that was put right must not count as inconsistent.
-    wanted = {case.id for case in past.layout.cases if not (case.references and CORRECTNESS in metrics)}
-    return {
-        case_id: _most_typical(texts)
-        for case_id, earlier in earlier_answers(connection, past, wanted)
-        if (texts := [each.text for each in earlier if each.text.strip()])
-    }
+    return {case.id for case in layout.cases if not (case.references and CORRECTNESS in layout.metrics)}
 
 
 def _most_typical(texts: Sequence[str]) -> str:

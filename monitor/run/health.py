@@ -35,7 +35,9 @@ def health_findings(
         health.endpoint_failing(run, first, settings.min_coverage),
         *health.judge_failing(run, first, settings.min_coverage, regraded),
         health.endpoint_slow(run, **usual(Kind.ENDPOINT_SLOW), limit=settings.max_latency_seconds),
-        cost_rise(run, **usual(Kind.COST_RISE)),
+        cost_rise(
+            run, **usual(Kind.COST_RISE), mapped=[key for key, path in settings.require_endpoint().usage if path]
+        ),
         health.sources_missing(run, **usual(Kind.COVERAGE_DROP, "sources")),
         health.more_unanswered(run, first, latest, **usual(Kind.COVERAGE_DROP, "unanswered")),
         metrics_lost(target.metrics, target.cases, **usual(Kind.COVERAGE_DROP, METRICS_TOPIC)),

@@ -125,7 +125,7 @@ def load(
     sources = replace(sources, citations=health.usual_sources(alike).citations)
     return StoredHistory(
         layout=layout,
-        sheets=[without_old_scores(sheet, layout.metrics, state.changes) for sheet in sheets],
+        sheets=[without_old_scores(sheet, layout.metrics, state.changes, layout.custom) for sheet in sheets],
         sources=sources if usual else None,
         alike_runs=alike,
         former_ids={index: case_id for index, case_id in ids.items() if case_id != layout.cases[index].id},

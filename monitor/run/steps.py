@@ -14,8 +14,9 @@ from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.lint import stale_cases
 from monitor.detection import health
 from monitor.detection.changed_system import old_news
-from monitor.detection.detector import Conclusion, DropDetector
-from monitor.detection.state import with_bad_period
+from monitor.detection.detector import Conclusion, DropDetector, panel_due
+from monitor.detection.sampling import CaseIndex
+from monitor.detection.state import DetectorState, with_bad_period
 from monitor.domain.alerts import Finding
 from monitor.domain.answers import Item
 from monitor.domain.cases import Case
@@ -28,13 +29,13 @@ from monitor.review.editing import conflict_notices, for_a_run
 from monitor.review.sample import draw_if_due
 from monitor.run import history
 from monitor.run.alert_figures import with_alert_figures
-from monitor.run.behaviour_check import BehaviourCheck, usual_answers
+from monitor.run.behaviour_check import BehaviourCheck
 from monitor.run.blind_spots import plainly_broken, ungraded_findings
 from monitor.run.explaining import explained, filled
 from monitor.run.floor_scales import floor_scales, in_force
 from monitor.run.follow_up import follow_up
 from monitor.run.health import health_findings
-from monitor.run.history import StoredHistory, TargetState
+from monitor.run.history import TargetState
 from monitor.run.judge_check import JudgeCheck, answers_in_question
 from monitor.run.layout import ScoreLayout
 from monitor.run.lost_documents import with_lost_documents
@@ -86,16 +87,18 @@ async def run_target(
         # Choose
         target = await database.commit(for_a_run, target)
         run = _with_eval_set(run, target.cases)
-        layout = ScoreLayout(target.cases, target.metrics, evaluator.versions, evaluator.custom)
+        cases = CaseIndex(target.cases)
+        layout = ScoreLayout(cases, target.metrics, evaluator.versions, evaluator.custom)
         past = await database.fetch(history.load, settings, state, layout, now)
-        chosen = [target.cases[index] for index in _detector(settings, state, past, now).next_asks()]
+        due = panel_due(settings, cases, past.former_ids, DetectorState.model_validate(state.detector), now)
+        chosen = [cases[index] for index in due[: settings.sample_size].tolist()]
 
         # Ask
         replies = await evaluator.ask(chosen, endpoint)
         asks = [Ask(case=case, reply=reply) for case, reply in zip(chosen, replies, strict=True)]
         sources = history.expected_sources(past, _summarised(run, asks, target), settings)
-        evaluator = replace(evaluator, usual_sources=sources, usual_answers=await database.fetch(usual_answers, past))
         behaviour = await database.fetch(BehaviourCheck.of, past, asks)
+        evaluator = replace(evaluator, usual_sources=sources, usual_answers=behaviour.usual_answers)
 
         # Score and decide. If the decision turns out to rest on a judge that has moved, both are done again.
         items = [Item(ask.case, ask.answer) for ask in asks if ask.answer]
@@ -109,7 +112,8 @@ async def run_target(
             past, regrading = await regraded_history(past, working, database, settings, state, now)
             scales = floor_scales(settings.floors, past)
             allowed, floors = _allowing(settings, run, extra_asks), _floors(settings, scales, run)
-            detector = _detector(allowed, state, past, now, floors, thorough=thorough)
+            inputs = history.detector_inputs(allowed, state, past, now)
+            detector = DropDetector(**inputs, now=now, former_ids=past.former_ids, floors=floors, thorough=thorough)
             asks = await follow_up(detector, first, past.layout, working, endpoint, now)
             extra_asks += len(asks) - len(first)
             review = partial(reviewed, past=past, asks=asks, drifted=judge.state.has_drifted)
@@ -194,24 +198,6 @@ def _with_eval_set(run: Run, cases: Sequence[Case]) -> Run:
 def _summarised(run: Run, first: Sequence[Ask], target: Target) -> Run:
     return summarised(
         run, first, target.metrics, pass_marks=target.pass_marks, min_coverage=target.settings.min_coverage
-    )
-
-
-def _detector(
-    settings: TargetSettings,
-    state: TargetState,
-    past: StoredHistory,
-    now: datetime,
-    floors: Mapping[str, float] | None = None,
-    *,
-    thorough: bool = False,
-) -> DropDetector:
-    return DropDetector(
-        **history.detector_inputs(settings, state, past, now),
-        now=now,
-        former_ids=past.former_ids,
-        floors=floors,
-        thorough=thorough,
     )
 
 

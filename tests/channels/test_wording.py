@@ -51,10 +51,18 @@ def test_many_fallen_metrics_do_not_crowd_out_the_worst_slice():
     notice = word(message({"drops": tuple(drops)}))
     assert [(row.metric, row.slice) for row in notice.rows] == [
         ("recall@1", ""),
-        ("recall@2", ""),
+        ("recall@20", ""),
         ("mrr", "tag=billing"),
     ]
     assert notice.rows_left_out == "and 18 more"
+
+
+def test_rows_are_those_of_a_runs_table_unless_a_floor_asks_for_more():
+    levels = {"correctness": 0.8, "precision@1": 0.9, "exact_match": 0.04, "mrr": 0.9, "recall@5": 0.9, "sas": 0.7}
+    drops = tuple(Drop(metric=name, value=level / 2, expected=level) for name, level in levels.items())
+
+    assert [row.metric for row in word(message({"drops": drops})).rows] == ["correctness", "recall@5", "sas"]
+    assert "exact_match" in [row.metric for row in word(message({"kind": Kind.BELOW_FLOOR, "drops": drops})).rows]
 
 
 def test_long_answers_are_cut_so_that_their_difference_shows():

@@ -26,14 +26,15 @@ def test_a_score_that_looks_lower_keeps_its_baseline_while_the_rest_move_on():
     assert "more than 11 points in correctness is ruled out" in finding.summary
     assert finding.metrics == ("correctness",)
 
-    def kept(at):
+    def kept(at, custom=()):
         one = np.zeros(1, dtype=np.intp)
         sheet = ScoreSheet(at=at, cases=one, rounds=one, values=np.ones((1, 4)), answer_hashes=one)
-        values = without_old_scores(sheet, list(ruled_out), [new_incident("support", finding, NOW)]).values[0]
+        values = without_old_scores(sheet, list(ruled_out), [new_incident("support", finding, NOW)], custom).values[0]
         return [name for name, value in zip(ruled_out, values, strict=True) if value == 1]
 
     assert kept(NOW - timedelta(days=1)) == ["correctness"]
     assert kept(NOW) == ["sas", "correctness", "mrr"]
+    assert kept(NOW, custom=["consistency"]) == list(ruled_out)
     assert kept(NOW + timedelta(days=1)) == list(ruled_out)
 
 

@@ -40,7 +40,8 @@ def reworded(rewrite):
 
 
 def other_documents(answer):
-    return replace(answer, document_ids=tuple(f"new-{each}" for each in answer.document_ids))
+    ids, contexts = (tuple(f"new-{each}" for each in old) for old in (answer.document_ids, answer.contexts))
+    return replace(answer, document_ids=ids, contexts=contexts)
 
 
 @pytest.mark.parametrize(
@@ -113,3 +114,12 @@ def test_a_trace_that_does_not_come_loses_neither_tools_nor_sources():
     assert UsualReply.of(case, [shown]).difference(bare) == "has lost its usual sources"
     assert after_three_of(traced, bare) == []
     assert UsualReply.of(case, [traced]).difference(bare) is None
+
+
+@pytest.mark.parametrize("ids", [(), tuple("abcde")])
+def test_the_same_passages_under_other_ids_are_no_change(ids):
+    """As when a preset begins to read a file's name where it read "blob"."""
+    uploaded = [replace(healthy(n, random.Random(n)), document_ids=("blob",) * 5) for n in range(30)]
+    cases = [[*[Behaviour.of(each)] * 3, Behaviour.of(replace(each, document_ids=ids))] for each in uploaded]
+
+    assert Signal.SOURCES not in [each.signal for each in compare(cases)]

@@ -151,6 +151,11 @@ async def test_a_cost_that_is_no_longer_reported_is_not_back(rig):
         await rig.run()
     assert rig.messages == [("cost_rise", "opened")]
 
+    del rig.target["endpoint"]["usage"]["cost"]
+    rig.save()
+    await rig.run()
+    assert rig.messages == [("cost_rise", "opened"), ("cost_rise", "withdrawn")]
+
 
 async def test_a_custom_metric_named_has_citation_is_scored_though_no_answer_has_marks(rig):
     rig.config["judge"]["custom_metrics"] = {"has_citation": "Does the answer name its source?"}
