@@ -1,4 +1,4 @@
-"""Taking email addresses, phone numbers and card numbers out of text.
+"""Taking email addresses, phone, card and account numbers, and credentials out of text.
 
 Numbers are told by their shape, since a log does not say each caller's country. Of 244 regions' example mobile numbers
 in national notation, this finds 180 and `phonenumbers` 9.0 none. Told to assume the US, it finds 132 and masks the
@@ -6,6 +6,8 @@ amount 1 250 000; told to assume Germany, it finds all, and masks dates and year
 """
 
 import re
+
+from monitor.datasets.credentials import without_evident_credentials
 
 _DASHES = r"\-\u2010-\u2015\u2212\uff0d"
 _UNSPACED = r"\u0e00-\u0e7f\u2e80-\u9fff"  # scripts in which the words around an address touch it
@@ -18,6 +20,7 @@ _EMAILS = [
 _GAP = rf"[^\S\n]|[./()\uff08\uff09\u200b{_DASHES}]"
 # It starts with the digit, which lets the engine skip through prose.
 _DIGITS = re.compile(rf"\d(?:(?:{_GAP}){{0,3}}+\d){{6,}}+")
+_IBAN = re.compile(r"[A-Z][A-Z]\d\d(?:[A-Z\d]{11,30}|(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3})?)\b", re.A)
 _OPENING = re.compile(r"(?:\(?[+\uff0b] ?)?[(\uff08]?\Z")
 _PHONE_WORD = re.compile(
     r"(?:phone|\bt[eé]l|\bcall|mobil|\bcell|\bfax|whatsapp|\bsms|\btlf|\breach|电话|電話|手机)\D{0,25}\Z", re.I
@@ -43,6 +46,7 @@ _MAX_PHONE_DIGITS, _CARD_LENGTHS = 15, range(13, 20)
 
 
 def masked(text: str) -> str:
+    text = _IBAN.sub(lambda found: "[number]" if _is_iban(found[0]) else found[0], without_evident_credentials(text))
     if "@" in text or "\uff20" in text or "%40" in text:
         for pattern in _EMAILS:
             text = pattern.sub("[email]", text)
@@ -93,3 +97,8 @@ def _placeholder(number: str, before: str, opening: str) -> str | None:
 
 def _passes_luhn(digits: list[int]) -> bool:
     return (sum(digits[-1::-2]) + sum(sum(divmod(2 * each, 10)) for each in digits[-2::-2])) % 10 == 0
+
+
+def _is_iban(text: str) -> bool:
+    """By its check digits."""
+    return int("".join(str(int(each, 36)) for each in text[4:] + text[:4] if each != " ")) % 97 == 1

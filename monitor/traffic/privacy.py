@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from sqlalchemy import Connection
 
+from monitor.datasets.credentials import without_credentials
 from monitor.datasets.masking import masked
 from monitor.domain.answers import Answer
 from monitor.domain.cases import Case, Turn
@@ -15,7 +16,6 @@ from monitor.domain.tools import ToolCall
 from monitor.domain.traffic import Query
 from monitor.store import secrets
 from monitor.traces.steps import TraceStep
-from monitor.traffic.credentials import without_credentials
 
 MAX_GROUP_CHARACTERS, MAX_LABEL_CHARACTERS = 60, 128
 

@@ -44,11 +44,17 @@ def test_a_phone_number_is_masked_as_any_country_writes_it(number):
         ("4111111111111111 12/27 123", "[number]"),
         ("4111 1111 1111 1112", "[number]"),
         ("my phone is 91234567", "my phone is [phone]"),
+        ("to DE89370400440532013000 or GB29 NWBK 6016 1331 9268 19.", "to [number] or [number]."),
+        ("Why is sk-proj-abcdefgh12345678abcd refused?", "Why is [secret] refused?"),
+        ("curl -H 'Authorization: Bearer abcdefgh12345678'", "curl -H 'Authorization: Bearer [secret]'"),
+        ("postgres://bob:hunter2@db.example.com/x", "postgres://bob:[secret]@db.example.com/x"),
+        ("My password is Tr0ub4dor&3. Why?", "My password is [secret]. Why?"),
+        ('api_key="a1b2c3d4" fails', 'api_key="[secret]" fails'),
         ("on 2024-01-31 415-555-2671", "on [number]"),
     ],
 )
 def test_addresses_and_cards_are_masked_wherever_they_stand(text, expected):
-    assert masked(text) == expected
+    assert masked(text) == masked(expected) == expected
 
 
 @pytest.mark.parametrize(
@@ -58,6 +64,8 @@ def test_addresses_and_cards_are_masked_wherever_they_stand(text, expected):
         "On 2024-01-31 10:30, 31.01.2024 or 01/31/2024 - 02/15/2024",
         "It costs 1,250,000 or 1 250 000 or 1.250.000.000 or 12345678.50",
         "Pi is 3.14159265358, version 1.10.2, order 4471902, error 0x80070005",
+        "**Password:** at least 12 characters. Your password is case-sensitive. A password is 8-character text.",
+        "Reset your password: https://example.com/v2/reset. The key: refund-policy-2024-v2, part AB12345678901234",
         "Follow @support, 5 items @ 3.50",
     ],
 )
@@ -78,6 +86,6 @@ def test_no_address_survives_in_any_text(before, address, after):
         assert address not in masked(f"{before} {address} {after}")
 
 
-@pytest.mark.parametrize("unit", ["a", "a@", "a.", "1 ", "2020 ", "1.", "@a-", "%40", "字"])
+@pytest.mark.parametrize("unit", ["a", "a@", "a.", "1 ", "2020 ", "1.", "@a-", "%40", "字", "secret:", "AB12 "])
 def test_a_huge_run_of_one_pattern_is_got_through(unit):
     assert masked(unit * 100_000 + " bob@example.com").endswith(" [email]")

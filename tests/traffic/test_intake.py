@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from monitor.config.targets import TargetSettings
+from monitor.datasets.credentials import without_credentials
 from monitor.domain.answers import Answer
 from monitor.domain.cases import Case, Turn
 from monitor.domain.digest import digest
@@ -13,7 +14,6 @@ from monitor.domain.traffic import Drawn, Query
 from monitor.store import traffic
 from monitor.store.database import Database
 from monitor.store.tables import traffic_counts
-from monitor.traffic.credentials import without_credentials
 from monitor.traffic.intake import admit, amend
 from monitor.traffic.privacy import fit_to_keep
 from monitor.traffic.records import record_documents
