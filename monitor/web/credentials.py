@@ -16,6 +16,8 @@ from monitor.web.rendering import duration
 from monitor.web.service import Service
 
 SESSION_SECONDS = int(timedelta(days=14).total_seconds())
+# Too long to guess. Behind a proxy all callers share an address, so a limit would only let one lock out the rest.
+_UNGUESSABLE_LENGTH = 32
 
 
 class Credentials:
@@ -30,7 +32,7 @@ class Credentials:
         address, now, given = request.client.host if request.client else "", time.monotonic(), given.strip()
         if not given:
             return False
-        if wait := self._limit.seconds_to_wait(address, now):
+        if len(self._token) < _UNGUESSABLE_LENGTH and (wait := self._limit.seconds_to_wait(address, now)):
             detail = f"Too many wrong tokens came from your address. Try again in {duration(wait)}."
             raise HTTPException(HTTPStatus.TOO_MANY_REQUESTS, detail, {"Retry-After": str(wait)})
         if not (is_right := compare_digest(given.encode(errors="replace"), self._token)):

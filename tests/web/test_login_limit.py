@@ -81,3 +81,11 @@ def test_an_ipv6_network_is_one_address_and_the_oldest_address_makes_way():
     for number in range(MAX_ADDRESSES - 1):
         guesses.count(f"address {number}", "guess", 1)
     assert [bool(guesses.seconds_to_wait(each, 1)) for each in ("2001:db8::", "192.0.2.1")] == [False, True]
+
+
+def test_nobody_can_lock_out_a_token_that_is_too_long_to_guess(tmp_path, rag, judge):
+    token = "0f3a9c7e" * 4
+    with open_site(configure(tmp_path, rag.url, judge, server={"token": token})) as site:
+        client, tried = site.client(), [*map(str, range(2 * MAX_WRONG_TOKENS)), token]
+        statuses = [client.get("/api/targets", headers=bearer(each)).status_code for each in tried]
+    assert statuses == [401] * 2 * MAX_WRONG_TOKENS + [200]
