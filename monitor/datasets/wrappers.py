@@ -1,6 +1,7 @@
 """What was said, out of the messages, call arguments and API replies in which tracing tools record it."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -46,48 +47,53 @@ def named_arguments(value: dict[str, Any]) -> dict[str, Any]:
     return kwargs | ({"question": said[0]} if len(said) == 1 else {"args": args} if args else {})
 
 
-def question_in(value: object, *, plain: bool = False, layers: int = _LAYERS) -> str | list[Any] | None:
+def question_in(value: object, *, plain: bool = False) -> str | list[Any] | None:
     """The question or the messages inside; None if it is no wrapper that we know. With `plain`, a text is itself."""
-    value = decoded(value) if layers == _LAYERS else value
-    if isinstance(value, str):
+    return _unwrapped(value, _question_layer, plain=plain)
+
+
+def answer_in(value: object, *, plain: bool = False) -> str | None:
+    """The same for an answer. Of several messages it is the assistant's last, and of several choices the first."""
+    return found if isinstance(found := _unwrapped(value, _answer_layer, plain=plain), str) else None
+
+
+def _unwrapped(value: object, peel: Callable[[Any], object], *, plain: bool) -> str | list[Any] | None:
+    """`peel` gives what a list or an object holds, or the very list if there is nothing more to take off."""
+    if isinstance(value := decoded(value), str):
         return value if plain else None
-    if not layers or not value or not isinstance(value, list | dict):
-        return None
-    if isinstance(value, list):
-        if all(map(_role, value)):
+    for _ in range(_LAYERS):
+        if not value or not isinstance(value, list | dict):
+            return None
+        if isinstance(inner := peel(value), str):
+            return inner
+        if inner is value and isinstance(value, list):
             return value
-        if text := _parts(value):
-            return text
-        return question_in(value[0], plain=True, layers=layers - 1) if len(value) == 1 else None
+        value = inner
+    return None
+
+
+def _question_layer(value: list[Any] | dict[str, Any]) -> object:
+    if isinstance(value, list):
+        return value if all(map(_role, value)) else _parts(value) or (value[0] if len(value) == 1 else None)
     if _role(value):
         return [value]
     value = named_arguments(value)
-    inner = value[name] if (name := best_name(value, ["question"])) else first_value(value, _HOLDS_QUESTION)
-    return question_in(inner, plain=True, layers=layers - 1)
+    return value[name] if (name := best_name(value, ["question"])) else first_value(value, _HOLDS_QUESTION)
 
 
-def answer_in(value: object, *, plain: bool = False, layers: int = _LAYERS) -> str | None:
-    """The same for an answer. Of several messages it is the assistant's last, and of several choices the first."""
-    value = decoded(value) if layers == _LAYERS else value
-    if isinstance(value, str):
-        return value if plain else None
-    if not layers or not value or not isinstance(value, list | dict):
+def _answer_layer(value: list[Any] | dict[str, Any]) -> object:
+    if isinstance(value, dict):
+        if _role(value):
+            return [value]
+        return value[name] if (name := best_name(value, ANSWER_MEANINGS)) else first_value(value, _HOLDS_ANSWER)
+    value = [item for item in value if not (isinstance(item, dict) and item.get("type") in _NOT_SAID)]
+    if all(map(_role, value)):
+        with suppress(Unreadable):
+            last = turns(value)[-1:]
+            return last[0].content if last and last[0].role == "assistant" else ""
         return None
-    if isinstance(value, list):
-        value = [item for item in value if not (isinstance(item, dict) and item.get("type") in _NOT_SAID)]
-        if all(map(_role, value)):
-            with suppress(Unreadable):
-                last = turns(value)[-1:]
-                return last[0].content if last and last[0].role == "assistant" else ""
-            return None
-        if text := _parts(value):
-            return text
-        is_first = len(value) == 1 or (isinstance(value[0], dict) and {"message", "finish_reason"} & value[0].keys())
-        return answer_in(value[0], plain=True, layers=layers - 1) if is_first else None
-    if _role(value):
-        return answer_in([value], layers=layers - 1)
-    inner = value[name] if (name := best_name(value, ANSWER_MEANINGS)) else first_value(value, _HOLDS_ANSWER)
-    return answer_in(inner, plain=True, layers=layers - 1)
+    is_first = len(value) == 1 or (isinstance(value[0], dict) and {"message", "finish_reason"} & value[0].keys())
+    return _parts(value) or (value[0] if is_first else None)
 
 
 def flattened(items: list[Any]) -> list[Any]:

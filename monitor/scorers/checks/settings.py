@@ -25,7 +25,8 @@ def validator_for(schema: Any) -> Any:
     from jsonschema import SchemaError, validators  # slow to import
     from referencing import Registry
 
-    kind = validators.validator_for(schema) if isinstance(schema, dict) else validators.Draft202012Validator
+    names_a_draft = isinstance(schema, dict) and isinstance(schema.get("$schema"), str)
+    kind = validators.validator_for(schema) if names_a_draft else validators.Draft202012Validator
     try:
         kind.check_schema(schema)
     except SchemaError as error:
