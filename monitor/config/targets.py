@@ -33,11 +33,11 @@ class TargetSettings(DetectionSettings):
     name: str = Field(pattern=r"^\w[\w. -]{0,62}$")
     """Names the target in alerts and metrics. Its history is kept under this name."""
     dataset: ConfigPath | None = None
-    """The eval set: JSON Lines, JSON, YAML, CSV, TSV or xlsx. A target with only `traffic` to watch has none."""
+    """The eval set: JSON Lines, JSON, YAML, CSV, TSV or xlsx. Omit it and `endpoint` to watch only traffic."""
     columns: Columns = Field(default_factory=dict)
     """Our field names mapped to the file's columns, where they are not recognised."""
     endpoint: EndpointSettings | None = None
-    """How to ask the system. A target with only `traffic` to watch has none."""
+    """How to ask the system. With no `endpoint` either, only traffic is watched."""
     schedule: Annotated[str, AfterValidator(cron_fields)] = "0 6 * * *"
     """When to run, as in a crontab. If both a day of the month and a weekday are given, either one fires."""
     timezone: ZoneInfo = ZoneInfo("UTC")
@@ -67,9 +67,8 @@ class TargetSettings(DetectionSettings):
 
     @model_validator(mode="after")
     def _probed_or_not(self) -> Self:
-        only_traffic = "traffic" in self.model_fields_set and not (self.dataset or self.endpoint or self.canary)
         missing = [name for name in ("dataset", "endpoint") if getattr(self, name) is None]
-        if missing and not only_traffic:
+        if missing and (self.dataset or self.endpoint or self.canary):
             errors = [InitErrorDetails(type="missing", loc=(name,), input=None) for name in missing]
             raise ValidationError.from_exception_data(type(self).__name__, errors)
         return self

@@ -353,6 +353,14 @@ trace_steps = Table(
     Index("trace_steps_by_trace", "trace_id", "target"),
 )
 
+counted_traces = Table(
+    "counted_traces",
+    metadata,
+    Column("target", Text, primary_key=True),
+    Column("minute", Instant, primary_key=True),
+    Column("fingerprints", LargeBinary, nullable=False),
+)
+
 trace_counts = Table(
     "trace_counts",
     metadata,

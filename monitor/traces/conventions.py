@@ -41,6 +41,16 @@ def _roles(**kinds: str) -> dict[str, SpanRole]:
     return {kind: SpanRole(role) for role, names in kinds.items() for kind in names.split()}
 
 
+# Three conventions name their kinds alike.
+_USUAL_ROLES = _roles(
+    model="llm chat_model generation",
+    retriever="retriever",
+    reranker="reranker",
+    tool="tool",
+    other="embedding prompt parser memory event guardrail evaluator",
+)
+
+
 def _inside(attribute: str, *keys: str) -> Source:
     """The first of these keys in the JSON object that an attribute holds."""
 
@@ -88,13 +98,7 @@ def _streamed_input(attributes: Attributes) -> Any:
 
 OPENINFERENCE = Convention(
     marks=("openinference.span.kind", "input.value"),
-    roles=_roles(
-        model="llm",
-        retriever="retriever",
-        reranker="reranker",
-        tool="tool",
-        other="embedding prompt guardrail evaluator",
-    ),
+    roles=_USUAL_ROLES,
     input=("input.value",),
     output=("output.value",),
     messages_in=(_flat_messages("llm.input_messages", "message.", "tool_call.function."),),
@@ -108,13 +112,7 @@ OPENINFERENCE = Convention(
 )
 MLFLOW = Convention(
     marks=("mlflow.spanType", "mlflow.spanInputs"),
-    roles=_roles(
-        model="llm chat_model",
-        retriever="retriever",
-        reranker="reranker",
-        tool="tool",
-        other="embedding parser memory guardrail evaluator",
-    ),
+    roles=_USUAL_ROLES,
     input=("mlflow.spanInputs",),
     output=("mlflow.spanOutputs",),
     tool_name=("name",),
@@ -124,7 +122,7 @@ MLFLOW = Convention(
 )
 LANGFUSE = Convention(
     marks=("langfuse.observation.type", "langfuse.observation.input", "langfuse.trace.input"),
-    roles=_roles(model="generation", retriever="retriever", tool="tool", other="embedding event guardrail evaluator"),
+    roles=_USUAL_ROLES,
     input=("langfuse.observation.input", "langfuse.trace.input"),
     output=("langfuse.observation.output", "langfuse.trace.output"),
     model=("langfuse.observation.model.name",),

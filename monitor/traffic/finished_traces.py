@@ -14,6 +14,7 @@ from monitor.domain.cases import Case
 from monitor.domain.traces import TraceOutcome, is_probe
 from monitor.domain.traffic import Query
 from monitor.store import traces, traffic
+from monitor.store.counted_traces import CountedTraces
 from monitor.store.database import Database
 from monitor.store.traces import NO_TARGET, TraceState
 from monitor.traces.joining import Trace, record_key
@@ -72,6 +73,7 @@ class _Batch:
         self._connection, self._target, self._now, self._finished = connection, target, now, finished
         self._own_questions = loaded and OwnQuestions(connection, loaded)
         self._salt = pseudonym_salt(connection)
+        self._counted = CountedTraces(connection, target.name)
         self._new: list[Query] = []
         self._changes: list[tuple[Query, Query]] = []
         self._counts: Counter[tuple[date, str]] = Counter()
@@ -88,6 +90,7 @@ class _Batch:
         if self._changes:
             amend(connection, self._target, self._changes)
         traces.count(connection, name, self._counts)
+        self._counted.save()
         kept = traffic.ids_by_key(connection, name, (each.key for each in self._new))
         left_out = {each.trace_id: each for each in self._new if each.key not in kept}
         traces.settle(connection, name, [self._settled(each, left_out.get(each.trace_id)) for each in states])
@@ -98,27 +101,35 @@ class _Batch:
             return self._add_feedback(state, trace, stored or _QUERY.validate_json(state.stub or ""))
         result = TraceOutcome.PROBE if is_probe(state.trace_id) else trace.record(state.trace_id, self._now)
         if state.outcome == TraceOutcome.RECORDED:
-            self._finished.seen_before += 1
-            earlier = stored or Trace.of(arrivals[: state.joined]).record(state.trace_id, self._now)
-            if isinstance(earlier, Query) and isinstance(result, Query):
-                # It keeps the time by which it was sampled and counted.
-                self._amend(earlier, replace(result, at=earlier.at))
-            return state._replace(joined=len(arrivals))
-        if isinstance(result, Query) and self._own_questions and self._own_questions.includes(result):
-            result = TraceOutcome.PROBE
-        if isinstance(result, Query):
+            self._correct(stored or Trace.of(arrivals[: state.joined]).record(state.trace_id, self._now), result)
+        elif not trace.is_only_feedback:
+            state = self._count(state, result)
+        return state._replace(joined=len(arrivals))
+
+    def _count(self, state: TraceState, result: Query | TraceOutcome) -> TraceState:
+        """In place of what fewer of its spans were counted as."""
+        if state.outcome and state.counted_on:
+            self._counts[state.counted_on, state.outcome] -= 1
+        if not isinstance(result, Query):
+            outcome, day = result, self._now.date()
+        elif self._own_questions and self._own_questions.includes(result):
+            outcome, day = TraceOutcome.PROBE, self._now.date()
+        elif self._counted.add(result):
             self._new.append(result)
             self._finished.past_retention += (self._now - result.at).days >= self._target.traffic.retention_days
             outcome, day = TraceOutcome.RECORDED, result.at.date()
-        elif trace.is_only_feedback:
-            return state
         else:
-            outcome, day = result, self._now.date()
-        if state.outcome and state.counted_on:
-            self._counts[state.counted_on, state.outcome] -= 1
+            self._finished.seen_before += 1
+            return state._replace(outcome=TraceOutcome.RECORDED, stub=self._stub(result))
         self._counts[day, outcome] += 1
         self._finished.outcomes[outcome] += 1
-        return state._replace(joined=len(arrivals), outcome=outcome, counted_on=day)
+        return state._replace(outcome=outcome, counted_on=day)
+
+    def _correct(self, earlier: Query | TraceOutcome, later: Query | TraceOutcome) -> None:
+        """It keeps the time by which it was sampled and counted."""
+        self._finished.seen_before += 1
+        if isinstance(earlier, Query) and isinstance(later, Query):
+            self._amend(earlier, replace(later, at=earlier.at))
 
     def _add_feedback(self, state: TraceState, late: Trace, record: Query) -> TraceState:
         """With the earlier steps gone, that is all that late ones can add."""

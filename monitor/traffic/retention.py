@@ -12,7 +12,7 @@ from monitor.domain.text import moment
 from monitor.domain.traffic import period_of
 from monitor.incidents.announce import Announcer
 from monitor.review.sample import close_if_done
-from monitor.store import incidents, targets, traces, traffic, traffic_copies, traffic_counts
+from monitor.store import counted_traces, incidents, targets, traces, traffic, traffic_copies, traffic_counts
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,7 @@ def forget_old(
         cutoff = now - timedelta(days=days)
         traffic.forget(connection, name, cutoff)
         traces.forget_counts(connection, name, (now - _COUNTS_KEPT).date())
+        counted_traces.forget(connection, name, now - _COUNTS_KEPT)
         # An open incident needs its frozen baseline.
         needed = min([now, *(each.since for each in incidents.still_open(connection, name))]) - _COUNTS_KEPT
         traffic_counts.forget(connection, name, topics_before=cutoff, counts_before=period_of(min(needed, cutoff)))

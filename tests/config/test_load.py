@@ -61,7 +61,7 @@ def test_variables_and_mounted_files_are_filled_in_as_text(load, tmp_path, monke
             TARGET + "alerts: {slack: {webhook_url: 'http://127.0.0.1/x', targets: [suport]}}",
             "slack.targets: entry 1 is not the name",
         ),
-        ("targets: [{name: a}]", "targets[0].dataset: this setting is required"),
+        ("targets: [{name: a, endpoint: {url: 'http://127.0.0.1'}}]", "targets[0].dataset: this setting is required"),
         ("targets:\n\t- a", "line 2"),
         ("", "expected one YAML mapping"),
         ("a: " + "[" * 10_000, "nest"),
@@ -141,3 +141,11 @@ def test_a_mangled_file_loads_or_is_refused_by_name(load, position, noise):
 def test_the_published_schema_is_current():
     published = Path(__file__).parents[2] / "docs/monitor.schema.json"
     assert json.loads(published.read_text()) == editor_schema(), f"run: rag-monitor schema > {published}"
+
+
+def test_a_target_with_only_a_name_watches_its_traffic_but_half_a_probed_one_is_refused(tmp_path):
+    (file := tmp_path / "monitor.yaml").write_text("targets:\n- name: support\n")
+    assert load_config(file).targets[0].is_traffic_only
+    file.write_text("targets:\n- name: support\n  dataset: cases.csv\n")
+    with pytest.raises(InputError, match="endpoint"):
+        load_config(file)

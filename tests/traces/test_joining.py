@@ -11,7 +11,8 @@ import pytest
 from monitor.config.targets import CanarySettings, Target
 from monitor.domain.cases import Case
 from monitor.domain.traces import TraceOutcome, probe_traceparent, trace_id_in
-from monitor.store import traces, traffic
+from monitor.domain.traffic import Query, period_of
+from monitor.store import counted_traces, traces, traffic, traffic_counts
 from monitor.store.database import Database
 from monitor.traces.joining import record_key
 from monitor.traffic import finished_traces, waiting_spans
@@ -144,6 +145,32 @@ def test_a_busy_day_leaves_a_fair_sample_and_counts_of_the_rest(desk):
     assert desk.query(traffic.count_recent, "support", desk.now) == 100
     desk.wait(3600)
     assert everything_in(desk.database).count("Question ") == 10
+
+
+def test_traces_outside_the_sample_that_are_sent_again_days_later_are_counted_once(desk):
+    desk = Desk(desk.database, kept_per_day=3)
+    for _sent_again in range(2):
+        for number in range(20):  # one at a time, so that some are in the sample for a while
+            desk.send(rag_trace(number, answer="I don't know.", at=START - timedelta(seconds=20 * number + 1)))
+            desk.wait(10)
+        desk.wait(3 * 86_400)
+    sums = desk.query(traffic_counts.totals, "support", 0, period_of(desk.now))
+    assert (len(desk.records), desk.outcomes) == (3, {TraceOutcome.RECORDED: 20})
+    assert {each.records for each in sums.values()} == {20}
+
+
+@pytest.mark.parametrize(("limit", "days", "forgotten"), [(6, 9, 0), (3, 9, 3), (6, 4, 2)])
+def test_only_the_newest_traces_are_remembered(desk, monkeypatch, limit, days, forgotten):
+    monkeypatch.setattr(counted_traces, "MAX_REMEMBERED", limit)
+    case = Case(id="", question=QUESTION)
+    records = [Query(key=trace_id(n), at=START - timedelta(days=n, hours=1), case=case) for n in range(6)]
+    with desk.database.write() as connection:
+        counted = counted_traces.CountedTraces(connection, "support")
+        assert all(map(counted.add, records))
+        counted.save()
+        counted_traces.forget(connection, "support", START - timedelta(days=days))
+        is_new = list(map(counted_traces.CountedTraces(connection, "support").add, records))
+    assert is_new == [False] * (6 - forgotten) + [True] * forgotten
 
 
 def test_the_monitors_own_probes_are_not_traffic(desk):

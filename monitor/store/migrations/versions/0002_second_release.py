@@ -108,6 +108,12 @@ def _add_traces() -> None:
         sa.Index("trace_steps_by_trace", "trace_id", "target"),
     )
     op.create_table(
+        "counted_traces",
+        sa.Column("target", sa.Text, primary_key=True),
+        sa.Column("minute", sa.DateTime, primary_key=True),
+        sa.Column("fingerprints", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
         "trace_counts",
         sa.Column("target", sa.Text, primary_key=True),
         sa.Column("day", sa.Date, primary_key=True),
