@@ -15,7 +15,7 @@ from monitor.domain.citations import citations
 from monitor.domain.conversations import in_context
 from monitor.domain.digest import digest
 from monitor.domain.grades import Cache, Failed, Grade, Grades, Score, Scorer, Skipped, Tally
-from monitor.domain.metrics import CONSISTENCY, CORRECTNESS, HAS_CITATION, Metric, Model, metric_named
+from monitor.domain.metrics import CONSISTENCY, CORRECTNESS, HAS_CITATION, Metric, Model, Needs, metric_named
 from monitor.domain.runs import Ask
 from monitor.domain.text_limits import cut_short
 from monitor.domain.thinking import without_thinking
@@ -48,6 +48,7 @@ class Evaluator:
     custom: Collection[str] = ()  # the team's own metrics
     checks: Mapping[str, Check] = field(default_factory=dict)  # those that need no model
     judge_wavers: bool = False  # an LLM may rule differently on the same input; a local model does not
+    judge_also_reads: Callable[[Item], object] | None = None  # with any answer, whatever the metric needs
     drift_revision: str = ""  # part of the judge's version
     usual_sources: UsualSources = field(default_factory=UsualSources)
     usual_answers: Mapping[str, str] = field(default_factory=dict)  # by case id, for consistency
@@ -217,11 +218,13 @@ class Evaluator:
 
     def _verdict_keys(self, names: Sequence[str], item: Item) -> dict[str, str]:
         """For the metrics that apply."""
+        beside = {"beside": self.judge_also_reads(item)} if self.judge_also_reads else {}
         return {
             row.name: digest(
                 {"metric": row.name, "version": self.versions[row.name], "scope": self.cache_scope}
                 | row.case_fields(item.case)
                 | row.answer_fields(item.answer)
+                | (beside if row.scorer is Model.JUDGE and Needs.ANSWER in row.needs else {})
             )
             for row in (self._rows[name] for name in names)
             if not row.why_skipped(*item)

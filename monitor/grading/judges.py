@@ -16,7 +16,7 @@ from monitor.scorers.checks.check import Check
 from monitor.scorers.llm.client import LlmClient
 from monitor.scorers.llm.judge import LlmJudge
 from monitor.scorers.llm.settings import DailyBudget, JudgeSettings
-from monitor.scorers.local.judge import LocalJudge
+from monitor.scorers.local.judge import LocalJudge, quotable
 from monitor.scorers.local.sas import SasScorer
 from monitor.scorers.local.worker import ModelWorker
 
@@ -82,6 +82,7 @@ class Judges:
             custom=config.judge.custom_metrics if config.judge else (),
             checks={name: Check(name, settings) for name, settings in checks.items() if name in metrics},
             judge_wavers=llm is not None,
+            judge_also_reads=None if llm else quotable,
             drift_revision=await self._drift_revision(target),
             cache=self._cache,
             cache_scope=None if llm else sorted(config.local_judge.languages),

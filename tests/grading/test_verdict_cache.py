@@ -7,6 +7,9 @@ from monitor.domain.answers import Answer, Item
 from monitor.domain.cases import Case
 from monitor.domain.grades import Score, Skipped
 from monitor.grading.judges import Judges
+from monitor.scorers.local.jobs import JudgeReply
+from monitor.scorers.local.judge import quotable
+from monitor.scorers.local.worker import ModelWorker
 
 CASE = Case(id="a", question="How long do refunds take?", reference_answer="30 days")
 PASSAGES = ("Refunds take 30 days.",)
@@ -61,3 +64,17 @@ async def test_adding_a_language_scores_what_was_skipped(rig):
         kinds.append(type(grades["context_relevance"]))
 
     assert kinds == [Skipped, Score]
+
+
+async def test_the_local_judge_reads_an_answer_again_beside_other_passages(rig, monkeypatch):
+    async def declines_unless_quoted(_worker, job):
+        ((item, metrics, _),) = job.requests
+        return [JudgeReply(dict.fromkeys(metrics, Score(float(item.answer.text in quotable(item)))), {})]
+
+    monkeypatch.setattr(ModelWorker, "run", declines_unless_quoted)
+    del rig.config["judge"]
+    rig.save()
+    text = "We cannot say how long a refund takes."
+    for passages, value in ((text,), 1), (PASSAGES, 0):
+        grades, _ = await graded(rig, ["no_false_decline"], Answer(text=text, contexts=passages))
+        assert grades["no_false_decline"].value == value

@@ -58,6 +58,11 @@ class LocalJudge:
         return {**refused, **settled_grades(self.versions, item)}
 
 
+def quotable(item: Item) -> list[str]:
+    """What an answer can quote without declining, however much it sounds like a refusal."""
+    return [] if item.case.should_decline else [*item.case.references, *(item.answer.contexts or ())]
+
+
 def _models_behind(metric: str, settings: LocalJudgeSettings) -> list[str | None]:
     if metric == CONTEXT_RELEVANCE:
         return [settings.relevance_model]

@@ -20,6 +20,7 @@ from monitor.scorers.local.child.markdown import statements
 from monitor.scorers.local.child.question import Question
 from monitor.scorers.local.child.text import encodable
 from monitor.scorers.local.jobs import ModelUnavailable
+from monitor.scorers.local.judge import quotable
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ class ItemGrader:
 
     @cached_property
     def parsed(self) -> ParsedAnswer:
-        sources = [] if self._item.case.should_decline else [*self.references, *self.passages]
+        sources = list(map(encodable, quotable(self._item)))
         return parse(self._statements, sources, self.models, self._entailment(self._answer_language))
 
     def answer_text(self) -> AnswerText:
