@@ -26,6 +26,8 @@ _QUIET = {
     "HF_HUB_VERBOSITY": "error",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
 }
+# oneDNN keeps a kernel for each of the last 1,024 text lengths, which takes a gigabyte. One is quick to make again.
+_FEW_KERNELS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "16"}
 
 
 def framed(message: object) -> bytes:
@@ -102,7 +104,7 @@ class ModelWorker:
                 *(sys.executable, "-P", "-m", "monitor.scorers.local.child"),
                 stdin=PIPE,
                 stdout=PIPE,
-                env=os.environ | _QUIET,
+                env=_FEW_KERNELS | os.environ | _QUIET,
                 process_group=0,  # Ctrl-C is the parent's to handle
             )
         requests, replies = self._child.stdin, self._child.stdout
