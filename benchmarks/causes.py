@@ -68,7 +68,7 @@ async def measure(options: argparse.Namespace, service: SampleService, judges: J
     with tempfile.TemporaryDirectory() as history:
         service.rag.mend()
         with monitor_in(Path(history), config, judges) as monitor:
-            healthy = await build_history(monitor, target, TODAY)
+            healthy = await build_history(monitor, target, TODAY, days=30)
         if any(run.alerts for run in healthy):
             print(f"The healthy history raised an alert: {next(run.alerts for run in healthy if run.alerts)}")
         for kind, right in RIGHT_CAUSE.items():

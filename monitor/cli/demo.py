@@ -20,14 +20,15 @@ from monitor.cli.terminal import err, out, plain, print_json, progress_bar, run_
 from monitor.config.load import load_config
 from monitor.daemon import serving
 from monitor.demo import display
-from monitor.demo.corpus import CASES, HANDBOOK
+from monitor.demo.corpus import HANDBOOK
 from monitor.demo.service import sample_service
-from monitor.demo.story import WORDINGS, Story, play, reserve_port, write_config
+from monitor.demo.story import DAYS, WORDINGS, Story, play, reserve_port, write_cases, write_config
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.reports.documents import run_document
 
-_INTRODUCTION = """\
-A sample RAG service is watched for 30 days, and then loses part of its index. The dates and the damage are staged.
+_INTRODUCTION = f"""\
+A sample RAG service is watched for {DAYS} days, and then loses part of its index. \
+The dates and the damage are staged. \
 The answers, scores and alert are real: local models grade them, and are downloaded on first use.
 """
 
@@ -54,7 +55,8 @@ def demo(
         sample_service(corpus or HANDBOOK, wordings=0 if corpus else WORDINGS) as sample,
     ):
         with reserve_port(None if exit_after else port) as reserved, progress_bar() as progress:
-            file = write_config(Path(folder), url=sample.url, cases=cases or CASES, port=reserved.getsockname()[1])
+            cases = cases or write_cases(Path(folder))
+            file = write_config(Path(folder), url=sample.url, cases=cases, port=reserved.getsockname()[1])
             config = load_config(file)
             err.print(Text.assemble(("rag-monitor demo\n", "bold"), _INTRODUCTION))
             story = run_until_stopped(play(config, sample.rag, progress))

@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
 from monitor.demo.corpus import Passage
 
@@ -22,7 +23,8 @@ _STOP_WORDS = re.compile(
 )
 
 
-def terms(text: str) -> list[str]:
+@lru_cache(maxsize=1024)
+def terms(text: str) -> tuple[str, ...]:
     """Crude stems and, since Chinese has no spaces, pairs of characters."""
     found: list[str] = []
     for chinese, word in _TOKEN.findall(_CHINESE_QUESTION_WORDS.sub(" ", text.casefold())):
@@ -30,7 +32,7 @@ def terms(text: str) -> list[str]:
             found += (chinese[start : start + 2] for start in range(max(len(chinese) - 1, 1)))
         elif not _STOP_WORDS.fullmatch(word):
             found.append(_ENDING.sub("", word)[:6])
-    return found
+    return tuple(found)
 
 
 def sentences(text: str) -> list[str]:

@@ -1,5 +1,6 @@
-"""The demo's story: a healthy month, a damaged index, and the alert. Only the dates of the runs are made up."""
+"""The demo's story: two healthy weeks, a damaged index, and the alert. Only the dates of the runs are made up."""
 
+import json
 import socket
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ import yaml
 from monitor.config.load import load_target
 from monitor.config.settings import Config, ServerSettings
 from monitor.config.targets import Target
+from monitor.demo.corpus import CASES
 from monitor.demo.rag import SampleRag
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Event, Message
@@ -25,8 +27,10 @@ from monitor.run.steps import run_target
 from monitor.store import incidents, targets
 
 TARGET = "demo"
-DAYS = 30
-WORDINGS = 2  # of each answer. The local judge reads every new one, so more would make the demo slow
+DAYS = 14
+# The local judge reads every new answer, so more cases or more wordings of each would make the demo slow.
+TOPICS = {"billing", "orders", "out-of-scope"}
+WORDINGS = 2
 SHARE_OF_QUESTIONS_HIT = 0.1
 
 
@@ -47,6 +51,14 @@ def reserve_port(port: int | None) -> socket.socket:
         return socket.create_server((server.host, port or 0))
     except OSError as error:
         raise InputError(f"--port {port}: {error.strerror}") from None
+
+
+def write_cases(folder: Path) -> Path:
+    """The handbook's cases on `TOPICS`."""
+    lines = CASES.read_text(encoding="utf-8").splitlines(keepends=True)
+    file = folder / CASES.name
+    file.write_text("".join(line for line in lines if TOPICS.intersection(json.loads(line)["tags"])), encoding="utf-8")
+    return file
 
 
 def write_config(folder: Path, *, url: str, cases: Path, port: int) -> Path:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -31,7 +31,12 @@ _NAMES = {
 
 def plausible_languages(text: str) -> tuple[str, ...]:
     """ISO 639 codes, the likeliest first. A few words or names can look like anything."""
-    ranked = _identifier().rank(text[:_SAMPLE_CHARACTERS])
+    return _plausible(text[:_SAMPLE_CHARACTERS])
+
+
+@lru_cache(maxsize=1024)  # an answer is read by several metrics, and again beside those of the next runs
+def _plausible(sample: str) -> tuple[str, ...]:
+    ranked = _identifier().rank(sample)
     plausible = [code for code, chance in ranked if chance * _BENEFIT_OF_DOUBT >= ranked[0][1]]
     return (ENGLISH,) if plausible[0] in _READ_AS_ENGLISH else tuple(plausible)
 

@@ -1,3 +1,4 @@
+import asyncio
 import io
 import json
 import os
@@ -14,10 +15,10 @@ from rich.console import Console
 from monitor.channels.wording import word
 from monitor.config.load import load_config
 from monitor.demo import display
-from monitor.demo.corpus import CASES, HANDBOOK, read_corpus
+from monitor.demo.corpus import HANDBOOK, read_corpus
 from monitor.demo.rag import SampleRag
 from monitor.demo.service import sample_service
-from monitor.demo.story import WORDINGS, play, reserve_port, write_config
+from monitor.demo.story import DAYS, WORDINGS, play, reserve_port, write_cases, write_config
 from monitor.domain.alerts import Cause
 from monitor.domain.errors import MeasurementError
 from monitor.grading.evaluator import no_progress
@@ -35,7 +36,7 @@ def test_the_demo_blames_the_lost_document_serves_its_incident_and_recovers_when
             assert select.select([process.stdout], [], [], 1200)[0], "the demo printed nothing"
             document = json.loads(process.stdout.readline())
             *healthy, damaged = document["runs"]
-            assert len(healthy) == 30
+            assert len(healthy) == DAYS
             assert not any(run["alerts"] for run in healthy)
             (alert,) = (each for each in damaged["alerts"] if each["kind"] != "review_due")
             assert (alert["kind"], alert["state"], alert["cause"]) == ("quality_drop", "opened", "retrieval")
@@ -69,26 +70,16 @@ def open_quality_alerts(url):
 
 
 def without_models(folder, url, *more):
-    config = load_config(write_config(folder, url=url, cases=CASES, port=free_port()))
+    config = load_config(write_config(folder, url=url, cases=write_cases(folder), port=free_port()))
     return config.model_copy(
         update={"targets": (config.targets[0].model_copy(update={"metrics": ("recall@3", *more)}),)}
     )
 
 
-async def test_the_terminal_shows_the_trend_and_every_line_of_the_alert_in_80_columns(tmp_path):
-    with sample_service() as service:
-        story = await play(without_models(tmp_path, service.url), service.rag, no_progress)
-    notice, console = word(story.message), Console(width=80, record=True, file=io.StringIO())
+@pytest.fixture(scope="module")
+def judged_by_an_llm(tmp_path_factory):
+    """The story, and what the judge was asked."""
 
-    console.print(display.trends(story.runs), display.alert(notice))
-
-    shown = " ".join(console.export_text().replace("│", " ").split())
-    assert f"recall@3 {'█' * 30} ▁" in shown
-    for text in (notice.lead, *notice.notes, *(detail.text for case in notice.cases for detail in case.details)):
-        assert text in shown
-
-
-async def test_long_answers_tell_the_same_story_to_an_llm_judge(tmp_path):
     def by_figures(call):
         figures = set(re.findall(r"\d+", " ".join(call.references)))
         return {
@@ -97,14 +88,29 @@ async def test_long_answers_tell_the_same_story_to_an_llm_judge(tmp_path):
         }
 
     with sample_service(wordings=WORDINGS) as service, judge_server(by_figures) as judge:
-        config = without_models(tmp_path, service.url, "correctness", "faithfulness", "answer_relevance")
-        story = await play(
-            config.model_copy(update={"judge": JudgeSettings(**judge.settings())}), service.rag, no_progress
-        )
+        metrics = ("correctness", "faithfulness", "answer_relevance")
+        config = without_models(tmp_path_factory.mktemp("demo"), service.url, *metrics)
+        config = config.model_copy(update={"judge": JudgeSettings(**judge.settings())})
+        return asyncio.run(play(config, service.rag, no_progress)), judge.calls
 
+
+def test_the_terminal_shows_the_trend_and_every_line_of_the_alert_in_80_columns(judged_by_an_llm):
+    story, _ = judged_by_an_llm
+    notice, console = word(story.message), Console(width=80, record=True, file=io.StringIO())
+
+    console.print(display.trends(story.runs), display.alert(notice))
+
+    shown = " ".join(console.export_text().replace("│", " ").split())
+    assert f"recall@3 {'█' * DAYS} ▁" in shown
+    for text in (notice.lead, *notice.notes, *(detail.text for case in notice.cases for detail in case.details)):
+        assert text in shown
+
+
+def test_long_answers_tell_the_same_story_to_an_llm_judge(judged_by_an_llm):
+    story, calls = judged_by_an_llm
     assert not any(run.alerts for run in story.runs[:-1])
     assert story.message.finding.cause is Cause.RETRIEVAL
-    assert 200 < len({(call.question, call.answer) for call in judge.calls}) < 300
+    assert 1.7 < len({(call.question, call.answer) for call in calls}) / story.runs[0].set_size < 2.5
 
 
 async def test_a_day_that_cannot_be_measured_stops_the_demo_instead_of_giving_a_score(tmp_path):
