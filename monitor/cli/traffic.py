@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import quote
 
 import typer
@@ -29,6 +29,7 @@ from monitor.traces.files import holds_traces
 from monitor.traffic.daily import report_document
 from monitor.traffic.draft import Draft, draw
 from monitor.traffic.intake import Intake, take_in
+from monitor.traffic.schemas import TrafficDocument
 
 _PROBLEMS_SHOWN = 10
 
@@ -92,7 +93,7 @@ def check(config_file: ConfigFile = DEFAULT_CONFIG, target: TargetName = None, a
     config = load_config(config_file)
     chosen = load_watched(config, config.select_one(target))
 
-    async def check_and_tell() -> dict[str, Any]:
+    async def check_and_tell() -> TrafficDocument:
         async with open_monitor(config) as monitor:
             await monitor.forget_old_traffic()
             if not await monitor.database.fetch(traffic.count, chosen.name):
@@ -173,7 +174,7 @@ def _print_intake(file: Path, intake: Intake) -> None:
         out.print(f"Without an answer, so counted but never scored: {intake.without_answer:,}")
 
 
-def _print_report(document: dict[str, Any]) -> None:
+def _print_report(document: TrafficDocument) -> None:
     counts = "{target}: {records:,} records, {recent_records:,} of them in the last 7 days".format_map(document)
     out.print(plain(counts, style="bold"))
     for note in document["traces"]["notes"]:

@@ -8,6 +8,14 @@ from typing_extensions import TypedDict
 Time = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
 Date = Annotated[str, WithJsonSchema({"type": "string", "format": "date"})]
 
+# What a document calls each field of an answer that can be cut.
+PART_NAMES = {
+    "text": "answer",
+    "contexts": "contexts",
+    "document_ids": "retrieved_document_ids",
+    "tool_calls": "tool_calls",
+}
+
 
 def about(description: str) -> Any:
     """Unlike a docstring under the field, it is inherited."""

@@ -145,6 +145,7 @@ class TrafficReport:
     watched_at: datetime | None = None
     judged_versions: Mapping[str, str] = field(default_factory=dict)  # of the metrics that the sample was scored on
     sorted_up_to: int = 0  # the newest id when records were last given topics
+    languages_up_to: int = 0  # and when their languages were last told
     days: Mapping[date, Day] = field(default_factory=dict)
     days_basis: str = ""  # the questions, model and similarity that `days` were measured with
     offered: tuple[int, datetime] | None = None  # the newest id and the time up to which records had their chance

@@ -16,6 +16,7 @@ from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
 from monitor.domain.grades import Failed, Grade, Score, Skipped
 from monitor.domain.runs import MONITORING, Ask, Run, RunStatus, Trigger
+from monitor.domain.schemas import PART_NAMES
 from monitor.domain.settings import Share
 from monitor.domain.sheets import ScoreSheet
 from monitor.domain.summaries import summarised
@@ -23,7 +24,7 @@ from monitor.domain.text import Document
 from monitor.domain.tools import tool_calls_in
 from monitor.gating.behaviour import BehaviourComparison
 from monitor.gating.regression import Difference, Reference, RegressionTest
-from monitor.reports.documents import PART_NAMES, ask_document, run_document
+from monitor.reports.documents import ask_document, run_document
 from monitor.run.layout import ScoreLayout
 from monitor.store import asks as ask_store
 from monitor.store import runs

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from monitor.domain.alerts import Drop, Finding, Incident, TimelineEntry
 from monitor.domain.runs import Ask, Band, MetricSummary, Run
+from monitor.domain.schemas import PART_NAMES
 from monitor.domain.text import Document
 from monitor.reports.schemas import (
     AnswerDetails,
@@ -19,13 +20,6 @@ from monitor.reports.schemas import (
     RunDocument,
 )
 
-# What a document calls each field of an answer.
-PART_NAMES = {
-    "text": "answer",
-    "contexts": "contexts",
-    "document_ids": "retrieved_document_ids",
-    "tool_calls": "tool_calls",
-}
 # The fields of an answer that a document has under their own names, if the endpoint gave them.
 _DETAILS = tuple(AnswerDetails.__annotations__)
 

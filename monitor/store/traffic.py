@@ -192,6 +192,12 @@ def ungraded(
     return [TrafficRow(*row) for row in connection.execute(query.limit(limit))]
 
 
+def shuffled(connection: Connection, target: str, since: datetime, after_id: int, up_to: int) -> Iterator[TrafficRow]:
+    """The answers between two ids, in a random order."""
+    query = select(*_ROW).where(_within(target, since, None), traffic.c.id > after_id, traffic.c.id <= up_to)
+    return (TrafficRow(*row) for row in connection.execute(query.where(traffic.c.answered).order_by(traffic.c.key)))
+
+
 def add_grades(connection: Connection, grades: Mapping[int, tuple[Drawn, Mapping[str, Ruling]]]) -> set[int]:
     """Gives the records that had none. One that retention has taken meanwhile gets none."""
     query = select(traffic.c.id).outerjoin(traffic_grades).where(traffic_grades.c.record_id.is_(None))

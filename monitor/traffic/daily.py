@@ -17,8 +17,10 @@ from monitor.grading.evaluator import Evaluator
 from monitor.incidents.announce import Announcer
 from monitor.incidents.lifecycle import Step
 from monitor.store import incidents, targets, traffic
+from monitor.store.database import Database
 from monitor.traffic import coverage
 from monitor.traffic.embeddings import Embeddings
+from monitor.traffic.languages import count_languages
 from monitor.traffic.schemas import TrafficDocument
 from monitor.traffic.scoring import TrafficScorer
 from monitor.traffic.sorting import sort_new_records
@@ -61,6 +63,7 @@ async def check(
                 findings.append(finding)
         except MeasurementError as error:
             report = replace(report, problems=(f"Topics and coverage were not measured. {error}",))
+    report = await _with_languages(database, target.settings, report, now)
     if scorer := evaluator and TrafficScorer(database, target, evaluator):
         report = await scorer.score_sample(report, now)
     report, finding = await watch(database, target.settings, report, scorer.score_more if scorer else None, now)
@@ -82,6 +85,7 @@ async def check_signals(
             report = await _sorted(embeddings, target, report, now)
         except MeasurementError as error:
             log.warning("The traffic of %s was not sorted into topics. %s", target.name, error)
+    report = await _with_languages(database, target, report, now)
     report, finding = await watch(database, target, report, None, now)
     return await database.commit(_save, target, report, [finding], announcer, now)
 
@@ -150,6 +154,12 @@ async def _sorted(
 ) -> TrafficReport:
     up_to = await sort_new_records(embeddings, target, report.sorted_up_to, now)
     return replace(report, sorted_up_to=up_to)
+
+
+async def _with_languages(
+    database: Database, target: TargetSettings, report: TrafficReport, now: datetime
+) -> TrafficReport:
+    return replace(report, languages_up_to=await count_languages(database, target, report.languages_up_to, now))
 
 
 def _save(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from monitor.domain.answers import Answer
 from monitor.domain.cases import Turn
-from monitor.domain.schemas import ToolCallDocument
+from monitor.domain.schemas import PART_NAMES, ToolCallDocument
 from monitor.domain.text_limits import EXCERPT_CHARACTERS, excerpt_of, size_of, start_of
 from monitor.domain.traffic import Query
 from monitor.traffic.schemas import RecordDocument
@@ -60,5 +60,5 @@ def record_document(query: Query) -> RecordDocument:
         "feedback": None if query.thumbs_down is None else "down" if query.thumbs_down else "up",
         "asked_again": query.asked_again,
         "trace_id": query.trace_id,
-        "cut": list(answer.cut),
+        "cut": [PART_NAMES[part] for part in answer.cut],
     }

@@ -15,6 +15,7 @@ from monitor.grading.evaluator import without_model
 
 NOT_DECLINED, FOUND_PASSAGES = "not_declined", "found_passages"
 NO_THUMBS_DOWN, NOT_ASKED_AGAIN = "no_thumbs_down", "not_asked_again"
+LANGUAGE_MATCH = "language_match"
 FEEDBACK = NO_THUMBS_DOWN, NOT_ASKED_AGAIN
 # People speak of these by what goes wrong.
 TROUBLES = {
@@ -23,7 +24,7 @@ TROUBLES = {
     NO_THUMBS_DOWN: "Thumbs-down",
     NOT_ASKED_AGAIN: "Repeated questions",
     "not_truncated": "Cut-off answers",
-    "language_match": "Answers in the wrong language",
+    LANGUAGE_MATCH: "Answers in the wrong language",
 }
 
 _OPENING = 240  # characters. A long answer often ends by saying what its sources leave out.

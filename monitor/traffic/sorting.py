@@ -16,9 +16,11 @@ from monitor.traffic.counting import count_signals
 from monitor.traffic.embeddings import Embeddings, shortened
 from monitor.traffic.expected import SORTED_A_PERIOD
 from monitor.traffic.shortfalls import BASELINE_DAYS
+from monitor.traffic.signals import LANGUAGE_MATCH
 from monitor.traffic.topics import Vectors, cluster_labels, nearest, telling_words, word_counts
 
 MAX_TOPICS = 100
+LOOK_BACK = timedelta(days=BASELINE_DAYS + 7)
 
 _LEAST_LIKENESS = 0.35  # the cosine of a question with its topic's centre
 # In one field every question is like every topic. So a topic must also fit nearly as well as the question's own
@@ -31,7 +33,7 @@ _WORDS_IN_NAME = 3
 
 async def sort_new_records(embeddings: Embeddings, target: TargetSettings, after_id: int, now: datetime) -> int:
     """Oldest first, so that a topic that is new in a log is new here too. Gives the next call's `after_id`."""
-    database, since = embeddings.database, now - timedelta(days=BASELINE_DAYS + 7)
+    database, since = embeddings.database, now - LOOK_BACK
     waiting: dict[int, tuple[str, datetime]] = {}
     periods, up_to = await database.fetch(_periods_with_news, target.name, after_id, since, now)
     for period in periods:
@@ -107,4 +109,4 @@ def _save(
     traffic_counts.save_topics(connection, target.name, target.traffic.embedding_model, topics)
     queries = traffic.load(connection, traffic_counts.set_topics(connection, by_record))
     by_key = {query.key: by_record[each] for each, query in queries.items()}
-    count_signals(connection, target, queries.values(), topics=by_key)
+    count_signals(connection, target, queries.values(), topics=by_key, without=[LANGUAGE_MATCH])

@@ -143,5 +143,5 @@ def test_records_past_a_pages_room_come_as_excerpts():
     long = "word " * 2000
     large = query(1, case=Case(id="", question=long, history=(Turn("user", long),) * 2), answer=Answer(text=long))
     whole, excerpt = record_documents([large, large], room=50_000)
-    assert (whole["answer"], whole["cut"], excerpt["cut"]) == (long, [], ["question", "history", "text"])
+    assert (whole["answer"], whole["cut"], excerpt["cut"]) == (long, [], ["question", "history", "answer"])
     assert len(str(excerpt)) < 13_000
