@@ -120,7 +120,9 @@ def load(
         for run, rows in scores_of(connection, settings.name, [of_incident])
     }
     restarts = [*(each.opened_at for each in state.changes[:1]), *filter(None, [detector.floors_met_since])]
-    alike = [run for run in healthy if all(run.started_at >= each for each in restarts)][-_ALIKE_RUNS:]
+    # The first release read replies otherwise (thinking, commentary, titles, ids), and is known by counting no words.
+    read_alike = [run for run in healthy if run.words is not None]
+    alike = [run for run in read_alike if all(run.started_at >= each for each in restarts)][-_ALIKE_RUNS:]
     # These are frozen by an open drop, so citations that were lost stay missed.
     sources = replace(sources, citations=health.usual_sources(alike).citations)
     return StoredHistory(

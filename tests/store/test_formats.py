@@ -14,7 +14,7 @@ from sqlalchemy import func, select
 from monitor.config.load import load_config
 from monitor.store.migrate import MIGRATIONS
 from monitor.store.tables import metadata
-from tests.support.rig import alerts_of
+from tests.support.rig import alerts_of, right
 
 FORMATS = Path(__file__).with_name("formats")
 REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
@@ -60,3 +60,18 @@ async def test_an_old_database_opens_whole_and_its_incident_goes_on(rig_on_each_
     run = await rig.run()
     assert ("quality_drop", "ongoing") in alerts_of(run)
     assert all(run.overall[metric].baseline.value > 0.95 for metric in ("recall@3", "correctness"))
+
+
+async def test_what_the_first_release_read_otherwise_is_no_change_in_the_system(rig):
+    rig.reply = lambda number: right(number) | {"sources": [{"id": "blob", "text": right(number)["answer"]}]}
+    rig.configure(metrics=["correctness"])
+    await rig.run(days=3)
+    with closing(sqlite3.connect(rig.folder / "monitor.db")) as raw, raw:
+        raw.execute("UPDATE runs SET document = json_remove(document, '$.words')")
+
+    rig.mend()  # as Flowise's uploads are now named
+    await rig.run(days=3)
+    assert rig.messages == []
+
+    rig.reply = lambda number: right(number) | {"answer": f"code{number}"}
+    assert alerts_of(await rig.run()) == [("system_changed", "opened")]
