@@ -234,7 +234,7 @@ def _role_of_answer(name: str, purpose: Purpose, present: set[str]) -> tuple[str
         if has_reference or purpose == "traffic":
             return "", ""
         return "reference_answer", "the reference, because the system's output has its own column"
-    if has_reference:
+    if has_reference and purpose != "traffic":
         return "generated_answer", "the system's output, because the reference has its own column"
     if purpose == "eval_set":
         return "reference_answer", "the reference, because no other column holds one"

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TextIO
 
+from monitor.domain.nesting import is_deeper_than
+
 MAX_FILE_BYTES = 500_000_000  # of a file held in memory whole, and of a workbook once unpacked
 MAX_ROW_CHARACTERS = 10_000_000
 MAX_RECORDS = 1_000_000
@@ -55,13 +57,7 @@ def check_width(names: Sized) -> None:
 
 
 def too_deep(value: object) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        nests = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, (dict, list))]
-        if not nests:
-            return False
-        level = [item for nest in nests for item in nest]
-    return True
+    return is_deeper_than(MAX_DEPTH, value)
 
 
 def quoted(value: object) -> str:

@@ -52,7 +52,7 @@ def with_edits_written(path: Path, columns: Columns, edits: Iterable[CaseEdit]) 
         file = _opened(path, columns)
         _RowWriter(file, dataset, columns).write(edited.differences)
         _check(content := file.content(), path, columns, edited)
-    except (Unreadable, ValueError, LookupError, AttributeError) as error:
+    except (Unreadable, ValueError, LookupError, AttributeError, TypeError, StopIteration) as error:
         cause = error if isinstance(error, Unreadable) else "its layout can be read and not written"
         other = ".csv" if path.suffix.lower() == ".jsonl" else ".jsonl"
         raise InputError(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from monitor.domain.nesting import MAX_NESTING, is_deeper_than
 from monitor.domain.schemas import ToolCallDocument
 from monitor.domain.text import storable
 
@@ -166,11 +167,12 @@ def _first(document: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
 
 
 def parsed_json(text: str) -> Any:
-    """What is not JSON comes back as it is."""
+    """What is not JSON, or is nested too deeply to be shown, comes back as it is."""
     try:
-        return json.loads(text, parse_constant=str)
+        value = json.loads(text, parse_constant=str)
     except (ValueError, RecursionError):
         return text
+    return text if is_deeper_than(MAX_NESTING, value, text) else value
 
 
 def _arguments_text(arguments: Any) -> str:

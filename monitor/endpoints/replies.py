@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 import httpx
 from httpx_sse import EventSource
 
+from monitor.domain.nesting import MAX_NESTING, is_deeper_than
 from monitor.endpoints.errors import EndpointError
 
-MAX_NESTING = 64
 _HTML = re.compile(
     r"\s*(<!--.{0,1000}?-->\s*)?<(!doctype html|html|head|body|meta|script|form|title)", re.IGNORECASE | re.DOTALL
 )
@@ -33,13 +33,8 @@ def parse_json(text: str) -> Any:
         document = json.loads(text, strict=False)
     except RecursionError:
         raise too_deep from None
-    if text.count("{") + text.count("[") > MAX_NESTING:
-        level = [document] if isinstance(document, dict | list) else []
-        for _ in range(MAX_NESTING):
-            groups = (item.values() if isinstance(item, dict) else item for item in level)
-            level = [child for group in groups for child in group if isinstance(child, dict | list)]
-        if level:
-            raise too_deep
+    if is_deeper_than(MAX_NESTING, document, text):
+        raise too_deep
     return document
 
 

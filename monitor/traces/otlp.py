@@ -4,9 +4,9 @@ import json
 import zlib
 from base64 import b64decode
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
-from gzip import GzipFile
-from io import BytesIO
+from itertools import chain
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -19,11 +19,13 @@ from monitor.domain.text import Document
 
 MAX_REQUEST_BYTES = 64 * 2**20  # after decompression
 MAX_REQUEST_SPANS = 200_000
+MAX_JSON_VALUES = 5_000_000  # each takes up to 200 bytes once read, and as few as one in the request
 ENCODINGS = ("gzip", "deflate")
 
 _SERVER, _ERROR = trace_pb2.Span.SPAN_KIND_SERVER, trace_pb2.Status.STATUS_CODE_ERROR
 _REMOTE_PARENT = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _GEN_AI_EVENTS = ("gen_ai.client.inference.operation.details", "gen_ai.evaluation.result")
+_MOST_STREAMS = 100  # a sender writes one, and gzip allows several in a row
 _VECTOR = ".vector"  # an embedding: thousands of numbers that nothing reads
 
 Attributes = dict[str, Any]
@@ -52,16 +54,23 @@ class Span(NamedTuple):
 
 
 def decompressed(body: bytes, encoding: str) -> bytes:
-    try:
-        if encoding == "gzip":
-            plain = GzipFile(fileobj=BytesIO(body)).read(MAX_REQUEST_BYTES + 1)
-        else:
-            plain = zlib.decompressobj().decompress(body, MAX_REQUEST_BYTES + 1)
-    except (OSError, EOFError, zlib.error):
-        raise InputError(f"it is not whole {encoding} data") from None
-    if len(plain) > MAX_REQUEST_BYTES:
-        raise TooLarge(f"it is larger than {MAX_REQUEST_BYTES >> 20} MiB once decompressed")
-    return plain
+    plain = b""
+    with suppress(zlib.error):
+        for _ in range(_MOST_STREAMS):
+            stream = zlib.decompressobj(zlib.MAX_WBITS + 16 * (encoding == "gzip"))
+            plain += stream.decompress(body, MAX_REQUEST_BYTES + 1 - len(plain))
+            if len(plain) > MAX_REQUEST_BYTES:
+                raise TooLarge(f"it is larger than {MAX_REQUEST_BYTES >> 20} MiB once decompressed")
+            if stream.eof and not stream.unused_data:
+                return plain
+            body = stream.unused_data
+    raise InputError(f"it is not whole {encoding} data")
+
+
+def has_too_many_values(text: bytes | str) -> bool:
+    """Of JSON, before it is read."""
+    marks = b"[{," if isinstance(text, bytes) else "[{,"
+    return len(text) > MAX_JSON_VALUES and sum(map(text.count, marks)) > MAX_JSON_VALUES  # type: ignore[arg-type]
 
 
 def spans_in_protobuf(body: bytes) -> Iterator[Span]:
@@ -95,6 +104,8 @@ def spans_in_protobuf(body: bytes) -> Iterator[Span]:
 
 def spans_in_json(body: bytes) -> Iterator[Span]:
     """Read directly: OTLP's ids are hex where protobuf's JSON has base64, and protobuf's parser is ten times slower."""
+    if has_too_many_values(body):
+        raise TooLarge(f"it holds more than {MAX_JSON_VALUES:,} values")
     try:
         request = json.loads(body) if body.strip() else {}
     except (ValueError, RecursionError) as error:
@@ -102,11 +113,11 @@ def spans_in_json(body: bytes) -> Iterator[Span]:
         raise InputError(f"it is not JSON{place}") from None
     try:
         groups = request.get("resourceSpans") or ()
-        scopes = [(group, scope.get("spans") or ()) for group in groups for scope in group.get("scopeSpans") or ()]
-        _check_count(sum(len(spans) for _, spans in scopes))
-        for group, spans in scopes:
+        scopes = [[scope.get("spans") or () for scope in group.get("scopeSpans") or ()] for group in groups]
+        _check_count(sum(map(len, chain.from_iterable(scopes))))
+        for group, own in zip(groups, scopes, strict=True):
             resource = _json_attributes((group.get("resource") or {}).get("attributes"))
-            for span in spans:
+            for span in chain.from_iterable(own):
                 yield _json_span(span, resource)
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError):
         raise InputError("it is JSON, but not in the shape of an ExportTraceServiceRequest") from None

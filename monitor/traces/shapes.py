@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from monitor.domain.cases import Turn
 from monitor.domain.text import storable
+from monitor.traces.otlp import has_too_many_values
 
 # In order of preference. A value that holds no question, such as an empty one, leaves it to the next.
 _QUESTION_KEYS = """question query query_str user_msg user_input user_message message messages input inputs prompt
@@ -56,7 +57,7 @@ def parsed(value: Any) -> Any:
     """Attributes hold JSON as text."""
     if isinstance(value, str) and (value.startswith(("{", "[", '"')) or value == "null"):
         try:
-            return json.loads(value)
+            return None if has_too_many_values(value) else json.loads(value)
         except (ValueError, RecursionError):
             pass
     return value

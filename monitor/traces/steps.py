@@ -1,6 +1,7 @@
 """A span -> a step: the little of it that a record may need, masked. Steps are what waits in the database."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,7 +56,8 @@ def steps_of(spans: Sequence[Span], labels: LabelReader) -> list[TraceStep]:
         is_entry = span.is_entry or (is_probe(span.trace_id) and span.parent == probe_span_id(span.trace_id))
         step = TraceStep(span.id, span.parent, reading.role, span.start, span.end, is_entry, span.failed)
         has_question, has_answer = covered.get(span.parent, (False, False))
-        _read(step, reading, span, question=not has_question, answer=not has_answer)
+        with suppress(RecursionError):  # one span that is nested beyond reading must not lose its whole request
+            _read(step, reading, span, question=not has_question, answer=not has_answer)
         covered[span.id] = (
             has_question or (step.question is not None and step.role is SpanRole.CHAIN),
             has_answer or (step.answer is not None and step.role is SpanRole.CHAIN),
