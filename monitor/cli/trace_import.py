@@ -1,12 +1,11 @@
 """`traffic import`, for a file of OTLP traces."""
 
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from monitor.cli.terminal import err, out, plain, print_json
-from monitor.config.load import load_target
 from monitor.config.settings import Config
-from monitor.config.targets import TargetSettings
+from monitor.config.targets import Target, TargetSettings
 from monitor.domain.errors import InputError
 from monitor.domain.traces import TraceOutcome
 from monitor.traces.files import spans_in_file
@@ -14,11 +13,11 @@ from monitor.traffic.trace_import import TraceImport, import_traces
 from monitor.traffic.trace_summary import reasons_for_no_record
 
 
-def import_trace_file(file: Path, config: Config, settings: TargetSettings, *, as_json: bool) -> int:
+def import_trace_file(
+    file: Path, config: Config, settings: TargetSettings, loaded: Target | None, *, as_json: bool
+) -> int:
     """Gives the number of records that are older than their retention."""
-    result, loaded = TraceImport(), None
-    with suppress(InputError):  # the eval set only helps to tell the monitor's own questions from users'
-        loaded = load_target(config, settings)
+    result = TraceImport()
     outcomes = result.finished.outcomes
     with closing(config.open_database()) as database:
         try:

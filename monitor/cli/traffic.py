@@ -1,7 +1,7 @@
 """`traffic` and `dataset sample`: what users really ask."""
 
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +16,7 @@ from monitor.cli.terminal import err, out, plain, print_json, progress_bar, run_
 from monitor.cli.trace_import import import_trace_file
 from monitor.config.load import load_config, load_target, load_watched
 from monitor.config.settings import Config
-from monitor.config.targets import TargetSettings
+from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.settings import TRAFFIC_FIELDS
 from monitor.datasets.traffic import QueryReader
 from monitor.datasets.write import writable_suffix, write_cases
@@ -48,9 +48,11 @@ def import_log(
     settings = config.select_one(target)
     mapped = {"columns": settings.traffic.columns | parse_mapping(column, TRAFFIC_FIELDS)}
     settings = settings.model_copy(update={"traffic": settings.traffic.model_copy(update=mapped)})
-    past_retention = (import_trace_file if holds_traces(file) else _import_rows)(
-        file, config, settings, as_json=as_json
-    )
+    loaded = None
+    with suppress(InputError):  # the eval set only helps to tell the monitor's own questions from users'
+        loaded = load_target(config, settings)
+    read = import_trace_file if holds_traces(file) else _import_rows
+    past_retention = read(file, config, settings, loaded, as_json=as_json)
     if past_retention:
         note = (
             f"{past_retention:,} records are older than traffic.retention_days "
@@ -59,13 +61,13 @@ def import_log(
         err.print(plain(note, style="yellow"), soft_wrap=True)
 
 
-def _import_rows(file: Path, config: Config, settings: TargetSettings, *, as_json: bool) -> int:
+def _import_rows(file: Path, config: Config, settings: TargetSettings, loaded: Target | None, *, as_json: bool) -> int:
     """Gives the number of records that are older than their retention."""
     now, intake, columns = datetime.now(UTC), Intake(), settings.traffic.columns
     reader = QueryReader(columns, now=now)
     with closing(config.open_database()) as database:
         try:
-            take_in(database, settings, reader.read_file(file), now, intake)
+            take_in(database, settings, reader.read_file(file), now, intake, loaded)
         except InputError as error:
             kept = f" The {intake.added:,} records before the fault were added." if intake.added else ""
             raise InputError(f"{error}{kept}") from None
@@ -83,7 +85,7 @@ def _import_rows(file: Path, config: Config, settings: TargetSettings, *, as_jso
     for field, name in columns.items():
         if name and field not in reader.columns:
             err.print(plain(f"{field} is mapped to {name!r}, which no record has.", style="yellow"))
-    if not intake.added and not intake.duplicates:
+    if not (intake.added or intake.duplicates or intake.own_questions):
         raise InputError(f"{file}: it holds no record that can be read.")
     return intake.past_retention
 
@@ -170,6 +172,8 @@ def _print_intake(file: Path, intake: Intake) -> None:
         err.print(plain(f"{file}, {problem.place}: {problem.cause}.", style="yellow"), soft_wrap=True)
     if intake.rejected > _PROBLEMS_SHOWN:
         err.print(f"and {intake.rejected - _PROBLEMS_SHOWN:,} more", style="yellow")
+    if intake.own_questions:
+        out.print(f"Asked by the monitor itself, so left out: {intake.own_questions:,}")
     if intake.without_answer:
         out.print(f"Without an answer, so counted but never scored: {intake.without_answer:,}")
 

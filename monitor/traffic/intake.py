@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from monitor.config.targets import TargetSettings
+from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.rows import BadRow
 from monitor.datasets.values import spelling_key
 from monitor.domain.traffic import Query
 from monitor.store import traffic
 from monitor.store.database import Database
 from monitor.traffic.counting import count_signals
+from monitor.traffic.own_questions import OwnQuestions
 from monitor.traffic.privacy import fit_to_keep, pseudonym_salt
 from monitor.traffic.signals import LANGUAGE_MATCH
 
@@ -26,6 +27,7 @@ class Intake:
     added: int = 0
     duplicates: int = 0
     rejected: int = 0
+    own_questions: int = 0  # left out, as the monitor asked them
     without_answer: int = 0
     past_retention: int = 0  # stored all the same, so that a set can be drawn from an old log
     problems: list[BadRow] = field(default_factory=list)  # the first of the rejected
@@ -74,17 +76,27 @@ def _fit(connection: Connection, target: TargetSettings, queries: Sequence[Query
 
 
 def take_in(
-    database: Database, target: TargetSettings, rows: Iterable[Query | BadRow], now: datetime, intake: Intake
+    database: Database,
+    target: TargetSettings,
+    rows: Iterable[Query | BadRow],
+    now: datetime,
+    intake: Intake,
+    loaded: Target | None = None,
 ) -> None:
-    """If reading breaks off, what was read before is stored and counted in `intake`."""
+    """If reading breaks off, what was read before is stored and counted in `intake`. `loaded` has the eval set."""
     batch: list[Query] = []
     characters, cutoff = 0, now - timedelta(days=target.traffic.retention_days)
 
     def store(queries: list[Query]) -> None:
         with database.write() as connection:
-            added = len(admit(connection, target, queries, sampled=False))
-        intake.added += added
-        intake.duplicates += len(queries) - added
+            own = loaded and OwnQuestions(connection, loaded)
+            real = [query for query in queries if not (own and own.includes_logged(query))]
+            added = admit(connection, target, real, sampled=False)
+            if len(added) < len(real):
+                _take_late_feedback(connection, target, real)
+        intake.added += len(added)
+        intake.duplicates += len(real) - len(added)
+        intake.own_questions += len(queries) - len(real)
 
     try:
         for row in rows:
@@ -102,6 +114,18 @@ def take_in(
     finally:
         if batch:
             store(batch)
+
+
+def _take_late_feedback(connection: Connection, target: TargetSettings, queries: Sequence[Query]) -> None:
+    """A record that comes again under its id may have gained the user's reaction."""
+    reacted = {each.key: each for each in queries if (each.thumbs_down, each.asked_again) != (None, None)}
+    changes = []
+    for stored in traffic.load(connection, traffic.ids_by_key(connection, target.name, reacted).values()).values():
+        said = {name: getattr(reacted[stored.key], name) for name in ("thumbs_down", "asked_again")}
+        if (new := replace(stored, **{name: each for name, each in said.items() if each is not None})) != stored:
+            changes.append((stored, new))
+    if changes:
+        amend(connection, target, changes)
 
 
 def _size(query: Query) -> int:

@@ -1,6 +1,6 @@
-"""Telling the monitor's own questions from users' in the traces of a service that ignores `traceparent`."""
+"""Telling the monitor's own questions from users' in a log, or in traces of a service that ignores `traceparent`."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 
 from sqlalchemy import Connection
@@ -24,11 +24,19 @@ class OwnQuestions:
         self._by_second: dict[datetime, bool] = {}
 
     def includes(self, query: Query) -> bool:
-        if self._follows_traceparent or not self._target.cases:
+        return not self._follows_traceparent and self._was_asked(query)
+
+    def includes_logged(self, query: Query) -> bool:
+        """A date alone says nothing of who asked."""
+        return query.at.time() != time() and self._was_asked(query)
+
+    def _was_asked(self, query: Query) -> bool:
+        if not (self._target.cases and self._was_asking(query.at.replace(microsecond=0))):
             return False
-        return (
-            self._was_asking(query.at.replace(microsecond=0)) and question_key(query.case.question) in self._questions
-        )
+        return self._key(query.case.question) in self._questions
+
+    def _key(self, question: str) -> str:
+        return question_key(masked(question) if self._target.settings.traffic.mask else question)
 
     def _was_asking(self, at: datetime) -> bool:
         if at not in self._by_second:
@@ -52,5 +60,4 @@ class OwnQuestions:
 
     @cached_property
     def _questions(self) -> set[str]:
-        as_stored = masked if self._target.settings.traffic.mask else str
-        return {question_key(as_stored(case.question)) for case in with_edits(self._connection, self._target).cases}
+        return {self._key(case.question) for case in with_edits(self._connection, self._target).cases}

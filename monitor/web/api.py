@@ -267,7 +267,7 @@ def api(service: Service) -> APIRouter:
             reader.read(as_row(f"item {number}", record), f"{batch} {number}")
             for number, record in enumerate(_records(body), 1)
         )
-        take_in(database, settings, filter(None, rows), now, intake)
+        take_in(database, settings, filter(None, rows), now, intake, service.targets.get(settings.name))
         return cast(IntakeDocument, {"target": settings.name, **asdict(intake)})
 
     @router.post("/targets/{name}/traffic", tags=["Traffic"], max_body_size=MAX_BATCH_BYTES, openapi_extra=_BATCH)

@@ -103,6 +103,7 @@ class IntakeDocument(Shape):
     added: int
     duplicates: Annotated[int, about("Those that were stored already.")]
     rejected: int
+    own_questions: Annotated[int, about("Those left out because the monitor asked them.")]
     without_answer: Annotated[int, about("Those that are counted, but cannot be scored.")]
     past_retention: Annotated[int, about("Those that are older than `traffic.retention_days`.")]
     problems: Annotated[list[Annotated[Document, fields_of(BadRow)]], about("The first 100 that were rejected.")]

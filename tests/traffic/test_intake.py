@@ -14,9 +14,11 @@ from monitor.domain.traffic import Drawn, Query
 from monitor.store import traffic
 from monitor.store.database import Database
 from monitor.store.tables import traffic_counts
-from monitor.traffic.intake import admit, amend
+from monitor.traffic.intake import Intake, admit, amend, take_in
 from monitor.traffic.privacy import fit_to_keep
 from monitor.traffic.records import record_documents
+from tests.support.rig import case
+from tests.web.site import open_site
 
 NOW = datetime(2026, 3, 20, 12, tzinfo=UTC)
 ADDRESS = "bob@example.com"
@@ -89,6 +91,25 @@ def test_an_amended_record_is_masked_and_stored_once(database):
         admit(connection, target(), [first], sampled=True)
         amend(connection, target(), [(first, late)])
     assert [(each.thumbs_down, each.answer.text) for each in stored(database)] == [(True, "[email]")]
+
+
+def test_a_record_that_comes_again_with_feedback_gains_it_and_keeps_it(database):
+    for more in {}, {"thumbs_down": True}, {"asked_again": False}, {}:
+        take_in(database, target(), [query(1, **more)], NOW, intake := Intake())
+    assert [(each.thumbs_down, each.asked_again) for each in stored(database)] == [(True, False)]
+    assert (intake.added, intake.duplicates) == (0, 1)
+    with database.read() as connection:
+        counts = connection.execute(traffic_counts.select().where(traffic_counts.c.metric == "no_thumbs_down"))
+        assert [(row.records, row.total) for row in counts] == [(1, 0)]
+
+
+async def test_the_monitors_own_questions_are_left_out_of_a_log(rig):
+    during, later = (at := (await rig.run()).started_at).isoformat(), (at + timedelta(hours=1)).isoformat()
+    asked = [(case(1)["question"], during), (case(1)["question"], later), ("Where is the canteen?", during)]
+    with open_site(rig.config_file) as site:
+        log = [{"question": question, "time": time} for question, time in asked]
+        taken = site.client().post("/api/targets/support/traffic", json=log).json()
+    assert (taken["added"], taken["own_questions"], taken["duplicates"]) == (2, 1, 0)
 
 
 def test_late_feedback_is_counted_under_its_groups_usual_spelling(database):
