@@ -107,7 +107,8 @@ def _target_period(connection: Connection, target: TargetSettings, span: ReportS
     ]
     scores = asks.scores_by_run(connection, target.name, [run.id or 0 for run in ours[-_RUNS_FOR_CASES:]])
     report = traffic.report(connection, target.name) or TrafficReport()
-    is_recent = bool(report.checked_at and report.checked_at > span.start)
+    # Only the latest topics are kept, and they say nothing of an earlier period.
+    is_recent = (report.checked_at or span.start) > span.start and (report.topics_since or span.end) <= span.end
     records, real_answers = _real_answers(connection, target, report, span)
     return TargetPeriod(
         target=target.name,

@@ -4,6 +4,7 @@ import asyncio
 import re
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,6 +15,8 @@ from monitor.config.load import load_config
 from monitor.daemon.reporting import Reporter
 from monitor.domain.errors import InputError
 from monitor.domain.report import FigureRow, ListEntry, PeriodReport, ReportPart, TargetReport
+from monitor.reports.period import ReportSpan, target_periods
+from monitor.scorers.local.worker import ModelWorker
 from monitor.store import targets
 from tests.support.http import Response, http_server
 from tests.support.rig import case, lost, right
@@ -55,6 +58,26 @@ async def test_a_bad_week_is_told_against_the_one_before_in_every_form(rig, mail
     )
     assert page.count('class="plot"') >= 2
     assert not re.findall(r'(?:src|href)="(?!data:|#)', page)
+
+
+async def test_it_names_what_users_ask_that_the_eval_set_lacks_in_the_weeks_that_they_asked(rig, monkeypatch):
+    async def by_subject(_worker, texts, _model):
+        return np.array([[word in text for word in ("locker", "vaccine", "football")] for text in texts], np.float32)
+
+    monkeypatch.setattr(ModelWorker, "embed", by_subject)
+    rig.write_cases(map(case, range(5)))
+    rig.configure(judge_anchors=0, metrics=["recall@3"])
+    subjects = ["lockers"] * 140 + ["football"] * 20 + ["vaccines"] * 40
+    load(rig, [record(number, subject) for number, subject in enumerate(subjects)])
+    await rig.run()
+
+    text = rig.command("report", "--until", (rig.day + MINUTE).isoformat(), "--html", "week.html").stdout
+    for form in text, (rig.folder / "week.html").read_text():
+        assert re.search(r"(?s)30% of users.* 20\.0%: [^%]*vaccine.* 10\.0%: [^%]*football", form.replace(">", " "))
+    async with rig.monitor() as monitor:
+        for end in rig.day - WEEK, rig.day + 2 * WEEK:
+            (other,) = await monitor.database.fetch(target_periods, monitor.config.targets, ReportSpan.ending(end, 7))
+            assert (other.uncovered, other.missing_topics) == (None, ())
 
 
 async def test_a_target_that_was_not_measured_is_not_called_well(rig):
