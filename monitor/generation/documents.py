@@ -4,7 +4,7 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from monitor.datasets.rows import BadRow, Unreadable
 from monitor.datasets.values import exact_text, first_value, text
 from monitor.domain.errors import InputError
 from monitor.domain.text import storable
+from monitor.generation.capped import CappedProcess
 from monitor.generation.markup import Paragraph, html_paragraphs, markdown_paragraphs, plain_paragraphs
 
 MAX_TEXT_MB, MAX_PDF_MB = 20, 500
@@ -20,6 +21,7 @@ FORMATS = "Markdown, text, HTML, PDF, Word (.docx) or JSON Lines"
 _JSON_LINES = (".jsonl", ".ndjson")
 # A team would expect these to be read, so they are named. Images, styles and the like are passed over in silence.
 _OTHER_DOCUMENTS = (".doc", ".rtf", ".odt", ".ppt", ".pptx", ".xls", ".xlsx", ".csv", ".json", ".epub", ".pages")
+_HARMLESS_BYTES = 20_000  # of text or markup, which is then not worth a trip to another process
 _LETTERS_ON_A_PAGE = 20  # a scan may still carry a page number or a stamp as text
 
 
@@ -38,6 +40,11 @@ class SkippedFile(NamedTuple):
 def read_documents(path: Path, *, without: Collection[Path] = ()) -> Iterator[Document | SkippedFile]:
     if not path.exists():
         raise InputError(f"{path}: there is no such folder or file.")
+    with closing(CappedProcess()) as capped:
+        yield from _documents(path, without, capped)
+
+
+def _documents(path: Path, without: Collection[Path], capped: CappedProcess) -> Iterator[Document | SkippedFile]:
     root = path if path.is_dir() else path.parent
     left_out = {each.resolve() for each in without}
     for file in _files(path) if path.is_dir() else [path]:
@@ -50,19 +57,28 @@ def read_documents(path: Path, *, without: Collection[Path] = ()) -> Iterator[Do
         if not expected or (real := Path(os.path.realpath(file))) in left_out:
             continue
         try:
-            if not file.is_file():
-                raise Unreadable("it is not a regular file")
-            if file != path and not real.is_relative_to(root.resolve()):  # its text could go to an LLM
-                raise Unreadable("it is a link that leads out of the folder")
-            yield from _rows(file, name) if suffix in _JSON_LINES else [Document(name, _paragraphs(file))]
+            with _faults_in_words():
+                if not file.is_file():
+                    raise Unreadable("it is not a regular file")
+                if file != path and not real.is_relative_to(root.resolve()):  # its text could go to an LLM
+                    raise Unreadable("it is a link that leads out of the folder")
+                yield from _rows(file, name) if suffix in _JSON_LINES else [Document(name, _paragraphs(file, capped))]
         except Unreadable as error:
             yield SkippedFile(name, str(error))
-        except UnicodeDecodeError:
-            yield SkippedFile(name, "it is not UTF-8 text")
-        except OSError as error:
-            yield SkippedFile(name, f"cannot read it ({error.strerror or error})")
-        except Exception as error:  # the parsers raise many kinds
-            yield SkippedFile(name, f"it is damaged, locked or not what its name says ({str(error)[:100]})")
+
+
+@contextmanager
+def _faults_in_words() -> Iterator[None]:
+    try:
+        yield
+    except (Unreadable, MemoryError):
+        raise
+    except UnicodeDecodeError:
+        raise Unreadable("it is not UTF-8 text") from None
+    except OSError as error:
+        raise Unreadable(f"cannot read it ({error.strerror or error})") from None
+    except Exception as error:  # the parsers raise many kinds
+        raise Unreadable(f"it is damaged, locked or not what its name says ({str(error)[:100]})") from None
 
 
 def _files(folder: Path) -> Iterator[Path | OSError]:
@@ -76,14 +92,20 @@ def _files(folder: Path) -> Iterator[Path | OSError]:
     yield from faults
 
 
-def _paragraphs(file: Path) -> list[Paragraph]:
+def _paragraphs(file: Path, capped: CappedProcess) -> list[Paragraph]:
     if not (parser := _PARSERS.get(file.suffix.lower())):
         raise Unreadable(f"only {FORMATS} can be read")
-    if file.stat().st_size > (limit := MAX_PDF_MB if parser in (_pdf, _word) else MAX_TEXT_MB) * 1_000_000:
+    size, is_packed = file.stat().st_size, parser in (_pdf, _word)
+    if size > (limit := MAX_PDF_MB if is_packed else MAX_TEXT_MB) * 1_000_000:
         raise Unreadable(f"it is larger than {limit} MB")
-    if not (paragraphs := parser(file)):
+    if not (paragraphs := capped.call(_parsed, file) if is_packed or size > _HARMLESS_BYTES else _parsed(file)):
         raise Unreadable("it holds no text")
     return paragraphs
+
+
+def _parsed(file: Path) -> list[Paragraph]:
+    with _faults_in_words():
+        return _PARSERS[file.suffix.lower()](file)
 
 
 def _rows(file: Path, name: str) -> Iterator[Document | SkippedFile]:

@@ -1,12 +1,16 @@
 import json
 import zipfile
+import zlib
+from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monitor.datasets.rows import Unreadable
 from monitor.domain.errors import InputError
-from monitor.generation.documents import Document
+from monitor.generation.capped import CappedProcess
+from monitor.generation.documents import Document, _parsed
 from monitor.generation.index import PassageIndex
 from monitor.generation.markup import Paragraph
 from monitor.generation.passages import flat, passages_of
@@ -104,3 +108,16 @@ def test_a_link_is_followed_only_within_the_folder(tmp_path):
 def test_text_with_no_full_stop_is_cut_into_passages_too(tmp_path, word):
     (tmp_path / "a.txt").write_text(word * 5000)
     assert max(len(text) for _, text in read(tmp_path)[0]["a.txt"]) < 2000
+
+
+def test_a_file_that_takes_too_much_memory_or_time_is_given_up_and_the_next_is_read(tmp_path):
+    packed = zlib.compress(b"BT /F1 10 Tf " + b"(abcdefghij) Tj " * 1_000_000 + b"ET", 1)
+    swelling = pdf("x").replace(b"<</Length ", b"<</Filter/FlateDecode/Length %d/X " % len(packed))
+    (tmp_path / "a.pdf").write_bytes(swelling.replace(b"stream\nBT", b"stream\n" + packed + b"\nendstream endobj %"))
+    (tmp_path / "b.html").write_text("<p>word</p>" * 500_000)
+    (tmp_path / "c.html").write_text(FACT)
+    for name, caps in {"a.pdf": {"megabytes": 200}, "b.html": {"seconds": 0.1}}.items():
+        with closing(CappedProcess(**caps)) as capped:
+            with pytest.raises(Unreadable, match="takes more than"):
+                capped.call(_parsed, tmp_path / name)
+            assert capped.call(_parsed, tmp_path / "c.html") == [Paragraph(FACT)]
