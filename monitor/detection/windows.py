@@ -183,11 +183,14 @@ class WindowTest:
         """Where cases have moved both ways, and the falls do not clearly outweigh the rises."""
         mixed = (self.rose | self._straddles_reshuffle) & self.net
         shares = self.shares * mixed
-        evidence = self.evidence
-        unproven = net_chance(evidence) >= NET_CHANCE * ratio(shares, shares.sum())
-        too_small = evidence.drop + 2 * evidence.drop_error < self.settings.min_drop - ROUNDING
-        offset: Flags = mixed & (unproven | too_small)
+        unproven = net_chance(self.evidence) >= NET_CHANCE * ratio(shares, shares.sum())
+        offset: Flags = mixed & (unproven | self._too_small)
         return offset
+
+    @property
+    def _too_small(self) -> Flags:
+        """Where a net drop of `min_drop` is ruled out."""
+        return self.evidence.drop + 2 * self.evidence.drop_error < self.settings.min_drop - ROUNDING
 
     @cached_property
     def firing(self) -> Flags:
@@ -196,6 +199,9 @@ class WindowTest:
     @property
     def suspicious(self) -> bool:
         """Whether the rest of the panel should be asked. A longer window gains more from the next run."""
+        # The steady cases can prove a fall whose size the flaky ones leave in doubt, and only more asks settle that.
+        if self.window is THIS_WEEK and (rare := self.surprise >= 1).any() and (rare & ~self._too_small).any():
+            return True
         if self.window is not TODAY:
             close = self.surprise >= CLOSE
             return bool(close.any() and (close & self.at_least(self.settings.min_drop) & ~self.offset).any())
