@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.detection import Monitor, fork, heading, row
 from benchmarks.worlds import BROKEN, System, World
 from monitor.config.canary import CanarySettings
-from monitor.detection.canary import CanaryCheck, ReplyChange, difference, steady
+from monitor.detection.canary import CanaryCheck, ReplyChange, difference, steady_streaks
 from monitor.detection.score_matrix import ScoreMatrix
 from monitor.domain.answers import Answer
 from monitor.domain.canary import CanaryState
@@ -47,7 +47,7 @@ class Watch:
         paged, self.last_run = self.monitor.run(self.system, now), now
         history = [replace(sheet, values=sheet.values[:, :1]) for sheet in self.monitor.simulation.history]
         scores = ScoreMatrix.of(history, np.arange(len(self.system.cases)), 1, follow_ups=True)
-        self.keys = list(map(str, np.flatnonzero(steady(scores))))
+        self.streaks = {str(index): streak for index, streak in steady_streaks(scores).items()}
         return paged
 
     async def check(self, now: datetime) -> bool:
@@ -57,7 +57,7 @@ class Watch:
             return [_seen(passed=bool(score)) for score in self.system.answer(np.array(keys, dtype=np.intp))[0][:, 0]]
 
         check = CanaryCheck(
-            keys=self.keys,
+            streaks=self.streaks,
             size=SETTINGS.size,
             max_runs_per_day=SETTINGS.max_runs_per_day,
             last_run=self.last_run,
@@ -92,7 +92,12 @@ async def simulated(targets: int, seed: int) -> None:
                         watch.run(now + step * STEP)
                     if step % (90 // FAULTS_A_DAY) == 0 and not watch.monitor.alerting:
                         paged.append(await watch.pages_within_an_hour(now + step * STEP, (seed, target, day, step)))
-        row(cases, days_before, f"{extra / targets:.2f} ({targets} weeks)", f"{np.mean(paged):.1%} of {len(paged)}")
+        row(
+            cases,
+            days_before,
+            f"{extra / targets:.2f} ({extra} in {targets})",
+            f"{np.mean(paged):.1%} ({sum(paged)} of {len(paged)})",
+        )
 
 
 def real(folder: Path) -> None:

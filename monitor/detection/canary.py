@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.detection.noise import LASTING, fall_mark
-from monitor.detection.score_matrix import Flags, ScoreMatrix
+from monitor.detection.noise import LASTING, LONGEST_STREAK, fall_mark
+from monitor.detection.score_matrix import ScoreMatrix
 from monitor.detection.usual_reply import UsualReply
 from monitor.detection.windows import FEWEST_CASES
 from monitor.domain.answers import Answer, Reply, Unanswered
@@ -23,6 +23,7 @@ SET_ASIDE = timedelta(days=7)
 _CASES_FOR_EACH = 15  # steady ones, for each that must have changed
 _DAY = timedelta(days=1)
 _PASSING = 0.5
+_BY_LUCK = 0.003  # the chance of three failures after ten passes
 
 
 class ReplyChange(NamedTuple):
@@ -40,17 +41,27 @@ def difference(case: Case, earlier: Sequence[Answer], reply: Reply) -> ReplyChan
     return ReplyChange(how) if how else None
 
 
-def steady(past: ScoreMatrix) -> Flags:
-    """By case: it has always passed, on each of the metrics that scored it."""
-    known, top = past.sums.count > 0, past.sums.top
-    sound = (top >= _PASSING) & ~(past.scores <= fall_mark(top)).any(0)
-    found: Flags = np.asarray(known.any(0) & (sound | ~known).all(0))
-    return found
+def steady_streaks(past: ScoreMatrix) -> dict[int, int]:
+    """The cases that have always or nearly always passed, with how many changed replies in a row are more than luck.
+
+    A flaky case passes its first few asks too, so a short history takes a longer streak (Laplace's rule of succession).
+    """
+    known, top = past.count > 0, past.sums.top
+    if not known.any():
+        return {}
+    mark, asks = fall_mark(top), past.count.max(0)
+    falls = (past.scores <= mark).any(1).sum(0)
+    passing = known.any(0) & (~known | ((top >= _PASSING) & (past.latest > mark))).all(0)
+    repeat = np.arange(LONGEST_STREAK)[:, None]
+    chances = np.cumprod((falls + repeat + 1) / (asks + repeat + 2), 0)
+    streaks = np.clip((chances > _BY_LUCK).sum(0) + 1, LASTING, LONGEST_STREAK)
+    steady = passing & ((falls == 0) | (chances[LASTING - 1] <= _BY_LUCK))
+    return {index: int(streaks[index]) for index in np.flatnonzero(steady).tolist()}
 
 
 @dataclass(frozen=True, kw_only=True)
 class CanaryCheck:
-    keys: Sequence[str]  # of the stable cases, in a lasting order; at least one
+    streaks: Mapping[str, int]  # see `steady_streaks`; by key, in a lasting order; at least one
     must_pass: frozenset[str] = frozenset()
     size: int
     max_runs_per_day: int
@@ -64,7 +75,8 @@ class CanaryCheck:
         aside = {key: at for key, at in state.set_aside.items() if timedelta(0) <= self.now - at < SET_ASIDE}
         changed = {key: at for key, at in state.changed.items() if self.last_run < at <= self.now}
         started = tuple(at for at in state.runs_started if timedelta(0) <= self.now - at < _DAY)
-        turn = [self.keys[(state.cursor + step) % len(self.keys)] for step in range(len(self.keys))]
+        keys, cursor = list(self.streaks), state.cursor % len(self.streaks)
+        turn = keys[cursor:] + keys[:cursor]
         # Cases that are set aside come last. They can still show an outage, and a small set may have no others.
         due = sorted(turn, key=aside.__contains__)[: max(self.size, WIDEST)]
         batches = [due[start : start + self.size] for start in range(0, len(due), self.size)]
@@ -74,7 +86,8 @@ class CanaryCheck:
         if self.outage_known:
             reason = "The endpoint answers again." if await _all_answered(batches, look) else None
         for asked in () if self.outage_known else batches:
-            confirmed = await _confirmed(asked, look, ignored=aside)
+            streaks = {key: LASTING if key in self.must_pass else self.streaks[key] for key in asked}
+            confirmed = await _confirmed(streaks, look, ignored=aside)
             found |= confirmed
             changed |= dict.fromkeys(confirmed, self.now)
             if not found or (reason := self._reason(found, len(changed))):
@@ -92,7 +105,7 @@ class CanaryCheck:
 
     def _reason(self, found: Mapping[str, ReplyChange], since_last_run: int) -> str | None:
         """It takes as many cases as an alert does, or fewer where few are steady."""
-        if since_last_run < min(FEWEST_CASES, ceil(len(self.keys) / _CASES_FOR_EACH)) and self.must_pass.isdisjoint(
+        if since_last_run < min(FEWEST_CASES, ceil(len(self.streaks) / _CASES_FOR_EACH)) and self.must_pass.isdisjoint(
             found
         ):
             return None
@@ -107,12 +120,13 @@ async def _all_answered(batches: Sequence[Sequence[str]], look: Look) -> bool:
     return True
 
 
-async def _confirmed(keys: Sequence[str], look: Look, ignored: Collection[str]) -> dict[str, ReplyChange]:
-    """The cases that differ on every one of three asks."""
-    first = dict(zip(keys, await look(keys), strict=True))
+async def _confirmed(streaks: Mapping[str, int], look: Look, ignored: Collection[str]) -> dict[str, ReplyChange]:
+    """The cases that differ on every ask of their streak. Getting no reply needs no history to be news."""
+    first = dict(zip(streaks, await look(list(streaks)), strict=True))
     outage = all(each and each.unanswered for each in first.values())
     differing = {key: each for key, each in first.items() if each and (outage or key not in ignored)}
-    for _ in range(LASTING - 1):
-        again = await look(list(differing)) if differing else ()
-        differing = {key: each for key, each in zip(differing, again, strict=True) if each}
+    for asked in range(1, LONGEST_STREAK):
+        if due := [key for key, each in differing.items() if asked < (LASTING if each.unanswered else streaks[key])]:
+            again = differing | dict(zip(due, await look(due), strict=True))
+            differing = {key: each for key, each in again.items() if each}
     return differing

@@ -10,12 +10,12 @@ from sqlalchemy import Connection
 
 from monitor.config.targets import Target
 from monitor.detection.baseline import healthy_runs
-from monitor.detection.canary import CanaryCheck, ReplyChange, difference, steady
+from monitor.detection.canary import CanaryCheck, ReplyChange, difference, steady_streaks
+from monitor.detection.noise import LONGEST_STREAK
 from monitor.detection.score_matrix import ScoreMatrix
 from monitor.detection.state import DetectorState
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.canary import CanaryState
-from monitor.domain.cases import Case
 from monitor.domain.metrics import Role, metric_named
 from monitor.domain.runs import Run, RunStatus, Trigger
 from monitor.endpoints.client import HttpEndpoint
@@ -48,7 +48,9 @@ async def check_canary(monitor: Monitor, target: Target, now: datetime) -> Run |
         evaluator = await monitor.judges.evaluator(monitor.config, name, ())
         layout = ScoreLayout(target.cases, target.metrics, measured[0].scorer_versions, evaluator.custom)
         past = await database.fetch(history.load, settings, state, layout, now)
-        cases = {case_key(name, case.id): case for case in _steady_cases(past, state, measured[0])}
+        streaks = _steady_cases(past, state, measured[0])
+        indexes = {case_key(name, past.layout.cases[index].id): index for index in streaks}
+        cases = {key: past.layout.cases[index] for key, index in indexes.items()}
         # People have heard of a drop that is open, so only an outage is news.
         compared = state.open_incident(Kind.QUALITY_DROP) is None
 
@@ -63,7 +65,7 @@ async def check_canary(monitor: Monitor, target: Target, now: datetime) -> Run |
 
         last_run = await database.fetch(runs.last_started_at, name)
         check = CanaryCheck(
-            keys=sorted(cases),
+            streaks={key: streaks[indexes[key]] for key in sorted(cases)},
             must_pass=frozenset(key for key, case in cases.items() if case.must_pass),
             size=settings.canary.size,
             max_runs_per_day=settings.canary.max_runs_per_day,
@@ -84,7 +86,7 @@ def _save(connection: Connection, target: str, state: CanaryState, reason: str |
     return runs.request(connection, target, now, Trigger.CANARY, f"The canary started this run. {reason}")
 
 
-def _steady_cases(past: StoredHistory, state: TargetState, last: Run) -> Sequence[Case]:
+def _steady_cases(past: StoredHistory, state: TargetState, last: Run) -> dict[int, int]:
     """By whether answers are right, where that is scored. If none is steady, any can still show an outage."""
     layout, marked = past.layout, list(last.pass_marks)
     deciding = [name for name in marked if metric_named(name).role is Role.RIGHTNESS] or marked
@@ -94,4 +96,4 @@ def _steady_cases(past: StoredHistory, state: TargetState, last: Run) -> Sequenc
         for sheet in healthy_runs(past.sheets, detector, state.open_incidents, state.accepted_quality_at)
     ]
     scores = ScoreMatrix.of(sheets, np.arange(len(layout.cases)), len(layout.metrics), follow_ups=True)
-    return [layout.cases[index] for index in np.flatnonzero(steady(scores)).tolist()] or layout.cases
+    return steady_streaks(scores) or dict.fromkeys(range(len(layout.cases)), LONGEST_STREAK)

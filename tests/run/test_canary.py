@@ -1,10 +1,14 @@
 import asyncio
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import httpx
+import numpy as np
 import pytest
 
 from monitor.config.load import load_target
+from monitor.detection.canary import steady_streaks
+from monitor.detection.score_matrix import ScoreMatrix
 from monitor.domain.runs import Trigger
 from monitor.run.canary import check_canary
 from monitor.run.steps import run_target
@@ -59,6 +63,26 @@ async def test_one_changed_case_starts_nothing_and_a_fifth_of_them_pages_once(ri
     [run] = await checks(rig, 8)
     assert (run.trigger, rig.messages) == (Trigger.CANARY, [("quality_drop", "opened")])
     assert "the reply has lost its usual sources" in run.notices[0]
+
+
+async def test_on_a_short_history_three_changed_replies_may_be_flakiness(rig):
+    await rig.run(2)
+    asked = Counter()
+
+    def flaky(number):
+        asked[number] += 1
+        return (lost if number < 4 and asked[number] <= 3 else right)(number)
+
+    rig.reply = flaky
+    assert await checks(rig, 4) == []
+
+
+def test_a_case_that_seldom_fails_is_steady_and_a_short_history_takes_a_longer_streak():
+    histories = [[1] * 30, [0] + [1] * 29, [1, 0, 1] * 10, [1] * 29 + [0], [np.nan] * 29 + [1], [np.nan] * 30]
+    scores = np.array(histories).T[:, None]
+    past = ScoreMatrix(np.zeros(30), np.arange(30), scores, np.zeros((30, 6)))
+
+    assert steady_streaks(past) == {0: 3, 1: 3, 4: 8}
 
 
 async def test_an_outage_and_its_end_each_start_a_run_up_to_the_days_limit(rig):
