@@ -42,7 +42,7 @@ def difference(case: Case, earlier: Sequence[Answer], reply: Reply) -> ReplyChan
 
 
 def steady_streaks(past: ScoreMatrix) -> dict[int, int]:
-    """The cases that have always or nearly always passed, with how many changed replies in a row are more than luck.
+    """For each case that seldom fails, how many changed replies in a row are more than luck.
 
     A flaky case passes its first few asks too, so a short history takes a longer streak (Laplace's rule of succession).
     """
@@ -56,6 +56,8 @@ def steady_streaks(past: ScoreMatrix) -> dict[int, int]:
     chances = np.cumprod((falls + repeat + 1) / (asks + repeat + 2), 0)
     streaks = np.clip((chances > _BY_LUCK).sum(0) + 1, LASTING, LONGEST_STREAK)
     steady = passing & ((falls == 0) | (chances[LASTING - 1] <= _BY_LUCK))
+    if steady.sum() < WIDEST:  # a fault in a small set could miss them all
+        steady |= passing & (chances[-1] <= _BY_LUCK) & (2 * falls < asks)
     return {index: int(streaks[index]) for index in np.flatnonzero(steady).tolist()}
 
 

@@ -77,12 +77,20 @@ async def test_on_a_short_history_three_changed_replies_may_be_flakiness(rig):
     assert await checks(rig, 4) == []
 
 
-def test_a_case_that_seldom_fails_is_steady_and_a_short_history_takes_a_longer_streak():
-    histories = [[1] * 30, [0] + [1] * 29, [1, 0, 1] * 10, [1] * 29 + [0], [np.nan] * 29 + [1], [np.nan] * 30]
+def test_a_case_that_has_failed_more_or_been_asked_less_takes_a_longer_streak():
+    histories = [
+        [1] * 30,
+        [0] + [1] * 29,
+        [1, 0, 1] * 10,
+        [0, 0, 1] * 10,
+        [1] * 29 + [0],
+        [np.nan] * 29 + [1],
+        [np.nan] * 30,
+    ]
     scores = np.array(histories).T[:, None]
-    past = ScoreMatrix(np.zeros(30), np.arange(30), scores, np.zeros((30, 6)))
+    past = ScoreMatrix(np.zeros(30), np.arange(30), scores, np.zeros((30, 7)))
 
-    assert steady_streaks(past) == {0: 3, 1: 3, 4: 8}
+    assert steady_streaks(past) == {0: 3, 1: 3, 2: 7, 5: 8}
 
 
 async def test_an_outage_and_its_end_each_start_a_run_up_to_the_days_limit(rig):
