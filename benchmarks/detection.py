@@ -25,7 +25,7 @@ ACCEPT_AFTER = timedelta(days=7)  # a false incident left open would hide the ne
 BREAK_SMALL, BREAK_5, BREAK_10 = Fault("break", 2.5), Fault("break", 5), Fault("break", 10)
 BLUR, CREEP, SLICE, RESHUFFLE = Fault("blur", 5), Fault("creep", 10), Fault("slice", 4), Fault("reshuffle", 20)
 DAYS_WATCHED = {BREAK_SMALL: 1, BREAK_5: 3, BREAK_10: 1, BLUR: 7, CREEP: 30, SLICE: 3, RESHUFFLE: 7}
-REPEATS = 4  # of a sudden break after each healthy spell, which costs more to simulate than the break does
+REPEATS = 4  # of a short fault after each healthy spell, which costs more to simulate than the fault does
 ROWS = [
     ("Break of 2.5: caught that day", BREAK_SMALL, 1, "80%"),
     ("Break of 5: caught that day", BREAK_5, 1, "99%"),
@@ -159,7 +159,7 @@ def days_to_catch(
             for now in system.days(1):
                 watch.run(system, now)
         for fault, days in watched.items():
-            for repeat in range(1 if fault in (BLUR, CREEP, SLICE, BREAK_10) else repeats):
+            for repeat in range(1 if fault in (CREEP, SLICE, BREAK_10) else repeats):
                 faulty, forked = fork(system), watch.fork()
                 faulty.random = np.random.default_rng((seed, 3, trial, repeat))
                 faulty.inject(fault)
@@ -194,7 +194,7 @@ def main_world(years: int, trials: int, seed: int) -> None:
     found = [days_to_catch(MAIN, DAYS_WATCHED, trials, seed, rule, REPEATS) for rule in rules]
     for name, fault, days, goal in ROWS if trials else ():
         shares = [f"{np.mean(result[fault] <= days):.1%}" for result in found]
-        shares[2] += f" of {len(found[2][fault])}"
+        shares[2] += f" ({np.sum(found[2][fault] <= days)} of {len(found[2][fault])})"
         row(name, *(["", "", shares[2]] if fault is SLICE else shares), goal)
 
 
@@ -206,7 +206,7 @@ def other_worlds(years: int, trials: int, seed: int, only: Sequence[str]) -> Non
         thrift = min(world.runs_per_day, 6)  # an hourly year takes as long as dozens of daily ones
         calm = healthy(world, max(years // thrift, 1), seed + 1 + number)
         found = days_to_catch(world, {BREAK_5: 1, BREAK_10: 1}, trials // thrift, seed + 1 + number, repeats=REPEATS)
-        shares = (f"{np.mean(days <= 1):.0%} of {len(days)}" for days in found.values())
+        shares = (f"{np.sum(days <= 1)} of {len(days)}" for days in found.values())
         row(name, calm, f"{calm.asks_a_run:.0f}", *shares)
 
 

@@ -14,7 +14,7 @@ from monitor.detection.clustering import design_effect
 from monitor.detection.evidence import DropEvidence
 from monitor.detection.floors import Floors
 from monitor.detection.net_effect import ruled_out
-from monitor.detection.noise import LONGEST_STREAK, Churn
+from monitor.detection.noise import GRADUAL_WEIGHT_FLOOR, LONGEST_STREAK, WEIGHT_FLOOR, Churn
 from monitor.detection.sampling import CaseIndex, Indexes, rotation
 from monitor.detection.score_matrix import Flags, RecentMatrix, ScoreMatrix
 from monitor.detection.settings import DetectionSettings
@@ -135,7 +135,10 @@ class DropDetector:
         self._tests = []
         latest = {runs: self._recent[-runs:] for _, runs, _ in self._plan}
         for window, runs, baseline in self._plan:
-            evidence = DropEvidence(baseline, latest[runs], self._members, design_effect=self._design_effect)
+            floor = GRADUAL_WEIGHT_FLOOR if window.gradual else WEIGHT_FLOOR
+            evidence = DropEvidence(
+                baseline, latest[runs], self._members, design_effect=self._design_effect, weight_floor=floor
+            )
             today = self._tests[0] if self._tests else None
             self._tests.append(
                 WindowTest(

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammainc
 
 from monitor.detection.clustering import discounted
-from monitor.detection.noise import FIRST_CHURN, LASTING, LONGEST_STREAK, Noise, fall_mark, steadiness
+from monitor.detection.noise import FIRST_CHURN, LASTING, LONGEST_STREAK, WEIGHT_FLOOR, Noise, fall_mark, steadiness
 from monitor.detection.score_matrix import TINY, Flags, Floats, RecentMatrix, ScoreMatrix, ratio
 
 
@@ -96,6 +96,7 @@ class DropEvidence:
     members: Floats
     longest_gap: float = np.inf  # days of churn to allow for, at most
     design_effect: Floats | float = 1  # by group
+    weight_floor: float = WEIGHT_FLOOR
 
     @cached_property
     def paired(self) -> Flags:
@@ -167,11 +168,11 @@ class DropEvidence:
         both = before + now
         size = np.maximum(both.count, 1)
         leverage = before.count * now.count / size
-        weights = steadiness(both)
+        weights = steadiness(both, self.weight_floor)
         skew = both.cubes - 3 * both.mean * both.squares + 2 * both.total * both.mean**2
         skew *= (now.count - before.count) / np.maximum((size - 1) * (size - 2), 1) * (both.scatter > 0)
         # What a case would add if churn broke it.
-        jump = leverage * before.mean / (before.top - before.total / size + 0.03) ** 2
+        jump = leverage * before.mean / (before.top - before.total / size + self.weight_floor) ** 2
         churn = self.churned * jump
         spread = np.sqrt(both.variance) * self.paired
         typical = ratio(spread.sum(1, keepdims=True), self.paired.sum(1, keepdims=True))

@@ -14,6 +14,8 @@ from monitor.detection.score_matrix import Flags, Floats, ScoreMatrix, ScoreSums
 FIRST_WOBBLE = 0.025  # assumed of a target with one run behind it; it fades as runs add up
 FIRST_CHURN = 4e-4  # steady cases that break for good, a day: about one in seven over a year
 FIRST_CHURN_WEIGHT = 3  # that guess counts for as much as seeing this many do so
+# The noise that even a flawless case is weighed by. Over a month, churn moves such cases almost like the rest.
+WEIGHT_FLOOR, GRADUAL_WEIGHT_FLOOR = 0.03, 0.3
 LASTING = 3  # asks in a row that make a change more than luck
 LONGEST_STREAK = 8  # a case that luck could fail this often in a row is too flaky to be called broken
 
@@ -23,9 +25,9 @@ def fall_mark(top: Floats) -> Floats:
     return np.minimum(0.6 * top, top - 0.15)
 
 
-def steadiness(sums: ScoreSums) -> Floats:
+def steadiness(sums: ScoreSums, floor: float = WEIGHT_FLOOR) -> Floats:
     """A case's weight, high if it is usually near its best. Blind to the order of scores, it biases nothing."""
-    return 1 / (sums.top - sums.mean + 0.03) ** 2
+    return 1 / (sums.top - sums.mean + floor) ** 2
 
 
 def sure_part(size: Floats, error: Floats, *, ongoing: bool) -> Floats:

@@ -101,6 +101,7 @@ class WindowTest:
         A moving mean stays high for about the root of its span. A case that churn broke counts until the baseline takes
         it in, and one that luck broke only until it is asked again. A high count ends when any one of the cases that it
         has too many leaves it, so that it is over that much sooner, and another can begin (Rice's formula).
+        Creep is spared that, and so gets the larger share that it needs. The count of near misses makes up for it.
         """
         evidence, runs = self.evidence, len(self.evidence.recent)
         span = evidence.recent.days[-1] - evidence.baseline.matrix.days[-1] if self.window.gradual else runs
@@ -108,8 +109,9 @@ class WindowTest:
         if runs > 1 and evidence.broken.any():
             count, usual = evidence.broken_count, evidence.broken_by_chance[0]
             stay = 1 + ratio(evidence.churned @ evidence.members, usual) * (max(span, runs) - 1)
+            too_many = 1 if self.window.gradual else np.maximum(count - usual, 1)
             # Two cases that broke days apart are churn, however few there are.
-            breaks = np.where(count < FEWEST_CASES, 1, breaks * np.minimum(np.maximum(count - usual, 1) / stay, 1))
+            breaks = np.where(count < FEWEST_CASES, 1, breaks * np.minimum(too_many / stay, 1))
         chance: Floats = np.minimum(evidence.shift_chance / np.sqrt(runs), breaks)
         return chance
 
