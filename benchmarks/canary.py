@@ -131,7 +131,7 @@ def main() -> None:
     parser.add_argument("table", choices=["simulated", "real"])
     parser.add_argument("folder", type=Path, nargs="?", help="with cases, answers and passages, as JSON Lines")
     parser.add_argument("--targets", type=int, default=15, help="each is watched for a week")
-    parser.add_argument("--seed", type=int, default=7000)
+    parser.add_argument("--seed", type=int, default=9000)
     options = parser.parse_args()
     if options.table == "real":
         real(options.folder)

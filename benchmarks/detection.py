@@ -271,7 +271,7 @@ def main() -> None:
     parser.add_argument("table", choices=["main", "others", "incidents", "speed"])
     parser.add_argument("--years", type=int, help="healthy target-years: 200 for main, 20 for each other world")
     parser.add_argument("--trials", type=int, help="healthy spells before a fault: 500 for main, 100 for other worlds")
-    parser.add_argument("--seed", type=int, default=7000, help="the method was tuned on seeds under 1000")
+    parser.add_argument("--seed", type=int, default=9000, help="the method was tuned on seeds under 1000")
     parser.add_argument("--only", nargs="*", default=[], help="other worlds whose names contain one of these")
     options = parser.parse_args()
     years, trials = options.years, options.trials

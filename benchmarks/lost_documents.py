@@ -233,7 +233,7 @@ def main() -> None:
     parser.add_argument("--cases", type=int, nargs="+", default=[200, 50])
     parser.add_argument("--years", type=int, default=10)
     parser.add_argument("--trials", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=7000)
+    parser.add_argument("--seed", type=int, default=9000)
     options = parser.parse_args()
     for cases in options.cases:
         measure(Application.read(options.folder), cases, options.years, options.trials, options.seed)
