@@ -18,7 +18,7 @@ DECLARED = [
 ]
 LOWER_BOUNDS = {each.name: bound.version for each in DECLARED for bound in each.specifier if bound.operator == ">="}
 
-TEST_TOOLS = ["hypothesis", "psutil", "pytest", "pytest-asyncio", "time-machine", "trustme"]
+TEST_TOOLS = ["hypothesis", "openpyxl", "psutil", "pytest", "pytest-asyncio", "time-machine", "trustme"]
 # Between them, these put every dependency to work.
 TESTS = [
     "tests/channels/test_mail.py",

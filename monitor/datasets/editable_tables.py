@@ -1,17 +1,15 @@
-"""CSV and xlsx files, changed in a few rows and otherwise left as they are."""
+"""CSV and TSV files, changed in a few rows and otherwise left as they are."""
 
 import csv
 import re
 from collections.abc import Iterable
-from io import BytesIO, StringIO
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from monitor.datasets.rows import quoted
 from monitor.datasets.settings import Columns
-from monitor.datasets.tables import HEADER_ROWS, best_header, column_names, find_header
+from monitor.datasets.tables import HEADER_ROWS, column_names, find_header
 from monitor.datasets.write import FORMULA
-from monitor.domain.text import UNPRINTABLE
 
 Cells = dict[str, Any]
 
@@ -39,13 +37,13 @@ class EditableCsv:
         self._added: list[Cells] = []
 
     def row(self, place: str) -> Cells:
-        start = _last_number(place) - 1
+        start = last_number(place) - 1
         if (row := self._rows.get(start)) is None:
             row = self._rows[start] = dict(zip(self.names, self._record(start)[0], strict=False))
         return row
 
     def remove(self, place: str) -> None:
-        self._rows[_last_number(place) - 1] = None
+        self._rows[last_number(place) - 1] = None
 
     def append(self, row: Cells) -> None:
         self._added.append(row)
@@ -93,75 +91,7 @@ class NewText(str):
     __slots__ = ()
 
 
-class EditableWorkbook:
-    is_table = True
-
-    def __init__(self, path: Path, columns: Columns, last_place: str) -> None:
-        import openpyxl
-
-        self._book, self._columns = (
-            openpyxl.load_workbook(path, keep_vba=path.suffix.lower() == ".xlsm", rich_text=True),
-            columns,
-        )
-        self._rows: dict[tuple[Any, int], tuple[Cells, Cells | None]] = {}  # as it was, and as it is to be
-        self._last_sheet, _ = self._find(last_place)
-        self._last_row = max(
-            number for number, cells in enumerate(self._last_sheet.values, 1) if any(each is not None for each in cells)
-        )
-        self.names = self._header(self._last_sheet)[1]
-
-    def row(self, place: str) -> Cells:
-        sheet, number = at = self._find(place)
-        was = {name: sheet.cell(number, column).value for column, name in enumerate(self._header(sheet)[1], 1)}
-        return self._rows.setdefault(at, (was, dict(was)))[1] or {}
-
-    def remove(self, place: str) -> None:
-        self._rows[self._find(place)] = {}, None
-
-    def append(self, row: Cells) -> None:
-        self._last_row += 1
-        self._rows[self._last_sheet, self._last_row] = {}, row
-
-    def content(self) -> bytes:
-        has_formulas = any(
-            cell.data_type == "f" for sheet in self._book.worksheets for cells in sheet for cell in cells
-        )
-        for (sheet, number), (was, row) in sorted(self._rows.items(), key=lambda each: -each[0][1]):
-            if row is not None:
-                self._write(sheet, number, {name: value for name, value in row.items() if value is not was.get(name)})
-            elif has_formulas or sheet.merged_cells.ranges or sheet.tables:
-                # openpyxl would move the cells below, and not what refers to them.
-                for cell in (cell for cell in sheet[number] if cell.value is not None):
-                    cell.value = None
-            else:
-                sheet.delete_rows(number)
-        self._book.save(file := BytesIO())
-        return file.getvalue()
-
-    def _write(self, sheet: Any, number: int, cells: Cells) -> None:
-        for name, value in cells.items():
-            top, names = self._header(sheet)
-            if name not in names:
-                sheet.cell(top, len(names) + 1, name)
-            cell = sheet.cell(number, [*names, name].index(name) + 1)
-            cell.value = UNPRINTABLE.sub("", value) or None if isinstance(value, str) else value
-            if isinstance(cell.value, str):
-                cell.data_type = "s"  # never a formula
-
-    def _header(self, sheet: Any) -> tuple[int, list[str]]:
-        rows = list(sheet.iter_rows(max_row=min(HEADER_ROWS, sheet.max_row), values_only=True))
-        _, index = best_header(rows, self._columns)
-        return index + 1, column_names(rows[index])
-
-    def _find(self, place: str) -> tuple[Any, int]:
-        row, _, title = place.partition(" of sheet ")
-        visible = [
-            sheet for sheet in self._book.worksheets if sheet.sheet_state == "visible" and any(map(any, sheet.values))
-        ]
-        return next(sheet for sheet in visible if title in ("", quoted(sheet.title))), _last_number(row)
-
-
-def _last_number(place: str) -> int:
+def last_number(place: str) -> int:
     return int(re.findall(r"\d+", place)[-1])
 
 

@@ -30,11 +30,11 @@ def scan_workbook(archive: ZipFile, wanted: Callable[[str], object]) -> dict[str
     size -= sum(lengths)  # counted below, once for each use
     codes = {str(style): code for style, code in enumerate(_format_codes(archive)) if wanted(code)}
     formats: dict[str, CellFormats] = {}
-    for name, part in _sheet_parts(archive).items():
+    for name, part in sheet_parts(archive).items():
         formats[name], height, width = {}, 0, 0
         for cell in (cell for row in _elements(archive, part, "row") for cell in row if len(cell)):
             letters = (place := cell.get("r", "")).rstrip(digits)
-            row, column = int(place[len(letters) :] or 0), _column_number(letters)
+            row, column = int(place[len(letters) :] or 0), column_number(letters)
             height, width = max(height, row), max(width, column)
             if cell.get("t") == "s" and (index := cell.findtext("{*}v")):
                 size += lengths[int(index)]
@@ -56,7 +56,7 @@ def _format_codes(archive: ZipFile) -> Iterator[str]:
         yield from (codes.get(style.get("numFmtId"), "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
 
 
-def _sheet_parts(archive: ZipFile) -> dict[str, str]:
+def sheet_parts(archive: ZipFile) -> dict[str, str]:
     links = _elements(archive, "_rels/workbook.xml.rels", "Relationship")
     targets = {link.get("Id"): link.get("Target", "") for link in links}
     return {
@@ -79,5 +79,5 @@ def _elements(archive: ZipFile, name: str, tag: str) -> Iterator[Element]:
 
 
 @lru_cache(maxsize=1024)
-def _column_number(letters: str) -> int:
+def column_number(letters: str) -> int:
     return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(letters.upper()[:-8:-1]))

@@ -19,12 +19,13 @@ from monitor.datasets.workbook_xml import CellFormats, scan_workbook
 _CURRENCY = re.compile(r"\[\$([^\]-]+)|(?<!\[)([$€£¥₹])")
 
 
-def workbook_rows(path: Path, columns: Columns, note: Callable[[str], None]) -> Iterator[Row | BadRow]:
+def visible_sheets(path: Path) -> dict[str, list[list[Any]]]:
+    """The rows of each that holds anything, from cell A1."""
     try:
         with ZipFile(path) as archive:
             formats = scan_workbook(archive, wanted=lambda code: _formatted(1, code))
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheets = {
+            return {
                 sheet.name: grid
                 for sheet in book.sheets_metadata
                 if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
@@ -33,6 +34,9 @@ def workbook_rows(path: Path, columns: Columns, note: Callable[[str], None]) -> 
     except (BadZipFile, zlib.error, CalamineError, ParseError, EOFError, RuntimeError, LookupError, ValueError):
         raise Unreadable("it is damaged, has a password, or is not a workbook. Save it again as .xlsx") from None
 
+
+def workbook_rows(path: Path, columns: Columns, note: Callable[[str], None]) -> Iterator[Row | BadRow]:
+    sheets = visible_sheets(path)
     headers = {name: best_header(grid[:HEADER_ROWS], columns) for name, grid in sheets.items()}
     best = max((score for score, _ in headers.values()), default=1)
     for name, grid in sheets.items():

@@ -11,7 +11,8 @@ from typing import Any, Protocol
 
 from monitor.datasets.columns import field_of, find_column, normalized_name
 from monitor.datasets.editable_documents import Cells, EditableDocument, EditableJsonLines
-from monitor.datasets.editable_tables import EditableCsv, EditableWorkbook, NewText
+from monitor.datasets.editable_tables import EditableCsv, NewText
+from monitor.datasets.editable_workbooks import EditableWorkbook
 from monitor.datasets.files import TABLES, WORKBOOKS, is_json_lines, read_rows
 from monitor.datasets.load import Dataset, load_eval_set
 from monitor.datasets.records import case_id
@@ -88,8 +89,7 @@ def _check(content: bytes, path: Path, columns: Columns, edited: EditedSet) -> N
     touched, read_back = {new for _, new in edited.differences}, set(map(_as_written, found))
     for case in edited.cases:
         if case not in touched and _as_written(case) not in read_back:
-            cause = f'"{short(case.question)}" was not edited, and would be read differently'
-            raise Unreadable(cause + ", as the results of formulas are not saved" * (path.suffix.lower() in WORKBOOKS))
+            raise Unreadable(f'"{short(case.question)}" was not edited, and would be read differently')
 
 
 def _as_written(case: Case) -> Case:

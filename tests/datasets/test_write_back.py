@@ -129,8 +129,32 @@ def test_a_workbook_whose_ids_or_tags_come_from_formulas_does_not_lose_them(tmp_
             calculated.writestr(name, re.sub(rb"</f><v ?/>|</f><v></v>", b"</f><v>3</v>", parts.read(name)))
     first, second = load_eval_set(path).cases
     assert "3" in (second.id, *second.tags)
-    with pytest.raises(InputError, match=r'"Why\?" was not edited.*formulas'):
-        with_edits_written(path, {}, [edit(first, reference_answer="60 days")])
+    written(path, edits=lambda _: [edit(first, reference_answer="60 days")])
+    assert load_eval_set(path).cases[1] == second
+
+
+@pytest.mark.filterwarnings("ignore:Unknown extension")
+def test_a_workbook_keeps_what_no_library_knows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ROWS[0], *(each.values() for each in ROWS):
+        book.active.append(list(row))
+    book.save(plain := io.BytesIO())
+    sheet, chain = "xl/worksheets/sheet1.xml", b'<Override PartName="/xl/calcChain.xml" ContentType="a"/></Types>'
+    dropdown = b'<extLst><ext xmlns:xm="m" uri="u"><xm:f>Lists!A1:A3</xm:f></ext></extLst></worksheet>'
+    with zipfile.ZipFile(plain) as parts, zipfile.ZipFile(path := tmp_path / "a.xlsx", "w") as excels:
+        for name in parts.namelist():
+            excels.writestr(name, parts.read(name).replace(b"</worksheet>", dropdown).replace(b"</Types>", chain))
+        excels.writestr("xl/drawings/drawing1.xml", "<shape/>")
+        excels.writestr("xl/calcChain.xml", "<calcChain/>")
+
+    written(path)
+
+    with zipfile.ZipFile(path) as parts:
+        assert parts.read("xl/drawings/drawing1.xml") == b"<shape/>"
+        assert parts.read(sheet).endswith(dropdown)
+        assert "calcChain" not in str([parts.namelist(), parts.read("[Content_Types].xml")])
+    rows = list(openpyxl.load_workbook(path).active.values)
+    assert [row[0] for row in rows] == ["question", "How long?", None, "Who?", "Who pays?"]
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
