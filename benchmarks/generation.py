@@ -1,9 +1,10 @@
 """What writing an eval set costs.
 
-    python -m benchmarks.generation calls FOLDER --ragas-python PYTHON   # beside Ragas, on one scripted server
-    python -m benchmarks.generation memory                               # on 1,000 and 10,000 documents
+    python -m benchmarks.peers install ragas
+    python -m benchmarks.generation calls FOLDER   # beside Ragas, on one scripted server
+    python -m benchmarks.generation memory         # on 1,000 and 10,000 documents
 
-FOLDER holds Markdown or text files. PYTHON is that of an environment with `ragas` and `rapidfuzz`.
+FOLDER holds Markdown or text files.
 """
 
 import argparse
@@ -19,13 +20,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from benchmarks.peers import environments
 from monitor.demo.corpus import HANDBOOK, read_corpus
 from tests.support.command import COMMAND
 from tests.support.http import Response, http_server
 from tests.support.judge import completion
 from tests.support.writer import scripted_writing
-
-_NO_TRACKING = {"RAGAS_DO_NOT_TRACK": "true", "DO_NOT_TRACK": "1", "LANGSMITH_TRACING": "false"}
 
 
 def for_ragas(prompt: str) -> dict[str, Any]:
@@ -77,10 +77,11 @@ def ours(documents: Path, size: int, url: str) -> tuple[int, float, float]:
     return cases, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def compare_calls(documents: Path, size: int, python: str) -> None:
+def compare_calls(documents: Path, size: int) -> None:
     def ragas(url: str) -> int:
-        command = [python, str(Path(__file__).with_name("ragas_generator.py")), str(documents), str(size), url]
-        return int(subprocess.check_output(command, env=os.environ | _NO_TRACKING | {"PYTHONSAFEPATH": "1"}))
+        command = [environments.program("ragas"), environments.driver("ragas_generator"), documents, str(size), url]
+        with tempfile.TemporaryDirectory() as home:
+            return int(subprocess.check_output(command, env=environments.variables("ragas", Path(home))))
 
     print("| | Cases | Calls a case | Characters a case |\n|---|---|---|---|")
     for name, write in {"rag-monitor": lambda url: ours(documents, size, url)[0], "Ragas": ragas}.items():
@@ -105,15 +106,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["calls", "memory"])
     parser.add_argument("folder", type=Path, nargs="?")
-    parser.add_argument("--ragas-python")
     parser.add_argument("--size", type=int, default=100)
     options = parser.parse_args()
     if options.what == "memory":
         measure_memory(options.size)
-    elif options.folder and options.ragas_python:
-        compare_calls(options.folder, options.size, options.ragas_python)
+    elif options.folder:
+        environments.leave_the_network()
+        compare_calls(options.folder, options.size)
     else:
-        parser.error("calls needs FOLDER and --ragas-python")
+        parser.error("calls needs FOLDER")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
-"""Reading the public labelled sets and the peers' workload as items to score."""
+"""Reading the public labelled sets as items to score."""
 
 import json
-import runpy
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +26,3 @@ def item(row: Row, **changes: Any) -> Item:
     )
     contexts = tuple(row["contexts"]) if "contexts" in row else None
     return Item(case, Answer(text=row["generated_answer"], contexts=contexts))
-
-
-def workload(peers: Path) -> list[Item]:
-    cases = runpy.run_path(str(peers / "workload.py"))["load"]()
-    return [item(case, reference_answer=case["reference"], generated_answer=case["answer"]) for case in cases]

@@ -1,8 +1,9 @@
 """SAS beside Haystack's SASEvaluator: the same model and texts, taking turns, each with its model already loaded.
 
-    python -m benchmarks.sas DATA PEERS HAYSTACK [--without-bfloat16] [--repeat 3]
+    python -m benchmarks.peers install haystack
+    python -m benchmarks.sas [DATA] [--without-bfloat16] [--repeat 3]
 
-HAYSTACK is a folder made by `pip install --target HAYSTACK haystack-ai`, so that both sides use the same torch.
+Both sides use our torch, and the model must have been downloaded. DATA adds real answers, from EVOUNA.
 """
 
 import argparse
@@ -19,7 +20,8 @@ import numpy as np
 import psutil
 
 from benchmarks.judge_speed import Stored
-from benchmarks.labelled import item, rows, workload
+from benchmarks.labelled import item, rows
+from benchmarks.peers import environments, workload
 from monitor.domain.answers import Item
 from monitor.domain.grades import Score, Tally
 from monitor.scorers.local.sas import SasScorer
@@ -76,19 +78,21 @@ async def compare(sets: dict[str, list[Item]], haystack: subprocess.Popen[str], 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for folder in ("data", "peers", "haystack"):
-        parser.add_argument(folder, type=Path)
+    parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--without-bfloat16", action="store_true", help="hold our side to AVX2")
     parser.add_argument("--repeat", type=int, default=3)
     options = parser.parse_args()
-    # One answer to a question, from each system in turn, so that no reference is embedded once and used twice.
-    evouna = [row for row in rows(options.data, "correctness/evouna_nq_test")[::6] if row["generated_answer"].strip()]
-    sets = {
-        "peers' workload": workload(options.peers),
-        "EVOUNA": [item(row, acceptable_answer_variants=()) for row in evouna[:100]],
-    }
-    command = [sys.executable, "-P", str(Path(__file__).with_name("haystack_sas.py")), SasSettings().model]
-    offline = {"PYTHONPATH": str(options.haystack), "HAYSTACK_TELEMETRY_ENABLED": "False", "HF_HUB_OFFLINE": "1"}
+    environments.leave_the_network()
+    sets = {"peers' workload": [item(row) for row in workload.rows()]}
+    if options.data:
+        # One answer to a question, from each system in turn, so that no reference is embedded once and used twice.
+        evouna = [
+            row for row in rows(options.data, "correctness/evouna_nq_test")[::6] if row["generated_answer"].strip()
+        ]
+        sets["EVOUNA"] = [item(row, acceptable_answer_variants=()) for row in evouna[:100]]
+    command = [sys.executable, environments.driver("haystack_sas"), SasSettings().model]
+    [packages] = Path(environments.program("haystack")).parents[1].glob("lib/*/site-packages")
+    offline = environments.NO_TELEMETRY | {"PYTHONPATH": str(packages)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=os.environ | offline, text=True, **pipes) as haystack:
         if options.without_bfloat16:

@@ -1,6 +1,7 @@
 """A judge that takes a fixed time and passes everything, to measure what judging costs and not how well it is done.
 
-`python -m benchmarks.standin_judge SECONDS` prints its base URL and serves until stopped. GET gives its counts.
+`python -m benchmarks.standin_judge SECONDS [MODULE:FUNCTION]` prints its base URL and serves until stopped. GET gives
+its counts. The function writes the replies for another tool than ours.
 """
 
 import asyncio
@@ -9,17 +10,22 @@ import re
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
+
+Script = Callable[[dict[str, Any], str], str]  # from a request and its prompt to the reply
 
 _RULING = {"reason": "The answer was held against the given texts, and they agree on each point.", "verdict": "yes"}
 
 
 @contextmanager
-def standin_judge(seconds: float) -> Iterator[str]:
+def standin_judge(seconds: float, script: str | None = None) -> Iterator[str]:
     """Run it in a process of its own, and yield its base URL."""
-    with subprocess.Popen([sys.executable, __file__, str(seconds)], stdout=subprocess.PIPE, text=True) as process:
+    command = [sys.executable, "-m", __name__, str(seconds), *([script] if script else [])]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
             yield process.stdout.readline().strip()
@@ -27,20 +33,27 @@ def standin_judge(seconds: float) -> Iterator[str]:
             process.terminate()
 
 
-def _completion(request: dict[str, Any], counts: Counter[str]) -> dict[str, object]:
-    spec = request["response_format"]["json_schema"]
-    # Counted as the peers' stand-in counts: every message, and the schema as json.dumps writes it.
-    characters = sum(len(message["content"]) for message in request["messages"]) + len(json.dumps(spec))
+def _rulings(request: dict[str, Any], _prompt: str) -> str:
+    axes = request["response_format"]["json_schema"]["schema"]["properties"]
+    return json.dumps(dict.fromkeys(axes, _RULING) | {"declined": _RULING | {"verdict": "no"}})
+
+
+def _completion(request: dict[str, Any], script: Script, counts: Counter[str]) -> dict[str, object]:
+    texts = (message["content"] for message in request["messages"])
+    prompt = "".join(text if isinstance(text, str) else "".join(part["text"] for part in text) for text in texts)
+    spec = request.get("response_format", {}).get("json_schema")
+    characters = len(prompt) + (len(json.dumps(spec)) if spec else 0)
     counts.update(calls=1, characters=characters)
-    rulings = dict.fromkeys(spec["schema"]["properties"], _RULING) | {"declined": _RULING | {"verdict": "no"}}
-    content = json.dumps(rulings)
+    content = script(request, prompt)
+    usage = {"prompt_tokens": characters // 4, "completion_tokens": len(content) // 4}
     return {
-        "choices": [{"finish_reason": "stop", "message": {"role": "assistant", "content": content}}],
-        "usage": {"prompt_tokens": characters // 4, "completion_tokens": len(content) // 4},
+        "model": request["model"],
+        "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": content}}],
+        "usage": usage | {"total_tokens": sum(usage.values())},
     }
 
 
-async def _serve(seconds: float) -> None:
+async def _serve(seconds: float, script: Script) -> None:
     counts: Counter[str] = Counter()
 
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -49,7 +62,7 @@ async def _serve(seconds: float) -> None:
                 head = await reader.readuntil(b"\r\n\r\n")
                 reply: object = counts
                 if length := re.search(rb"content-length: *(\d+)", head, re.IGNORECASE):
-                    reply = _completion(json.loads(await reader.readexactly(int(length[1]))), counts)
+                    reply = _completion(json.loads(await reader.readexactly(int(length[1]))), script, counts)
                     await asyncio.sleep(seconds)
                 body = json.dumps(reply).encode()
                 writer.write(
@@ -64,4 +77,4 @@ async def _serve(seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve(float(sys.argv[1])))
+    asyncio.run(_serve(float(sys.argv[1]), resolve_name(sys.argv[2]) if sys.argv[2:] else _rulings))

@@ -1,7 +1,7 @@
 """How fast the daemon takes spans, what it holds in memory meanwhile, and how long a scrape and a run then take.
 
     python -m benchmarks.traces --spans 100000 [--json | --gzip] [--database URL]
-    python -m benchmarks.traces --spans 10000 --phoenix VENV/bin/phoenix
+    python -m benchmarks.traces --spans 10000 --phoenix   # after `python -m benchmarks.peers install phoenix`
 
 The rate is spans over the server's CPU seconds, from the first request until every trace has been stored. So it is
 what one core can do, and other work on the machine changes it little. PostgreSQL's own time is not in it.
@@ -9,7 +9,6 @@ what one core can do, and other work on the machine changes it little. PostgreSQ
 
 import argparse
 import gzip
-import os
 import sqlite3
 import tempfile
 import time
@@ -24,6 +23,7 @@ from threading import Event
 import httpx
 import psutil
 
+from benchmarks.peers import environments
 from benchmarks.spans import SPANS_A_REQUEST, SPANS_A_TRACE, as_json, requests
 from tests.support.http import free_port, wait_for
 from tests.support.programs import answers, server_process
@@ -122,15 +122,17 @@ def ours(folder: Path, options: argparse.Namespace) -> None:
 def phoenix(folder: Path, options: argparse.Namespace) -> None:
     url = f"http://127.0.0.1:{free_port()}"
     settings = {"HOST": "127.0.0.1", "PORT": httpx.URL(url).port, "GRPC_PORT": free_port(), "WORKING_DIR": folder}
-    settings |= {"TELEMETRY_ENABLED": "false", "ALLOW_EXTERNAL_RESOURCES": "false"}
-    environment = {"PATH": os.defpath, "HOME": str(folder)} | {f"PHOENIX_{k}": str(v) for k, v in settings.items()}
+    environment = environments.variables("phoenix", folder) | {f"PHOENIX_{k}": str(v) for k, v in settings.items()}
 
     def is_stored() -> bool:
         with closing(sqlite3.connect(folder / "phoenix.db", timeout=60)) as database:
             return database.execute("SELECT count(*) FROM spans").fetchone()[0] >= options.spans
 
     with server_process(
-        [options.phoenix, "serve"], ready=answers(f"{url}/healthz"), seconds=900, env=environment
+        [environments.program("phoenix", "phoenix"), "serve"],
+        ready=answers(f"{url}/healthz"),
+        seconds=900,
+        env=environment,
     ) as peer:
         measure(url, peer.pid, options, is_stored, {})
 
@@ -142,11 +144,10 @@ def main() -> None:
     parser.add_argument("--gzip", action="store_true")
     parser.add_argument("--other-language", action="store_true", help="text whose language takes a model to tell")
     parser.add_argument("--database", default="sqlite:///monitor.db")
-    parser.add_argument(
-        "--phoenix",
-        help="its command, in an environment that has arize-phoenix. It opens a gRPC port on every interface",
-    )
+    parser.add_argument("--phoenix", action="store_true", help="measure Phoenix in our place")
     options = parser.parse_args()
+    if options.phoenix:
+        environments.leave_the_network()
     options.spans -= options.spans % SPANS_A_REQUEST
     with tempfile.TemporaryDirectory() as folder:
         (phoenix if options.phoenix else ours)(Path(folder), options)

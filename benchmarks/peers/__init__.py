@@ -1,0 +1,1 @@
+"""Other tools, and what it takes to run them beside ours."""
