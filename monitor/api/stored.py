@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager, nullcontext
 from datetime import UTC, date, datetime, time
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from sqlalchemy import Connection
 
@@ -16,10 +16,12 @@ from monitor.config.settings import Config
 from monitor.domain.errors import InputError
 from monitor.domain.runs import Run, Trigger
 from monitor.domain.text import Document
-from monitor.gating import saved
 from monitor.reports.documents import ask_document, incident_document, metric_document, with_score_columns
 from monitor.store import asks, incidents, runs
 from monitor.store.database import Database
+
+if TYPE_CHECKING:
+    from monitor.gating.saved import SavedRun
 
 RunName = int | FilePath  # a run's id, "latest", or a file from `gate --out`
 Subject = Literal["answers", "metrics", "incidents"]
@@ -83,7 +85,9 @@ def is_stored(name: object) -> bool:
     return isinstance(name, int) or (isinstance(name, str) and (name == "latest" or name.isdecimal()))
 
 
-def find_saved(name: RunName, target: str | None, config: Config, database: Database | None) -> saved.SavedRun:
+def find_saved(name: RunName, target: str | None, config: Config, database: Database | None) -> "SavedRun":
+    from monitor.gating import saved  # here, so that `status`, `show` and `export` do not load SciPy
+
     if isinstance(name, str | PathLike) and not is_stored(name):
         return saved.read_results(Path(name), target)
     if database is None:

@@ -7,9 +7,10 @@ from datetime import datetime
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import format_datetime, parseaddr
+from functools import cache
+from typing import TYPE_CHECKING
 
 import aiosmtplib
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from monitor.channels.plain import plain_text
 from monitor.channels.settings import EmailSettings
@@ -19,17 +20,24 @@ from monitor.domain.alerts import DeliveryError, Message
 from monitor.domain.digest import digest
 from monitor.identity.signing import MAIL, Identity, IdentityError
 
+if TYPE_CHECKING:
+    from jinja2 import Template
+
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _HINTS = {530: "it wants a login or encryption"}
 _PASSWORD_ADVICE = "the login was refused. Microsoft 365 and Gmail may take no password; set alerts.email.identity"
 _MAILBOX_ADVICE = "the login was refused. Check that the identity may send as `username`, and that SMTP is on for it"
-TEMPLATES = Environment(
-    loader=PackageLoader("monitor.channels"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+
+
+@cache
+def template(name: str) -> "Template":
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # slow to import, and most commands send no mail
+
+    loader = PackageLoader("monitor.channels")
+    layout = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return layout.get_template(name)
 
 
 class Email:
@@ -110,7 +118,7 @@ def compose(message: Message, settings: EmailSettings) -> EmailMessage:
     # The shared reference threads the mails of one incident.
     mail["References"] = _message_id(settings, digest(message.incident_id, message.is_test)[:16])
     mail.set_content(plain_text(notice))
-    mail.add_alternative(TEMPLATES.get_template("email.html").render(notice=notice), subtype="html")
+    mail.add_alternative(template("email.html").render(notice=notice), subtype="html")
     return mail
 
 

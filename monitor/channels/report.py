@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 
-from monitor.channels.mail import TEMPLATES, Email, addressed
+from monitor.channels.mail import Email, addressed, template
 from monitor.channels.settings import ChatSettings, EmailSettings
 from monitor.channels.slack import MAX_BYTES, MAX_HEADER, code, escape, markup, plain, section
 from monitor.channels.transport import HttpDestination, Json, encode
@@ -32,7 +32,7 @@ async def mail_report(settings: EmailSettings, report: PeriodReport, file: str) 
     """Mail programs drop charts, so the file that has them is attached."""
     mail = addressed(settings, report.subject, report.end, digest(report.subject, report.end.isoformat(), settings.to))
     mail.set_content(report_text(report))
-    html = TEMPLATES.get_template("report.html").render(report=report, link=safe_link(report.link))
+    html = template("report.html").render(report=report, link=safe_link(report.link))
     mail.add_alternative(html, subtype="html")
     mail.add_attachment(file, subtype="html", filename=f"rag-report-{report.end:%Y-%m-%d}.html")
     if refusal := await Email(settings).send_to_some(mail):

@@ -13,7 +13,6 @@ import typer
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ColumnOptions, OptionalConfigFile, TargetName
 from monitor.cli.parsing import parse_columns
 from monitor.cli.terminal import out, plain, print_json, table
-from monitor.config.load import load_config, load_target
 from monitor.datasets.lint import REVIEW_DAYS, last_looked_at, near_duplicates, stale_cases
 from monitor.datasets.load import Dataset, load_eval_set
 from monitor.datasets.settings import FIELDS, Columns
@@ -69,6 +68,8 @@ def _configured_columns(file: Path, config: Path | None, name: str | None) -> Co
     """The mapping of the named target, or else of the targets whose eval set this file is."""
     if config is None and name is None:
         return {}
+    from monitor.config.load import load_config  # only now: it takes longer than reading most files
+
     targets = load_config(config or DEFAULT_CONFIG, ignore=("database", "server", "judge", "alerts")).select(name)
     mappings = [target.columns or {} for target in targets if name or target.has_dataset(file)]
     if any(mapping != mappings[0] for mapping in mappings):
@@ -80,6 +81,8 @@ def _in_force(cases: tuple[Case, ...], file: Path, config_file: Path | None, nam
     """With the edits of the one target that reads this file, if its database is at hand."""
     if config_file is None and name is None:
         return cases
+    from monitor.config.load import load_config, load_target
+
     config = load_config(config_file or DEFAULT_CONFIG, ignore=("server", "judge", "alerts"), if_available=["database"])
     readers = [target for target in config.select(name) if target.has_dataset(file)]
     if len(readers) != 1 or (config.database_file and not config.database_file.exists()):

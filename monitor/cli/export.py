@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 from typing import Annotated, Any, Literal, TextIO
 
 import typer
+from pydantic_core import from_json, to_json
 
 from monitor.api.arguments import read_config
 from monitor.api.stored import stored_rows
@@ -63,10 +64,10 @@ def _write_document(file: TextIO, key: str, rows: Iterable[Row]) -> None:
 def _write_csv(file: TextIO, rows: Iterable[Row], metrics: Sequence[str]) -> None:
     """Any row may bring a column of its own, so the rows wait on disk until the heading is known."""
     columns: Row = {}
-    with TemporaryFile("w+", encoding="utf-8") as waiting:
+    with TemporaryFile() as waiting:
         for row in (with_score_columns(each, metrics) for each in rows):
             columns |= row
-            print(json.dumps(row), file=waiting)
+            waiting.write(to_json(row) + b"\n")
         waiting.seek(0)
         if columns:
-            write_csv_rows(file, chain([columns.keys()], (map(json.loads(line).get, columns) for line in waiting)))
+            write_csv_rows(file, chain([columns.keys()], (map(from_json(line).get, columns) for line in waiting)))

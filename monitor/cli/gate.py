@@ -7,13 +7,9 @@ from typing import Annotated
 
 import typer
 
-from monitor.api.arguments import read_config
-from monitor.api.gating import gate_async
-from monitor.cli import gate_reports
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, MetricList, MinPassRates, TargetName
 from monitor.cli.parsing import files_of, parse_pass_rates
 from monitor.cli.terminal import output_file, print_error, print_json, progress_bar, run_until_stopped
-from monitor.gating.wording import headline
 
 
 def gate(
@@ -47,6 +43,11 @@ def gate(
     as_json: AsJson = False,
 ) -> None:
     """It is asked the whole eval set. The exit status is 1 if it fails."""
+    from monitor.api.arguments import read_config
+    from monitor.api.gating import gate_async
+    from monitor.cli import gate_reports
+    from monitor.gating.wording import headline
+
     config, rates = read_config(config_file, database=not no_database), parse_pass_rates(min_pass_rate)
     with ExitStack() as stack:
         taken, files = [*files_of(config), *([Path(baseline)] if baseline else [])], []

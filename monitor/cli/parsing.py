@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from monitor.config.settings import Config
 from monitor.datasets.settings import FIELDS, Columns
 from monitor.domain.errors import InputError
 from monitor.domain.metrics import CORRECTNESS
 
+if TYPE_CHECKING:
+    from monitor.config.settings import Config
+
 Field = TypeVar("Field", bound=str)
 
 
-def files_of(config: Config) -> list[Path]:
+def files_of(config: "Config") -> list[Path]:
     """What no output may replace: the configuration, its mounted secrets, the eval sets and the database."""
     return [*config.sources, *filter(None, [*(target.dataset for target in config.targets), config.database_file])]
 

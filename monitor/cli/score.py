@@ -6,14 +6,9 @@ from typing import Annotated
 
 import typer
 
-from monitor.api.arguments import read_config
-from monitor.api.scoring import score_async
 from monitor.cli.options import DEFAULT_CONFIG, AsJson, ColumnOptions, MetricList, MinPassRates, OptionalConfigFile
 from monitor.cli.parsing import files_of, parse_columns, parse_pass_rates
 from monitor.cli.terminal import output_file, print_error, print_json, progress_bar, run_until_stopped
-from monitor.cli.views import print_failures, print_run
-from monitor.datasets.write import as_json_lines
-from monitor.reports.documents import ask_document
 
 _FAILURES_SHOWN = 10
 
@@ -30,6 +25,12 @@ def score(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
+    from monitor.api.arguments import read_config
+    from monitor.api.scoring import score_async
+    from monitor.cli.views import print_failures, print_run
+    from monitor.datasets.write import as_json_lines
+    from monitor.reports.documents import ask_document
+
     config = read_config(config_file or DEFAULT_CONFIG) if config_file or target_name else None
     columns, rates = parse_columns(column), parse_pass_rates(min_pass_rate)
     with output_file(out, "--out", not_over=[file, *(files_of(config) if config else ())]) as results:

@@ -100,15 +100,18 @@ def run_until_stopped(work: Coroutine[Any, Any, T]) -> T:
     import asyncio
     import signal
 
-    async def stoppable() -> T:
+    results: list[T] = []  # not returned by the task: Python 3.11 takes the repr of that, which lays out a whole run
+
+    async def stoppable() -> None:
         task = asyncio.ensure_future(work)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        return await task
+        results.append(await task)
 
     try:
-        return asyncio.run(stoppable())
+        asyncio.run(stoppable())
     except asyncio.CancelledError:
         raise MeasurementError("Stopped before the work was finished.") from None
+    return results[0]
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from monitor.datasets import values
 from monitor.datasets.columns import ANSWER_MEANINGS, ColumnMap, best_name, find_column, normalized_name
@@ -10,6 +11,7 @@ from monitor.datasets.settings import Columns
 from monitor.datasets.values import parse_literal
 from monitor.datasets.wrappers import answer_in, decoded, is_escaped, named_arguments, question_in
 
+_WRAPPED = frozenset(("question", "generated_answer", "reference_answer"))
 _OUTPUT_CONTAINERS = ("outputs", "output", "referenceoutputs", "expectedoutput")
 _CONTAINERS = ("inputs", "input", "vars", "attributes", "metadata", "additionalmetadata", *_OUTPUT_CONTAINERS)
 
@@ -54,7 +56,10 @@ def unwrapped(
     cells: Mapping[str, object], column_map: ColumnMap, note: Callable[[str], None]
 ) -> Iterator[tuple[str, str, object]]:
     """Each field, its column and its value, with the question and the answers out of any wrapping."""
-    found = {field: values.value_at(cells[column], path) for field, (column, path) in column_map.fields.items()}
+    found = {
+        field: values.value_at(cells[column], path) if path else cells[column]
+        for field, (column, path) in column_map.fields.items()
+    }
     asked = found.get("question")
     traced = "question" in found and _is_traced(column_map.fields["question"][0])
     # A tool that writes the question as JSON writes the rest so too.
@@ -65,19 +70,22 @@ def unwrapped(
     for field, value in found.items():
         column = column_map.fields[field][0]
         # Our own columns hold text as it is.
-        as_typed = isinstance(value, str) and column == field and not is_escaped(value)
+        if field not in _WRAPPED or (isinstance(value, str) and column == field and not is_escaped(value)):
+            yield field, column, value
+            continue
         quotes_are_json = encoded or is_escaped(value)
-        if field == "question" and not as_typed:
+        if field == "question":
             value = _first_found(question_in(value, plain=quotes_are_json), value)
-        elif field == "generated_answer" and not as_typed and not (structured and isinstance(value, str)):
+        elif field == "generated_answer" and not (structured and isinstance(value, str)):
             value = _first_found(answer_in(value, plain=quotes_are_json or _is_traced(column)), value)
-        elif field == "reference_answer" and not as_typed and (quotes_are_json or isinstance(value, dict)):
+        elif field == "reference_answer" and (quotes_are_json or isinstance(value, dict)):
             value = _first_found(answer_in(value, plain=True), value)
-        if field in ("question", "generated_answer") and not (as_typed or structured) and _is_object_text(value):
+        if field in ("question", "generated_answer") and not structured and _is_object_text(value):
             note(f"Some cells of {quoted(column)} are JSON, and are read as typed. To read a part, map {field} to it.")
         yield field, column, value
 
 
+@lru_cache(maxsize=1024)
 def _is_traced(column: str) -> bool:
     """Whether tracing tools use this name."""
     return re.fullmatch("(attributes)?(in|out)puts?(value)?", normalized_name(column)) is not None

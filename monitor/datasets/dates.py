@@ -49,6 +49,7 @@ def day_comes_first(values: Iterable[object]) -> bool | None:
     return proofs.pop() if len(proofs) == 1 else None
 
 
+@lru_cache(maxsize=4096)
 def read_date(text: str, day_first: bool | None) -> date | None:
     """The day as written, whatever time and offset follow it."""
     if text.lower() in _NO_DATE:

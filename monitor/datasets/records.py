@@ -153,9 +153,11 @@ class RecordReader:
             history=history,
             **found,
         )
+        if said is None and not contexts and document_ids is None:
+            return Record(case=case, labels=labels)
         answer = Answer(text=said or "", contexts=contexts, document_ids=document_ids, tool_calls=called)
         if said is None:
-            return Record(case=case, retrieval=answer if contexts or document_ids is not None else None, labels=labels)
+            return Record(case=case, retrieval=answer, labels=labels)
         return Record(case=case, answer=answer, labels=labels)
 
     def _convert(self, field: str, value: object, column: str, from_table: bool) -> object:

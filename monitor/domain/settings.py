@@ -1,12 +1,27 @@
 """What every section of the configuration has in common."""
 
+import ast
+import inspect
 import os
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationInfo
 
 from monitor.domain.network import origin_of
+
+
+def _describe_fields(schema: dict[str, Any], section: type[Any]) -> None:
+    """pydantic's `use_attribute_docstrings` would parse the source at every start: a tenth of a short command."""
+    for each in (each for each in section.__mro__ if issubclass(each, Section)):
+        match ast.parse(inspect.getsource(each)).body:
+            case [ast.ClassDef(body=statements)]:
+                for pair in pairwise(statements):
+                    match pair:
+                        case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                            field = schema["properties"].get(section.model_fields[name].alias or name, {})
+                            field.setdefault("description", inspect.cleandoc(text))
 
 
 class Section(BaseModel):
@@ -16,7 +31,7 @@ class Section(BaseModel):
         extra="forbid",
         frozen=True,
         hide_input_in_errors=True,  # the input may be a secret
-        use_attribute_docstrings=True,
+        json_schema_extra=_describe_fields,
         allow_inf_nan=False,
         defer_build=True,
     )

@@ -19,7 +19,7 @@ from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.paths import is_true, search
 from monitor.endpoints.replies import ReplyFrame, json_or_text, parse_json, refuse_web_page
 from monitor.endpoints.sessions import Session, as_session_id
-from monitor.endpoints.settings import USUAL_TOOL_CALLS, EndpointSettings
+from monitor.endpoints.settings import SIGN_OF_TOOL_CALLS, USUAL_TOOL_CALLS, EndpointSettings
 
 _KEEP_ALIVE = frozenset({"ping", "keepalive", "keep-alive", "heartbeat"})
 _LABEL_LENGTH = 200  # of a version, title, citation mark or the like
@@ -61,7 +61,7 @@ async def _read_stream(
             async for frame in split(replies.chunks_of(response, settings.max_reply_megabytes)):
                 seconds = time.monotonic() - started
                 if settings.end_marker and settings.end_marker in (frame.data.strip(), frame.event):
-                    builder.take_details(json_or_text(frame.data))
+                    builder.take_details(json_or_text(frame.data), frame.data)
                     return seconds
                 builder.take_frame(frame, seconds)
                 if builder.ended and ended_after is None:
@@ -90,6 +90,7 @@ class _AnswerBuilder:
         self._finish_reason: str | None = None
         self._trace_id: str | None = None
         self._amounts: dict[str, float] = {}
+        self._amount_paths = [(name, path) for name, path in settings.usage if path]
         self._first_token: float | None = None
         self._tools = ToolCallReader()
         # Where the mapping is the service's own, a reply without calls made none.
@@ -109,7 +110,7 @@ class _AnswerBuilder:
                 raise EndpointError("The reply is a stream", f"set endpoint.stream to {stream}") from None
             advice = "check endpoint.url, or set endpoint.answer to null if it answers in plain text"
             raise EndpointError("The reply is not JSON" if text.strip() else "The reply is empty", advice) from None
-        self.take_details(document)
+        self.take_details(document, text)
         self._add(as_text(search(self._settings.answer or "@", document)), None, None)
 
     def take_frame(self, frame: ReplyFrame, seconds: float) -> None:
@@ -119,7 +120,7 @@ class _AnswerBuilder:
         if frame.data in ("", "[DONE]") or frame.event in _KEEP_ALIVE:
             return
         if settings.answer_event not in (None, frame.event):
-            self.take_details(json_or_text(frame.data))
+            self.take_details(json_or_text(frame.data), frame.data)
         elif settings.answer is None:
             self._add(frame.data, None, seconds)
         else:
@@ -129,13 +130,13 @@ class _AnswerBuilder:
                 refuse_web_page(frame.data)
                 advice = "see the service's logs, or check endpoint.stream, endpoint.answer and endpoint.end_marker"
                 raise EndpointError("A frame of the stream is cut short or not JSON", advice) from None
-            self.take_details(document)
+            self.take_details(document, frame.data)
             piece = as_text(search(settings.answer, document))
             if piece and is_true(search(settings.replace_when, document)):
                 self._pieces, self._length = [], 0
             self._add(piece, (frame.event, kind_of(document)), seconds)
 
-    def take_details(self, document: Any) -> None:
+    def take_details(self, document: Any, text: str) -> None:
         settings = self._settings
         if error := search(settings.error, document):
             raise _reported(error)
@@ -147,11 +148,12 @@ class _AnswerBuilder:
             self._title_by_id.update(zip(ids, titles, strict=True))
         self._finish_reason = as_text(search(settings.finish_reason, document)) or self._finish_reason
         self._trace_id = as_text(search(settings.trace_id, document)) or self._trace_id
-        for name, path in settings.usage:
+        for name, path in self._amount_paths:
             if (amount := as_amount(search(path, document))) is not None:
                 self._amounts[name] = amount
         self._version = as_text(search(settings.version, document)) or self._version
-        if (calls := search(settings.tool_calls, document)) is not None:
+        may_call = settings.tool_calls != USUAL_TOOL_CALLS or SIGN_OF_TOOL_CALLS.search(text)
+        if may_call and (calls := search(settings.tool_calls, document)) is not None:
             self._tools.take(calls)
             self._shows_tools = True
         if (session_id := as_session_id(search(settings.session_id, document))) is not None:

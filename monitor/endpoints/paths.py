@@ -47,6 +47,12 @@ class _Functions(functions.Functions):
 
 
 class _Interpreter(TreeInterpreter):
+    def visit(self, node: Node, value: Any) -> Any:  # type: ignore[override]
+        """Most nodes are fields, and a stream pays for each in every frame."""
+        if node["type"] == "field":
+            return value.get(node["value"]) if isinstance(value, dict) else None
+        return getattr(self, "visit_" + node["type"])(node, value)
+
     def visit_projection(self, node: Node, value: Any) -> Any:
         source, field = node["children"]
         items = self.visit(source, value)

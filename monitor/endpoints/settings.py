@@ -42,6 +42,7 @@ USUAL_TOOL_CALLS = (
     " || ((type=='content_block_start' || delta.type=='input_json_delta') && @)"  # and its stream
     " || tool_calls"
 )
+SIGN_OF_TOOL_CALLS = re.compile("_call|tool_|content_block_start|input_json_delta")  # in any reply which that matches
 
 
 def _header_text(value: object) -> object:

@@ -25,6 +25,7 @@ TEXT_DROPPED = "[text removed by retention]"
 PAGE_CHARACTERS = 20_000_000  # of answers and passages in one page of the API
 TEXTS_AT_ONCE = 4
 
+_ASKS_A_BATCH, _CHARACTERS_A_BATCH = 32, 1_000_000
 _CHARACTERS_MATCHED = 500  # SQLite limits a pattern's length
 _FEW_CASES = 100  # beyond this, reading whole runs is as quick
 
@@ -183,12 +184,24 @@ def _load(connection: Connection, where: ColumnElement[Any], kept: Callable[[Ans
         .order_by(asks.c.run_id, asks.c.position)
     )
     reader = passages.PassageReader(connection)
-    for rows in connection.execute(query.execution_options(yield_per=TEXTS_AT_ONCE)).mappings().partitions():
+    for rows in _batches(connection.execute(query.execution_options(yield_per=TEXTS_AT_ONCE)).mappings()):
         reader.fetch([each for row in rows for each in from_json(row["passage_ids"] or "[]")])
         for row in rows:
             answer = _answer(row, reader)
             ask = _ask(row, case_of(row["document"]), answer and kept(answer))
             yield StoredAsk(row["run_id"], row["position"], row["started_at"], ask, answer is not None)
+
+
+def _batches(rows: Iterable[RowMapping]) -> Iterator[list[RowMapping]]:
+    """Each batch costs a query for its passages."""
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += len(row["answer"] or "")
+        if len(batch) == _ASKS_A_BATCH or size > _CHARACTERS_A_BATCH:
+            yield batch
+            batch, size = [], 0
+    yield batch
 
 
 def _answer(row: RowMapping, reader: passages.PassageReader) -> Answer | None:
