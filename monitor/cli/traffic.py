@@ -26,17 +26,18 @@ from monitor.run.monitor import open_monitor
 from monitor.store import traffic
 from monitor.store.traffic_copies import replace_draft
 from monitor.traces.files import holds_traces
-from monitor.traffic.daily import report_document
+from monitor.traffic.daily import NO_BASELINE, report_document
 from monitor.traffic.draft import Draft, draw
 from monitor.traffic.intake import Intake, take_in
 from monitor.traffic.schemas import TrafficDocument
 
 _PROBLEMS_SHOWN = 10
+_CHECK_NOW = "The daemon checks traffic by itself. To check it now, run `rag-monitor traffic check`."
 
 
 def import_log(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="JSON Lines, JSON, YAML, CSV, TSV, xlsx, or OTLP traces.")
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="JSON Lines, JSON, YAML, CSV, TSV, xlsx, or OTLP traces.")
     ],
     config_file: ConfigFile = DEFAULT_CONFIG,
     target: TargetName = None,
@@ -44,6 +45,8 @@ def import_log(
     as_json: AsJson = False,
 ) -> None:
     """Bad records are reported, and the rest are kept."""
+    if as_json and files[1:]:
+        raise InputError("--json describes one file. Import them one at a time.")
     config = load_config(config_file)
     settings = config.select_one(target)
     mapped = {"columns": settings.traffic.columns | parse_mapping(column, TRAFFIC_FIELDS)}
@@ -51,14 +54,18 @@ def import_log(
     loaded = None
     with suppress(InputError):  # the eval set only helps to tell the monitor's own questions from users'
         loaded = load_target(config, settings)
-    read = import_trace_file if holds_traces(file) else _import_rows
-    past_retention = read(file, config, settings, loaded, as_json=as_json)
+    past_retention = 0
+    for file in files:
+        read = import_trace_file if holds_traces(file) else _import_rows
+        past_retention += read(file, config, settings, loaded, as_json=as_json)
     if past_retention:
         note = (
             f"{past_retention:,} records are older than traffic.retention_days "
-            f"({settings.traffic.retention_days}), so the next run drops them. Draw from them now, or raise it."
+            f"({settings.traffic.retention_days}), so they will soon be deleted. Draw from them now, or raise it."
         )
         err.print(plain(note, style="yellow"), soft_wrap=True)
+    if not as_json:
+        out.print(_CHECK_NOW)
 
 
 def _import_rows(file: Path, config: Config, settings: TargetSettings, loaded: Target | None, *, as_json: bool) -> int:
@@ -184,7 +191,9 @@ def _print_report(document: TrafficDocument) -> None:
     for note in document["traces"]["notes"]:
         out.print(plain(note))
     if not document["checked_at"]:
-        out.print("Not checked yet. The next run does that, or `rag-monitor traffic check`.")
+        out.print(f"Not checked yet. {_CHECK_NOW}")
+    elif not document["watched"]:
+        out.print(NO_BASELINE)
     for problem in document["problems"]:
         out.print(plain(problem, style="yellow"))
     for alert in document["alerts"]:

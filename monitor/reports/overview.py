@@ -17,6 +17,7 @@ from monitor.domain.traffic import RECENT_DAYS
 from monitor.reports.documents import incident_document, run_document
 from monitor.reports.schemas import IncidentDocument, RunDocument
 from monitor.store import configurations, incidents, outbox, runs, targets, traffic
+from monitor.traffic import daily
 
 _OVERDUE_AFTER = timedelta(hours=1)
 _UNDELIVERED_AFTER = timedelta(minutes=15)
@@ -126,7 +127,7 @@ def _of_traffic(
     """The state and lapses of a target that has no runs to go by."""
     has_some = traffic.count(connection, name, now - timedelta(days=RECENT_DAYS))
     state: State = "alerting" if _is_alerting(open_incidents) else "ok" if has_some else "no recent traffic"
-    return state, [] if has_some else [f"No record of traffic has come in the last {RECENT_DAYS} days."]
+    return state, daily.lapses(connection, name, now)
 
 
 def _run_lapses(last: Run | None, due: datetime, now: datetime) -> Iterator[str]:

@@ -8,14 +8,17 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
+from sqlalchemy import Connection
+
 from monitor.channels.opening import make_test_alert, open_channels
-from monitor.config.load import load_target
+from monitor.config.load import load_target, load_watched
 from monitor.config.settings import Config
 from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.load import load_eval_set
 from monitor.datasets.suggestions import as_setting, suggestion_note
 from monitor.domain.alerts import DeliveryError
 from monitor.domain.answers import Answer
+from monitor.domain.cases import Case
 from monitor.domain.edits import EditState
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.metrics import (
@@ -23,20 +26,28 @@ from monitor.domain.metrics import (
 )
 from monitor.domain.runs import Ask
 from monitor.domain.summaries import why_unanswered, why_ungraded
-from monitor.domain.text import counted, short
+from monitor.domain.text import counted, listed, short
 from monitor.domain.tool_metrics import TOOL_CALLS
+from monitor.domain.traffic import RECENT_DAYS
 from monitor.endpoints.client import HttpEndpoint
 from monitor.endpoints.paths import differ_by_parts, without_parts
+from monitor.grading.evaluator import Evaluator
 from monitor.grading.judges import Judges
 from monitor.review.editing import conflict_notices, with_edits
 from monitor.run.claiming import Claimant
 from monitor.scorers.llm.models import shutdown_notice
 from monitor.scorers.llm.settings import OPENAI_URL
+from monitor.store import traffic
 from monitor.store.database import Database
+from monitor.traffic.trace_summary import trace_summary
 
 _QUESTIONS_ASKED = 8
 _ANSWERS_GRADED = 2
 _FEWEST_ALIKE = 3
+_MADE_UP = Ask(
+    case=Case(id="check", question="When does the shop open?"),
+    reply=Answer(text="It opens at nine.", contexts=("The shop opens at nine.",)),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +94,11 @@ async def _target(
     name = settings.name
     if settings.is_traffic_only:
         yield PartReport("eval set", "ok", "It has none and no endpoint, so only its traffic is watched.", name)
+        if database:
+            yield await database.fetch(_traffic, settings, config.server.link_root)
+        metrics = [each for each in load_watched(config, settings).metrics if metric_named(each).applies_to_traffic]
+        if settings.traffic.sample_size and (evaluator := await judges.evaluator(config, name, metrics)).uses_models:
+            yield await _judge(config, evaluator, [_MADE_UP], name)
         return
     try:
         target = load_target(config, settings)
@@ -101,8 +117,7 @@ async def _target(
 
     telling = [case for case in target.cases if case.relevant_document_ids and not case.should_decline] or target.cases
     cases = telling[:: max(len(telling) // _QUESTIONS_ASKED, 1)][:_QUESTIONS_ASKED]
-    # A stored verdict would pass for a judge that works.
-    evaluator = replace(await judges.evaluator(config, name, target.metrics), cache=None)
+    evaluator = await judges.evaluator(config, name, target.metrics)
     async with HttpEndpoint(address := settings.require_endpoint()) as endpoint:
         asks = [
             Ask(case=case, reply=reply) for case, reply in zip(cases, await evaluator.ask(cases, endpoint), strict=True)
@@ -125,17 +140,31 @@ async def _target(
             yield PartReport("checks", "invalid", problem, name)
 
     if evaluator.uses_models:
-        evaluator = evaluator.only(set(evaluator.metrics).difference(evaluator.checks))
         # With the endpoint down, the judge is still tried, on a reference in place of an answer.
-        sample = answered[:_ANSWERS_GRADED] or [
-            Ask(case=cases[0], reply=Answer(text=cases[0].reference_answer or "Yes."))
-        ]
-        graded = await evaluator.score([ask.case for ask in sample], [ask.reply for ask in sample])
-        who = config.judge.model if config.judge and evaluator.judged else "The local models"
-        problem = why_ungraded(graded)
-        yield PartReport(
-            "judge", "failed" if problem else "ok", problem or f"{who} graded {counted(len(graded), 'answer')}.", name
-        )
+        stand_in = Ask(case=cases[0], reply=Answer(text=cases[0].reference_answer or "Yes."))
+        yield await _judge(config, evaluator, answered[:_ANSWERS_GRADED] or [stand_in], name)
+
+
+async def _judge(config: Config, evaluator: Evaluator, sample: Sequence[Ask], name: str) -> PartReport:
+    # A stored verdict would pass for a judge that works.
+    evaluator = replace(evaluator.only(set(evaluator.metrics).difference(evaluator.checks)), cache=None)
+    graded = await evaluator.score([ask.case for ask in sample], [ask.reply for ask in sample])
+    if problem := why_ungraded(graded):
+        return PartReport("judge", "failed", problem, name)
+    who = config.judge.model if config.judge and evaluator.judged else "The local models"
+    return PartReport("judge", "ok", f"{who} graded {counted(len(graded), 'answer')}.", name)
+
+
+def _traffic(connection: Connection, settings: TargetSettings, link_root: str) -> PartReport:
+    now = datetime.now(UTC)
+    if records := traffic.count_recent(connection, settings.name, now):
+        return PartReport("traffic", "ok", f"{counted(records, 'record')} in {RECENT_DAYS} days.", settings.name)
+    advice = trace_summary(connection, settings, now).notes or [
+        f"With `rag-monitor serve` running, send traces whose service.name is "
+        f"{listed([*settings.service_names] or [settings.name])} to {link_root}/v1/traces, "
+        "or use `rag-monitor traffic import`."
+    ]
+    return PartReport("traffic", "warning", " ".join([f"None in {RECENT_DAYS} days.", *advice]), settings.name)
 
 
 def _why_all_alike(answered: Sequence[Ask]) -> str | None:
@@ -152,7 +181,7 @@ def _why_all_alike(answered: Sequence[Ask]) -> str | None:
 
 def _heartbeat(config: Config) -> PartReport:
     if config.alerts.heartbeat_url:
-        return PartReport("heartbeat", "ok", "alerts.heartbeat_url is fetched after each measured run.")
+        return PartReport("heartbeat", "ok", "alerts.heartbeat_url is fetched after each good run or check of traffic.")
     detail = (
         "If the monitor stops, nothing will tell you, unless Prometheus has its alerting rules or something runs "
         "`rag-monitor status --check`. Set alerts.heartbeat_url to a dead man's switch."

@@ -71,7 +71,9 @@ async def run_target(
     database, settings, spent = monitor.database, target.settings, Tally()
     await monitor.forget_old_traffic(as_of)  # first, so that it happens whatever becomes of the run
     if settings.is_traffic_only:
-        await monitor.check_traffic_if_due(target, as_of or datetime.now(UTC), progress)
+        await monitor.check_traffic_if_due(target, now := as_of or datetime.now(UTC), progress)
+        if not await database.fetch(daily.lapses, target.name, now):
+            await monitor.channels.heartbeat()
         return None
     async with begun(monitor, settings, trigger, as_of, spent) as run, AsyncExitStack() as stack:
         if run is None:

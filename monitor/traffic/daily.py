@@ -29,6 +29,7 @@ from monitor.traffic.watching import watch
 
 log = logging.getLogger(__name__)
 
+NO_BASELINE = "No drop can be noticed yet: that takes about five days of traffic."
 _UNFINISHED = "The last check has not finished, so these figures are from the one before."
 
 
@@ -48,12 +49,21 @@ def is_watch_due(connection: Connection, target: str, now: datetime) -> bool:
     return traffic.count(connection, target, now - timedelta(days=RECENT_DAYS), now) > 0
 
 
+def lapses(connection: Connection, target: str, now: datetime) -> list[str]:
+    """Why the traffic is not being measured."""
+    if not traffic.count(connection, target, now - timedelta(days=RECENT_DAYS)):
+        return [f"No record of traffic has come in the last {RECENT_DAYS} days."]
+    report = traffic.report(connection, target) or TrafficReport()
+    return list(report.problems) if report.checked_at else ["Its traffic has not been checked yet."]
+
+
 async def check(
     target: Target, embeddings: Embeddings, evaluator: Evaluator | None, announcer: Announcer, now: datetime
 ) -> list[Step]:
     """Call while holding the lock on the target's traffic. Messages are queued, not sent."""
     database, settings = embeddings.database, target.settings.traffic
     report = await database.commit(_begin, target.name, now)
+    log.info("Checking the traffic of %s.", target.name)
     findings = []
     if settings.watch_coverage:
         try:
@@ -71,6 +81,7 @@ async def check(
         report = replace(report, problems=(*report.problems, scorer.problem))
     for problem in report.problems:
         log.warning("Traffic: %s", problem)
+    log.info("Checked the traffic of %s. %s", target.name, finding.summary if report.watched else NO_BASELINE)
     return await database.commit(_save, target.settings, report, [*findings, finding], announcer, now)
 
 

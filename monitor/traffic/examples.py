@@ -1,6 +1,6 @@
 """Real answers that show what is wrong."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 from monitor.config.targets import TargetSettings
 from monitor.domain.alerts import Example
 from monitor.domain.grades import Score
-from monitor.domain.metrics import DEFAULT_PASS_MARK
-from monitor.domain.text import short
+from monitor.domain.metrics import DEFAULT_PASS_MARK, HAS_CITATION
+from monitor.domain.text import listed, short
 from monitor.domain.thinking import without_thinking
 from monitor.domain.traffic import RECENT_DAYS, Query
 from monitor.store import traffic, traffic_counts
@@ -52,7 +52,7 @@ def recent_bad_answers(connection: Connection, target: TargetSettings, now: date
         (ruling.score, each, f"{metric} {ruling.score:.2f}. {ruling.reason}")
         for each, own in traffic.rulings(connection, graded).items()
         for metric, ruling in own.items()
-        if not ruling.agrees_with(1)
+        if not ruling.agrees_with(1) and metric != HAS_CITATION  # which many good answers lack
     )
     reasons = [(each, "The user gave it a thumbs-down.") for each in disliked]
     reasons += [(each, reason) for _, each, reason in failed[: 3 * _EXAMPLES]]
@@ -70,9 +70,17 @@ def _examples(
                 case_id=query.case.id,
                 question=short(query.case.question, _QUOTED_CHARACTERS),
                 after=short(without_thinking(query.answer.text), _QUOTED_CHARACTERS) if query.answer else "",
-                reason=short(reason, _QUOTED_CHARACTERS),
+                reason=" ".join([short(reason, _QUOTED_CHARACTERS), *_clues(query)]),
                 trace_id=query.trace_id,
                 trace_url=target.trace_link(query.trace_id),
                 record_id=record_id,
             )
     return tuple(found.values())
+
+
+def _clues(query: Query) -> Iterator[str]:
+    """They tell a bad release or index from a bad prompt, without a tool in which to open the trace."""
+    if query.version:
+        yield f'Version "{query.version}".'
+    if (answer := query.answer) and answer.document_ids:
+        yield f"It retrieved {listed([answer.title_by_id.get(each) or each for each in answer.document_ids], 'and')}."

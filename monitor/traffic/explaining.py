@@ -41,7 +41,7 @@ def explained(
     lead, onset = verdict.falls[0], incident.since if incident else finding.onset or now
     others = {fall.drop.metric: fall for fall in reversed(verdict.falls) if fall.drop.metric != lead.drop.metric}
     notes = [
-        _what_the_probes_say(connection, target.name, finding.metrics, onset),
+        *([] if target.is_traffic_only else [_what_the_probes_say(connection, target.name, finding.metrics, onset)]),
         *_where(lead, verdict.falls),
         *_changes(connection, target.name, onset, now),
         *map(_sentence, list(reversed(others.values()))[:_OTHER_FALLS]),

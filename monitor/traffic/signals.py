@@ -71,7 +71,8 @@ class Signals:
         }
         if query.answer:
             answer = replace(query.answer, text=without_thinking(query.answer.text))
-            grades[NOT_DECLINED] = _unless(declines := self._declines(answer.text), "It declines, or is empty.")
+            declines = self._declines(answer.text)
+            grades[NOT_DECLINED] = _unless(declines, "It declines." if answer.text.strip() else "It is empty.")
             if answer.contexts is not None or answer.document_ids is not None:
                 grades[FOUND_PASSAGES] = _unless(not (answer.contexts or answer.document_ids), "Nothing was retrieved.")
             if not declines:  # a refusal cites nothing, and one trouble must not count as two

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from sqlalchemy import Connection
 
@@ -23,8 +23,11 @@ _NO_RECORD = {
 
 @dataclass(frozen=True, slots=True)
 class TraceSummary:
+    """What became of the traces since a day. `left_out` records were counted, but are not in the stored sample."""
+
+    since: date
     outcomes: Mapping[TraceOutcome, int]
-    left_out: int  # of those recorded
+    left_out: int
     notes: tuple[str, ...]
 
     @property
@@ -44,7 +47,7 @@ def trace_summary(connection: Connection, target: TargetSettings, now: datetime)
                 f"{counted(sum(unknown.values()), 'span')} came from an unknown service name: "
                 f"{listed(list(map(repr, unknown)), 'and')}. List this target's under traffic.service_names."
             )
-    return TraceSummary(outcomes, traffic.count_left_out(connection, target.name, since), tuple(notes))
+    return TraceSummary(since, outcomes, traffic.count_left_out(connection, target.name, since), tuple(notes))
 
 
 def reasons_for_no_record(outcomes: Mapping[TraceOutcome, int]) -> Iterator[str]:

@@ -184,7 +184,7 @@ def api(service: Service) -> APIRouter:
     @router.get("/targets/{name}/cases", tags=["Cases"])
     def list_cases(name: str, q: Search = "", offset: Offset = 0, limit: Limit = 100) -> CaseList:
         """The eval set under `cases`, with its `total`. Each case has a `key` that names it in addresses."""
-        cases = search(find_target(service, name).cases, q)
+        cases = search(inputs.edited_target(service, name).cases, q)
         shown = [named_case(name, case) for case in cases[offset : offset + limit]]
         return {"total": len(cases), "cases": shown}
 

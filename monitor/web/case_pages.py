@@ -14,7 +14,7 @@ from monitor.store import asks, browsing, reviews
 from monitor.store.asks import StoredAsk
 from monitor.store.runs import MAX_RUN_ID
 from monitor.web.edit_forms import CaseForm
-from monitor.web.inputs import PageNumber, configured, find_target, found, target_if_readable
+from monitor.web.inputs import PageNumber, configured, edited_target, found, target_if_readable
 from monitor.web.replies import numbered_page, page
 from monitor.web.results import mentions
 from monitor.web.service import Service
@@ -31,7 +31,7 @@ def case_pages(service: Service) -> APIRouter:
     def eval_set(
         request: Request, name: str, q: Search = "", unverified: bool = False, number: PageNumber = 1
     ) -> Response:
-        target = find_target(service, name)
+        target = edited_target(service, name)
         cases = search(target.cases, q)
         generated = [case for case in cases if case.unverified]
         cases = generated if unverified else cases

@@ -15,7 +15,7 @@ import httpx
 import yaml
 from fastapi.testclient import TestClient
 
-from monitor.config.load import load_config, load_target
+from monitor.config.load import load_config, load_target, load_watched
 from monitor.demo.corpus import CASES
 from monitor.domain.runs import Trigger
 from monitor.grading.judges import Judges
@@ -90,7 +90,7 @@ def open_site(config_file):
     config = load_config(config_file)
     database = config.open_database()
     try:
-        targets = {each.name: load_target(config, each) for each in config.targets}
+        targets = {each.name: load_watched(config, each) for each in config.targets}
         yield Site(config_file, Monitor(config, database, Judges(database)), targets, datetime.now(UTC))
     finally:
         database.close()
