@@ -16,9 +16,10 @@ from monitor.cli.terminal import out, plain, print_error, print_json, print_labe
 from monitor.config.load import load_config, load_target
 from monitor.config.settings import Config
 from monitor.datasets.write import case_document
+from monitor.diagnosis.lost_sources import FEWEST_CASES
 from monitor.domain.cases import Case
 from monitor.domain.grades import Tally, Usage
-from monitor.domain.text import Document, counted
+from monitor.domain.text import Document, counted, listed
 from monitor.generation.document_ids import checked_format
 from monitor.generation.eval_file import cases_in
 from monitor.generation.index import PassageIndex
@@ -105,6 +106,7 @@ def generation_document(index: PassageIndex, file: Path, result: Generated, usag
             for case, quotation, cause, now in result.stale
         ],
         "skipped": [{"file": name, "cause": cause} for name, cause in index.skipped],
+        "documents_with_few_cases": result.thin,
         "llm_calls": usage.calls,
         "stopped": result.stopped,
     }
@@ -122,16 +124,32 @@ def print_generation(index: PassageIndex, file: Path, result: Generated, usage: 
     kept = f", and kept the {result.kept:,} that it had" if result.kept else ""
     say(f"Read {documents}. Added {counted(len(added), 'case')} to {file}{kept}.", "bold")
     if added:
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(case.query_type for case in added).items())
+        kinds = Counter(case.query_type for case in added)
+        mix = ": " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.items()) if len(kinds) > 1 else ""
         covered = counted(len({name for case in added for name in case.relevant_document_ids}), "document")
         writer = f"The LLM wrote them in {counted(usage.calls, 'call')}" if usage.calls else "Local models wrote them"
-        say(f"{writer}, from {covered}: {kinds}. Each is unverified until someone confirms it on its page.")
-        print_labelled((case.question, case.reference_answer or "(should be declined)") for case in added[:_EXAMPLES])
-    if len(added) < result.wanted and not result.stopped:
-        again = f"`dataset generate` with --size {result.kept + result.wanted} tries any text that is left"
-        say(f"No more passed the checks. {again}.")
+        say(f"{writer}, from {covered}{mix}. For example:")
+        for case in added[:_EXAMPLES]:
+            print_labelled([("Q", case.question), ("A", case.reference_answer or "(should be declined)")])
+        say("Some may be wrong. Read and correct them on the Cases page of `rag-monitor serve`.")
+    if result.thin:
+        say(
+            f"Losing a document that has under {FEWEST_CASES} cases raises no alert. "
+            f"That goes for {listed(result.thin, 'and')}.",
+            "yellow",
+        )
+    if (result.thin or len(added) < result.wanted) and not result.stopped:
+        say(_how_to_get_more(result, by_llm=bool(usage.calls)))
     if result.stale:
         say(f"\nThe quotation is gone for {counted(len(result.stale), 'case')}. Correct or retire each:", "yellow")
     for case, quotation, cause, now in result.stale:
         say(f"{case.id}  {case.question} ({cause})")
         print_labelled([("Was", quotation), *([("Now", now)] if now else [])])
+
+
+def _how_to_get_more(result: Generated, *, by_llm: bool) -> str:
+    again = f"run `rag-monitor dataset generate` with a --size above {result.kept + len(result.added)}"
+    if result.has_text_left:
+        return f"For more cases, {again}."
+    with_llm = "" if by_llm else f", or set an LLM under `judge` and {again}"
+    return f"The documents gave no more good questions. Add your own on the Cases page{with_llm}."

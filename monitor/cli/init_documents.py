@@ -1,7 +1,6 @@
 """The part of `init` that starts from documents."""
 
 import asyncio
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -75,11 +74,8 @@ def _match_ids(settings: EndpointSettings, questions: Mapping[str, str]) -> IdMa
         )
     changes = []
     if mapping.id_format != AS_IT_IS:
-        changes.append(
-            f"the eval set calls {ours} {formatted(ours, mapping.id_format)} "
-            f"(--id-format {shlex.quote(mapping.id_format)})"
-        )
+        changes.append(f"the eval set names them as {mapping.id_format}")
     keys = {"document_ids": without_parts(settings.document_ids)} if mapping.drop_parts else {}
     changes += ["endpoint.document_ids cuts off the page or chunk"] * mapping.drop_parts
-    note = f"The endpoint names documents otherwise, like {short(theirs)}. So {', and '.join(changes)}."
+    note = f"The endpoint gives documents ids like {short(theirs)}, so {', and '.join(changes)}."
     return IdMatch(note=note if changes else None, id_format=mapping.id_format, endpoint_keys=keys)

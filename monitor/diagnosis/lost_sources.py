@@ -18,7 +18,7 @@ from monitor.diagnosis.symptoms import (
 from monitor.domain.runs import Ask
 
 NOT_MADE_UP_FOR = "Other questions improved, which hides this in the overall score. That does not make up for it."
-_FEWEST_CASES = 3
+FEWEST_CASES = 3
 _BY_LUCK = 0.01  # the most that noisy retrieval may explain, on a run where several cases have broken already
 
 
@@ -30,7 +30,7 @@ def with_lost_sources(broken: Sequence[Change], steady: Sequence[Change], asks: 
     retrieved = _retrieved(asks)
     broken, steady = ([each for each in cases if each.before and not each.wavered] for cases in (broken, steady))
     lost = tuple(change.after.case.id for change in broken if set(_lost(change)) - retrieved)
-    if len(lost) < _FEWEST_CASES:
+    if len(lost) < FEWEST_CASES:
         return ()
     unharmed = _share(sum(bool(set(_lost(change)) - retrieved) for change in steady), len(steady))
     return lost if bdtrc(len(lost) - 1, len(broken), unharmed) <= _BY_LUCK else ()
@@ -49,7 +49,7 @@ def is_loss_proven(broken: Sequence[Change], steady: Sequence[Change], asks: Seq
         if (sources := set(_lost(change)) - retrieved) and not _may_be_renamed(change)
     }
     shared = {source: cases for source, cases in Counter(gone.values()).items() if cases > 1}
-    if sum(shared.values()) < _FEWEST_CASES:
+    if sum(shared.values()) < FEWEST_CASES:
         return False
     compared = [change for change in (*broken, *steady) if change.before]
     others = [change for change in compared if gone.get(change.after.case.id) not in shared]

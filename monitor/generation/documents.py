@@ -14,7 +14,7 @@ from monitor.datasets.values import exact_text, first_value, text
 from monitor.domain.errors import InputError
 from monitor.domain.text import storable
 from monitor.generation.capped import CappedProcess
-from monitor.generation.markup import Paragraph, html_paragraphs, markdown_paragraphs, plain_paragraphs
+from monitor.generation.markup import Paragraph, html_paragraphs, markdown_paragraphs, plain_paragraphs, under_headings
 
 MAX_TEXT_MB, MAX_PDF_MB = 20, 500
 FORMATS = "Markdown, text, HTML, PDF, Word (.docx) or JSON Lines"
@@ -136,7 +136,7 @@ def _pdf(file: Path) -> list[Paragraph]:
                 paragraphs.append(Paragraph(_unwrapped(lines), section=f"page {number}"))
     if not paragraphs:
         raise Unreadable("it holds no text, and may be a scan. Run it through OCR first")
-    return paragraphs
+    return under_headings(paragraphs)
 
 
 def _unwrapped(lines: list[str]) -> str:
@@ -162,7 +162,7 @@ def _markdown(file: Path) -> list[Paragraph]:
 
 
 def _plain(file: Path) -> list[Paragraph]:
-    return plain_paragraphs(file.read_text(encoding="utf-8-sig"))
+    return under_headings(plain_paragraphs(file.read_text(encoding="utf-8-sig")))
 
 
 def _html(file: Path) -> list[Paragraph]:

@@ -9,7 +9,7 @@ from monitor.domain.cases import Case
 from monitor.endpoints.client import HttpEndpoint
 from monitor.endpoints.settings import EndpointSettings
 from monitor.generation.index import PassageIndex
-from monitor.scorers.local.child.text import keywords, sentences
+from monitor.scorers.local.child.text import sentences
 
 _DOCUMENTS_ASKED_ABOUT, _PASSAGES_LOOKED_AT, _QUESTION_CHARACTERS = 5, 50, 200
 
@@ -19,8 +19,7 @@ def trial_questions(index: PassageIndex) -> dict[str, str]:
     questions: dict[str, str] = {}
     for passage in islice(index.in_turn(), _PASSAGES_LOOKED_AT):
         if len(questions) < _DOCUMENTS_ASKED_ABOUT and (found := sentences(passage.text)):
-            subject = keywords(max(found, key=len)[:_QUESTION_CHARACTERS])
-            questions.setdefault(passage.document, f"What is there on {subject}?")
+            questions.setdefault(passage.document, f"Is this true? {max(found, key=len)[:_QUESTION_CHARACTERS]}")
     return questions
 
 

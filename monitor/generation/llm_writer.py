@@ -73,6 +73,7 @@ Reply = TypeVar("Reply", bound=BaseModel)
 
 
 class LlmWriter:
+    name = "llm"
     prefers_figures = False
 
     def __init__(self, client: LlmClient, index: PassageIndex, tally: Tally) -> None:

@@ -19,6 +19,7 @@ _SEARCH_RANK = 3
 
 
 class LocalWriter:
+    name = "local"
     prefers_figures = True  # a try at one is three times as likely to give a case
 
     def __init__(self, settings: LocalWriterSettings, worker: ModelWorker, index: PassageIndex) -> None:

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -15,7 +16,10 @@ _BLOCKS = frozenset(("p", "div", "section", "article", "blockquote", "main", "bo
 _LINES = frozenset(("li", "tr", "br", "dt", "dd", "pre", "ul", "ol", "table", "summary", "caption"))
 _NOT_CONTENT = frozenset(("title", "script", "style", "nav", "footer", "noscript", "template", "svg", "button"))
 _FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n)(?:.*\n){0,100}?---\n")
-_HEADING_CHARACTERS = 200
+_HEADING_CHARACTERS, _HEADING_WORDS = 200, 7
+_PLAIN_HEADING = re.compile(r"(?:\d[\d.]* )?(?P<name>.{2,60})(?<![.,;:!?。])")
+_UNDERLINE = re.compile(r"[=~^*-]{3,}")
+_SENTENCE_END = re.compile(r"[.!?。]")
 
 
 class Paragraph(NamedTuple):
@@ -27,6 +31,34 @@ class Paragraph(NamedTuple):
 def plain_paragraphs(text: str, title: str = "") -> list[Paragraph]:
     headings = (title[:_HEADING_CHARACTERS],) if title else ()
     return [Paragraph(part, headings) for part in re.split(r"\n\s*\n", text) if part.strip()]
+
+
+def under_headings(paragraphs: Iterable[Paragraph]) -> list[Paragraph]:
+    """For text without markup. A short line that is no sentence is the title, or a heading if it stands amid prose."""
+    lines = [
+        (number, paragraph.section, line)
+        for number, paragraph in enumerate(paragraphs)
+        for line in map(str.strip, paragraph.text.splitlines())
+        if line and not _UNDERLINE.fullmatch(line)
+    ]
+    texts = [line for *_, line in lines]
+    title, heading, may_head = "", "", True
+    found: defaultdict[tuple[int, tuple[str, ...], str], list[str]] = defaultdict(list)
+    for place, ((number, section, line), following) in enumerate(zip(lines, [*texts[1:], ""], strict=False)):
+        name = _heading_in(line) if following[:1].isupper() or following[:1].isdigit() else None
+        if name and not place:
+            title = name
+        elif name and may_head and _SENTENCE_END.search(following) and not re.search(r"\d", name):
+            heading = name
+        else:
+            found[number, tuple(dict.fromkeys(filter(None, (title, heading)))), section].append(line)
+            may_head = _SENTENCE_END.match(line[-1]) is not None
+    return [Paragraph("\n".join(own), headings, section) for (_, headings, section), own in found.items()]
+
+
+def _heading_in(line: str) -> str | None:
+    found = _PLAIN_HEADING.fullmatch(line)
+    return found["name"] if found and found["name"][0].isupper() and len(line.split()) <= _HEADING_WORDS else None
 
 
 def markdown_paragraphs(text: str) -> list[Paragraph]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from monitor.datasets.lint import near_duplicates
 from monitor.datasets.records import case_id
 from monitor.datasets.values import text
+from monitor.diagnosis.lost_sources import FEWEST_CASES
 from monitor.domain.cases import GENERATED, Case
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.text import counted
@@ -30,6 +31,8 @@ class Generated:
     kept: int
     stale: Sequence[StaleCase]
     wanted: int
+    has_text_left: bool
+    thin: Sequence[str]  # the documents with too few cases for their loss to raise an alert
     stopped: str | None
 
 
@@ -48,7 +51,7 @@ async def generate_cases(
     in_file = cases_in(out)
     remembered = bool(in_file) and state_file(out).exists()
     if remembered:
-        with read_state(out) as (earlier_format, seen):
+        with read_state(out, writer.name) as (earlier_format, seen):
             index.recall(seen)
         if id_format not in (None, earlier_format):
             raise InputError(f"{out} names its documents as {earlier_format}. For other ids, write another file.")
@@ -80,8 +83,18 @@ async def generate_cases(
             "English prose that states facts; an LLM, set under `judge`, takes any language."
         )
     add_cases(out, growing.added)
-    write_state(out, id_format, index.seen(with_untried_new=not (in_file and writer.stopped)))
-    return Generated(added=growing.added, kept=len(in_file), stale=stale, wanted=wanted, stopped=writer.stopped)
+    write_state(out, id_format, writer.name, index.seen(with_untried_new=not (in_file and writer.stopped)))
+    counts = Counter(name for case in (*cases, *growing.added) for name in case.relevant_document_ids)
+    by_cases = {document: counts[formatted(document, id_format)] for document in index.documents()}
+    return Generated(
+        added=growing.added,
+        kept=len(in_file),
+        stale=stale,
+        wanted=wanted,
+        has_text_left=any(passage.tries < writer.chances(passage) for passage in index.in_turn()),
+        thin=sorted((name for name, count in by_cases.items() if count < FEWEST_CASES), key=by_cases.__getitem__),
+        stopped=writer.stopped,
+    )
 
 
 def _count_existing(cases: Sequence[Case], index: PassageIndex, own: dict[str, list[str]], *, remembered: bool) -> None:

@@ -19,6 +19,7 @@ class WrittenCase(NamedTuple):
 
 
 class Writer(Protocol):
+    name: str
     prefers_figures: bool
     stopped: str | None
     """Why it can write no more, such as a spent budget."""

@@ -56,6 +56,18 @@ def test_every_format_gives_the_same_sentence_under_its_path(tmp_path):
     assert read(tmp_path) == ({name: [(title, FACT)] for name, title in titled.items()}, {})
 
 
+def test_text_and_pdf_have_headings_where_a_short_line_stands_amid_prose(tmp_path):
+    lines = ["Returns", "1. Refunds", FACT, "Do not forget these things:", "The receipt", "Tape the box."]
+    (tmp_path / "a.pdf").write_bytes(pdf(*lines[:3], "Fee 5 euros", FACT))
+    (tmp_path / "b.txt").write_text(f"Returns\n=======\n\n1. Refunds\n\n{FACT}\nPacking\nTape the box.")
+    (tmp_path / "c.txt").write_text("\n".join(lines[3:]))
+    assert read(tmp_path)[0] == {
+        "a.pdf": [("Returns > Refunds", f"{FACT} Fee 5 euros\n{FACT}")],
+        "b.txt": [("Returns > Refunds", FACT), ("Returns > Packing", "Tape the box.")],
+        "c.txt": [("", "\n".join(lines[3:]))],
+    }
+
+
 def test_a_file_that_cannot_be_read_is_named_and_the_rest_are_read(tmp_path):
     (tmp_path / "good.jsonl").write_text(f'{{"id": "a", "text": "{FACT}"}}\n{{"id": "b"}}\n{{broken')
     (tmp_path / "scan.pdf").write_bytes(pdf("3"))

@@ -7,6 +7,7 @@ import pytest
 
 from monitor.datasets.load import load_eval_set
 from monitor.domain.errors import InputError, MeasurementError
+from monitor.generation.llm_writer import LlmWriter
 from monitor.generation.state import state_file
 from tests.support.command import rag_monitor
 from tests.support.judge import error
@@ -150,3 +151,19 @@ async def test_the_id_of_a_case_that_a_person_has_reworded_is_not_given_again(li
     library.out.write_text(json.dumps({"id": case.id, "question": "Something else?", "reference_answer": "Yes"}))
     state_file(library.out).unlink()
     assert case.id not in {each.id for each in (await library.generate(8)).added}
+
+
+async def test_documents_with_too_few_cases_are_named_the_barest_first(library):
+    (library.documents / "stub.md").write_text("Soon.")
+    prices = (f"## Size {size}\n\nA helmet of size {size} weighs {size * 5} grams." for size in range(50, 56))
+    (library.documents / "helmet.md").write_text("\n\n".join(prices))
+    result = await library.generate(100)
+    assert (result.thin[0], "helmet.md" in result.thin, result.has_text_left) == ("stub.md", False, False)
+
+
+async def test_an_llm_tries_the_text_that_the_local_models_have_given_up_on(library, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(LlmWriter, "name", "local")
+        await library.generate(100)
+    library.out.write_text(library.out.read_text().splitlines()[0] + "\n")
+    assert len((await library.generate(8)).added) == 7
