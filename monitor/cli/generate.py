@@ -19,7 +19,7 @@ from monitor.datasets.write import case_document
 from monitor.diagnosis.lost_sources import FEWEST_CASES
 from monitor.domain.cases import Case
 from monitor.domain.grades import Tally, Usage
-from monitor.domain.text import Document, counted, listed
+from monitor.domain.text import Document, counted
 from monitor.generation.document_ids import checked_format
 from monitor.generation.eval_file import cases_in
 from monitor.generation.index import PassageIndex
@@ -133,11 +133,9 @@ def print_generation(index: PassageIndex, file: Path, result: Generated, usage: 
             print_labelled([("Q", case.question), ("A", case.reference_answer or "(should be declined)")])
         say("Some may be wrong. Read and correct them on the Cases page of `rag-monitor serve`.")
     if result.thin:
-        say(
-            f"Losing a document that has under {FEWEST_CASES} cases raises no alert. "
-            f"That goes for {listed(result.thin, 'and')}.",
-            "yellow",
-        )
+        more = f", and {len(result.thin) - _SHOWN:,} more" if result.thin[_SHOWN:] else ""
+        thin = f"{', '.join(result.thin[:_SHOWN])}{more}"
+        say(f"With under {FEWEST_CASES} cases, these could be lost without an alert: {thin}.", "yellow")
     if (result.thin or len(added) < result.wanted) and not result.stopped:
         say(_how_to_get_more(result, by_llm=bool(usage.calls)))
     if result.stale:

@@ -81,7 +81,7 @@ def test_init_writes_cases_with_the_ids_that_the_endpoint_returns(tmp_path):
     with http_server(answer) as server:
         result = rag_monitor_json("init", server.url, "--documents", "docs", cwd=tmp_path)
     assert result["endpoint"]["document_ids"] == "map(&without_part(@), sources[].id)"
-    assert "--id-format 'https://example.com/{path_stem}'" in result["notes"][0]
+    assert "as https://example.com/{path_stem}" in result["notes"][0]
     cases = load_eval_set(tmp_path / "eval.jsonl").cases
     assert {(case.reference_answer, *case.relevant_document_ids, *case.quotations) for case in cases} == {
         (reference, f"https://example.com/{name}", texts[name])

@@ -9,6 +9,7 @@ from monitor.datasets.load import load_eval_set
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.generation.llm_writer import LlmWriter
 from monitor.generation.state import state_file
+from tests.generation.conftest import THINGS
 from tests.support.command import rag_monitor
 from tests.support.judge import error
 from tests.support.writer import scripted_writing
@@ -155,10 +156,10 @@ async def test_the_id_of_a_case_that_a_person_has_reworded_is_not_given_again(li
 
 async def test_documents_with_too_few_cases_are_named_the_barest_first(library):
     (library.documents / "stub.md").write_text("Soon.")
-    prices = (f"## Size {size}\n\nA helmet of size {size} weighs {size * 5} grams." for size in range(50, 56))
-    (library.documents / "helmet.md").write_text("\n\n".join(prices))
+    parts = (f"## {thing}\n\nRenting a {thing} for a week costs 9 euros." for thing in THINGS)
+    (library.documents / "rent.md").write_text("\n\n".join(parts))
     result = await library.generate(100)
-    assert (result.thin[0], "helmet.md" in result.thin, result.has_text_left) == ("stub.md", False, False)
+    assert (result.thin[0], "rent.md" in result.thin, result.has_text_left) == ("stub.md", False, False)
 
 
 async def test_an_llm_tries_the_text_that_the_local_models_have_given_up_on(library, monkeypatch):
