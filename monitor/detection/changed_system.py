@@ -33,6 +33,8 @@ _LEADS: Mapping[Cause | None, Collection[Signal]] = {
     Cause.GENERATION: set(Signal) - {Signal.SOURCES, Signal.WORDING, *_SPENDING},
     Cause.UNKNOWN: set(Signal) - {Signal.WORDING, *_SPENDING},
 }
+# These are faults in any answer, whatever was retrieved for it.
+_SPOILT_ANSWERS = (Signal.LANGUAGE, Signal.EMPTY, Signal.UNRELATED, Signal.CUT_OFF, Signal.INVENTED_CITATIONS)
 
 
 def in_behaviour(changes: Sequence[BehaviourChange]) -> list[BehaviourChange]:
@@ -165,15 +167,35 @@ def old_news(open_incidents: Sequence[Incident], now: datetime, *, superseded: b
 
 
 def led_by(finding: Finding, changes: Sequence[BehaviourChange]) -> Finding:
-    """A diagnosed drop, opening with the change behind it where one says more than the diagnosis does."""
+    """A diagnosed drop, opening with the change behind it where one says more than the diagnosis does.
+
+    Spoilt answers and lost documents need a fix each. So where there are both, the summary names both.
+    """
     lead = next((each for each in changes if each.signal in _LEADS.get(finding.cause, ())), None)
-    # Diagnosis has a note of its own on the version.
-    others = [each.sentence for each in changes if each is not lead and each.signal is not Signal.VERSION]
+    spoilt = next((each for each in changes if each.signal in _SPOILT_ANSWERS), None)
+    others = [each.sentence for each in _beyond_the_diagnosis(finding, changes) if each is not lead]
     figures, rest = finding.notes[:1], finding.notes[1:]
+    on_retrieval = [note for note in rest if note.startswith("Retrieval:")]
     if lead is None:
-        return replace(finding, notes=(*figures, *rest, *others))
-    if lead.is_fewer_passages:
+        notes = [*rest, *others]
+    elif lead.is_fewer_passages:
         # The documents past the new limit are not lost, so the diagnosis must not say that they are.
-        kept = (note for note in rest if not note.startswith("Retrieval:"))
-        return replace(finding, summary=lead.sentence, cause=Cause.RETRIEVAL, notes=(*figures, *others, *kept))
-    return replace(finding, summary=lead.sentence, notes=(*figures, finding.summary, *others, *rest))
+        notes = [*others, *(note for note in rest if note not in on_retrieval)]
+        finding = replace(finding, cause=Cause.RETRIEVAL)
+    else:
+        notes = [finding.summary, *others, *rest]
+    summary = lead.sentence if lead else finding.summary
+    if second := spoilt and (next(iter(on_retrieval), None) if spoilt is lead else spoilt.sentence):
+        summary = f"{summary} Also, {second[0].lower()}{second[1:]}"
+    return replace(finding, summary=summary, notes=(*figures, *(note for note in notes if note != second)))
+
+
+def _beyond_the_diagnosis(finding: Finding, changes: Sequence[BehaviourChange]) -> list[BehaviourChange]:
+    """Without what the diagnosis tells better, and what merely follows from answers that have lost their end."""
+    told = (Signal.VERSION, *[Signal.SOURCES] * (finding.cause is Cause.RETRIEVAL))
+    is_cut = any(each.signal in (Signal.CUT_OFF, Signal.EMPTY) for each in changes)
+    return [
+        each
+        for each in changes
+        if each.signal not in told and not (is_cut and each.signal in _REWORDINGS and each.today < each.usual)
+    ]

@@ -135,9 +135,7 @@ def _sources(cases: Cases, *, steady: bool = False) -> Found:
     series = _in_turn(cases, kept, first=1.0 if steady else None)
     if not series.fell(_SOME):
         return
-    figures = (
-        f"{series.today:.0%} of a question's sources are those of its last answer, against a usual {series.usual:.0%}"
-    )
+    figures = f"questions keep {series.today:.0%} of their earlier sources, and usually keep {series.usual:.0%}"
     still_come = {name for answers in cases for name in answers[-1].documents or ()}
     before = Counter(each for answers in cases for each in (answers[-2].documents or {}).items())
     gone = list(dict.fromkeys(title for (name, title), _ in before.most_common() if name not in still_come))
@@ -184,7 +182,7 @@ def _citations(cases: Cases) -> Found:
     series = CaseSeries.of(known, lambda each: each.cites)
     if (lost := series.fell(_MANY)) or series.rose(_MANY):
         what = "have lost their citations" if lost else "have gained citations"
-        yield series, f"Answers {what}: {series.count} cite a source, against a usual {series.usual:.0%}."
+        yield series, f"Answers {what}: {series.count} cite a source {_were(series)}."
 
 
 def _boilerplate(cases: Cases) -> Found:

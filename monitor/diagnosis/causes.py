@@ -114,7 +114,7 @@ def diagnose(
         cause=cause,
         lesser_causes=tuple(others),
         summary=summary,
-        examples=tuple(_example(change, finding) for change in shown[:MAX_EXAMPLES]),
+        examples=_examples(shown, finding),
         notes=tuple(note for note in notes if note),
     )
 
@@ -272,10 +272,22 @@ def _blind_spots(cause: Cause, seen: Sequence[_Seen]) -> Iterator[str]:
             yield f'{count} of them got the same reply: "{short(text)}"' if text else f"{count} answers are empty."
 
 
-def _example(change: Change, finding: Finding) -> Example:
+def _examples(ranked: Sequence[Change], finding: Finding) -> tuple[Example, ...]:
+    """In their order, except that a metric whose fall the first does not show gets the second place."""
+    examples = [_example(change, finding) for change in ranked[:MAX_EXAMPLES]]
+    unshown = (metric for metric in finding.metrics if ranked and _loss(ranked[0], metric) <= 0)
+    for metric, change in ((metric, each) for metric in unshown for each in ranked):
+        if _loss(change, metric) >= WORSE_SCORE:
+            second = _example(change, finding, metric)
+            first, *others = (each for each in examples if each.case_id != second.case_id)
+            return (first, second, *others)[:MAX_EXAMPLES]
+    return tuple(examples)
+
+
+def _example(change: Change, finding: Finding, *to_show: str) -> Example:
     after, before = change.after, change.before.answer if change.before else None
     # A judge's reason says more than that of a count, so the judged metrics come first.
-    metrics = [CORRECTNESS, APPROPRIATE_DECLINE, CONSISTENCY, FAITHFULNESS, *(drop.metric for drop in finding.drops)]
+    metrics = [*to_show, CORRECTNESS, APPROPRIATE_DECLINE, CONSISTENCY, FAITHFULNESS, *finding.metrics]
     grades = [after.grades.get(metric) for metric in sorted(metrics, key=lambda metric: _loss(change, metric) <= 0)]
     return Example(
         case_id=after.case.id,

@@ -28,9 +28,10 @@ def follow_ups_fell(fell: Sequence[Case], held: Sequence[Case]) -> FollowUpsFell
     chance = ways / comb(first + later, len(fell))
     if chance > _WORTH_SAYING or first_fell / first > _FIRST_TURNS_HELD * len(later_fell) / later:
         return None
-    figures = f"{len(later_fell)} of {later} follow-up questions broke, but {first_fell} of {first} first questions"
+    figures = f"{len(later_fell)} of {later} follow-up questions broke, against {first_fell} of {first} first ones"
     if chance > _SURE:
-        return FollowUpsFell(f"{figures}, which may be chance.", is_cause=False)
+        doubt = "That may be chance, or the system may be losing the earlier turns"
+        return FollowUpsFell(f"{figures}. {doubt}.", is_cause=False)
     return FollowUpsFell(f"Conversations: {figures}, so the system may be losing the earlier turns.", is_cause=True)
 
 

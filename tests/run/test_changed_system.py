@@ -72,6 +72,24 @@ async def test_a_drop_opens_with_the_change_behind_it(rig):
     )
 
 
+@pytest.mark.parametrize("lost_cases", [5, 11])
+async def test_two_faults_at_once_are_both_in_the_summary_and_the_examples(rig, lost_cases):
+    rig.configure(metrics=["correctness", "not_truncated"])
+    rig.reply = WORDY
+    await rig.run(2)
+    cut = saying("Thanks for asking about locker {n}. Locker {n} opens with")
+    rig.reply = lambda number: (lost if number < lost_cases else cut)(number)
+    await rig.run()
+
+    assert rig.messages == [DROP]
+    summary, details = last_message(rig)["summary"], last_message(rig)["details"]
+    assert "being cut off" in summary
+    assert "no longer get doc" in summary or "no question gets doc" in summary
+    assert details.count("being cut off") == 1
+    assert "Answers are shorter" not in details
+    assert "opens with\n" in details
+
+
 async def test_fewer_passages_are_not_called_lost_documents(rig):
     others = [{"id": f"other{rank}", "text": f"Notice {rank}."} for rank in range(4)]
     rig.reply = lambda number: right(number) | {"sources": others[:2] + right(number)["sources"] + others[2:]}

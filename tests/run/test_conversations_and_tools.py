@@ -90,7 +90,7 @@ async def test_a_service_that_forgets_is_named_on_the_day_and_fails_a_gate(rig):
     [gate] = rig.json("gate", expect=1)["runs"]
 
     assert (healthy.overall["correctness"].mean.value, alerts_of(healthy)) == (1, [])
-    sentence = "Conversations: 16 of 16 follow-up questions broke, but 0 of 8 first questions, so the system may be"
+    sentence = "Conversations: 16 of 16 follow-up questions broke, against 0 of 8 first ones, so the system may be"
     assert gate["gate"]["diagnosis"].startswith(f"{sentence} losing")
     assert {name: each["correctness"]["value"] for name, each in gate["slices"]["turn"].items()} == {
         "first": 1,
