@@ -18,6 +18,7 @@ from monitor.cli.views import mean_against_baseline, moment, print_failures, pri
 from monitor.config.load import load_config
 from monitor.detection.wording import fell
 from monitor.domain.alert_kinds import Kind
+from monitor.domain.text import counted
 from monitor.reports.documents import ask_document, run_document
 from monitor.reports.overview import Overview, overview_document, overviews
 from monitor.store import asks
@@ -118,9 +119,8 @@ def _print_state(overview: Overview) -> None:
     if run and run.note and not overview.open_incidents:
         out.print(plain(f"  {run.note}", style="yellow"))
     for waiting in overview.undelivered:
-        text = (
-            f"  {waiting.messages} message(s) {waiting.shown_state} for {waiting.channel}. {waiting.last_error or ''}"
-        )
+        messages = counted(waiting.messages, "message")
+        text = f"  {messages} {waiting.shown_state} for {waiting.channel}. {waiting.last_error or ''}"
         out.print(plain(text, style="yellow"))
 
 
@@ -128,7 +128,7 @@ def _print_scores(overview: Overview) -> None:
     if run := overview.last_measured_run:
         title = None if run == overview.last_run else f"Last measured in run {run.id}, {moment(run.started_at)}"
         scores = table("Metric", "Score", "Baseline", "Floor", "Would catch a drop of", title=title)
-        for summary in run.summaries:
+        for summary in (run.overall[metric] for metric in run.headline_metrics):
             if summary.mean:
                 drop = summary.detectable_drop
                 scores.add_row(

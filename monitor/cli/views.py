@@ -73,7 +73,7 @@ def _print_metrics(run: Run) -> None:
     columns: dict[str, Sequence[str | Text]] = {
         "Metric": [summary.metric for summary in shown],
         "Mean": [mean_against_baseline(summary) for summary in shown],
-        "95% range": [_range(summary.mean) for summary in shown],
+        "95% interval": [_range(summary.mean) for summary in shown],
         "Baseline": [figure(summary.baseline.value if summary.baseline else None) for summary in shown],
         "Floor": [figure(summary.floor) for summary in shown],
         "Median": [f"{summary.median:.2f}" if summary.median is not None else "-" for summary in shown],

@@ -12,12 +12,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from monitor.channels.wording import title_of
+from monitor.datasets import records
 from monitor.domain.alerts import CONFIGURATION
+from monitor.domain.cases import Case
 from monitor.domain.conversations import in_context
 from monitor.domain.edits import case_version
 from monitor.domain.grades import Failed, Score
 from monitor.domain.runs import Ask, Trigger
 from monitor.domain.text import counted, moment, shown_change
+from monitor.reports.period_wording import meaning
 from monitor.store.asks import case_key
 
 # Both travel inside each page, so that a saved page is whole. The policy names them by hash and allows nothing else.
@@ -78,6 +81,11 @@ def _change(value: float, expected: float) -> str:
     return f"{difference:+.2f}".replace("-", "\N{MINUS SIGN}") if difference else "±0.00"
 
 
+def _own_id(case: Case) -> str:
+    """Empty unless the team chose it: one that is made from the question tells a reader nothing."""
+    return "" if case.id in (case.question, records.case_id(case.question, case.history)) else case.id
+
+
 def _by_reason(ask: Ask, metrics: Iterable[str]) -> dict[str, list[str]]:
     grouped: dict[str, list[str]] = {}
     for metric in metrics:
@@ -129,6 +137,8 @@ def _templates(root: str) -> Environment:
         counted=counted,
         starter=_STARTERS.__getitem__,
         trouble=title_of,
+        meaning=meaning,
+        own_id=_own_id,
         percent=lambda share: f"{share:.0%}",
         along=lambda share: f"{share:.2%}",
         words=lambda name: str(name).replace("_", " ").capitalize(),
