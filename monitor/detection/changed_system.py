@@ -57,7 +57,7 @@ def reshuffle(offset: Finding) -> BehaviourChange:
 
 
 def allowances(
-    changes: Sequence[BehaviourChange], conclusion: Conclusion, custom: Collection[str] = ()
+    changes: Sequence[BehaviourChange], conclusion: Conclusion, min_drop: float, custom: Collection[str] = ()
 ) -> dict[str, float]:
     """How far each metric may fall through the change alone, with answers that are no worse."""
     found: dict[str, float] = {}
@@ -72,7 +72,9 @@ def allowances(
             found[name] = 1
         elif role is Role.SUPPORT and longer > 1 and (usual := conclusion.baselines.get((name, None))):
             # One unsupported claim fails an answer, so more claims of the same quality fail more answers.
-            found[name] = min(usual.value - usual.value**longer + (bound - drop), REWORDING_ALLOWANCE)
+            # So too does a drop that would be too small to report at the old length.
+            tolerated = max(usual.value - min_drop, 0) ** longer
+            found[name] = min(usual.value - tolerated + (bound - drop), REWORDING_ALLOWANCE)
         elif metric.scorer is Model.JUDGE and Needs.ANSWER in metric.needs and role is not Role.RIGHTNESS:
             # New wording moves every case's score, and near 1 only down, so only a clear net drop counts.
             found[name] = bound - drop
@@ -94,7 +96,7 @@ def system_changed(
     changes: Sequence[BehaviourChange], conclusion: Conclusion, min_drop: float, custom: Collection[str] = ()
 ) -> Finding:
     """Its drops are the scores that look lower, though not by enough to page. Those keep their baseline."""
-    allowed, ruled_out = allowances(changes, conclusion, custom), conclusion.ruled_out
+    allowed, ruled_out = allowances(changes, conclusion, min_drop, custom), conclusion.ruled_out
     lower = [
         Drop(metric=name, value=max(usual.value - drop, 0), expected=usual.value)
         for name, (drop, bound) in ruled_out.items()

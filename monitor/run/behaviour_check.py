@@ -65,7 +65,7 @@ class BehaviourCheck:
             return conclusion, None
         if state.open_incident(Kind.BELOW_FLOOR) and any(each.status is Status.OK for each in others):
             return conclusion, None  # the change is a repair, which the floor's own message tells
-        allowed = changed_system.allowances(self.changes, conclusion, self.custom)
+        allowed = changed_system.allowances(self.changes, conclusion, min_drop, self.custom)
         if changed_system.is_excused(conclusion, allowed):
             conclusion = replace(conclusion, findings=(Finding(kind=quality.kind, status=Status.OK), *others))
         elif quality.status is Status.FIRING:

@@ -57,3 +57,29 @@ def test_rewording_excuses_neither_a_custom_metric_nor_a_lost_document(custom, l
     check = BehaviourCheck([BehaviourChange(Signal.LENGTH, "Answers are longer.", 50, 100)], {}, custom)
     run, state = SimpleNamespace(status=RunStatus.MEASURED), SimpleNamespace(open_incident=lambda kind: None)
     assert check.weighed(conclusion, run, [], [], state, 0.02)[0].findings[0].status is status
+
+
+@pytest.mark.parametrize(
+    ("words", "faithfulness", "status"),
+    [
+        (184, 0.88, Status.OK),  # a real prompt that GPT-4 found as well grounded as the shorter one
+        (189, 0.68, Status.FIRING),  # and one that was told to ignore its sources
+        (101, 0.88, Status.FIRING),
+        (50, 0.92, Status.FIRING),
+    ],
+)
+def test_faithfulness_is_compared_as_at_the_old_length(words, faithfulness, status):
+    drop = 0.98 - faithfulness
+    drops = (Drop(metric="faithfulness", value=faithfulness, expected=0.98),)
+    conclusion = Conclusion(
+        findings=(Finding(kind=Kind.QUALITY_DROP, status=Status.FIRING, drops=drops),),
+        ruled_out={"faithfulness": (drop, drop + 0.04)},
+        baselines={("faithfulness", None): Band(0.98, 0, 1)},
+        detectable_drops={},
+        paired={},
+        state={},
+        offset=None,
+    )
+    check = BehaviourCheck([BehaviourChange(Signal.LENGTH, "Answers have another length.", 80, words)], {}, ())
+    run, state = SimpleNamespace(status=RunStatus.MEASURED), SimpleNamespace(open_incident=lambda kind: None)
+    assert check.weighed(conclusion, run, [], [], state, 0.02)[0].findings[0].status is status
