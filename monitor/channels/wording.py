@@ -107,7 +107,7 @@ def word(message: Message, room: float = 1) -> Notice:
     title = f"{trouble}: {target}" if target else trouble
     against = "Floor" if finding.kind is Kind.BELOW_FLOOR else "Baseline"
     shown = _telling(finding)
-    left_out = len(finding.drops) - len(shown)
+    left_out = 0 if closes else len(finding.drops) - len(shown)
     cases = () if closes else tuple(_worst_case(example, room) for example in finding.examples[:MAX_CASES])
     is_of_traffic = finding.kind is Kind.TRAFFIC_DROP
     tone: Tone = "info" if message.event is Event.WITHDRAWN else "good" if closes else message.severity.value
@@ -157,7 +157,7 @@ def _columns(message: Message, against: str) -> MetricRow:
 
 def _row(drop: Drop, room: float) -> MetricRow:
     # A score just under its floor must not read as equal to it.
-    places = 3 if 0 < abs(drop.value - drop.expected) < 0.01 else 2
+    places = 3 if 0 < drop.expected - drop.value < 0.01 else 2
     today, expected = round(drop.value, places), round(drop.expected, places)
     width = int(20 + 40 * room)
     return MetricRow(

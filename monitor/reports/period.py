@@ -27,6 +27,7 @@ from monitor.traffic.signals import NO_THUMBS_DOWN
 
 _MAX_RUNS, _RUNS_FOR_CASES = 20_000, 60
 _SURE = 2.5  # standard errors
+_DAY_SECONDS = 86_400
 
 Direction = Literal["better", "worse", "same"]
 
@@ -96,7 +97,7 @@ def _target_period(connection: Connection, target: TargetSettings, span: ReportS
     found = [
         each
         for each in reversed(incidents.recent(connection, target.name))
-        if each.opened_at <= span.end and ended_at(each, span.end) > span.before and not each.finding.kind.traits.chore
+        if each.opened_at <= span.end and ended_at(each, span.end) > span.before
     ]
     notices = [each for each in found if each.finding.kind is Kind.SYSTEM_CHANGED]
     markers = targets.markers_between(connection, target.name, span.before, span.end)
@@ -115,8 +116,8 @@ def _target_period(connection: Connection, target: TargetSettings, span: ReportS
         runs=every,
         measured=len(ours),
         unmeasured=len(all_ours) - len(ours),
-        quality=list(_quality(ours, earlier, target.min_drop)),
-        incidents=[each for each in found if each not in notices],
+        quality=list(_quality(ours, earlier, span, target.min_drop)),
+        incidents=[each for each in found if not each.finding.kind.traits.chore],
         changes=sorted(each for each in changes if each.at > span.start),
         costs=list(_costs(all_ours, all_earlier)),
         always_failing=always_failing(scores, ours[-1].pass_marks) if ours else None,
@@ -137,10 +138,10 @@ def _split(runs: Sequence[Run], span: ReportSpan) -> tuple[list[Run], list[Run]]
     return [run for run in runs if run.started_at <= span.start], [run for run in runs if run.started_at > span.start]
 
 
-def _quality(ours: Sequence[Run], earlier: Sequence[Run], min_change: float) -> Iterator[Comparison]:
+def _quality(ours: Sequence[Run], earlier: Sequence[Run], span: ReportSpan, min_change: float) -> Iterator[Comparison]:
     for metric in ours[-1].headline_metrics if ours else ():
         version = ours[-1].scorer_versions.get(metric)
-        now, before = (_mean(runs, metric, version) for runs in (ours, earlier))
+        now, before = _mean(ours, span.start, metric, version), _mean(earlier, span.before, metric, version)
         if now is None:
             continue
         direction: Direction | None = None
@@ -152,13 +153,20 @@ def _quality(ours: Sequence[Run], earlier: Sequence[Run], min_change: float) -> 
             yield Comparison(name=metric, value=now[0], before=before[0] if before else None, direction=direction)
 
 
-def _mean(runs: Sequence[Run], metric: str, version: str | None) -> tuple[float, float] | None:
-    """With its standard error. Another judge's scores are on another scale, and are left out."""
-    summaries = [run.overall.get(metric) for run in runs if run.scorer_versions.get(metric) == version]
-    if not (scored := [(each, each.mean) for each in summaries if each and each.mean]):
-        return None
-    value = fmean(mean.value if each.sample_mean is None else each.sample_mean for each, mean in scored)
-    return value, hypot(*((mean.high - mean.low) / 3.92 for _, mean in scored)) / len(scored)
+def _mean(runs: Sequence[Run], since: datetime, metric: str, version: str | None) -> tuple[float, float] | None:
+    """With its standard error. Another judge's scores are on another scale, and are left out.
+
+    A run stands for the time since the one before, so that trying a fix five times does not make five bad days.
+    """
+    values, errors, weights = [], [], []
+    for run in runs:
+        each = run.overall.get(metric)
+        if each and each.mean and run.scorer_versions.get(metric) == version:
+            weights.append(min(max((run.started_at - since).total_seconds(), 1), _DAY_SECONDS))
+            values.append(each.mean.value if each.sample_mean is None else each.sample_mean)
+            errors.append(weights[-1] * (each.mean.high - each.mean.low) / 3.92)
+            since = run.started_at
+    return (fmean(values, weights), hypot(*errors) / sum(weights)) if values else None
 
 
 def _changes_seen_by(runs: Sequence[Run]) -> Iterator[Happening]:

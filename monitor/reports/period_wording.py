@@ -67,7 +67,8 @@ def worded(periods: Sequence[TargetPeriod], span: ReportSpan, zone: tzinfo, link
         end=span.end,
         columns=(words.this.capitalize(), words.before.removeprefix("the ").capitalize(), "Change"),
         targets=reports,
-        footer="Scores run from 0 to 1, and higher is better. Under Quality, what chance could explain is no change.",
+        footer="Scores run from 0 to 1, and higher is better. "
+        "Under Quality, a difference that could be chance is shown as no change.",
         link=link,
     )
 
@@ -121,7 +122,7 @@ class _Wording:
         if not period.measured:
             if period.records and not period.runs:
                 return f"Users asked {counted(int(period.records.value), 'question')}. No test questions were asked."
-            return f"No check of {self.this} could measure its quality."
+            return f"No run of {self.this} could measure its quality."
         moved = {
             direction: [f'"{meaning(each.name)}"' for each in period.quality if each.direction == direction]
             for direction in ("worse", "better", "same")
@@ -143,9 +144,9 @@ class _Wording:
         return f"There {were} {counted(len(ours), 'incident')}, open for {_length(total)} of {self.this}."
 
     def _quality(self, period: TargetPeriod) -> ReportPart:
-        sentences = [f"From {counted(period.measured, 'check')} with the test questions."] * bool(period.measured)
+        sentences = [f"From {counted(period.measured, 'run')} of the test questions."] * bool(period.measured)
         if period.unmeasured:
-            sentences.append(f"{counted(period.unmeasured, 'check')} could not measure anything.")
+            sentences.append(f"{counted(period.unmeasured, 'run')} could not measure anything.")
         if any(each.before is None for each in period.quality) and period.runs[0].started_at <= self._span.start:
             sentences.append("Where there is no earlier score, the grading has changed or did not work then.")
         return ReportPart(heading=QUALITY, sentences=sentences, figures=list(map(_score, period.quality)))
@@ -158,7 +159,9 @@ class _Wording:
             length = _length(ended_at(incident, self._span.end) - incident.opened_at)
             ending = "Still open after {}" if self._is_open(incident) else _ENDINGS[incident.state]
             label = f"{self.day(incident.opened_at)}: {title_of(incident.finding)}. {ending.format(length)}"
-            return ListEntry(label, line(incident.headline, 2 * _QUOTED_BYTES))
+            first = incident.findings[0].summary
+            began = "" if first in incident.headline else f" The first alert said: {first}"
+            return ListEntry(label, line(incident.headline + began, 2 * _QUOTED_BYTES))
 
         earlier = sum(each.opened_at <= self._span.start for each in both)
         sentence = f"{len(ours) or 'None'} {self.this}, and {earlier or 'none'} {self.before}."
@@ -192,7 +195,7 @@ def _always_failing(period: TargetPeriod) -> ReportPart:
         for each in found.in_common
     ] or ["They have nothing clear in common."] * (len(found.cases) > 2)
     entries = _first(
-        found.cases, lambda each: ListEntry(f"{each.runs} times", line(each.question, _QUOTED_BYTES)), _CASES
+        found.cases, lambda each: ListEntry(f"Failed {each.runs} times", line(each.question, _QUOTED_BYTES)), _CASES
     )
     return ReportPart(heading=heading, sentences=sentences, entries=list(entries))
 

@@ -13,6 +13,7 @@ from monitor.detection.detector import Conclusion
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Example, Finding, Status
 from monitor.domain.answers import Answer
+from monitor.domain.cases import Case
 from monitor.domain.grades import Score
 from monitor.domain.metrics import CONSISTENCY, CORRECTNESS
 from monitor.domain.runs import Ask, Run, RunStatus
@@ -96,8 +97,12 @@ class BehaviourCheck:
 def _scored_for_consistency(layout: ScoreLayout) -> set[str]:
     if CONSISTENCY not in layout.metrics or CONSISTENCY in layout.custom:
         return set()
-    # A reference is the better standard, and an answer that was put right must not count as inconsistent.
-    return {case.id for case in layout.cases if not (case.references and CORRECTNESS in layout.metrics)}
+    return {case.id for case in without_better_standard(layout.cases, layout.metrics)}
+
+
+def without_better_standard(cases: Sequence[Case], metrics: Collection[str]) -> list[Case]:
+    """A reference is better than the usual answer, and an answer that was put right must not count as inconsistent."""
+    return [case for case in cases if not (case.references and CORRECTNESS in metrics)]
 
 
 def _most_typical(texts: Sequence[str]) -> str:

@@ -34,6 +34,7 @@ from monitor.endpoints.paths import differ_by_parts, without_parts
 from monitor.grading.evaluator import Evaluator
 from monitor.grading.judges import Judges
 from monitor.review.editing import conflict_notices, with_edits
+from monitor.run.behaviour_check import without_better_standard
 from monitor.run.claiming import Claimant
 from monitor.scorers.llm.models import shutdown_notice
 from monitor.scorers.llm.settings import OPENAI_URL
@@ -216,7 +217,11 @@ def _metrics(target: Target, answers: Sequence[Answer]) -> Iterator[PartReport]:
     applying: defaultdict[int, list[str]] = defaultdict(list)
     unused: defaultdict[str, list[str]] = defaultdict(list)
     for metric in target.metrics:
-        reasons = Counter(metric_named(metric).why_skipped(case, fullest) for case in target.cases)
+        cases: Sequence[Case] = target.cases
+        if metric_named(metric).needs_history:
+            cases = without_better_standard(cases, target.metrics)
+        if not (reasons := Counter(metric_named(metric).why_skipped(case, fullest) for case in cases)):
+            continue
         if reasons[None]:
             applying[reasons[None]].append(metric)
         elif not metric_named(metric).seldom_applies or metric in (

@@ -50,6 +50,13 @@ def test_ids_that_differ_only_by_their_page_get_the_mapping_that_cuts_it_off(rig
     )
 
 
+def test_consistency_is_promised_only_for_cases_without_a_reference(rig):
+    rig.write_cases(case(n) | ({"reference_answer": None} if n < 3 else {}) for n in range(9))
+    rig.configure(metrics=["correctness", "consistency"])
+
+    assert "Will apply to 3 cases: consistency." in rig.command("check").stdout
+
+
 def test_one_answer_to_different_questions_fails_unless_they_expect_it(rig):
     rig.reply = lambda number: {"answer": "Internal error, please try again."}
     assert "same answer: 'Internal error, please" in problems(rig.json("check", expect=3))["endpoint"]

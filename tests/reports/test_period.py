@@ -80,6 +80,30 @@ async def test_it_names_what_users_ask_that_the_eval_set_lacks_in_the_weeks_that
             assert (other.uncovered, other.missing_topics) == (None, ())
 
 
+async def test_runs_that_try_a_fix_do_not_spoil_the_week_and_the_first_alert_is_quoted(rig):
+    rig.configure(judge_anchors=0, metrics=["recall@3"])
+    await rig.run(days=8)
+    for rig.reply in lost, lost, lost, right:
+        await rig.run(every=5 * MINUTE)
+
+    text = rig.command("report", "--days", 4, "--until", (rig.day + MINUTE).isoformat()).stdout
+    assert re.search(r"documents are found +1\.00 +1\.00 +no change", text)
+    assert "1 incident, now over" in text
+    assert "The first alert said: Retrieval:" in text
+
+
+async def test_a_change_of_behaviour_is_listed_as_a_change_and_is_no_incident(rig):
+    rig.configure(judge_anchors=0, metrics=["recall@3"])
+    await rig.run(days=3)
+    rig.reply = lambda number: right(number) | {"answer": f"Thank you for asking. {right(number)['answer']} " * 4}
+    await rig.run()
+
+    (target,) = rig.json("report", "--until", (rig.day + MINUTE).isoformat())["targets"]
+    assert rig.messages == [("system_changed", "opened")]
+    assert [each["what"] for each in target["changes"]] == [rig.webhook.requests[-1].json["summary"]]
+    assert target["incidents"] == []
+
+
 async def test_a_target_that_was_not_measured_is_not_called_well(rig):
     rig.reply = lambda number: Response("down", 500)
     await rig.run()
