@@ -68,7 +68,7 @@ async def check(
     if settings.watch_coverage:
         try:
             report = await _sorted(embeddings, target.settings, report, now)
-            if target.cases:
+            if not target.settings.is_traffic_only:  # nothing asks the cases that people have made for it
                 report, finding = await coverage.watch(embeddings, settings, target.cases, report, now)
                 findings.append(finding)
         except MeasurementError as error:

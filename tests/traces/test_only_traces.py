@@ -11,6 +11,7 @@ from monitor.config.load import load_watched
 from monitor.domain.runs import Trigger
 from monitor.run.preflight import preflight
 from monitor.run.steps import run_target
+from monitor.traffic import daily
 from tests.support.http import http_server
 from tests.support.judge import error
 from tests.support.traffic import load
@@ -56,6 +57,25 @@ async def test_the_heartbeat_beats_only_while_traffic_is_measured(rig):
             load(rig, a_day(rig, size=2))
             await daily_check(rig)
             assert len(switch.requests) == 1
+
+
+async def test_the_first_cases_are_not_taken_for_an_eval_set_that_should_cover_the_traffic(rig, monkeypatch):
+    async def sorted_already(embeddings, target, after_id, now):
+        return after_id
+
+    monkeypatch.setattr(daily, "sort_new_records", sorted_already)
+    rig.config["targets"][0]["traffic"] = {"sample_size": 0}
+    rig.save()
+    load(rig, a_day(rig, size=4))
+    with open_site(rig.config_file) as site:
+        assert (
+            site.client()
+            .post("/api/targets/support/cases", json={"question": "Why?", "reference_answer": "So."})
+            .is_success
+        )
+        await daily_check(rig)
+        report = site.client().get("/api/targets/support/traffic").json()
+    assert report["checked_at"] and (report["uncovered"], report["problems"]) == (None, [])
 
 
 def test_several_files_are_imported_and_a_bad_answer_starts_an_eval_set(rig):
