@@ -17,6 +17,7 @@ from monitor.domain.settings import AsciiSecret, ConfigPath, Section
 from monitor.identity.settings import IdentitySection
 
 _RANK = {Severity.INFO: 0, Severity.WARNING: 1, Severity.CRITICAL: 2}
+_LONGEST_ADDRESS = 400  # with its name. Python's parser runs out of stack on some longer ones
 _FILTERS = {"targets", "kinds", "min_severity"}
 
 
@@ -34,7 +35,7 @@ def _http_url(secret: SecretStr) -> SecretStr:
 
 
 def _one_address(text: str) -> str:
-    found = getaddresses([text])
+    found = getaddresses([text]) if len(text) <= _LONGEST_ADDRESS else []
     if not (text.isprintable() and len(found) == 1 and re.fullmatch(r"[\w.!#$%&'*+/=^`{|}~-]+@[\w.-]+", found[0][1])):
         raise ValueError("must be one address, like oncall@example.com; write several as a list")
     return text

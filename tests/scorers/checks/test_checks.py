@@ -93,6 +93,7 @@ async def test_a_check_that_hangs_fails_the_rest_of_its_batch_and_holds_up_nothi
         ({"a": {}}, "needs a rule"),
         ({"a": {"matches": "("}}, "not a regular expression"),
         ({"a": {"json_schema": {"type": "text"}}}, r"not a JSON Schema: see \$.type"),
+        ({"a": {"json_schema": {"$schema": []}}}, "not a JSON Schema"),
         ({"a": {"python": "checks.py"}}, "FILE.py:FUNCTION"),
         ({"a": {"python": "checks.py:f", "max_words": 3}}, "two checks"),
         ({"a": {"min_words": 4, "max_words": 3}}, "no answer could pass"),
