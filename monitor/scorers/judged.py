@@ -38,7 +38,7 @@ def ruled_grades(
         elif metric in DECLINE_METRICS:
             grades[metric] = Score(float(declining.declined == item.case.should_decline), declining.reason)
         elif metric == CORRECTNESS and declining.declined:
-            grades[metric] = Score(0.0, f"This question has an answer. {declining.reason}")
+            grades[metric] = Score(0.0, f"It should have answered. {declining.reason}")
         elif metric == ANSWER_RELEVANCE and declining.declined:
             grades[metric] = Skipped("the answer declines, which no_false_decline counts")
         elif metric == FAITHFULNESS and declining.declined:
