@@ -33,6 +33,7 @@ class Overview:
     state: State
     last_run: Run | None
     last_measured_run: Run | None
+    running: int | None = None  # the id of a run under way
     next_run_at: datetime
     open_incidents: Sequence[Incident]
     silence: targets.Silence | None
@@ -50,7 +51,7 @@ def overviews(
     latest, measured = runs.latest(connection), runs.latest_measured(connection)
     names, backlog = [target.name for target in watched], outbox.backlog(connection)
     still_open = configurations.incidents_for(connection, names, incidents.still_open(connection))
-    silences = targets.silences(connection, now)
+    silences, running = targets.silences(connection, now), runs.running(connection, names)
     found = []
     for target in watched:
         name, last = target.name, latest.get(target.name)
@@ -71,6 +72,7 @@ def overviews(
                 state="monitor failing" if failure else state,
                 last_run=last,
                 last_measured_run=measured.get(name),
+                running=running.get(name),
                 next_run_at=due,
                 open_incidents=open_incidents,
                 silence=silences.get(name),

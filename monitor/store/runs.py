@@ -12,7 +12,7 @@ from sqlalchemy import Column, Connection, Row, Select, exists, insert, literal,
 from monitor.domain.grades import Usage
 from monitor.domain.runs import MONITORING, MetricSummary, Run, RunStatus, Trigger
 from monitor.store.documents import RUN
-from monitor.store.statements import add_to
+from monitor.store.statements import add_to, rows_in
 from monitor.store.tables import run_totals, runs, targets
 from monitor.store.targets import hold
 
@@ -118,6 +118,12 @@ def latest(connection: Connection) -> dict[str, Run]:
 
 def latest_measured(connection: Connection) -> dict[str, Run]:
     return _pointed_at(connection, targets.c.last_measured_run_id)
+
+
+def running(connection: Connection, names: Collection[str]) -> dict[str, int]:
+    """The id of the run under way, for each of these targets that has one."""
+    query = select(runs.c.target, runs.c.id).where(runs.c.status == RunStatus.RUNNING, runs.c.trigger.in_(MONITORING))
+    return {row.target: row.id for row in rows_in(connection, query, runs.c.target, names)}
 
 
 def last_started_at(connection: Connection, target: str) -> datetime | None:

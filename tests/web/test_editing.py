@@ -13,8 +13,9 @@ import pytest
 from monitor.config.load import load_config, load_target
 from monitor.domain.cases import Case, Turn
 from monitor.domain.edits import CaseEdit
+from monitor.domain.runs import Trigger
 from monitor.review.editing import conflict_notices, with_edits
-from monitor.store import case_edits, traffic, traffic_copies
+from monitor.store import case_edits, runs, traffic, traffic_copies
 from monitor.store.asks import case_key
 from monitor.traffic.draft import _candidates
 from tests.store.test_formats import FORMATS
@@ -107,6 +108,18 @@ def test_a_generated_case_is_unverified_until_someone_confirms_it(rig):
         for path in path_of("q1"), f"{TARGET}/cases?unverified=true":
             assert "It opens with &lt;b&gt;code1." in client.get(path).text and "Generated," in client.get(path).text
         assert "Generated," not in client.post(f"{path_of('q1')}/confirm").text
+
+
+def test_cases_are_confirmed_without_losing_ones_place_while_the_first_run_is_shown_as_running(rig):
+    rig.write_cases([case(0), case(1) | {"tags": ["generated"]}])
+    with open_site(rig.config_file) as site:
+        client = site.client(follow_redirects=False)
+        site.query(runs.begin, "support", Trigger.MANUAL, datetime.now(UTC))
+        assert all("running now" in client.get(path).text.lower() for path in ("/", TARGET))
+        listing = client.get(f"{TARGET}/cases").text
+        (back,) = re.findall(r'name="back" value="([^"]+)"', listing)
+        assert client.post(f"{path_of('q1')}/confirm", data={"back": back}).headers["location"].endswith("#row-2")
+        assert 'id="row-2"' in listing
 
 
 def test_a_draft_has_the_latest_asking_and_no_question_that_was_left_out(site, client):
