@@ -18,7 +18,7 @@ from monitor.domain.grades import Usage
 from monitor.domain.metrics import Role, metric_named
 from monitor.domain.runs import Run, RunStatus
 from monitor.domain.text import Document
-from monitor.domain.traffic import Topic, TrafficReport, period_of
+from monitor.domain.traffic import Topic, TrafficReport, period_of, start_of
 from monitor.reports.always_failing import AlwaysFailing, always_failing
 from monitor.reports.documents import incident_document
 from monitor.store import asks, browsing, incidents, targets, traffic, traffic_counts
@@ -105,6 +105,7 @@ def _target_period(connection: Connection, target: TargetSettings, span: ReportS
         *(Happening(at, f"Deployed: {label}") for at, label in markers),
         *(Happening(each.opened_at, each.finding.summary) for each in notices),
         *_changes_seen_by(measured),
+        *_new_versions_in_traffic(connection, target.name, measured),
     ]
     scores = asks.scores_by_run(connection, target.name, [run.id or 0 for run in ours[-_RUNS_FOR_CASES:]])
     report = traffic.report(connection, target.name) or TrafficReport()
@@ -118,7 +119,7 @@ def _target_period(connection: Connection, target: TargetSettings, span: ReportS
         unmeasured=len(all_ours) - len(ours),
         quality=list(_quality(ours, earlier, span, target.min_drop)),
         incidents=[each for each in found if not each.finding.kind.traits.chore],
-        changes=sorted(each for each in changes if each.at > span.start),
+        changes=sorted(each for each in changes if span.start < each.at <= span.end),
         costs=list(_costs(all_ours, all_earlier)),
         always_failing=always_failing(scores, ours[-1].pass_marks) if ours else None,
         records=records,
@@ -176,6 +177,15 @@ def _changes_seen_by(runs: Sequence[Run]) -> Iterator[Happening]:
             yield Happening(
                 later.started_at, f"The system went from version {earlier.system_version} to {later.system_version}."
             )
+
+
+def _new_versions_in_traffic(connection: Connection, target: str, runs: Sequence[Run]) -> Iterator[Happening]:
+    """Those that no run has told of. The first that there was is no change."""
+    first_seen, told = traffic_counts.first_periods(connection, target), {run.system_version for run in runs}
+    earliest = min(first_seen.values(), default=0)
+    for version, period in first_seen.items():
+        if version and version not in told and period > earliest:
+            yield Happening(start_of(period), f"Version {version} began to answer users.")
 
 
 def _costs(ours: Sequence[Run], earlier: Sequence[Run]) -> Iterator[Comparison]:

@@ -60,7 +60,10 @@ MAX_BATCH_BYTES, MAX_BATCH_RECORDS = 32 * 2**20, 10_000
 # Only tells OpenAPI of the token. The guard checks it.
 _TOKEN = Depends(HTTPBearer(auto_error=False, description="`server.token`, if the configuration has one."))
 _REFUSAL = {
-    "description": "`detail` says what is wrong.",
+    "description": (
+        "`detail` says what is wrong. 409 means that it cannot be done now: the incident is closed, the case has "
+        "changed since its `version`, the eval set cannot be read, or there is nothing to draw."
+    ),
     "content": {"application/json": {"schema": {"type": "object", "properties": {"detail": {"type": "string"}}}}},
 }
 _BATCH = {

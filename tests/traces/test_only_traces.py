@@ -9,6 +9,7 @@ import pytest
 
 from monitor.config.load import load_watched
 from monitor.domain.runs import Trigger
+from monitor.reports.period import ReportSpan, target_periods
 from monitor.run.preflight import preflight
 from monitor.run.steps import run_target
 from monitor.traffic import daily
@@ -96,3 +97,11 @@ def test_several_files_are_imported_and_a_bad_answer_starts_an_eval_set(rig):
     assert "What production answered" in form.text
     assert all(each.is_success and "Question 1?" in each.text for each in pages)
     assert json.loads(downloaded)["reference_answer"] == "So."
+
+
+async def test_the_report_tells_of_a_new_version(rig):
+    for version in "1.4", "1.4", "1.5":
+        load(rig, a_day(rig, size=2, more=lambda number, version=version: {"version": version}))
+    async with rig.monitor() as monitor:
+        (period,) = await monitor.database.fetch(target_periods, monitor.config.targets, ReportSpan.ending(rig.day, 7))
+    assert [each.what for each in period.changes] == ["Version 1.5 began to answer users."]
