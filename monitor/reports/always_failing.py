@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import exp, lgamma
 
 from monitor.domain.cases import Case
 from monitor.domain.metrics import FAITHFULNESS, NO_FALSE_DECLINE, Role, metric_named
@@ -86,13 +87,11 @@ def _of_answers(asks: Sequence[AskScores], marks: Mapping[str, float], deciding:
 
 def _in_common(traits: Mapping[str, set[str]], failing: Sequence[str]) -> list[SharedTrait]:
     """Those that the failing cases have more often than chance explains, by Fisher's exact test."""
-    from scipy.stats import hypergeom
-
     everywhere = Counter(trait for own in traits.values() for trait in own)
     among = Counter(trait for name in failing for trait in traits[name])
     tested = sum(count >= _FEWEST_ALIKE for count in everywhere.values())
     chances = sorted(
-        (hypergeom.sf(count - 1, len(traits), everywhere[trait], len(failing)), trait)
+        (chance_of_at_least(count, len(traits), everywhere[trait], len(failing)), trait)
         for trait, count in among.items()
         if count >= _FEWEST_ALIKE
     )
@@ -105,3 +104,15 @@ def _in_common(traits: Mapping[str, set[str]], failing: Sequence[str]) -> list[S
         for chance, trait in chances[:_TRAITS]
         if chance * tested < _BY_CHANCE
     ]
+
+
+def chance_of_at_least(count: int, cases: int, with_trait: int, drawn: int) -> float:
+    """The hypergeometric tail. scipy.stats has it, but takes longer to import than a report takes to write."""
+
+    def log_ways(among: int, chosen: int) -> float:
+        return lgamma(among + 1) - lgamma(chosen + 1) - lgamma(among - chosen + 1)
+
+    return sum(
+        exp(log_ways(with_trait, each) + log_ways(cases - with_trait, drawn - each) - log_ways(cases, drawn))
+        for each in range(count, min(with_trait, drawn) + 1)
+    )
