@@ -37,7 +37,7 @@ COMMANDS = [
     "status",
     "show latest",
     "show latest --html run.html",
-    "compare {earlier} latest",
+    "compare {earlier} {last}",
     "export --out answers.csv",
     "report --days 100 --html report.html",
     "dataset show cases.jsonl",
@@ -57,7 +57,7 @@ COMMANDS = [
     "monitor.history('metrics')",
     "monitor.history('answers')",
     "monitor.load_run().rows",
-    "monitor.compare({earlier}, 'latest').to_dict()",
+    "monitor.compare({earlier}, {last}).to_dict()",
     "monitor.gate(lambda question: question, 'cases.jsonl', metrics=['exact_match'], floors=dict(exact_match=0))",
 ]
 ONCE_BROKEN = ["run", "accept", "restored"]
@@ -126,7 +126,7 @@ def timings(rig: Rig, options: argparse.Namespace) -> Iterator[tuple[str, float]
     asyncio.run(with_history_and_labels(rig, options.scale, options.days))
     write_inputs(rig, options.scale)
     for command in COMMANDS:
-        filled = command.format(url=rig.endpoint.url, earlier=options.days - 3)
+        filled = command.format(url=rig.endpoint.url, earlier=options.days - 3, last=options.days)
         yield command, statistics.median(cpu_seconds(rig, filled) for _ in range(options.repeat))
     script_replies(rig, long=options.long, broken=30 * options.scale)
     yield from ((f"{command} (a tenth broken)", cpu_seconds(rig, command)) for command in ONCE_BROKEN)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from monitor.domain.answers import Answer
 
@@ -26,8 +27,12 @@ _OPAQUE = re.compile(r"[\d\W_]+|.*[0-9a-f]{8}.*|.*(?=[a-z]*\d)[a-z0-9]{16}.*")
 
 def citations(answer: Answer) -> list[str]:
     """What each mark names. Brackets that name no source, as in "[sic]" or `rows[0]`, are none."""
-    text = " ".join([_CODE.sub(" ", answer.text), *(answer.removed or ())])
-    known = _source_names(answer)
+    return list(_cited(answer.text, tuple(answer.removed or ()), _source_names(answer)))
+
+
+@lru_cache(maxsize=1)  # several metrics read an answer in turn
+def _cited(said: str, removed: tuple[str, ...], known: tuple[str, ...]) -> tuple[str, ...]:
+    text = " ".join([_CODE.sub(" ", said), *removed])
     shapes = set(map(_shape, known))
     found: dict[str, None] = {}
     for mark in MARK.finditer(text):
@@ -44,7 +49,7 @@ def citations(answer: Answer) -> list[str]:
                 found[name] = None
         if len(found) >= _MOST_CITATIONS:
             break
-    return list(found)
+    return tuple(found)
 
 
 def checked_citations(answer: Answer) -> dict[str, bool]:
@@ -84,9 +89,9 @@ def _names_in(mark: str, known: Sequence[str]) -> Iterator[str]:
     return (part for part in parts if part and not re.match(r"(?i)(?:pp?\.|pages?|section|§) ?\d", part))
 
 
-def _source_names(answer: Answer) -> list[str]:
+def _source_names(answer: Answer) -> tuple[str, ...]:
     names = (*(answer.document_ids or ())[:_MOST_CITATIONS], *(answer.titles or ()))
-    return [name[:300].casefold() for name in dict.fromkeys(names) if name]
+    return tuple(name[:300].casefold() for name in dict.fromkeys(names) if name)
 
 
 def _is_file_or_address(name: str) -> bool:

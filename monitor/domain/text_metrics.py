@@ -33,13 +33,15 @@ def _folded(text: str) -> str:
 
 def _bare(text: str) -> list[str]:
     """Wording and values by turns. Wording loses its case, punctuation and spacing, but not symbols or accents."""
-    text = _DASH.sub("-", _folded(_BEFORE_SMALL_DIGITS.sub(" ", text)))
-    text = re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text)
+    if text.isascii():
+        text = _folded(text)
+    else:
+        text = _DASH.sub("-", _folded(_BEFORE_SMALL_DIGITS.sub(" ", text)))
+        text = re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text)
     text = _GROUPED_DIGITS.sub(lambda number: re.sub(r"\D", "", number[0]), text)
-    return [
-        "".join(each for each in part if unicodedata.category(each)[0] not in ("Z" if place % 2 else "PZ"))
-        for place, part in enumerate(_VALUE.split(text))
-    ]
+    kinds = {ord(each): unicodedata.category(each)[0] for each in set(text)}
+    dropped = [{code: None for code, kind in kinds.items() if kind in unwanted} for unwanted in ("PZ", "Z")]
+    return [part.translate(dropped[place % 2]) for place, part in enumerate(_VALUE.split(text))]
 
 
 def exact_match(item: Item) -> Score:
