@@ -13,7 +13,6 @@ from monitor.cli.terminal import out, output_file, plain, print_json
 from monitor.config.load import load_config, load_target
 from monitor.config.settings import Config
 from monitor.datasets.write import as_json_lines, write_cases
-from monitor.datasets.write_back import with_edits_written
 from monitor.domain.edits import EditState
 from monitor.domain.errors import InputError
 from monitor.review import sample
@@ -82,6 +81,8 @@ def eval_set(
     as_json: AsJson = False,
 ) -> None:
     """A file of the eval set's own kind keeps its layout and columns. Any other gets the standard columns."""
+    from monitor.datasets.write_back import with_edits_written  # here, so that the others do not load every file format
+
     config = load_config(config_file)
     settings = config.select_one(target)
     if out_file.exists() and not overwrite:

@@ -47,7 +47,7 @@ class _Functions(functions.Functions):
 
 
 class _Interpreter(TreeInterpreter):
-    def visit(self, node: Node, value: Any) -> Any:  # type: ignore[override]
+    def visit(self, node: Node, value: Any) -> Any:
         """Most nodes are fields, and a stream pays for each in every frame."""
         if node["type"] == "field":
             return value.get(node["value"]) if isinstance(value, dict) else None
