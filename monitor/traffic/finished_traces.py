@@ -20,7 +20,6 @@ from monitor.store.traces import NO_TARGET, TraceState
 from monitor.traces.joining import Trace, record_key
 from monitor.traffic.intake import admit, amend
 from monitor.traffic.own_questions import OwnQuestions
-from monitor.traffic.privacy import fit_to_keep, pseudonym_salt
 
 # Longer than a Collector goes on retrying; and for a probe, than a slow run takes to ask its questions.
 REMEMBERED_FOR, PROBES_REMEMBERED_FOR = timedelta(minutes=15), timedelta(hours=6)
@@ -72,7 +71,6 @@ class _Batch:
     ) -> None:
         self._connection, self._target, self._now, self._finished = connection, target, now, finished
         self._own_questions = loaded and OwnQuestions(connection, loaded)
-        self._salt = pseudonym_salt(connection)
         self._counted = CountedTraces(connection, target.name)
         self._new: list[Query] = []
         self._changes: list[tuple[Query, Query]] = []
@@ -129,19 +127,14 @@ class _Batch:
         """It keeps the time by which it was sampled and counted."""
         self._finished.seen_before += 1
         if isinstance(earlier, Query) and isinstance(later, Query):
-            self._amend(earlier, replace(later, at=earlier.at))
+            self._changes.append((earlier, replace(later, at=earlier.at)))
 
     def _add_feedback(self, state: TraceState, late: Trace, record: Query) -> TraceState:
         """With the earlier steps gone, that is all that late ones can add."""
         self._finished.seen_before += 1
         if late.thumbs_down is not None:
-            self._amend(record, record := replace(record, thumbs_down=late.thumbs_down))
+            self._changes.append((record, record := replace(record, thumbs_down=late.thumbs_down)))
         return state._replace(stub=self._stub(record))
-
-    def _amend(self, earlier: Query, later: Query) -> None:
-        mask = self._target.traffic.mask
-        if (earlier := fit_to_keep(earlier, self._salt, mask=mask)) != fit_to_keep(later, self._salt, mask=mask):
-            self._changes.append((earlier, later))
 
     def _settled(self, state: TraceState, left_out: Query | None) -> tuple[TraceState, datetime]:
         """No text is kept of a whole trace that is not in the sample."""

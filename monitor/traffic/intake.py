@@ -57,7 +57,8 @@ def amend(connection: Connection, target: TargetSettings, changes: Sequence[tupl
     """Each pair is a record as it was admitted, and as a late span or late feedback has made it."""
     # Both are fitted, as the old one was counted under its group's usual spelling too.
     fitted = _fit(connection, target, [query for pair in changes for query in pair])
-    withdrawn, amended = fitted[::2], fitted[1::2]
+    changed = [(old, new) for old, new in zip(fitted[::2], fitted[1::2], strict=True) if old != new]
+    withdrawn, amended = [old for old, _ in changed], [new for _, new in changed]
     stored = traffic.ids_by_key(connection, target.name, (query.key for query in amended))
     for query in amended:
         if query.key in stored:
