@@ -217,6 +217,8 @@ class Incident:
             return self.finding.summary
         worst = self.worst
         finding = worst.finding if worst and worst.finding else self.finding
+        if finding.kind is Kind.TRAFFIC_DROP:
+            return finding.summary  # which is in the past tense, with its date
         if not finding.is_about_scores:
             return f"On {day(worst.at if worst else self.seen_at or self.opened_at)}: {finding.summary}"
         drop, against = finding.drops[0], "floor" if finding.kind is Kind.BELOW_FLOOR else "baseline"
