@@ -1,10 +1,12 @@
 """How fast the daemon takes spans, what it holds in memory meanwhile, and how long a scrape and a run then take.
 
-    python -m benchmarks.traces --spans 100000 [--json | --gzip] [--database URL]
+    python -m benchmarks.traces --spans 100000 [--json] [--gzip] [--other-language] [--with-runs] [--database URL]
     python -m benchmarks.traces --spans 10000 --phoenix   # after `python -m benchmarks.peers install phoenix`
 
 The rate is spans over the server's CPU seconds, from the first request until every trace has been stored. So it is
-what one core can do, and other work on the machine changes it little. PostgreSQL's own time is not in it.
+what one core can do. PostgreSQL's own time is not in it, nor is that of the later checks, which give a sample of the
+records their topics, languages and scores. `--with-runs` times a scrape and a run every 15 seconds meanwhile. Their CPU
+then counts as the intake's, so the rate falls the longer a busy machine takes.
 """
 
 import argparse
@@ -116,7 +118,7 @@ def ours(folder: Path, options: argparse.Namespace) -> None:
 
         with rig.serve("--no-schedule") as daemon:
             others = {"A scrape": lambda: api.get("/metrics").raise_for_status(), "A run of 40 cases": run}
-            measure(rig.url, daemon.pid, options, is_stored, others)
+            measure(rig.url, daemon.pid, options, is_stored, others if options.with_runs else {})
 
 
 def phoenix(folder: Path, options: argparse.Namespace) -> None:
@@ -143,6 +145,7 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--gzip", action="store_true")
     parser.add_argument("--other-language", action="store_true", help="text whose language takes a model to tell")
+    parser.add_argument("--with-runs", action="store_true", help="also time scrapes and runs under the load")
     parser.add_argument("--database", default="sqlite:///monitor.db")
     parser.add_argument("--phoenix", action="store_true", help="measure Phoenix in our place")
     options = parser.parse_args()
