@@ -18,7 +18,8 @@ from monitor.domain.cases import Slice
 from monitor.domain.traffic import PERIODS_A_DAY, period_of, start_of
 from monitor.incidents.lifecycle import advance, close
 from monitor.traffic import falls
-from monitor.traffic.shortfalls import Part, Shortfalls
+from monitor.traffic.baseline import Part
+from monitor.traffic.shortfalls import Shortfalls
 
 DAY, HEALTHY_DAYS = PERIODS_A_DAY, 45
 ACCEPT_AFTER = timedelta(days=7)  # a false incident left open would hide the next one

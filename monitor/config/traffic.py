@@ -22,7 +22,7 @@ class TrafficSettings(Section):
     """How long a record is kept, counted from when it was asked."""
     kept_per_day: int = Field(default=5000, ge=1, le=1_000_000)
     """The most records that a day's traces leave. They are drawn at random, and the rest are only counted."""
-    sample_size: int = Field(default=50, ge=0, le=3000)
+    sample_size: int = Field(default=100, ge=0, le=3000)
     """Answers drawn at random and scored each day. Up to half as many are added for small groups and feedback."""
     max_extra_scores: int | None = Field(default=None, ge=0, le=30_000)
     """The most answers a day may add, to follow up a low score or fill a baseline. By default, 10 samples."""

@@ -14,9 +14,9 @@ from monitor.domain.review import Ruling
 from monitor.domain.traffic import PERIOD, UNSORTED, Query, TrafficRow, period_of, start_of
 from monitor.store import traffic_counts
 from monitor.store.traffic_counts import CountKey, CountRow
+from monitor.traffic.baseline import Dimension, Part
 from monitor.traffic.expected import Codes, Counts
 from monitor.traffic.scores import MAX_GROUPS
-from monitor.traffic.shortfalls import Dimension, Part
 from monitor.traffic.signals import FEEDBACK, Signals
 
 _SATURDAY = 5

@@ -9,7 +9,7 @@ from monitor.config.targets import TargetSettings
 from monitor.domain.runs import Band, MetricSummary, Run, RunStatus, Trigger
 from monitor.domain.traffic import PERIODS_A_DAY, TrafficReport, period_of, start_of
 from monitor.store import traffic, traffic_counts
-from monitor.traffic.shortfalls import FEWEST_RECORDS
+from monitor.traffic.baseline import FEWEST_RECORDS
 from monitor.traffic.signals import Signals
 
 

@@ -36,6 +36,9 @@ def explained(
     now: datetime,
 ) -> Finding:
     finding = verdict.finding
+    if verdict.status is Status.UNWATCHED and (gone := {_place(each.slice) for each in verdict.unmended if each.slice}):
+        summary = f"For a week there were too few answers {listed(sorted(gone), 'or')}. It was not seen to recover."
+        return replace(finding, summary=summary)
     if not verdict.falls:
         return replace(finding, summary=_ENDINGS.get(verdict.status, ""))
     lead, onset = verdict.falls[0], incident.since if incident else finding.onset or now

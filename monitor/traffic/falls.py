@@ -11,20 +11,15 @@ from monitor.config.traffic import TrafficSettings
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Drop, Finding, Incident, Status
 from monitor.domain.cases import Slice
-from monitor.domain.metrics import FAITHFULNESS
 from monitor.domain.traffic import PERIODS_A_DAY, RECENT_DAYS, period_of, start_of
+from monitor.traffic import budget
+from monitor.traffic.baseline import FEWEST_RECORDS, Part
 from monitor.traffic.expected import Counts
-from monitor.traffic.shortfalls import FEWEST_RECORDS, Part, Shortfalls, shortfalls
-from monitor.traffic.signals import NOT_DECLINED
+from monitor.traffic.shortfalls import Shortfalls, shortfalls
 from monitor.traffic.topics import Floats
 
-# Of the false-alarm budget, and of the extra scores. Invented and missing answers matter most; the rest share alike.
-_SHARES, _FEWEST_SHARING = {FAITHFULNESS: 0.4, NOT_DECLINED: 0.3}, 3
-_PARTS_SHARE = 0.2  # of a metric's share
-# How many independent tests a day's overlapping windows and checks amount to, as found by simulation. They are few
-# because each test errs on the safe side.
-_SIGNAL_LOOKS, _JUDGED_LOOKS = 2, 1
 _SUSPICIOUS_CHANCE, _SUSPICIOUS_SIZE, _SUSPICIOUS_DAYS = 0.3, 0.04, 4
+_BEYOND_DOUBT = 1e-6
 _CLEARLY = 3.0  # standard errors
 _LITTLE_LEFT = 1 / 3
 _PARTS_NAMED = 3
@@ -81,7 +76,7 @@ def measure(
         elif is_about_it:
             healthy &= (counts.period < period_of(incident.since)) | (counts.period >= period_of(incident.closed_at))
     signals = [each for name, each in measured.items() if each and name not in judged] if metric in judged else []
-    return shortfalls(counts.where(healthy), frozen_at, signals)
+    return shortfalls(counts.where(healthy), frozen_at, signals, measured.get(metric))
 
 
 def decide(
@@ -92,24 +87,36 @@ def decide(
     settings: TrafficSettings,
 ) -> Verdict:
     """`measured` has every metric that is watched."""
+    watching = [metric for metric, each in measured.items() if each]
     found = [
-        list(_falls(metric, each, names, _levels(metric, measured, judged, settings), settings.min_drop))
+        list(
+            _falls(
+                metric,
+                each,
+                names,
+                budget.levels(metric, watching, judged, settings.false_alarms_per_year),
+                settings.min_drop,
+            )
+        )
         for metric, each in measured.items()
         if each
     ]
     falls = [fall for own in sorted(filter(None, found), key=lambda own: own[0].chance) for fall in own]
     seen = {fall.drop.metric for fall in falls}
     watched = [drop for drop in incident.finding.drops if drop.metric in measured] if incident else []
-    unmended = [
-        drop
+    states = {
+        drop: _state(drop, measured[drop.metric], names, settings.min_drop)
         for drop in watched
-        if drop.metric not in seen and not _is_mended(drop, measured[drop.metric], names, settings.min_drop)
-    ]
+        if drop.metric not in seen
+    }
+    unmended = [drop for drop, state in states.items() if state is not Status.OK]
     if falls:
         return Verdict(status=Status.FIRING, falls=falls, unmended=unmended)
     if incident and not watched:
         return Verdict(status=Status.UNWATCHED)
-    return Verdict(status=Status.UNKNOWN if unmended or not any(measured.values()) else Status.OK, unmended=unmended)
+    if Status.UNKNOWN in states.values() or not any(measured.values()):
+        return Verdict(status=Status.UNKNOWN, unmended=unmended)
+    return Verdict(status=Status.UNWATCHED if unmended else Status.OK, unmended=unmended)
 
 
 def suspected_since(
@@ -118,15 +125,18 @@ def suspected_since(
     incident: Incident | None,
     settings: TrafficSettings,
 ) -> datetime | None:
-    """The start of the window in which more scores could turn a judged metric's low mean into an alert."""
-    suspects = []
+    """The start of the window in which more scores could confirm or clear a judged metric's low mean.
+
+    Scoring goes on past the point of an alert, as stopping at the first bad luck would make false ones.
+    """
+    suspects, watching = [], [metric for metric, each in measured.items() if each]
     for metric in judged:
         if (each := measured.get(metric)) and not (incident and metric in incident.finding.metrics):
-            if any(_falls(metric, each, {}, _levels(metric, measured, judged, settings), settings.min_drop)):
-                return None
             is_low = each.size[:, 0] >= max(_SUSPICIOUS_SIZE, settings.min_drop)
             chance = np.where(is_low, each.chance[:, 0], 1)[: _SUSPICIOUS_DAYS * PERIODS_A_DAY]
-            if chance.min() < _SUSPICIOUS_CHANCE * _share(metric, measured):
+            if chance.min() < _BEYOND_DOUBT:
+                return None
+            if chance.min() < _SUSPICIOUS_CHANCE * budget.share(metric, watching):
                 suspects.append(
                     (chance.min(), start_of(each.last_period - max(int(chance.argmin()), PERIODS_A_DAY - 1)))
                 )
@@ -140,32 +150,14 @@ def follow_up_sizes(first: int, allowed: int) -> Iterator[int]:
         first, allowed = 2 * first, allowed - size
 
 
-def _share(metric: str, measured: Mapping[str, Shortfalls | None]) -> float:
-    others = sum(bool(each) for name, each in measured.items() if name not in _SHARES)
-    return _SHARES.get(metric) or (1 - sum(_SHARES.values())) / max(others, _FEWEST_SHARING)
-
-
-def _levels(
-    metric: str, measured: Mapping[str, Shortfalls | None], judged: Collection[str], settings: TrafficSettings
-) -> Floats:
-    """For each window, the chance under which a shortfall is an alert. A daily sample is too thin for part of a day."""
-    windows, level = (
-        np.arange(1, RECENT_DAYS * PERIODS_A_DAY + 1),
-        settings.false_alarms_per_year * _share(metric, measured) / 365,
-    )
-    return (
-        level * (windows >= PERIODS_A_DAY) / _JUDGED_LOOKS
-        if metric in judged
-        else np.full(len(windows), level / _SIGNAL_LOOKS)
-    )
-
-
 def _falls(metric: str, found: Shortfalls, names: Names, levels: Floats, min_drop: float) -> Iterator[Fall]:
     """The parts that account for a fall, and then the whole traffic if that fell."""
     parts = [column for column, part in enumerate(found.parts) if part in names]
     shares = np.zeros(len(found.parts))
-    shares[parts], shares[0] = _PARTS_SHARE / max(len(parts), 1), 1 - _PARTS_SHARE
+    shares[parts], shares[0] = budget.PARTS_SHARE / max(len(parts), 1), 1 - budget.PARTS_SHARE
     low = (found.chance < np.outer(levels[: len(found.chance)], shares)) & (found.size >= min_drop)
+    if not low.any():
+        return
     # Not by chance, which favours long windows as swings average out in them, and would date the fall too early.
     contrast = found.size / found.sampling_error
     clearest: dict[int, int] = {}
@@ -225,15 +217,19 @@ def _is_over(found: Shortfalls, column: int, size: float, within: int | None = N
     return bool(((records == 0) & (found.records[:within, 0] * share >= FEWEST_RECORDS)).any())
 
 
-def _is_mended(drop: Drop, found: Shortfalls | None, names: Names, min_drop: float) -> bool:
+def _state(drop: Drop, found: Shortfalls | None, names: Names, min_drop: float) -> Status:
+    """Of a drop that no longer fires: seen to be over, still in doubt, or in a part that has gone for a week."""
     # A stray answer after a silent week, as when the judge was down, shows no recovery.
     if found is None or found.records[-1, 0] < FEWEST_RECORDS:
-        return False
-    slices = [names.get(part, part) if part else None for part in found.parts]
-    is_a_week = len(found.records) == RECENT_DAYS * PERIODS_A_DAY
-    if drop.slice not in slices:
-        return is_a_week
-    column, size = slices.index(drop.slice), drop.expected - drop.value
+        return Status.UNKNOWN
+    columns = {names.get(part, part) if part else None: column for column, part in enumerate(found.parts)}
+    column, size = columns.get(drop.slice), drop.expected - drop.value
+    if column is not None and _is_over(found, column, size):
+        return Status.OK
+    if len(found.records) <= (RECENT_DAYS - 1) * PERIODS_A_DAY:
+        return Status.UNKNOWN
+    if column is None or found.records[-1, column] < FEWEST_RECORDS:
+        # Other versions now answer a version's questions, but nothing stands in for a topic or a group.
+        return Status.OK if drop.slice and drop.slice.dimension == "version" else Status.UNWATCHED
     # A part too small ever to show it clearly is judged by its week.
-    quiet_week = is_a_week and found.size[-1, column] < max(size * _LITTLE_LEFT, min_drop)
-    return quiet_week or _is_over(found, column, size)
+    return Status.OK if found.size[-1, column] < max(size * _LITTLE_LEFT, min_drop) else Status.UNKNOWN

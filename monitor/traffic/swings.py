@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.domain.traffic import PERIODS_A_DAY
+from monitor.domain.traffic import PERIODS_A_DAY, RECENT_DAYS
 from monitor.traffic.expected import Codes, Mask
 from monitor.traffic.topics import Floats
 
@@ -19,6 +19,14 @@ _CORRELATIONS = np.linspace(0, 0.8, 9)  # of one day's swing with the next day's
 _USUAL_SWING, _USUAL_CORRELATION = 0.08, 0.2
 _OUTLYING = 3.5  # robust standard deviations. One past outage must not blind the weeks after it.
 _FITTED = 2  # degrees of freedom that the expected scores take from the days: the level, and the weekend
+
+_DAY_OF = (
+    np.arange(RECENT_DAYS * PERIODS_A_DAY) + np.arange(PERIODS_A_DAY)[:, None]
+) // PERIODS_A_DAY  # by cut and period
+_DAYS_APART = abs(_DAY_OF[:, :, None] - _DAY_OF[:, None])
+_PAIRS = 2 * np.tri(RECENT_DAYS * PERIODS_A_DAY) - np.eye(
+    RECENT_DAYS * PERIODS_A_DAY
+)  # that each period adds to a window
 
 
 def _near(swings: Floats, spread: float) -> Floats:
@@ -54,7 +62,7 @@ def swing_evidence(off: Floats, noise: Floats, mean: Floats, seen: Mask) -> Swin
     off = off - _medians(off, seen)
     bound = _OUTLYING * np.maximum(1.48 * _medians(abs(off), seen), np.sqrt(noise))
     off = np.clip(off, -bound, bound)
-    variance = noise + swing_variances(mean)
+    variance = noise + swing_variances(mean.ravel()).reshape(-1, *mean.shape)
     free = 1 - _FITTED / np.maximum(seen.sum(axis=0), _FITTED)
     swings = -(seen * (off**2 / variance + free * np.log(variance))).sum(axis=1) / 2
 
@@ -68,7 +76,7 @@ def swing_evidence(off: Floats, noise: Floats, mean: Floats, seen: Mask) -> Swin
 
 def swing_variances(mean: Floats) -> Floats:
     """Of a day on the arcsine scale, by swing and then as `mean`."""
-    return SWINGS[:, None, None] ** 2 * (mean * (1 - mean) / 4)
+    return SWINGS[:, None] ** 2 * (mean * (1 - mean) / 4)
 
 
 def swing_weights(own: SwingEvidence, others: Sequence[SwingEvidence]) -> Floats:
@@ -81,26 +89,28 @@ def swing_weights(own: SwingEvidence, others: Sequence[SwingEvidence]) -> Floats
 
 
 def day_correlation(evidence: Sequence[SwingEvidence]) -> float:
+    """One standard deviation above its estimate, as it is the high ones that make a bad week likely."""
     fit = np.sum([each.correlations for each in evidence], axis=0)
-    return float(_CORRELATIONS @ _weights(np.exp(-_CORRELATIONS / _USUAL_CORRELATION), fit))
+    weights = _weights(np.exp(-_CORRELATIONS / _USUAL_CORRELATION), fit)
+    mean = weights @ _CORRELATIONS
+    return float(mean + np.sqrt(weights @ (_CORRELATIONS - mean) ** 2))
 
 
 def share_of_swing(records: Floats, correlation: float) -> Floats:
     """The variance of a mean over days, as a share of one day's. Axis 0 is the days, which weigh by their records."""
     day = np.arange(len(records))
-    alike = correlation ** abs(day[:, None] - day)
+    alike = (correlation**day)[abs(day[:, None] - day)]
     shares = records / np.maximum(records.sum(axis=0), 1)
-    return np.asarray((shares * np.tensordot(alike, shares, 1)).sum(axis=0))
+    return np.asarray((shares * (alike @ shares)).sum(axis=0))
 
 
 def windows_share_of_swing(records: Floats, correlation: float) -> Floats:
     """The same for each window, from each period's records, with days cut where that gives most."""
-    ends = np.arange(1, len(records) + 1)
-    cuts = np.arange(0, len(records) + 2 * PERIODS_A_DAY, PERIODS_A_DAY)[:, None] - np.arange(PERIODS_A_DAY)
-    so_far = np.insert(records.cumsum(axis=0), 0, 0, axis=0)
-    by_day = np.diff(so_far[np.clip(cuts[:, :, None], 0, ends)], axis=0)
-    shorter = np.clip(PERIODS_A_DAY / ends, 1, 2)[:, None]  # part of a day may swing more than the whole of it
-    return np.asarray(share_of_swing(by_day, correlation).max(axis=0) * shorter)
+    many = len(records)
+    alike = (correlation ** np.arange(RECENT_DAYS + 1))[_DAYS_APART[:, :many, :many]] * _PAIRS[:many, :many]
+    most = (records * (alike @ records)).cumsum(axis=1).max(axis=0) / np.maximum(records.cumsum(axis=0), 1) ** 2
+    shorter = (PERIODS_A_DAY / np.arange(1, many + 1)).clip(1, 2)  # part of a day may swing more than the whole of it
+    return np.asarray(most * shorter[:, None])
 
 
 def _weights(prior: Floats, log_likelihood: Floats) -> Floats:

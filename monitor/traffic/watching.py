@@ -63,13 +63,14 @@ class _TrafficCheck:
 
     def measure(self, connection: Connection, versions: Mapping[str, str]) -> None:
         for metric, version in versions.items():
-            self.measured[metric] = None
+            found = None
             if counts := self.reader.read(connection, metric, version):
                 days_ago = (period_of(self.now) - counts.period) // PERIODS_A_DAY
                 self.scored[metric] = np.bincount(days_ago, counts.records).tolist()
                 # Traffic that has stopped says nothing about now.
                 if days_ago.min() < RECENT_DAYS:
-                    self.measured[metric] = falls.measure(metric, counts, self.incidents, self.measured, self.judged)
+                    found = falls.measure(metric, counts, self.incidents, self.measured, self.judged)
+            self.measured[metric] = found
 
 
 async def _fill_baseline(

@@ -86,6 +86,25 @@ async def test_a_bad_version_is_named_and_rolling_it_back_ends_the_incident(rig)
     assert await check(rig) is None
 
 
+async def test_a_fallen_group_that_stays_away_for_a_week_is_withdrawn_and_alerts_again_if_it_returns_broken(rig):
+    def declines(fields):
+        return 0.9 if fields["user_group"] == "trial" else 0.1
+
+    rig.configure(traffic=NO_MODELS)
+    days(rig, 8, size=60)
+    days(rig, 1, declines, size=60)
+    assert await check(rig)
+    days(rig, 5, size=60, more=lambda number: {"user_group": "paid"})
+    assert await check(rig)
+    days(rig, 2, size=60, more=lambda number: {"user_group": "paid"})
+    assert await check(rig) is None
+    assert rig.messages[-1] == ("traffic_drop", "withdrawn")
+    assert 'too few answers for the user group "trial"' in rig.webhook.requests[-1].json["summary"]
+
+    days(rig, 1, declines, size=60)
+    assert (await check(rig)).finding.drops[0].slice.name == "trial"
+
+
 @pytest.mark.verify
 async def test_a_new_topic_raises_nothing_and_a_known_one_that_falls_is_named(rig):
     rig.configure(traffic={"sample_size": 0})

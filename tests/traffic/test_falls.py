@@ -15,18 +15,19 @@ from monitor.config.traffic import TrafficSettings
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Drop, Finding, Status
 from monitor.domain.answers import Answer
-from monitor.domain.cases import Case
+from monitor.domain.cases import Case, Slice
 from monitor.domain.traffic import PERIODS_A_DAY, Query, start_of
+from monitor.traffic.baseline import Part
 from monitor.traffic.expected import Counts
-from monitor.traffic.falls import decide, measure
+from monitor.traffic.falls import decide, measure, suspected_since
 from monitor.traffic.shortfalls import shortfalls
 from monitor.traffic.signals import Signals
 from monitor.traffic.swings import SWINGS, swing_weights, windows_share_of_swing
 
 
-@pytest.mark.parametrize(("fault", "days"), [(DECLINES, 1), (FAITHFULNESS, 3), (ONE_TOPIC, 2)])
-def test_a_fault_is_nearly_always_caught_in_time(fault, days):
-    assert sum(is_caught(MAIN, fault, seed, days, at_midnight=days == 1) for seed in range(7)) >= 6
+@pytest.mark.parametrize(("fault", "days", "weeks"), [(DECLINES, 1, 5), (FAITHFULNESS, 3, 1), (ONE_TOPIC, 2, 1)])
+def test_a_fault_is_nearly_always_caught_in_time(fault, days, weeks):
+    assert sum(is_caught(MAIN, fault, seed, days, at_midnight=days == 1) for seed in range(7 * weeks)) >= 6 * weeks
 
 
 @pytest.mark.parametrize("records", [1000, 20_000])
@@ -51,7 +52,7 @@ def swinging(records, swing, *, starts_at=0, periods=200):
 
 @pytest.mark.parametrize("starts_at", range(PERIODS_A_DAY))
 def test_the_swing_is_found_whenever_the_services_day_starts(starts_at):
-    evidence = shortfalls(swinging(2000, 0.3, starts_at=starts_at)).evidence
+    evidence = shortfalls(swinging(2000, 0.3, starts_at=starts_at)).baseline.evidence
     assert SWINGS @ swing_weights(evidence, [])[:, 0] == pytest.approx(0.3, rel=0.2)
 
 
@@ -70,6 +71,24 @@ def test_one_heavily_scored_day_does_not_average_its_swing_away():
     assert windows_share_of_swing(uneven, 0)[-1, 0] > 0.95
 
 
+@pytest.mark.parametrize(("today", "is_followed_up"), [(0.85, False), (0.66, True), (0.3, False)])
+def test_a_bad_sample_is_confirmed_with_more_scores_unless_it_is_beyond_doubt(today, is_followed_up):
+    counts = swinging(25, 0)
+    counts.total[-PERIODS_A_DAY:] = 25 * today
+    measured, defaults = {"faithfulness": shortfalls(counts)}, TrafficSettings()
+    assert bool(decide(measured, measured, {}, None, defaults).falls) == (today < 0.85)
+    assert bool(suspected_since(measured, measured, None, defaults)) == is_followed_up
+
+
+def test_a_baseline_is_fitted_again_only_when_its_counts_have_changed():
+    counts = swinging(100, 0.1)
+    earlier = shortfalls(counts)
+    counts.total[-1] -= 20
+    assert shortfalls(counts, earlier=earlier).baseline is earlier.baseline
+    counts.total[100] -= 1  # late feedback
+    assert shortfalls(counts, earlier=earlier).baseline is not earlier.baseline
+
+
 @pytest.mark.parametrize(("scored", "status"), [(1, Status.UNKNOWN), (50, Status.OK)])
 def test_one_good_score_after_a_week_with_none_is_no_recovery(scored, status):
     period, records = np.array([*range(20), 35]) * PERIODS_A_DAY, np.array([50.0] * 20 + [scored])
@@ -79,6 +98,27 @@ def test_one_good_score_after_a_week_with_none_is_no_recovery(scored, status):
     incident = SimpleNamespace(finding=Finding(kind=Kind.TRAFFIC_DROP, status=Status.FIRING, drops=(drop,)))
     measured = {"faithfulness": shortfalls(counts, frozen_at=20 * PERIODS_A_DAY)}
     assert decide(measured, ["faithfulness"], {}, incident, TrafficSettings()).status is status
+
+
+@pytest.mark.parametrize(
+    ("dimension", "left", "days", "status"),
+    [
+        ("topic", 0, 3, Status.UNKNOWN),
+        ("topic", 0, 7, Status.UNWATCHED),
+        ("topic", 1, 7, Status.UNWATCHED),
+        ("topic", 50, 7, Status.OK),
+        ("version", 0, 7, Status.OK),
+    ],
+)
+def test_a_fallen_topic_that_vanishes_has_not_recovered(dimension, left, days, status):
+    day, code = np.repeat(np.arange(20 + days), 2), np.tile([2, 3], 20 + days)
+    records = np.where((day >= 20) & (code == 3), left, 50.0)
+    codes = dict.fromkeys(("weekend", "user_group", "version", "topic"), 0 * day) | {dimension: code}
+    counts = Counts(period=day * PERIODS_A_DAY, records=records, total=0.9 * records, squares=0.9 * records, **codes)
+    drop = Drop(metric="not_declined", slice=Slice(dimension, "fallen"), value=0.5, expected=0.9)
+    incident = SimpleNamespace(finding=Finding(kind=Kind.TRAFFIC_DROP, status=Status.FIRING, drops=(drop,)))
+    measured = {"not_declined": shortfalls(counts, frozen_at=20 * PERIODS_A_DAY)}
+    assert decide(measured, [], {Part(dimension, 3): drop.slice}, incident, TrafficSettings()).status is status
 
 
 @settings(max_examples=40)
