@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import groupby, pairwise
 from math import ceil, floor
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from monitor.web.rendering import day
 
 _STEP = 0.1  # the axis starts and ends on a multiple of this
 _LEAST_RANGE = 2  # in steps: on a tighter axis, noise would look like an event
+_LEAST_SPAN = timedelta(minutes=10)
 
 
 class Point(NamedTuple):
@@ -36,7 +37,7 @@ class Trend:
     incidents: Sequence[tuple[float, float]]  # start and width
     markers: Sequence[tuple[float, str]]
     levels: Sequence[float]  # top, middle, bottom
-    days: Sequence[datetime]  # start, middle, end
+    times: Sequence[str]  # start, middle, end
 
 
 def trend(
@@ -52,7 +53,7 @@ def trend(
     summaries = [summary for _, summary in series if summary]
     if not summaries:
         return None
-    start = min(runs[0].started_at, now - timedelta(days=1))
+    start = min(runs[0].started_at, now - _LEAST_SPAN).astimezone(UTC)
     # The room at the end is for an incident that has only just opened.
     span = (max(now, runs[-1].started_at) - start) * 1.02
     bottom, top = _range(summaries)
@@ -98,8 +99,15 @@ def trend(
         ],
         markers=[(x(at), f"{day(at)}: {label}") for at, label in (*markers, *_edits(metric, runs)) if at >= start],
         levels=(top, (top + bottom) / 2, bottom),
-        days=(start, start + span / 2.04, start + span / 1.02),
+        times=_times(start, start + span / 2.04, start + span / 1.02),
     )
+
+
+def _times(start: datetime, middle: datetime, end: datetime) -> list[str]:
+    if end - start < timedelta(days=1):
+        return [f"{day(start)} {start:%H:%M}", f"{middle:%H:%M}", f"{end:%H:%M} UTC"]
+    first, last = (f"{day(at)} {at.year}" if start.year != end.year else day(at) for at in (start, end))
+    return [first, day(middle), last]
 
 
 def _edits(metric: str, runs: Sequence[Run]) -> Iterator[tuple[datetime, str]]:

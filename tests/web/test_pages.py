@@ -97,6 +97,14 @@ def test_a_run_that_did_not_measure_is_a_gap_in_the_chart_and_never_a_score(conf
     assert "unanswered" in pages["/runs/10"]
 
 
+def test_the_runs_of_the_first_hour_fill_the_chart(site):
+    now = datetime(2027, 1, 4, 10, 30, tzinfo=UTC)
+    history, _ = site.query(browsing.trend, "support", now.replace(year=2000), datetime.now(UTC), at_most=100)
+    early = [replace(history[0], started_at=now - timedelta(minutes=minutes)) for minutes in (20, 10)]
+    trend = charts.trend("correctness", early, now=now)
+    assert ([round(point.x) for point in trend.points], trend.times) == ([0, 49], ["4 Jan 10:10", "10:20", "10:30 UTC"])
+
+
 def test_a_long_history_is_thinned_and_keeps_its_latest_run(site):
     now = datetime.now(UTC)
     history, step = site.query(browsing.trend, "support", now - timedelta(days=90), now, at_most=4)
