@@ -1,4 +1,4 @@
-"""A fall in real traffic put into words, with the answers that show it and what the probes say."""
+"""A fall in real traffic put into words, with the answers that show it and what the eval set says."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -44,7 +44,7 @@ def explained(
     lead, onset = verdict.falls[0], incident.since if incident else finding.onset or now
     others = {fall.drop.metric: fall for fall in reversed(verdict.falls) if fall.drop.metric != lead.drop.metric}
     notes = [
-        *([] if target.is_traffic_only else [_what_the_probes_say(connection, target.name, finding.metrics, onset)]),
+        *([] if target.is_traffic_only else [_what_the_eval_set_says(connection, target.name, finding.metrics, onset)]),
         *_where(lead, verdict.falls),
         *_changes(connection, target.name, onset, now),
         *map(_sentence, list(reversed(others.values()))[:_OTHER_FALLS]),
@@ -92,22 +92,20 @@ def _changes(connection: Connection, target: str, onset: datetime, now: datetime
         yield f'"{short(label)}" was marked on {moment(at)}.'
 
 
-def _what_the_probes_say(connection: Connection, target: str, metrics: Sequence[str], onset: datetime) -> str:
+def _what_the_eval_set_says(connection: Connection, target: str, metrics: Sequence[str], onset: datetime) -> str:
     for incident in incidents.still_open(connection, target):
         if (finding := incident.finding).kind is Kind.QUALITY_DROP:
             fell = f", on {listed(finding.metrics, 'and')}" if finding.metrics else ""
-            return f"The probes agree: the eval set has had a quality drop since {moment(incident.opened_at)}{fell}."
+            return f"The eval set agrees: it has had a quality drop since {moment(incident.opened_at)}{fell}."
     run = runs.latest_measured(connection).get(target)
     if run is None:
-        return "There are no probes to compare with: no run of an eval set has measured this target."
+        return "There is no run of an eval set to compare with."
     if run.started_at < onset:
-        return "The probes have not run since it began. `rag-monitor run` asks them now."
+        return "The eval set has not been run since it began. `rag-monitor run` runs it now."
     alike = [NO_FALSE_DECLINE if metric == NOT_DECLINED else metric for metric in metrics]
     if low := [metric for metric in alike if metric in run.overall and run.overall[metric].is_low]:
-        return (
-            f"The probes lean the same way: {listed(low, 'and')} was low on {moment(run.started_at)}, without an alert."
-        )
+        return f"The eval set may agree: {listed(low, 'and')} was low on {moment(run.started_at)}, with no alert."
     return (
-        f"The probes do not agree: the run of {moment(run.started_at)} found no drop. "
-        "The eval set may lack such questions, or the fault came later."
+        f"The eval set does not agree: the run of {moment(run.started_at)} found no drop. "
+        "It may lack such questions, or the fault came later."
     )

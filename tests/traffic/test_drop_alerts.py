@@ -55,7 +55,7 @@ async def test_declines_for_one_group_are_named_shown_resolved_and_forgotten(rig
     finding = (await check(rig)).finding
     assert finding.summary.startswith("Declines rose to")
     assert 'for the user group "trial"' in finding.summary
-    assert "no probes" in finding.notes[0]
+    assert "no run of an eval set" in finding.notes[0]
     assert {each.after for each in finding.examples} == {DECLINE}
     assert f"https://traces.example.com/t/{finding.examples[0].trace_id}" in rig.webhook.requests[0].json["details"]
 
@@ -122,7 +122,7 @@ async def test_a_new_topic_raises_nothing_and_a_known_one_that_falls_is_named(ri
     assert all("vaccine" in each.question for each in finding.examples)
 
 
-async def test_a_fall_in_faithfulness_is_followed_up_and_the_probes_are_heard(rig):
+async def test_a_fall_in_faithfulness_is_followed_up_and_the_eval_set_is_heard(rig):
     rig.configure(traffic={"watch_coverage": False, "sample_size": 16, "max_extra_scores": 200}, sample_size=5)
     unfaithful = {"contexts": ["Nothing."]}
     days(rig, 12, lambda fields: 0)
@@ -133,7 +133,7 @@ async def test_a_fall_in_faithfulness_is_followed_up_and_the_probes_are_heard(ri
     run = await rig.run(every=timedelta(0))
     ((kind, metrics),) = [(each.kind, each.metrics) for each in run.alerts]
     assert (kind, metrics) == ("traffic_drop", ("faithfulness",))
-    assert "The probes do not agree" in rig.webhook.requests[-1].json["details"]
+    assert "The eval set does not agree" in rig.webhook.requests[-1].json["details"]
 
 
 async def test_what_was_accepted_is_the_new_normal_and_another_signal_is_still_watched(rig):
