@@ -56,6 +56,12 @@ def reshuffle(offset: Finding) -> BehaviourChange:
     return BehaviourChange(Signal.WORDING, sentence, offset.drops[0].expected, offset.drops[0].value)
 
 
+def is_already_told(offset: Finding, changes: Sequence[Incident], since: datetime) -> bool:
+    """Whether these scores still have their old baseline on purpose, after a change that was reported."""
+    kept = {name for each in changes[:1] if each.opened_at >= since for name in each.finding.metrics}
+    return kept.issuperset(offset.metrics)
+
+
 def allowances(
     changes: Sequence[BehaviourChange], conclusion: Conclusion, min_drop: float, custom: Collection[str] = ()
 ) -> dict[str, float]:
@@ -75,7 +81,9 @@ def allowances(
             # So too does a drop that would be too small to report at the old length.
             tolerated = max(usual.value - min_drop, 0) ** longer
             found[name] = min(usual.value - tolerated + (bound - drop), REWORDING_ALLOWANCE)
-        elif metric.scorer is Model.JUDGE and Needs.ANSWER in metric.needs and role is not Role.RIGHTNESS:
+        elif role is Role.RIGHTNESS:
+            found[name] = min_drop  # a few answers go wrong, and as many come right
+        elif metric.scorer is Model.JUDGE and Needs.ANSWER in metric.needs:
             # New wording moves every case's score, and near 1 only down, so only a clear net drop counts.
             found[name] = bound - drop
     return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Self
 
 from sqlalchemy import Connection
@@ -10,6 +11,7 @@ from monitor.detection import changed_system
 from monitor.detection.behaviour import Behaviour
 from monitor.detection.changes import MOST_CASES, BehaviourChange, compare
 from monitor.detection.detector import Conclusion
+from monitor.detection.settings import DetectionSettings
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Example, Finding, Status
 from monitor.domain.answers import Answer
@@ -58,7 +60,7 @@ class BehaviourCheck:
         first: Sequence[Ask],
         latest: Sequence[Run],
         state: TargetState,
-        min_drop: float,
+        settings: DetectionSettings,
     ) -> tuple[Conclusion, Finding | None]:
         """The conclusion without a drop that is only rewording, and `system_changed` if no drop tells of the change."""
         quality, *others = conclusion.findings
@@ -66,15 +68,17 @@ class BehaviourCheck:
             return conclusion, None
         if state.open_incident(Kind.BELOW_FLOOR) and any(each.status is Status.OK for each in others):
             return conclusion, None  # the change is a repair, which the floor's own message tells
-        allowed = changed_system.allowances(self.changes, conclusion, min_drop, self.custom)
+        allowed = changed_system.allowances(self.changes, conclusion, settings.min_drop, self.custom)
         if changed_system.is_excused(conclusion, allowed):
             conclusion = replace(conclusion, findings=(Finding(kind=quality.kind, status=Status.OK), *others))
         elif quality.status is Status.FIRING:
             return conclusion, None
-        changes = [*self.changes, *([changed_system.reshuffle(conclusion.offset)] if conclusion.offset else [])]
+        changes, baseline_start = list(self.changes), run.started_at - timedelta(days=settings.baseline_days)
+        if conclusion.offset and not changed_system.is_already_told(conclusion.offset, state.changes, baseline_start):
+            changes.append(changed_system.reshuffle(conclusion.offset))
         if not (changed_system.in_behaviour(changes) or (changes and changed_system.has_new_version(run, latest))):
             return conclusion, None
-        finding = changed_system.system_changed(changes, conclusion, min_drop, self.custom)
+        finding = changed_system.system_changed(changes, conclusion, settings.min_drop, self.custom)
         return conclusion, replace(finding, examples=self._examples(first))
 
     def _examples(self, asks: Sequence[Ask]) -> tuple[Example, ...]:

@@ -144,7 +144,7 @@ async def run_target(
         )
         change = None
         if not (run.in_doubt or regrading.is_incomplete):  # or a change that nobody could weigh would become normal
-            conclusion, change = behaviour.weighed(conclusion, run, first, latest, state, settings.min_drop)
+            conclusion, change = behaviour.weighed(conclusion, run, first, latest, state, settings)
         is_broken, broken = await plainly_broken(run, first, latest, conclusion, evaluator, state)
         news = [change] if change and not is_broken else []
         insisted, failing = await check_must_pass(run, asks, past.layout.cases, working, endpoint, past.open_incidents)

@@ -7,6 +7,7 @@ import pytest
 from monitor.detection.changed_system import system_changed, without_old_scores
 from monitor.detection.changes import BehaviourChange, Signal
 from monitor.detection.detector import Conclusion
+from monitor.detection.settings import DetectionSettings
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Drop, Finding, Status
 from monitor.domain.runs import Band, RunStatus
@@ -38,25 +39,35 @@ def test_a_score_that_looks_lower_keeps_its_baseline_while_the_rest_move_on():
     assert kept(NOW + timedelta(days=1)) == list(ruled_out)
 
 
+def weighed(metric, usual, today, *, words=160, custom=(), earlier=(), offset=False, **fields):
+    """The quality finding and the notice, after a run in which the metric fired, or would have but for rises."""
+    drops = (Drop(metric=metric, value=today, expected=usual),)
+    firing = Finding(kind=Kind.QUALITY_DROP, status=Status.FIRING, drops=drops)
+    conclusion = Conclusion(
+        findings=(Finding(kind=Kind.QUALITY_DROP, status=Status.OK) if offset else firing,),
+        ruled_out={metric: (usual - today, usual - today + 0.04)},
+        baselines={(metric, None): Band(usual, 0, 1)},
+        detectable_drops={},
+        paired={},
+        state={},
+        offset=firing if offset else None,
+        **fields,
+    )
+    changes = [BehaviourChange(Signal.LENGTH, "Answers have another length.", 80, words)] if words != 80 else []
+    run = SimpleNamespace(status=RunStatus.MEASURED, started_at=NOW)
+    state = SimpleNamespace(open_incident=lambda kind: None, changes=earlier)
+    conclusion, notice = BehaviourCheck(changes, {}, custom).weighed(
+        conclusion, run, [], [], state, DetectionSettings()
+    )
+    return conclusion.findings[0].status, notice
+
+
 @pytest.mark.parametrize(
     ("custom", "lost", "status"),
     [((), False, Status.OK), (["consistency"], False, Status.FIRING), ((), True, Status.FIRING)],
 )
 def test_rewording_excuses_neither_a_custom_metric_nor_a_lost_document(custom, lost, status):
-    drops = (Drop(metric="consistency", value=0.7, expected=0.9),)
-    conclusion = Conclusion(
-        findings=(Finding(kind=Kind.QUALITY_DROP, status=Status.FIRING, drops=drops),),
-        ruled_out={"consistency": (0.2, 0.25)},
-        baselines={},
-        detectable_drops={},
-        paired={},
-        state={},
-        offset=None,
-        has_lost_documents=lost,
-    )
-    check = BehaviourCheck([BehaviourChange(Signal.LENGTH, "Answers are longer.", 50, 100)], {}, custom)
-    run, state = SimpleNamespace(status=RunStatus.MEASURED), SimpleNamespace(open_incident=lambda kind: None)
-    assert check.weighed(conclusion, run, [], [], state, 0.02)[0].findings[0].status is status
+    assert weighed("consistency", 0.9, 0.7, custom=custom, has_lost_documents=lost)[0] is status
 
 
 @pytest.mark.parametrize(
@@ -69,17 +80,22 @@ def test_rewording_excuses_neither_a_custom_metric_nor_a_lost_document(custom, l
     ],
 )
 def test_faithfulness_is_compared_as_at_the_old_length(words, faithfulness, status):
-    drop = 0.98 - faithfulness
-    drops = (Drop(metric="faithfulness", value=faithfulness, expected=0.98),)
-    conclusion = Conclusion(
-        findings=(Finding(kind=Kind.QUALITY_DROP, status=Status.FIRING, drops=drops),),
-        ruled_out={"faithfulness": (drop, drop + 0.04)},
-        baselines={("faithfulness", None): Band(0.98, 0, 1)},
-        detectable_drops={},
-        paired={},
-        state={},
-        offset=None,
-    )
-    check = BehaviourCheck([BehaviourChange(Signal.LENGTH, "Answers have another length.", 80, words)], {}, ())
-    run, state = SimpleNamespace(status=RunStatus.MEASURED), SimpleNamespace(open_incident=lambda kind: None)
-    assert check.weighed(conclusion, run, [], [], state, 0.02)[0].findings[0].status is status
+    assert weighed("faithfulness", 0.98, faithfulness, words=words)[0] is status
+
+
+@pytest.mark.parametrize(("correctness", "status"), [(0.81, Status.OK), (0.79, Status.OK), (0.77, Status.FIRING)])
+def test_after_a_rewording_broken_cases_page_only_if_correctness_fell_in_all(correctness, status):
+    assert weighed("correctness", 0.8, correctness)[0] is status
+
+
+@pytest.mark.parametrize(
+    ("metric", "days_ago", "told"), [("faithfulness", 1, False), ("correctness", 1, True), ("faithfulness", 40, True)]
+)
+def test_a_score_that_kept_its_baseline_is_not_reported_again_as_another_change(metric, days_ago, told):
+    _, first = weighed("faithfulness", 0.9, 0.78, words=60, offset=True)
+    earlier = [new_incident("support", first, NOW - timedelta(days=days_ago))]
+
+    status, notice = weighed(metric, 0.9, 0.78, words=80, offset=True, earlier=earlier)
+
+    assert first.metrics == ("faithfulness",)
+    assert (status, notice is not None) == (Status.OK, told)
