@@ -17,7 +17,7 @@ from monitor.store.traffic_counts import CountKey, CountRow
 from monitor.traffic.baseline import Dimension, Part
 from monitor.traffic.expected import Codes, Counts
 from monitor.traffic.scores import MAX_GROUPS
-from monitor.traffic.signals import FEEDBACK, Signals
+from monitor.traffic.signals import FEEDBACK, LANGUAGE_MATCH, Signals
 
 _SATURDAY = 5
 
@@ -28,10 +28,9 @@ def count_signals(
     added: Iterable[Query],
     withdrawn: Iterable[Query] = (),
     topics: Mapping[str, int] | None = None,
-    without: Collection[str] = (),
 ) -> None:
     """With `topics`, by the key of each record, they are counted a second time, under their topic."""
-    signals = Signals(target.traffic.decline_phrases, without=without)
+    signals = Signals(target.traffic.decline_phrases, without=[LANGUAGE_MATCH])  # which `count_languages` does
 
     def scores(queries: Iterable[Query], sign: int) -> Iterator[tuple[CountKey, float, int]]:
         for query in queries:

@@ -15,7 +15,6 @@ from monitor.store.database import Database
 from monitor.traffic.counting import count_signals
 from monitor.traffic.own_questions import OwnQuestions
 from monitor.traffic.privacy import fit_to_keep, pseudonym_salt
-from monitor.traffic.signals import LANGUAGE_MATCH
 
 MAX_PROBLEMS = 100
 # Small enough for flat memory, and for a run to get the write lock in between.
@@ -49,7 +48,7 @@ def admit(connection: Connection, target: TargetSettings, queries: Sequence[Quer
     added = traffic.add(connection, name, kept, sampled=sampled)
     for day in days if added else ():
         traffic.trim_sample(connection, name, day, size)
-    count_signals(connection, target, added + left_out, without=[LANGUAGE_MATCH])
+    count_signals(connection, target, added + left_out)
     return added + left_out
 
 
@@ -63,7 +62,7 @@ def amend(connection: Connection, target: TargetSettings, changes: Sequence[tupl
     for query in amended:
         if query.key in stored:
             traffic.rewrite(connection, stored[query.key], query)
-    count_signals(connection, target, amended, withdrawn=withdrawn, without=[LANGUAGE_MATCH])
+    count_signals(connection, target, amended, withdrawn=withdrawn)
 
 
 def _fit(connection: Connection, target: TargetSettings, queries: Sequence[Query]) -> list[Query]:

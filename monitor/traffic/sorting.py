@@ -16,7 +16,6 @@ from monitor.traffic.counting import count_signals
 from monitor.traffic.embeddings import Embeddings, shortened
 from monitor.traffic.expected import SORTED_A_PERIOD
 from monitor.traffic.shortfalls import BASELINE_DAYS
-from monitor.traffic.signals import LANGUAGE_MATCH
 from monitor.traffic.topics import Vectors, cluster_labels, nearest, telling_words, word_counts
 
 MAX_TOPICS = 100
@@ -109,4 +108,4 @@ def _save(
     traffic_counts.save_topics(connection, target.name, target.traffic.embedding_model, topics)
     queries = traffic.load(connection, traffic_counts.set_topics(connection, by_record))
     by_key = {query.key: by_record[each] for each, query in queries.items()}
-    count_signals(connection, target, queries.values(), topics=by_key, without=[LANGUAGE_MATCH])
+    count_signals(connection, target, queries.values(), topics=by_key)
