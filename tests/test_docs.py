@@ -88,7 +88,8 @@ def test_make_targets_benchmarks_and_their_options_exist(page):
     targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
     assert set(re.findall(r"(?:^|`)make ([a-z-]+)(?=`| +#|$)", text, re.M)) <= set(targets)
     for module, options in re.findall(r"python -m (benchmarks\.\w+)([^`#\n]*)", text):
-        source = (ROOT / f"{module.replace('.', '/')}.py").read_text()
+        path = ROOT / module.replace(".", "/")
+        source = (path / "__main__.py" if path.is_dir() else path.with_suffix(".py")).read_text()
         assert [name for name in re.findall(r"--[\w-]+", options) if f'"{name}"' not in source] == []
 
 
