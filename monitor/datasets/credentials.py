@@ -34,7 +34,7 @@ _BY_NAME = _compiled(
 )
 # Each with the lower-case words of which it needs one. Most text has none, and looking for them is far quicker.
 _BY_SHAPE = [
-    (hints.split("|"), *_compiled(pattern))
+    (hints.split("|"), _compiled(pattern)[0])
     for hints, pattern in (
         ("bearer", rf"(\bbearer ){_LONG_VALUE}"),
         ("://", r"(://[^\s:/@]*+:)[^\s/@]++(?=@)"),

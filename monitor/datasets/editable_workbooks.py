@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from io import BytesIO
 from pathlib import Path
 from string import digits
-from typing import Any
+from typing import cast
 from xml.dom.minidom import Element, parseString
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -98,7 +98,7 @@ class _SheetXml:
 
     def __init__(self, content: bytes) -> None:
         self._document = parseString(content)
-        self._root: Any = self._document.documentElement
+        self._root = cast(Element, self._document.documentElement)
         [self._data] = _children(self._root, "sheetData")
         self._rows = {int(row.getAttribute("r")): row for row in _children(self._data, "row")}
         for size in list(_children(self._root, "dimension")):  # optional, and may no longer be true

@@ -53,7 +53,7 @@ def _serve(megabytes: int, seconds: float) -> None:
     with suppress(ValueError):  # the cap is lower already, or the system has none
         resource.setrlimit(resource.RLIMIT_DATA, (megabytes * 1_000_000,) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while True:  # until it is killed, or its input ends with its parent
         read, file = pickle.load(sys.stdin.buffer)
         signal.setitimer(signal.ITIMER_PROF, seconds)  # its signal ends the process, even inside a C library
         try:
