@@ -1,11 +1,15 @@
 """DeepEval's `evaluate`, with reasons as by default. Correctness is a G-Eval, given its steps to spare it a call."""
 
+import os
+
 from deepeval import evaluate
 from deepeval.evaluate import AsyncConfig
 from deepeval.metrics import ContextualRelevancyMetric, FaithfulnessMetric, GEval
 from deepeval.test_case import LLMTestCase
 from deepeval.test_case import SingleTurnParams as Part
 from files import CASES, CONCURRENCY, MODEL, write_scores
+
+os.environ["DEEPEVAL_DISABLE_TIMEOUTS"] = "1"  # on a busy machine they end the whole run
 
 correctness = GEval(
     name="correctness",
