@@ -63,14 +63,10 @@ class Noise:
     def of(cls, past: ScoreMatrix, remembered: Sequence[Churn] = ()) -> Self:
         """Two months of history hold only one or two events of churn, so those of earlier months are `remembered`."""
         lately = _churn(past)
-        seen = [
-            [
-                (FIRST_CHURN_WEIGHT + new.events + old.events),
-                FIRST_CHURN_WEIGHT / FIRST_CHURN + new.case_days + old.case_days,
-            ]
-            for new, old in zip_longest(lately, remembered, fillvalue=Churn())
-        ]
-        events, case_days = np.reshape(seen, (-1, 2)).T[:, :, None]
+        pairs = list(zip_longest(lately, remembered, fillvalue=Churn()))
+        events = FIRST_CHURN_WEIGHT + np.array([new.events + old.events for new, old in pairs])[:, None]
+        case_days = np.array([new.case_days + old.case_days for new, old in pairs])[:, None]
+        case_days += FIRST_CHURN_WEIGHT / FIRST_CHURN
         return cls(_wobble(past)[:, None], events / case_days, events, lately)
 
 
