@@ -76,7 +76,7 @@ def sums_by_part(counts: Counts, expected: Floats, row: Codes, rows: int) -> tup
         codes = getattr(counts, dimension)
         width = int(codes.max()) + 1
         cell = row * width + codes
-        table = np.array([np.bincount(cell, each, rows * width) for each in values]).reshape(3, rows, width)
+        table = np.array([np.bincount(cell, each, rows * width) for each in values], float).reshape(3, rows, width)
         if not tables:
             tables.append(table.sum(axis=2, keepdims=True))
         # Code 0 is the records that have no topic, group or version.
@@ -88,7 +88,7 @@ def sums_by_part(counts: Counts, expected: Floats, row: Codes, rows: int) -> tup
 
 def angle(mean: Floats) -> Floats:
     """The arcsine scale, on which a rare event has the same variance as a common one."""
-    return np.arcsin(np.sqrt(mean.clip(0, 1)))
+    return np.asarray(np.arcsin(np.sqrt(mean.clip(0, 1))))
 
 
 def _dispersion(counts: Counts) -> float:

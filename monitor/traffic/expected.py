@@ -73,8 +73,9 @@ class Regression:
         )
         cells = np.flatnonzero((records != 0) | (total != 0))
         records, total, settled, coded = records[cells], total[cells], settled[cells], np.unravel_index(cells, shape)
+        sums = records, total, settled, np.zeros(len(cells))  # effects start at 0
         factors = [
-            Factor(*(np.bincount(codes, each, width) for each in (records, total, settled, 0 * total)))
+            Factor(*(np.bincount(codes, each, width).astype(float) for each in sums))
             for codes, width in zip(coded, shape, strict=True)
         ]
         usual_odds = (max(total.sum(), 0) + 0.5) / (max(records.sum() - total.sum(), 0) + 0.5)
@@ -110,8 +111,9 @@ class Regression:
         return expected, (known[0] | unsorted) & known[1] & known[2] & known[3]
 
     def in_surging_topic(self, counts: Counts) -> Mask:
-        surging: Mask = _surges(self.factors[0], counts.topic, counts.records)[1][counts.topic]
-        return surging & (counts.topic != UNSORTED)
+        _, surged = _surges(self.factors[0], counts.topic, counts.records)
+        surged[UNSORTED] = False
+        return surged[counts.topic]
 
     def extrapolation(self, counts: Counts, age: Codes, windows: int) -> Floats:
         """What each window's own mix adds to the variance of its expected score."""

@@ -88,16 +88,9 @@ def decide(
 ) -> Verdict:
     """`measured` has every metric that is watched."""
     watching = [metric for metric, each in measured.items() if each]
+    levels = {metric: budget.levels(metric, watching, judged, settings.false_alarms_per_year) for metric in watching}
     found = [
-        list(
-            _falls(
-                metric,
-                each,
-                names,
-                budget.levels(metric, watching, judged, settings.false_alarms_per_year),
-                settings.min_drop,
-            )
-        )
+        list(_falls(metric, each, names, levels[metric], settings.min_drop))
         for metric, each in measured.items()
         if each
     ]

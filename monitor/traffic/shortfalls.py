@@ -64,7 +64,7 @@ def shortfalls(
     else:
         baseline = Baseline.fit(counts.where(usual), [each.baseline for each in signals])
     recent = counts.where((counts.period > last - windows) & (counts.period <= last))
-    return baseline and _compare(recent, last, windows, baseline, fitted_on)
+    return _compare(recent, last, windows, baseline, fitted_on) if baseline else None
 
 
 def _compare(

@@ -20,13 +20,10 @@ _USUAL_SWING, _USUAL_CORRELATION = 0.08, 0.2
 _OUTLYING = 3.5  # robust standard deviations. One past outage must not blind the weeks after it.
 _FITTED = 2  # degrees of freedom that the expected scores take from the days: the level, and the weekend
 
-_DAY_OF = (
-    np.arange(RECENT_DAYS * PERIODS_A_DAY) + np.arange(PERIODS_A_DAY)[:, None]
-) // PERIODS_A_DAY  # by cut and period
-_DAYS_APART = abs(_DAY_OF[:, :, None] - _DAY_OF[:, None])
-_PAIRS = 2 * np.tri(RECENT_DAYS * PERIODS_A_DAY) - np.eye(
-    RECENT_DAYS * PERIODS_A_DAY
-)  # that each period adds to a window
+_PERIODS = RECENT_DAYS * PERIODS_A_DAY
+_DAY_OF: Codes = (np.arange(_PERIODS) + np.arange(PERIODS_A_DAY)[:, None]) // PERIODS_A_DAY  # by cut and period
+_DAYS_APART: Codes = abs(_DAY_OF[:, :, None] - _DAY_OF[:, None])
+_PAIRS = 2 * np.tri(_PERIODS) - np.eye(_PERIODS)  # of periods, that each one adds to a window
 
 
 def _near(swings: Floats, spread: float) -> Floats:
@@ -107,7 +104,7 @@ def share_of_swing(records: Floats, correlation: float) -> Floats:
 def windows_share_of_swing(records: Floats, correlation: float) -> Floats:
     """The same for each window, from each period's records, with days cut where that gives most."""
     many = len(records)
-    alike = (correlation ** np.arange(RECENT_DAYS + 1))[_DAYS_APART[:, :many, :many]] * _PAIRS[:many, :many]
+    alike = (correlation ** np.arange(RECENT_DAYS + 1)).take(_DAYS_APART[:, :many, :many]) * _PAIRS[:many, :many]
     most = (records * (alike @ records)).cumsum(axis=1).max(axis=0) / np.maximum(records.cumsum(axis=0), 1) ** 2
     shorter = (PERIODS_A_DAY / np.arange(1, many + 1)).clip(1, 2)  # part of a day may swing more than the whole of it
     return np.asarray(most * shorter[:, None])
