@@ -25,7 +25,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Baseline:
+class TrafficBaseline:
     """The last axis of each array is the whole traffic, and then its parts."""
 
     regression: Regression
@@ -39,7 +39,7 @@ class Baseline:
     share_of_swing: Floats  # that is left in its mean
 
     @classmethod
-    def fit(cls, counts: Counts, signals: Sequence["Baseline"]) -> "Baseline | None":
+    def fit(cls, counts: Counts, signals: Sequence["TrafficBaseline"]) -> "TrafficBaseline | None":
         """The target's `signals` help to tell how much its days differ."""
         regression = Regression.fit(counts)
         expected, known = regression.expected(counts)

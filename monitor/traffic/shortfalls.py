@@ -12,7 +12,7 @@ import numpy as np
 
 from monitor.domain.traffic import PERIODS_A_DAY, RECENT_DAYS, UNSORTED
 from monitor.traffic import swings
-from monitor.traffic.baseline import FEWEST_RECORDS, Baseline, Part, angle, sums_by_part
+from monitor.traffic.baseline import FEWEST_RECORDS, Part, TrafficBaseline, angle, sums_by_part
 from monitor.traffic.expected import Counts
 from monitor.traffic.topics import Floats
 
@@ -34,7 +34,7 @@ class Shortfalls:
     error: Floats  # of their difference
     sampling_error: Floats
     chance: Floats  # of a value so low; 1 if it is hardly low, or of few records, or only those of a shorter window
-    baseline: Baseline
+    baseline: TrafficBaseline
     fitted_on: tuple[float, ...]  # the end and the sums of the baseline's counts
 
     @property
@@ -60,15 +60,15 @@ def shortfalls(
     usual = (counts.period >= starts[0]) & (counts.period < end)
     fitted_on = end, counts.records[usual].sum(), counts.total[usual].sum()
     if earlier and earlier.fitted_on == fitted_on:
-        baseline: Baseline | None = earlier.baseline
+        baseline: TrafficBaseline | None = earlier.baseline
     else:
-        baseline = Baseline.fit(counts.where(usual), [each.baseline for each in signals])
+        baseline = TrafficBaseline.fit(counts.where(usual), [each.baseline for each in signals])
     recent = counts.where((counts.period > last - windows) & (counts.period <= last))
     return _compare(recent, last, windows, baseline, fitted_on) if baseline else None
 
 
 def _compare(
-    counts: Counts, last: int, windows: int, baseline: Baseline, fitted_on: tuple[float, ...]
+    counts: Counts, last: int, windows: int, baseline: TrafficBaseline, fitted_on: tuple[float, ...]
 ) -> Shortfalls | None:
     from scipy.special import ndtr
 
