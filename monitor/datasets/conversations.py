@@ -57,7 +57,8 @@ def split_turns(row: Row | BadRow, reader: RecordReader) -> Row | BadRow | Conve
 
 def read_turns(row: ConversationRow, reader: RecordReader) -> list[tuple[str, Record | BadRow]]:
     """Each turn's history ends with the questions before it. The answers to them come when it is asked."""
-    read = [(turn.place, result) for turn in row.turns if (result := reader.read(turn)) is not None]
+    # An empty row of a table is passed over, but a conversation cannot go on without one of its turns.
+    read = [(turn.place, reader.read(turn) or BadRow(turn.place, "the question is missing")) for turn in row.turns]
     records = [result for _, result in read if isinstance(result, Record)]
     if len(records) < len(read):
         return read

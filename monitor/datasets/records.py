@@ -26,7 +26,7 @@ from monitor.domain.cases import Case, Turn
 from monitor.domain.digest import digest
 
 _ANSWER_FIELDS = frozenset(("generated_answer", "contexts", "retrieved_document_ids", "tool_calls", "labels"))
-_DESCRIBING_FIELDS = {"id", "query_type", "difficulty", "tags", "annotator_notes", "created_at", "last_verified"}
+DESCRIBING_FIELDS = {"id", "query_type", "difficulty", "tags", "annotator_notes", "created_at", "last_verified"}
 _KEYWORDS = {
     normalized_name(word): word
     for word in ("factual_lookup", "policy_procedural", "synthesis", "edge_case", "easy", "medium", "hard")
@@ -118,9 +118,10 @@ class RecordReader:
         labelled = self.purpose == "answers" and found.get("labels") and found.get("generated_answer")
         if not question and labelled and "question" in column_map.fields:
             self.note("Some labelled answers have an empty question, as the opening turn of a dialogue does.")
-        elif not question and from_table and self.purpose == "eval_set" and found.keys() <= _DESCRIBING_FIELDS:
-            raise _NoCase
         elif not question:
+            only_describes = from_table and self.purpose == "eval_set" and found.keys() <= DESCRIBING_FIELDS
+            if only_describes and not any(text(cells[column]) for column in column_map.assertions):
+                raise _NoCase
             hint = "" if "question" in column_map.fields else f". {how_to_map('question')}"
             raise Unreadable(f"the question is missing{hint}")
         if not found.pop("answerable", True):

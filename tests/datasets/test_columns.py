@@ -66,6 +66,13 @@ def test_promptfoo_forbids_become_failure_indicators(saved):
     assert (case.failure_indicators, case.should_decline, case.references) == (("sorry",), True, ())
 
 
+def test_a_promptfoo_row_with_an_assertion_and_no_question_is_no_footnote(saved):
+    rows = f"id,query,__expected\n1,{Q},{TRUTH}\n2,,"
+    assert len(load_eval_set(saved("a.csv", rows)).cases) == 1
+    with pytest.raises(InputError, match="row 3: the question is missing"):
+        load_eval_set(saved("a.csv", rows + "contains: 60 days"))
+
+
 def test_a_llamaindex_retrieval_set_gives_relevant_documents(saved):
     document = {"queries": {"1": Q}, "corpus": {"d": "text"}, "relevant_docs": {"1": ["d"]}}
     (case,) = load_eval_set(saved("a.json", json.dumps(document))).cases

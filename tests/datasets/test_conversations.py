@@ -162,3 +162,9 @@ def test_expected_tools_may_be_typed_as_names(file_of, cell, names):
 def test_a_fault_is_named_with_its_row_and_turn(file_of, row, message):
     with pytest.raises(InputError, match=message):
         load_eval_set(file_of({"question": "Why?"}, row))
+
+
+@pytest.mark.parametrize("turns", [["Hi", ""], [""]])
+def test_an_empty_turn_in_a_table_is_no_footnote(file_of, turns):
+    with pytest.raises(InputError, match=f"row 3, turn {len(turns)}: the question is missing"):
+        load_eval_set(file_of({"turns": ["Why?"]}, {"turns": turns}, name="a.csv"))
