@@ -38,7 +38,7 @@ _BY_SHAPE = [
     for hints, pattern in (
         ("bearer", rf"(\bbearer ){_LONG_VALUE}"),
         ("://", r"(://[^\s:/@]*+:)[^\s/@]++(?=@)"),
-        ("-----begin", r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[^-]++"),
+        ("-----begin", r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)(?:Proc-Type:|DEK-Info: ?[\w-]++|[^-])++"),
         (
             "sk-|k_live|k_test|ghp_|gho_|ghu_|ghs_|ghr_|github_pat_|xox|akia|aiza|eyj",
             rf"()(?<![\w-])(?-i:{_PREFIXES})[\w-]{{16,}}+(?:\.[\w-]++)*+",

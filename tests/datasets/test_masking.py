@@ -89,3 +89,11 @@ def test_no_address_survives_in_any_text(before, address, after):
 @pytest.mark.parametrize("unit", ["a", "a@", "a.", "1 ", "2020 ", "1.", "@a-", "%40", "字", "secret:", "AB12 "])
 def test_a_huge_run_of_one_pattern_is_got_through(unit):
     assert masked(unit * 100_000 + " bob@example.com").endswith(" [email]")
+
+
+@pytest.mark.parametrize("headers", ["", "Proc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,0A1B2C3D\n\n"])
+@pytest.mark.parametrize("lines", [1, 10_000])
+def test_a_private_key_is_masked_whole(headers, lines):
+    begin, end = "-----BEGIN RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY----- fails"
+    body = "bm90IGEga2V5+/\n" * lines
+    assert masked(f"{begin}\n{headers}{body}{end}") == f"{begin}[secret]{end}"
