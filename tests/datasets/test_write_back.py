@@ -12,6 +12,7 @@ import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl.xml.constants import SHEET_MAIN_NS
 
 from monitor.datasets import values
 from monitor.datasets.load import load_eval_set
@@ -155,6 +156,104 @@ def test_a_workbook_keeps_what_no_library_knows(tmp_path):
         assert "calcChain" not in str([parts.namelist(), parts.read("[Content_Types].xml")])
     rows = list(openpyxl.load_workbook(path).active.values)
     assert [row[0] for row in rows] == ["question", "How long?", None, "Who?", "Who pays?"]
+
+
+def workbook(folder, *, merged=None, replacing=()):
+    """As Excel saves it, with all text in one table. The hidden sheet has the second case's answer too."""
+    book, texts = openpyxl.Workbook(), {}
+    for row in ROWS[0], *(each.values() for each in ROWS):
+        book.active.append(list(row))
+    book.create_sheet("Notes").append(["So."])
+    book["Notes"].sheet_state = "hidden"
+    if merged:
+        book.active.merge_cells(merged)
+    book.save(plain := io.BytesIO())
+
+    def shared(cell):
+        return b't="s"><v>%d</v>' % texts.setdefault(cell[1], len(texts))
+
+    kind = b"application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+    listed = (b"</Types>", b'<Override PartName="/xl/sharedStrings.xml" ContentType="%s"/></Types>' % kind)
+    with zipfile.ZipFile(plain) as parts, zipfile.ZipFile(path := folder / "a.xlsx", "w") as excels:
+        for name in parts.namelist():
+            part = re.sub(rb't="inlineStr"><is>(.*?)</is>', shared, parts.read(name))
+            for pattern, new in listed, *replacing:
+                part = re.sub(pattern, new, part)
+            excels.writestr(name, part)
+        items = b"".join(b"<si>%s</si>" % text for text in texts)
+        excels.writestr("xl/sharedStrings.xml", b'<sst xmlns="%s">%s</sst>' % (SHEET_MAIN_NS.encode(), items))
+    return path
+
+
+def retiring(*indexes):
+    return lambda cases: [CaseEdit(before=cases[index], after=None, at=NOW) for index in indexes]
+
+
+def unpacked(path):
+    with zipfile.ZipFile(path) as parts:
+        return b"".join(map(parts.read, parts.namelist()))
+
+
+def test_a_workbook_keeps_no_text_that_was_taken_out_unless_another_cell_has_it(tmp_path):
+    written(path := workbook(tmp_path), edits=lambda cases: [edit(cases[0], reference_answer="2"), *retiring(1)(cases)])
+    assert b"30 days" not in unpacked(path) and b"Why?" not in unpacked(path)
+    book = openpyxl.load_workbook(path)
+    assert book["Notes"]["A1"].value == "So."
+    assert [cell.value for cell in book.active[3][:3]] == ["Who?", "Me", "ann"]
+
+
+@pytest.mark.parametrize(
+    ("before", "added", "row"),
+    [
+        (b"</worksheet>", b"", 3),  # the selected cell is a sqref too
+        (b"</worksheet>", b'<drawing xmlns:r="r" r:id="rId1"/>', 4),
+        (b"</worksheet>", b'<dataValidations><dataValidation sqref="C4"/></dataValidations>', 4),
+        (b"</worksheet>", b'<extLst><ext xmlns:xm="m"><xm:sqref>C4</xm:sqref></ext></extLst>', 4),
+        (b"<calcPr", b'<definedNames><definedName name="Last">Sheet!$A$4</definedName></definedNames>', 4),
+    ],
+)
+def test_rows_move_up_only_if_nothing_refers_to_cells(tmp_path, before, added, row):
+    written(path := workbook(tmp_path, replacing=[(before, added + before)]), edits=retiring(1))
+    assert load_eval_set(path).rows[-1][0] == f"row {row}"
+
+
+@pytest.mark.parametrize(("retired", "owner"), [((0,), "ann"), ((1,), "ann"), ((0, 1), None)])
+def test_a_merged_cell_keeps_its_value_until_all_its_rows_are_retired(tmp_path, retired, owner):
+    written(path := workbook(tmp_path, merged="C2:C3"), edits=retiring(*retired))
+    assert openpyxl.load_workbook(path).active["C2"].value == owner
+
+
+@pytest.mark.parametrize("index", [0, 1])
+@pytest.mark.parametrize("retire", [False, True])
+def test_a_merged_answer_is_not_changed_for_one_of_its_rows(tmp_path, index, retire):
+    case = load_eval_set(path := workbook(tmp_path, merged="B2:B3")).cases[index]
+    made = CaseEdit(before=case, after=None, at=NOW) if retire else edit(case, reference_answer="60 days")
+    with pytest.raises(InputError, match=f"cell B{index + 2} is merged with others"):
+        with_edits_written(path, {}, [made])
+
+
+def filled_down(column):
+    formulas = {2: f'<f t="shared" ref="{column}2:{column}4" si="0">A2</f>'}
+    return [
+        (
+            f'<c r="{column}{number}".*?</c>'.encode(),
+            f'<c r="{column}{number}" t="str">{formula}<v>{row["question"]}</v></c>'.encode(),
+        )
+        for number, row in enumerate(ROWS, 2)
+        for formula in [formulas.get(number, '<f t="shared" si="0"/>')]
+    ]
+
+
+def test_a_formula_filled_down_a_column_of_the_teams_own_outlives_its_first_row(tmp_path):
+    written(path := workbook(tmp_path, replacing=filled_down("C")), edits=retiring(0))
+    assert [cell.value for cell in openpyxl.load_workbook(path).active["C"]] == ["owner", "=A2", "=A3", "=A4"]
+    assert b"How long?" not in unpacked(path)
+
+
+def test_a_formula_filled_down_the_answers_is_not_left_in_a_retired_row(tmp_path):
+    path = workbook(tmp_path, replacing=filled_down("B"))
+    with pytest.raises(InputError, match="cell B2 holds a formula that other cells share"):
+        written(path, edits=retiring(0))
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
