@@ -134,6 +134,7 @@ class QueryReader:
         return Query(
             key=digest("id", case.id) if had_id else self._key(row, event.get("time"), origin),
             at=min(event.get("time") or self._now, self._now),
+            undated=not event.get("time"),
             # The case's id is generated when it is read back, as most records never are.
             case=Case(id="", question=case.question, history=case.history),
             answer=answer,

@@ -127,8 +127,10 @@ async def _confirmed(streaks: Mapping[str, int], look: Look, ignored: Collection
     first = dict(zip(streaks, await look(list(streaks)), strict=True))
     outage = all(each and each.unanswered for each in first.values())
     differing = {key: each for key, each in first.items() if each and (outage or key not in ignored)}
+    answered = set[str]()
     for asked in range(1, LONGEST_STREAK):
-        if due := [key for key, each in differing.items() if asked < (LASTING if each.unanswered else streaks[key])]:
+        answered |= {key for key, each in differing.items() if not each.unanswered}
+        if due := [key for key in differing if asked < (streaks[key] if key in answered else LASTING)]:
             again = differing | dict(zip(due, await look(due), strict=True))
             differing = {key: each for key, each in again.items() if each}
     return differing

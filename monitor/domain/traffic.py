@@ -43,6 +43,7 @@ class Query:
 
     key: str  # equal only for the same event sent twice
     at: datetime
+    undated: bool = False  # its row gave no time, so `at` is when it was read. This is not stored.
     case: Case
     answer: Answer | None = None
     user_group: str | None = None

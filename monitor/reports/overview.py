@@ -62,7 +62,7 @@ def overviews(
         open_incidents = [incident for incident in still_open if incident.target in (name, CONFIGURATION)]
         if target.is_traffic_only:
             due = target.timetable.next_after(now)
-            state, lapses = _of_traffic(connection, name, open_incidents, now)
+            state, lapses = _of_traffic(connection, target, open_incidents, now)
         else:
             state, lapses = _state(last, open_incidents, late_by=now - due), list(_run_lapses(last, due, now))
         found.append(
@@ -124,12 +124,17 @@ def overview_document(overview: Overview) -> TargetDocument:
 
 
 def _of_traffic(
-    connection: Connection, name: str, open_incidents: Sequence[Incident], now: datetime
+    connection: Connection, target: TargetSettings, open_incidents: Sequence[Incident], now: datetime
 ) -> tuple[State, list[str]]:
     """The state and lapses of a target that has no runs to go by."""
-    has_some = traffic.count(connection, name, now - timedelta(days=RECENT_DAYS))
-    state: State = "alerting" if _is_alerting(open_incidents) else "ok" if has_some else "no recent traffic"
-    return state, daily.lapses(connection, name, now)
+    state: State = "ok"
+    lapses = daily.lapses(connection, target.name, now, may_take=_OVERDUE_AFTER)
+    if not traffic.count(connection, target.name, now - timedelta(days=RECENT_DAYS)):
+        state = "no recent traffic"
+    elif (due := daily.due_at(connection, target)) and now - due > _OVERDUE_AFTER:
+        state = "overdue"
+        lapses.append(f"The check of its traffic that was due on {moment(due)} has not begun. Is the daemon running?")
+    return "alerting" if _is_alerting(open_incidents) else state, lapses
 
 
 def _run_lapses(last: Run | None, due: datetime, now: datetime) -> Iterator[str]:

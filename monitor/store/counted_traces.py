@@ -1,8 +1,9 @@
 """Which traces have been counted, in four bytes each, so that one outside the sample is known when it comes again."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, date, datetime, time
 
+import numpy as np
 from sqlalchemy import Connection, delete, func, select
 
 from monitor.domain.traffic import Query
@@ -45,6 +46,14 @@ class CountedTraces:
         own = counted_traces.c.target == self._target, counted_traces.c.minute == minute
         packed = self._connection.scalar(select(counted_traces.c.fingerprints).where(*own)) or b""
         return (packed[start : start + _BYTES] for start in range(0, len(packed), _BYTES))
+
+
+def highest_sampled(connection: Connection, target: str, day: date, size: int) -> str | None:
+    """How the highest key of the day's sample began, though its record be gone. None if there was room for all."""
+    in_day = counted_traces.c.minute.between(datetime.combine(day, time.min, UTC), datetime.combine(day, time.max, UTC))
+    packed = connection.scalars(select(counted_traces.c.fingerprints).where(counted_traces.c.target == target, in_day))
+    numbers = np.frombuffer(b"".join(packed), f">u{_BYTES}")
+    return int(np.partition(numbers, size - 1)[size - 1]).to_bytes(_BYTES).hex() if len(numbers) > size else None
 
 
 def forget(connection: Connection, target: str, before: datetime) -> None:

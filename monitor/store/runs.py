@@ -141,6 +141,12 @@ def last_started_before(connection: Connection, target: str, moment: datetime) -
     return started_at
 
 
+def first_measured_at(connection: Connection, target: str) -> datetime | None:
+    query = select(runs.c.started_at).where(runs.c.target == target, runs.c.status == RunStatus.MEASURED)
+    started_at: datetime | None = connection.scalar(query.order_by(runs.c.started_at).limit(1))
+    return started_at
+
+
 def has_scheduled_runs(connection: Connection, target: str) -> bool:
     return bool(connection.scalar(select(exists().where(runs.c.target == target, runs.c.trigger == Trigger.SCHEDULE))))
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 from sqlalchemy import Connection
 
@@ -49,12 +49,22 @@ def is_watch_due(connection: Connection, target: str, now: datetime) -> bool:
     return traffic.count(connection, target, now - timedelta(days=RECENT_DAYS), now) > 0
 
 
-def lapses(connection: Connection, target: str, now: datetime) -> list[str]:
-    """Why the traffic is not being measured."""
+def due_at(connection: Connection, target: TargetSettings) -> datetime | None:
+    """The schedule's first slot after the UTC day of the last check, if there has been one."""
+    report = traffic.report(connection, target.name)
+    last = _sound(report.checked_at) if report else None
+    return target.timetable.next_after(datetime.combine(last.date(), time(23, 59, 59), UTC)) if last else None
+
+
+def lapses(connection: Connection, target: str, now: datetime, *, may_take: timedelta | None = None) -> list[str]:
+    """Why the traffic is not being measured. A check that has not finished counts as broken after `may_take`."""
     if not traffic.count(connection, target, now - timedelta(days=RECENT_DAYS)):
         return [f"No record of traffic has come in the last {RECENT_DAYS} days."]
     report = traffic.report(connection, target) or TrafficReport()
-    return list(report.problems) if report.checked_at else ["Its traffic has not been checked yet."]
+    if (last := _sound(report.checked_at)) is None:
+        return ["Its traffic has not been checked yet."]
+    under_way = may_take is not None and now - last <= may_take
+    return [each for each in report.problems if not (under_way and each == _UNFINISHED)]
 
 
 async def check(

@@ -18,7 +18,7 @@ from monitor.store.counted_traces import CountedTraces
 from monitor.store.database import Database
 from monitor.store.traces import NO_TARGET, TraceState
 from monitor.traces.joining import Trace, record_key
-from monitor.traffic.intake import admit, amend
+from monitor.traffic.intake import admit, amend, restore
 from monitor.traffic.own_questions import OwnQuestions
 
 # Longer than a Collector goes on retrying; and for a probe, than a slow run takes to ask its questions.
@@ -73,6 +73,7 @@ class _Batch:
         self._own_questions = loaded and OwnQuestions(connection, loaded)
         self._counted = CountedTraces(connection, target.name)
         self._new: list[Query] = []
+        self._again: list[Query] = []  # counted before, and not stored now
         self._changes: list[tuple[Query, Query]] = []
         self._counts: Counter[tuple[date, str]] = Counter()
 
@@ -89,6 +90,10 @@ class _Batch:
             amend(connection, self._target, self._changes)
         traces.count(connection, name, self._counts)
         self._counted.save()
+        for record in restore(connection, self._target, self._again):
+            self._finished.seen_before -= 1
+            self._finished.outcomes[TraceOutcome.RECORDED] += 1
+            self._finished.past_retention += self._is_past_retention(record)
         kept = traffic.ids_by_key(connection, name, (each.key for each in self._new))
         left_out = {each.trace_id: each for each in self._new if each.key not in kept}
         traces.settle(connection, name, [self._settled(each, left_out.get(each.trace_id)) for each in states])
@@ -96,10 +101,16 @@ class _Batch:
     def _join(self, state: TraceState, arrivals: Sequence[str], stored: Query | None) -> TraceState:
         trace = Trace.of(arrivals)
         if state.stub or (stored and state.outcome != TraceOutcome.RECORDED):
-            return self._add_feedback(state, trace, stored or _QUERY.validate_json(state.stub or ""))
+            record = stored or _QUERY.validate_json(state.stub or "")
+            # Late steps alone begin later than their trace did, and would give only part of a record.
+            if not stored and isinstance(again := trace.record(state.trace_id, self._now), Query):
+                self._again += [again] * (again.at == record.at)
+            return self._add_feedback(state, trace, record)
         result = TraceOutcome.PROBE if is_probe(state.trace_id) else trace.record(state.trace_id, self._now)
         if state.outcome == TraceOutcome.RECORDED:
             self._correct(stored or Trace.of(arrivals[: state.joined]).record(state.trace_id, self._now), result)
+            if not stored and isinstance(result, Query):
+                self._again.append(result)
         elif not trace.is_only_feedback:
             state = self._count(state, result)
         return state._replace(joined=len(arrivals))
@@ -114,14 +125,18 @@ class _Batch:
             outcome, day = TraceOutcome.PROBE, self._now.date()
         elif self._counted.add(result):
             self._new.append(result)
-            self._finished.past_retention += (self._now - result.at).days >= self._target.traffic.retention_days
+            self._finished.past_retention += self._is_past_retention(result)
             outcome, day = TraceOutcome.RECORDED, result.at.date()
         else:
             self._finished.seen_before += 1
+            self._again.append(result)
             return state._replace(outcome=TraceOutcome.RECORDED, stub=self._stub(result))
         self._counts[day, outcome] += 1
         self._finished.outcomes[outcome] += 1
         return state._replace(outcome=outcome, counted_on=day)
+
+    def _is_past_retention(self, record: Query) -> bool:
+        return (self._now - record.at).days >= self._target.traffic.retention_days
 
     def _correct(self, earlier: Query | TraceOutcome, later: Query | TraceOutcome) -> None:
         """It keeps the time by which it was sampled and counted."""

@@ -10,7 +10,7 @@ from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.rows import BadRow
 from monitor.datasets.values import spelling_key
 from monitor.domain.traffic import Query
-from monitor.store import traffic
+from monitor.store import counted_traces, traffic
 from monitor.store.database import Database
 from monitor.traffic.counting import count_signals
 from monitor.traffic.own_questions import OwnQuestions
@@ -50,6 +50,23 @@ def admit(connection: Connection, target: TargetSettings, queries: Sequence[Quer
         traffic.trim_sample(connection, name, day, size)
     count_signals(connection, target, added + left_out)
     return added + left_out
+
+
+def restore(connection: Connection, target: TargetSettings, queries: Sequence[Query]) -> list[Query]:
+    """Of traces that have been counted, store again those that retention took from the sample, and give them.
+
+    The room that it left is not for those that were left out, or being sent twice would improve a trace's chance.
+    """
+    name, size = target.name, target.traffic.kept_per_day
+    restored = list[Query]()
+    for day in sorted({query.at.date() for query in queries}):
+        highest = traffic.highest_key_kept(connection, name, day, size)
+        highest = highest or counted_traces.highest_sampled(connection, name, day, size)
+        of_day = (query for query in queries if query.at.date() == day)
+        if sampled := [query for query in of_day if not highest or query.key[: len(highest)] <= highest]:
+            restored += traffic.add(connection, name, _fit(connection, target, sampled), sampled=True)
+            traffic.trim_sample(connection, name, day, size)
+    return restored
 
 
 def amend(connection: Connection, target: TargetSettings, changes: Sequence[tuple[Query, Query]]) -> None:

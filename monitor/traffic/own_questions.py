@@ -27,8 +27,8 @@ class OwnQuestions:
         return not self._follows_traceparent and self._was_asked(query)
 
     def includes_logged(self, query: Query) -> bool:
-        """A date alone says nothing of who asked."""
-        return query.at.time() != time() and self._was_asked(query)
+        """A date alone, or the time of an import, says nothing of who asked."""
+        return not query.undated and query.at.time() != time() and self._was_asked(query)
 
     def _was_asked(self, query: Query) -> bool:
         if not (self._target.cases and self._was_asking(query.at.replace(microsecond=0))):
@@ -40,10 +40,19 @@ class OwnQuestions:
 
     def _was_asking(self, at: datetime) -> bool:
         if at not in self._by_second:
-            canary = self._target.settings.canary_timetable
-            in_canary = canary is not None and canary.next_after(at - _CANARY_LASTS) <= at + _CLOCK_SKEW
-            self._by_second[at] = in_canary or any(start <= at <= end for start, end in self._periods)
+            self._by_second[at] = self._canary_was_due(at) or any(start <= at <= end for start, end in self._periods)
         return self._by_second[at]
+
+    def _canary_was_due(self, at: datetime) -> bool:
+        """It asks nothing until a run has measured."""
+        canary = self._target.settings.canary_timetable
+        if canary is None or self._first_run is None or at < self._first_run:
+            return False
+        return canary.next_after(at - _CANARY_LASTS) <= at + _CLOCK_SKEW
+
+    @cached_property
+    def _first_run(self) -> datetime | None:
+        return runs.first_measured_at(self._connection, self._target.name)
 
     @cached_property
     def _follows_traceparent(self) -> bool:

@@ -34,7 +34,8 @@ class TrafficScorer:
         self._evaluator = replace(evaluator, cache=None)
         on_every_record = Signals().versions.items()
         self._judged = {name: each for name, each in evaluator.versions.items() if (name, each) not in on_every_record}
-        self.problem: str | None = None
+        self._got_grades: dict[int, bool] = {}  # by record, as a follow-up may try one again
+        self.problem: str | None = None  # why less than `min_coverage` of all that was tried has been graded
 
     async def score_sample(self, report: TrafficReport, now: datetime) -> TrafficReport:
         database, since, name = self._database, now - timedelta(days=RECENT_DAYS), self._target.name
@@ -68,13 +69,16 @@ class TrafficScorer:
         asks = await self._evaluator.score(
             [case for case, _ in items.values()], [answer for _, answer in items.values()]
         )
-        versions, self.problem = self._evaluator.versions, why_ungraded(asks)
+        got_grades = {each: not ask.failures for each, ask in zip(items, asks, strict=True)}
+        self._got_grades |= got_grades
+        self.problem = why_ungraded(asks) if self._too_few(self._got_grades) else None
+        versions, is_outage = self._evaluator.versions, self._too_few(got_grades)
         marks = {metric: target.pass_marks.get(metric, metric_named(metric).pass_mark) for metric in versions}
         grades = {
             each: (chosen[each], rulings_of(ask, marks, versions))
             for each, ask in zip(items, asks, strict=True)
             # An empty answer scores 0 with no judge. Were only such answers kept, an outage would look like a drop.
-            if not ask.failures and (not self.problem or (ask.answer and ask.answer.text.strip()))
+            if not ask.failures and (not is_outage or (ask.answer and ask.answer.text.strip()))
         }
 
         def save(connection: Connection) -> None:
@@ -85,6 +89,9 @@ class TrafficScorer:
 
         await self._database.commit(save)
         return len(grades)
+
+    def _too_few(self, got_grades: Mapping[int, bool]) -> bool:
+        return bool(got_grades) and sum(got_grades.values()) / len(got_grades) < self._target.settings.min_coverage
 
 
 def spare_budget(

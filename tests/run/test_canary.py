@@ -77,6 +77,20 @@ async def test_on_a_short_history_three_changed_replies_may_be_flakiness(rig):
     assert await checks(rig, 4) == []
 
 
+async def test_one_missing_reply_does_not_shorten_the_streak_that_changed_replies_take(rig):
+    await rig.run(2)
+    asked = Counter()
+
+    def flaky(number):
+        asked[number] += 1
+        if number >= 4 or asked[number] > 3:
+            return right(number)
+        return lost(number) if asked[number] < 3 else Response("Down", 503)
+
+    rig.reply = flaky
+    assert await checks(rig, 4) == []
+
+
 def test_a_case_that_has_failed_more_or_been_asked_less_takes_a_longer_streak():
     histories = [
         [1] * 30,

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 from itertools import permutations
 from random import Random
@@ -10,9 +11,10 @@ import pytest
 
 from monitor.config.targets import CanarySettings, Target
 from monitor.domain.cases import Case
+from monitor.domain.runs import RunStatus, Trigger
 from monitor.domain.traces import TraceOutcome, probe_traceparent, trace_id_in
 from monitor.domain.traffic import Query, period_of
-from monitor.store import counted_traces, traces, traffic, traffic_counts
+from monitor.store import counted_traces, runs, traces, traffic, traffic_counts
 from monitor.store.database import Database
 from monitor.traces.joining import record_key
 from monitor.traffic import finished_traces, waiting_spans
@@ -112,6 +114,9 @@ def test_the_canarys_questions_are_left_out_unless_the_service_follows_tracepare
     desk.loaded = {
         "support": Target(settings=settings, cases=[Case(id="a", question=QUESTION)], metrics=(), pass_marks={})
     }
+    with desk.database.write() as connection:
+        run = runs.begin(connection, "support", Trigger.MANUAL, START - timedelta(hours=5))
+        runs.finish(connection, replace(run, status=RunStatus.MEASURED))
     desk.send(rag_trace(1) + rag_trace(2, "A user's?") + rag_trace(3, at=START - timedelta(hours=1)))
     assert {each["trace_id"] for each in desk.wait()} == {trace_id(2), trace_id(3)}
     desk.send(rag_trace(trace_id_in(probe_traceparent())) + rag_trace(4))
@@ -157,6 +162,30 @@ def test_traces_outside_the_sample_that_are_sent_again_days_later_are_counted_on
     sums = desk.query(traffic_counts.totals, "support", 0, period_of(desk.now))
     assert (len(desk.records), desk.outcomes) == (3, {TraceOutcome.RECORDED: 20})
     assert {each.records for each in sums.values()} == {20}
+
+
+@pytest.mark.parametrize(("times_sent", "pause"), [(1, 1), (1, 3600), (2, 3600)])
+def test_traces_that_retention_deleted_come_back_to_the_same_sample_and_count_once(desk, times_sent, pause):
+    desk = Desk(desk.database, kept_per_day=4)
+
+    def send(numbers):
+        desk.send(each for n in numbers for each in rag_trace(n, at=START - timedelta(hours=n + 1)))
+        finished = finished_traces.Finished()
+        desk.now += timedelta(seconds=10)
+        finished_traces.finish_due(desk.database, [desk.target], {}, desk.now, finished)
+        return finished.outcomes[TraceOutcome.RECORDED], finished.seen_before
+
+    ranked = sorted(range(12), key=lambda n: record_key(trace_id(n)))
+    send(ranked)
+    sample = desk.wait(pause)
+    if times_sent == 2:
+        assert send(ranked) == (0, 12)
+    with desk.database.write() as connection:
+        traffic.forget(connection, "support", START)
+    assert (send(ranked[4:]), desk.records) == ((0, 8), [])
+    assert (send(ranked), desk.records) == ((4, 8), sample)
+    sums = desk.query(traffic_counts.totals, "support", 0, period_of(desk.now))
+    assert ({each.records for each in sums.values()}, desk.outcomes) == ({12}, {TraceOutcome.RECORDED: 12})
 
 
 @pytest.mark.parametrize(("limit", "days", "forgotten"), [(6, 9, 0), (3, 9, 3), (6, 4, 2)])

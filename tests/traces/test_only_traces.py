@@ -9,6 +9,7 @@ import pytest
 
 from monitor.config.load import load_watched
 from monitor.domain.runs import Trigger
+from monitor.reports.overview import overviews
 from monitor.reports.period import ReportSpan, target_periods
 from monitor.run.preflight import preflight
 from monitor.run.steps import run_target
@@ -58,6 +59,42 @@ async def test_the_heartbeat_beats_only_while_traffic_is_measured(rig):
             load(rig, a_day(rig, size=2))
             await daily_check(rig)
             assert len(switch.requests) == 1
+
+
+async def status(rig, **later):
+    async with rig.monitor() as monitor:
+        (found,) = await monitor.database.fetch(overviews, monitor.config.targets, rig.day + timedelta(**later))
+    return found.state, len(found.lapses)
+
+
+@pytest.mark.parametrize(("failing", "lapses"), [(1, 0), (2, 1)])
+async def test_failed_grades_are_a_lapse_only_below_min_coverage(rig, failing, lapses):
+    replies = tuple(f"Reply {number} " for number in range(failing))
+    rig.judge.fault = lambda call: error(400) if call.answer.startswith(replies) else None
+    load(rig, a_day(rig, declines=lambda fields: 0, size=10))
+    await daily_check(rig)
+    assert await status(rig) == ("ok", lapses)
+
+
+@pytest.mark.parametrize(("schedule", "hours"), [("0 6 * * *", 24), ("0 * * * *", 18)])
+async def test_a_check_that_is_an_hour_overdue_is_a_lapse(rig, schedule, hours):
+    rig.config["targets"][0]["schedule"] = schedule
+    rig.save()
+    load(rig, a_day(rig, size=2))
+    await daily_check(rig)
+    assert await status(rig, hours=hours, minutes=59) == ("ok", 0)
+    assert await status(rig, hours=hours, minutes=61) == ("overdue", 1)
+
+
+async def test_an_unfinished_check_has_an_hour_but_gives_no_heartbeat(rig, monkeypatch):
+    monkeypatch.setattr(daily, "watch", lambda *arguments: 1 / 0)
+    load(rig, a_day(rig, size=2))
+    with http_server(lambda request: {}) as switch:
+        rig.config["alerts"]["heartbeat_url"] = switch.url
+        rig.save()
+        await daily_check(rig)
+    assert switch.requests == []
+    assert [await status(rig, minutes=minutes) for minutes in (59, 61)] == [("ok", 0), ("ok", 1)]
 
 
 async def test_the_first_cases_are_not_taken_for_an_eval_set_that_should_cover_the_traffic(rig, monkeypatch):

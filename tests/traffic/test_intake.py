@@ -112,6 +112,16 @@ async def test_the_monitors_own_questions_are_left_out_of_a_log(rig):
     assert (taken["added"], taken["own_questions"], taken["duplicates"]) == (2, 1, 0)
 
 
+async def test_rows_without_a_time_or_from_before_the_first_run_are_not_the_canarys(rig):
+    rig.configure(canary={"schedule": "* * * * *"})
+    first, hour = (await rig.run()).started_at, timedelta(hours=1)
+    rows = {}, {"time": (first - hour).isoformat()}, {"time": (first + hour).isoformat()}
+    with open_site(rig.config_file) as site:
+        logs = ([{"question": case(1)["question"], **row}] for row in rows)
+        taken = [site.client().post("/api/targets/support/traffic", json=log).json() for log in logs]
+    assert [(each["added"], each["own_questions"]) for each in taken] == [(1, 0), (1, 0), (0, 1)]
+
+
 def test_late_feedback_is_counted_under_its_groups_usual_spelling(database):
     shouted = query(2, user_group="TRIAL")
     with database.write() as connection:
