@@ -36,7 +36,7 @@ def test_a_new_target_runs_at_once_and_a_restart_neither_repeats_nor_loses_it(ri
         assert rig.sample("score", metric="correctness") == 1
         rig.config["retention_days"] = 400
         rig.save()
-        wait_for(lambda: "edited configuration" in daemon.output())
+        wait_for(lambda: "Reloaded the configuration" in daemon.output())
         assert (measured_runs(rig), len(rig.endpoint.requests)) == (1, 40)
 
 
