@@ -55,9 +55,11 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        request = Request(
-            self.command, self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"] or 0))
-        )
+        length = int(self.headers["Content-Length"] or 0)
+        request = Request(self.command, self.path, self.headers, self.rfile.read(length))
+        if len(request.body) < length:  # its sender was killed, and a real server would not take it either
+            self.close_connection = True
+            return
         self.server.requests.append(request)
         response = self.server.respond(request)
         with suppress(ConnectionError):
