@@ -23,7 +23,7 @@ def test_score_is_brief_and_survives_an_ascii_terminal(tmp_path):
 
 def test_check_offers_the_mapping_of_a_useful_column(rig):
     rig.write_cases([{"question": "What is the code of locker 1?", "reference": "1001", "Source doc(s)": "a.md"}])
-    assert "relevant_document_ids=Source doc(s)" in rig.command("check").stdout
+    assert "{relevant_document_ids: 'Source doc(s)'}" in rig.command("check").stdout
 
 
 def test_a_user_group_has_one_spelling_across_imports(rig):
