@@ -1,13 +1,18 @@
 """Live conversations: each turn is a case, and is asked after the system's own answers to the turns before it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from monitor.domain.answers import Answer
+from monitor.domain.answers import Answer, Unanswered
 from monitor.domain.cases import Case, Turn
 
 MAX_TURNS = 100
 _KEPT_CHARACTERS = 4000  # of each earlier answer, which every later turn stores again
+
+
+@dataclass(frozen=True, slots=True)
+class StartAgain(Unanswered):
+    """The turn failed, but its session may hold it. The conversation has a new session, and wants its first turn."""
 
 
 def questions_up_to(case: Case) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from pydantic import SecretStr
 
 from monitor.domain.answers import Endpoint, Reply, Unanswered
 from monitor.domain.cases import Case
+from monitor.domain.conversations import StartAgain
 from monitor.domain.text import storable
 from monitor.domain.traces import probe_traceparent, trace_id_in
 from monitor.endpoints import errors, replies
@@ -27,7 +28,7 @@ from monitor.endpoints.limits import CircuitBreaker, RateLimiter, RetryPolicy
 from monitor.endpoints.mapping import read_answer
 from monitor.endpoints.oauth import OAuthTokens
 from monitor.endpoints.redaction import Redactor
-from monitor.endpoints.sessions import Session, read_opened
+from monitor.endpoints.sessions import Session, SpoiltSessionError, read_opened
 from monitor.endpoints.settings import EndpointSettings
 from monitor.endpoints.template import fill, fill_escaped, is_unset, values_for
 
@@ -76,9 +77,8 @@ class HttpEndpoint:
             try:
                 read = partial(read_answer, self._settings, self.redactor.mask, session=session)
                 answer = await self.call(case, read, session)
-                if session.was_greeted:
-                    session.was_greeted = False
-                    answer = await self.call(case, read, session)
+            except SpoiltSessionError as spoilt:
+                return StartAgain(self.redactor.reason(spoilt.fault, case.question))
             except EndpointError as fault:
                 reply = Unanswered(self.redactor.reason(fault, case.question))
                 self._breaker.failed(reply, no_reply=fault.no_reply)
@@ -88,17 +88,44 @@ class HttpEndpoint:
             return replace(answer, trace_id=answer.trace_id or session.trace_id)
 
     async def call(self, case: Case, read: Reader[T], session: Session | None = None) -> T:
-        """One question with its retries, after opening its session if it has none."""
-        session = session or Session()
-        if session.id is None:
-            session.id = await self._new_session_id(case)
+        """One question with its retries, after opening its session if it has none.
+
+        A turn never goes twice into one session. The first is retried in a new one, and a later one raises
+        SpoiltSessionError, since the new session needs the turns before it.
+        """
+        session, policy = session or Session(), self._retry_policy()
 
         def write() -> httpx.Request:
             request = self._request(self._settings, case, session.id)
             session.trace_id = trace_id_in(request.headers["traceparent"])
             return request
 
-        return await self._with_retries(write, read)
+        async def attempt() -> T:
+            if session.spoilt_by:
+                raise SpoiltSessionError(session.spoilt_by)
+            try:
+                return await self._attempt(write, read)
+            except EndpointError as fault:
+                if session.id is not None and self._settings.sends_session and fault.may_have_been_processed:
+                    session.spoilt_by = fault
+                raise
+
+        while True:
+            if session.id is None:
+                session.id = await self._new_session_id(case)
+            try:
+                result = await policy.run(attempt)
+            except SpoiltSessionError as spoilt:
+                is_later_turn = session.answered
+                if is_later_turn and session.restarts >= self._settings.retries:
+                    raise spoilt.fault from None
+                session.start_again()
+                if is_later_turn:
+                    raise
+            else:
+                if not session.was_greeted:
+                    return result
+                session.was_greeted = False
 
     async def _new_session_id(self, case: Case) -> str | int | None:
         """None where the first reply will give it."""
@@ -108,15 +135,14 @@ class HttpEndpoint:
         url = SecretStr(urljoin(settings.url.get_secret_value(), opening.path))
         to_open = settings.model_copy(update={"url": url, "method": "POST", "body": opening.body, "stream": "none"})
         try:
-            return await self._with_retries(
-                partial(self._request, to_open, case, None), partial(read_opened, opening.id)
-            )
+            write, read = partial(self._request, to_open, case, None), partial(read_opened, opening.id)
+            return await self._retry_policy().run(partial(self._attempt, write, read))
         except EndpointError as fault:
             advice = "check endpoint.open_session" if fault.status in (400, 404, 405, 422) else fault.advice
             raise replace(fault, happened=f"No session was opened. {fault.happened}", advice=advice) from None
 
-    async def _with_retries(self, write: Callable[[], httpx.Request], read: Reader[T]) -> T:
-        return await RetryPolicy(self._settings, self._breaker, self._limiter).run(partial(self._attempt, write, read))
+    def _retry_policy(self) -> RetryPolicy:
+        return RetryPolicy(self._settings, self._breaker, self._limiter)
 
     async def _attempt(self, write: Callable[[], httpx.Request], read: Reader[T]) -> T:
         try:

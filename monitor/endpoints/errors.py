@@ -10,6 +10,7 @@ import httpx
 from monitor.domain import network
 
 _RETRYABLE_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 529})
+_TURNED_AWAY_STATUSES = frozenset({401, 425, 429})  # not 503, which a proxy also sends when the service hangs up
 _ADVICE = {
     400: "check endpoint.body",
     401: "check the credentials in endpoint.headers, endpoint.oauth or endpoint.identity",
@@ -31,7 +32,12 @@ class EndpointError(Exception):
     status: int | None = None
     retryable: bool = False
     no_reply: bool = False  # nobody answered at all
+    unsent: bool = False
     retry_after: float | None = None
+
+    @property
+    def may_have_been_processed(self) -> bool:
+        return not (self.unsent or self.status in _TURNED_AWAY_STATUSES)
 
 
 def from_status(response: httpx.Response, said: Any) -> EndpointError:
@@ -57,7 +63,7 @@ def from_transport(error: Exception, *, who: str = "the endpoint", key: str = "e
         return EndpointError(f"TLS with {who} failed", advice, no_reply=True)
     if any(isinstance(cause, socket.gaierror) for cause in causes):
         return EndpointError(
-            f"The host name of {who} was not found", f"check {key} and DNS", retryable=True, no_reply=True
+            f"The host name of {who} was not found", f"check {key} and DNS", retryable=True, no_reply=True, unsent=True
         )
     match error:
         case httpx.ProxyError():
@@ -66,7 +72,7 @@ def from_transport(error: Exception, *, who: str = "the endpoint", key: str = "e
             )
         case httpx.ConnectError() | httpx.ConnectTimeout():
             advice = f"check that it is running, and the host and port of {key}"
-            return EndpointError(f"Could not connect to {who}", advice, retryable=True, no_reply=True)
+            return EndpointError(f"Could not connect to {who}", advice, retryable=True, no_reply=True, unsent=True)
         case httpx.DecodingError():
             return EndpointError(f"The reply of {who} could not be decompressed", "see the service's logs")
         case httpx.LocalProtocolError() | httpx.InvalidURL() | httpx.UnsupportedProtocol() | UnicodeError():

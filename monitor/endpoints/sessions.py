@@ -19,6 +19,19 @@ class Session:
     answered: bool = False
     was_greeted: bool = False  # the last reply only opened it
     trace_id: str | None = None  # of its last request
+    spoilt_by: EndpointError | None = None  # the fault of a turn that it may hold all the same
+    restarts: int = 0  # from a later turn
+
+    def start_again(self) -> None:
+        self.restarts += self.answered
+        self.id, self.answered, self.spoilt_by = None, False, None
+
+
+class SpoiltSessionError(Exception):
+    """A retry is due, and the session would hold its turn twice."""
+
+    def __init__(self, fault: EndpointError) -> None:
+        self.fault = fault
 
 
 def as_session_id(value: Any) -> str | int | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from monitor.domain.answers import Endpoint, Reply, Unanswered
 from monitor.domain.cases import Case, Turn
-from monitor.domain.conversations import in_context, opening_of, questions_up_to, with_earlier_answers
+from monitor.domain.conversations import StartAgain, in_context, opening_of, questions_up_to, with_earlier_answers
 
 
 @dataclass
@@ -24,17 +24,22 @@ class Thread:
         if not self.last.turn:
             yield self.wanted[0][0], await endpoint.ask(self.last)
             return
-        session, answers, ended = endpoint.conversation(), list[str](), None
-        for turn in range(1, self.last.turn + 1):
-            place, case = self.wanted.get(turn) or (None, self._leading_up(turn))
-            reply: Reply = ended or await session.ask(in_context(case, answers))
-            if isinstance(reply, Unanswered):
-                ended = ended or Unanswered(f"An earlier turn got no answer. {reply.reason}")
+        session, answers, waiting = endpoint.conversation(), list[str](), dict(self.wanted)
+        while waiting:
+            turn = len(answers) + 1
+            case = self.wanted[turn][1] if turn in self.wanted else self._leading_up(turn)
+            reply = await session.ask(in_context(case, answers))
+            if isinstance(reply, StartAgain):
+                answers = []
+            elif isinstance(reply, Unanswered):
+                ended = Unanswered(f"An earlier turn got no answer. {reply.reason}")
+                for number, (place, _) in sorted(waiting.items()):
+                    yield place, reply if number == turn else ended
+                return
             else:
-                reply = with_earlier_answers(reply, answers)
+                if turn in waiting:
+                    yield waiting.pop(turn)[0], with_earlier_answers(reply, answers)
                 answers.append(reply.text)
-            if place is not None:
-                yield place, reply
 
     def _leading_up(self, turn: int) -> Case:
         last, questions = self.last, questions_up_to(self.last)

@@ -1,4 +1,5 @@
 import json
+from uuid import uuid4
 
 import pytest
 from hypothesis import given
@@ -28,7 +29,7 @@ def conversation(name, turns=3):
 
 async def asked(respond, cases, path="", **settings):
     with http_server(respond) as server:
-        async with HttpEndpoint(EndpointSettings(url=server.url + path, retries=0, **settings)) as endpoint:
+        async with HttpEndpoint(EndpointSettings(url=server.url + path, **{"retries": 0, **settings})) as endpoint:
             return await ASKER.ask(cases, endpoint), server.requests
 
 
@@ -193,3 +194,58 @@ def test_a_follow_up_that_would_be_asked_bare_is_an_error(tmp_path, row, also_se
         assert refused and "earlier turns of 1 case" in str(error)
     else:
         assert not refused
+
+
+class Remembering:
+    """Answers with all that its session holds. It stores a question before it fails, but not one that it turns away."""
+
+    def __init__(self, failing, status=500):
+        self.sessions, self.failing, self.status = {}, list(failing), status
+
+    def __call__(self, request):
+        if request.path == "/new":
+            return {"id": str(uuid4())}
+        question, chat = request.json["q"], request.json.get("chat", str(uuid4()))
+        if not (question in self.failing and self.status == 429):
+            self.sessions.setdefault(chat, []).append(question)
+        if question in self.failing:
+            self.failing.remove(question)
+            return Response("down", self.status, {"Retry-After": "0"})
+        return {"answer": " ".join(self.sessions[chat]), "chat": chat}
+
+
+IN_SESSION = {"body": {"q": "{{question}}", "chat": "{{session_id}}"}, "retries": 2}
+
+
+@pytest.mark.parametrize("session", [{}, {"session_id": "chat"}, {"open_session": {"path": "/new"}}])
+@pytest.mark.parametrize("failing", [["a1", "c"], ["a2"], ["a3", "a2"]])
+async def test_a_turn_that_may_have_arrived_is_retried_in_a_new_session(session, failing):
+    cases = [*conversation("a"), Case(id="c", question="c")]
+    replies, _ = await asked(Remembering(failing), cases, concurrency=1, **IN_SESSION, **session)
+
+    assert [reply.text for reply in replies] == ["a1", "a1 a2", "a1 a2 a3", "c"]
+    assert replies[2].earlier_answers == ("a1", "a1 a2")
+
+
+async def test_a_turn_that_was_turned_away_is_retried_in_its_session():
+    replies, requests = await asked(Remembering(["a2"], 429), conversation("a"), **IN_SESSION)
+
+    assert (replies[2].text, [each.json["q"] for each in requests]) == ("a1 a2 a3", ["a1", "a2", "a2", "a3"])
+
+
+async def test_a_conversation_starts_again_only_as_often_as_retries_allows():
+    replies, requests = await asked(Remembering(["a2"] * 9), conversation("a"), **IN_SESSION)
+
+    assert [each.json["q"] for each in requests] == ["a1", "a2"] * 3
+    assert (replies[0].text, "HTTP 500" in replies[1].reason) == ("a1", True)
+    assert replies[2].reason.startswith("An earlier turn got no answer")
+
+
+async def test_a_service_that_greets_each_session_and_then_fails_is_given_up_on():
+    def respond(request):
+        return Response("down", 500, {"Retry-After": "0"}) if "chat" in request.json else {"answer": "Hi", "chat": 1}
+
+    settings = {"session_id": "chat", "greeting_when": "answer=='Hi'"}
+    (reply,), requests = await asked(respond, conversation("a", 1), **IN_SESSION, **settings)
+
+    assert ("HTTP 500" in reply.reason, len(requests)) == (True, 6)
