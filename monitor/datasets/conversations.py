@@ -99,8 +99,8 @@ def _turns_column(row: Row, reader: RecordReader) -> str | None:
     }:
         return question
     reader.note(
-        f"Of each conversation in {quoted(question)} only the last question is asked. To ask every turn, use "
-        f"--column turns={question}, or the same under the target's `columns`."
+        f"Of each conversation in {quoted(question)} the last question is asked, with the rest as its history. "
+        f"To ask every turn, use --column turns={question}, or the same under the target's `columns`."
     )
     return None
 

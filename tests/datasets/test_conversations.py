@@ -129,6 +129,9 @@ def test_ragas_conversations_expect_each_tool_at_the_turn_that_called_it(file_of
 
     last_only = load_eval_set(path)
     assert [case.expected_tools for case in last_only.cases] == [()]
+    [replayed] = last_only.cases
+    assert (replayed.question, replayed.reference_answer) == ("Can I send it back?", "Within 30 days.")
+    assert (replayed.history[0].content, replayed.history[-1].content) == ("Where is order 7?", "It has shipped.")
     assert "--column turns=user_input" in " ".join(last_only.notes)
 
 
