@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, PrivateAttr, SecretStr, model_validator
+from pydantic import Field, PrivateAttr, SecretStr, field_validator, model_validator
 
 from monitor.channels.settings import AlertSettings
 from monitor.config.report import ReportSettings
@@ -13,6 +14,7 @@ from monitor.config.targets import TargetSettings
 from monitor.domain.alerts import CONFIGURATION
 from monitor.domain.errors import InputError
 from monitor.domain.metrics import DEFAULT_METRICS, metric_named
+from monitor.domain.network import is_loopback, origin_of
 from monitor.domain.settings import Section, Share
 from monitor.scorers.checks.settings import Checks, CheckSettings
 from monitor.scorers.llm.settings import JudgeSettings
@@ -20,6 +22,8 @@ from monitor.scorers.local.settings import LocalJudgeSettings, LocalWriterSettin
 
 if TYPE_CHECKING:
     from monitor.store.database import Database
+
+PROXY_ADVICE = "Set server.token, or server.proxy_signs_in if the proxy signs people in itself."
 
 
 class ServerSettings(Section):
@@ -30,14 +34,38 @@ class ServerSettings(Section):
     port: int = Field(default=9464, ge=1, le=65535)
     """The one port for metrics, health, pages and API."""
     token: SecretStr | None = Field(default=None, min_length=1)
-    """Needed for everything but /metrics, /healthz and /readyz."""
+    """Needed for everything but /healthz, /readyz and a direct scrape of /metrics."""
+    proxy_signs_in: bool = False
+    """Set it if your proxy signs people in itself. A request that came through it is then treated as a direct one."""
     public_url: str | None = Field(default=None, pattern=r"^https?://[^\s@?#]+$")
     """The address at which people reach the pages, for the links in alerts."""
+
+    @field_validator("public_url")
+    @classmethod
+    def _has_a_host(cls, url: str | None) -> str | None:
+        if url:
+            origin_of(url)
+        return url
 
     @property
     def link_root(self) -> str:
         host = {"0.0.0.0": "localhost", "::": "localhost"}.get(self.host, self.host)
         return (self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}").rstrip("/")
+
+    @property
+    def public_host(self) -> str | None:
+        """The host of `public_url`, unless only this machine can use it."""
+        host = urlsplit(self.public_url or "").hostname
+        return host if host and not is_loopback(host) else None
+
+    @property
+    def dead_links_notice(self) -> str | None:
+        """Why the links in alerts will be refused, if they will."""
+        if self.token or not self.public_host:
+            return None
+        if not is_loopback(self.host):
+            return "The pages at server.public_url stay closed until server.token is set."
+        return None if self.proxy_signs_in else f"server.public_url is reached through a proxy. {PROXY_ADVICE}"
 
 
 class Config(Section):

@@ -75,10 +75,10 @@ class Daemon:
     def database_trouble(self) -> str | None:
         return self._watchdog.database_trouble
 
-    def scrape(self) -> bytes:
+    def scrape(self, *, user_groups: bool = False) -> bytes:
         config = self.monitor.config
         with self.monitor.database.read() as connection:
-            return self._exporter.scrape(connection, config.targets, config.alerts)
+            return self._exporter.scrape(connection, config.targets, config.alerts, user_groups=user_groups)
 
     async def request_run(self, name: str) -> Run:
         run = await self.monitor.database.commit(runs.request, name, datetime.now(UTC))
@@ -112,6 +112,8 @@ class Daemon:
             if self._scheduling:
                 self._every(_SIGNALS_SECONDS, self._check_signals)
             log.info("Watching %d target(s). Serving at %s", len(self.targets), settings.link_root)
+            if notice := settings.dead_links_notice:
+                log.warning("%s", notice)
             try:
                 await server.serve([listener])
             finally:

@@ -14,6 +14,7 @@ from monitor.config.targets import TargetSettings
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import CONFIGURATION, Incident
 from monitor.domain.runs import Run, RunStatus
+from monitor.domain.traffic import ALL_USERS
 from monitor.review.sample import judge_agreement
 from monitor.store import configurations, incidents, outbox, runs, targets, traffic, traffic_counts
 
@@ -82,7 +83,10 @@ class Exporter:
         # Most samples describe a finished run, which never changes, and writing them out is most of a scrape.
         self._of_runs: dict[str, tuple[int | None, Lines]] = {}
 
-    def scrape(self, connection: Connection, watched: Sequence[TargetSettings], alerts: AlertSettings) -> bytes:
+    def scrape(
+        self, connection: Connection, watched: Sequence[TargetSettings], alerts: AlertSettings, *, user_groups: bool
+    ) -> bytes:
+        """The names of `user_groups` are users' data, so not every scrape may have them."""
         latest, measured = runs.latest(connection), runs.latest_measured(connection)
         now = datetime.now(UTC)
         totals, silences = runs.totals(connection), targets.silences(connection, now)
@@ -99,7 +103,7 @@ class Exporter:
                 _canary(connection, target),
                 _alerts([each for each in still_open if each.target == name], alerts),
                 _agreement(connection, measured[name]) if name in measured else (),
-                _traffic(connection, name) if name in with_traffic else (),
+                _traffic(connection, name, user_groups) if name in with_traffic else (),
             )
             parts += [_lines(name, samples), self._run_lines(connection, last, measured.get(name)) if last else {}]
         if of_configuration := [each for each in still_open if each.target == CONFIGURATION]:
@@ -212,7 +216,7 @@ def _agreement(connection: Connection, run: Run) -> Iterator[Sample]:
         yield "review_labels", {"metric": metric}, agreement.labels
 
 
-def _traffic(connection: Connection, target: str) -> Iterator[Sample]:
+def _traffic(connection: Connection, target: str, user_groups: bool) -> Iterator[Sample]:
     yield "traffic_records", {}, traffic.count_recent(connection, target, datetime.now(UTC))
     newest = traffic_counts.newest_record_at(connection, target)
     yield "traffic_last_record_timestamp_seconds", {}, newest.timestamp() if newest else None
@@ -222,7 +226,8 @@ def _traffic(connection: Connection, target: str) -> Iterator[Sample]:
             yield "traffic_baseline", {"metric": each.metric}, each.expected
         yield "traffic_uncovered_ratio", {}, report.uncovered.value if report.uncovered else None
         for score in report.scores:
-            yield "traffic_score", {"metric": score.metric, "user_group": score.user_group}, score.mean.value
+            if user_groups or score.user_group == ALL_USERS:
+                yield "traffic_score", {"metric": score.metric, "user_group": score.user_group}, score.mean.value
 
 
 def _alerts(open_incidents: Sequence[Incident], alerts: AlertSettings) -> Iterator[Sample]:

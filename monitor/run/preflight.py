@@ -84,6 +84,8 @@ async def preflight(
                     yield result
     if config.judge and config.judge.base_url == OPENAI_URL and (notice := shutdown_notice(config.judge.model)):
         yield PartReport("judge", "warning", notice)
+    if notice := config.server.dead_links_notice:
+        yield PartReport("server", "warning", notice)
     async for result in _channels(config, chosen[0].name, send_test_alert):
         yield result
     yield _heartbeat(config)

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Form, HTTPException, Request, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from monitor.config.settings import ServerSettings
+from monitor.config.settings import PROXY_ADVICE, ServerSettings
 from monitor.domain.network import is_loopback
 from monitor.web.credentials import Credentials
 from monitor.web.otlp_replies import LANGFUSE_PREFIX
@@ -20,7 +20,8 @@ from monitor.web.rendering import CONTENT_POLICY
 from monitor.web.replies import Refusal, page, problem, refused, see_other, wants_page
 from monitor.web.service import Service
 
-OPEN_PATHS = ("/metrics", "/healthz", "/readyz")
+_PROBES = ("/healthz", "/readyz")
+_FORWARDING_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 _HEADERS = {
     "Content-Security-Policy": f"{CONTENT_POLICY}; frame-ancestors 'none'",
@@ -41,16 +42,22 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        try:
-            refusal = self._refusal(Request(scope)) if scope["type"] == "http" else None
-        except HTTPException as error:
-            refusal = problem(Request(scope), error.status_code, error.detail, error.headers)
+        refusal = self._refusal(Request(scope)) if scope["type"] == "http" else None
         await (refusal or self._app)(scope, receive, with_headers)
 
     def _refusal(self, request: Request) -> Response | None:
-        server, path, query = self._service.monitor.config.server, own_path(request), request.scope["query_string"]
-        if path in OPEN_PATHS:
+        server, path = self._service.monitor.config.server, own_path(request)
+        if path in _PROBES:
             return None
+        try:
+            refusal = self._refusal_of_pages(request, server)
+        except HTTPException as error:
+            refusal = problem(request, error.status_code, error.detail, error.headers)
+        request.state.may_read_all = refusal is None
+        return None if path == "/metrics" and not _is_from_outside(request, server) else refusal
+
+    def _refusal_of_pages(self, request: Request, server: ServerSettings) -> Response | None:
+        path, query = own_path(request), request.scope["query_string"]
         if "\0" in path or b"%00" in query:
             return problem(request, HTTPStatus.BAD_REQUEST, "The address holds a NUL character.")
         if reason := (_why_closed(request, server) if server.token is None else None) or _why_foreign(request, server):
@@ -123,11 +130,30 @@ def _why_closed(request: Request, server: ServerSettings) -> str | None:
     """Without a token, only this machine is trusted."""
     if not is_loopback(server.host):
         return "This server listens beyond loopback, so its pages and API stay closed until server.token is set."
+    if _is_from_outside(request, server):
+        return f"This request came through a proxy, and the server has no token. {PROXY_ADVICE}"
     # Another site can point its own name at 127.0.0.1, and a browser then lets it read what we send.
-    name = re.sub(r":[0-9]+$", "", request.headers.get("host", "")).strip("[]").lower()
-    if not is_loopback(name) and name != urlsplit(server.link_root).hostname:
+    if not is_loopback(name := _host_name(request)) and name != server.public_host:
         return "This server does not go by that name. Use localhost, or put the address in server.public_url."
     return None
+
+
+def _is_from_outside(request: Request, server: ServerSettings) -> bool:
+    """Whether it shows that it came through a proxy, which may let anyone in."""
+    if server.proxy_signs_in:
+        return False
+    # Left to its defaults, nginx adds no header. It has long spoken HTTP/1.0, which no browser or scraper does.
+    if any(name in request.headers for name in _FORWARDING_HEADERS) or request.scope["http_version"] == "1.0":
+        return True
+    if is_loopback(server.host):
+        return "x-forwarded-proto" in request.headers or _host_name(request) == server.public_host
+    # Here a service mesh may add X-Forwarded-Proto, and the public name may be our own. Only a proxy can give it TLS.
+    public = urlsplit(server.link_root.lower())
+    return public.scheme == "https" and request.headers.get("host", "").lower() == public.netloc
+
+
+def _host_name(request: Request) -> str:
+    return re.sub(r":[0-9]+$", "", request.headers.get("host", "")).strip("[]").lower()
 
 
 def _why_foreign(request: Request, server: ServerSettings) -> str | None:

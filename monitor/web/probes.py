@@ -1,8 +1,8 @@
-"""The open endpoints, for Kubernetes and Prometheus."""
+"""The endpoints for Kubernetes and Prometheus."""
 
 from http import HTTPStatus
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from sqlalchemy import select
@@ -29,7 +29,7 @@ def probes(service: Service) -> APIRouter:
         return PlainTextResponse("ok\n")
 
     @router.get("/metrics")
-    def metrics() -> Response:
-        return Response(service.scrape(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    def metrics(request: Request) -> Response:
+        return Response(service.scrape(user_groups=request.state.may_read_all), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router

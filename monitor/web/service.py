@@ -25,7 +25,7 @@ class Service(Protocol):
     def database_trouble(self) -> str | None:
         """Why runs cannot be saved, while that is so."""
 
-    def scrape(self) -> bytes:
+    def scrape(self, *, user_groups: bool) -> bytes:
         """The body of /metrics."""
 
     async def request_run(self, name: str) -> Run:

@@ -124,6 +124,18 @@ def test_the_service_and_prometheus_reach_only_the_daemon():
     assert scraper["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
 
 
+@pytest.mark.parametrize("token", [{}, {"existingSecret": "ours", "key": "value"}])
+def test_prometheus_sends_the_daemons_token_unless_told_not_to(token):
+    def scrape(**values):
+        objects = render({"token": token, "serviceMonitor": {"enabled": True, **values}})
+        return of_kind(objects, "ServiceMonitor")[0]["spec"]["endpoints"][0], server(objects)["spec"]["template"]
+
+    endpoint, pod = scrape()
+    mounted = pod["spec"]["volumes"][0]["projected"]["sources"][1]["secret"]
+    assert endpoint["authorization"]["credentials"] == {"name": mounted["name"], "key": mounted["items"][0]["key"]}
+    assert "authorization" not in scrape(sendToken=False)[0]
+
+
 async def test_the_ingress_passes_every_page_and_the_api_but_nothing_that_needs_no_token(tmp_path):
     objects = rendered("sqlite")
     paths = of_kind(objects, "Ingress")[0]["spec"]["rules"][0]["http"]["paths"]

@@ -158,7 +158,7 @@ def scrapes(folder):
             watched = [target for target in config.targets if target.name != "new" or day >= 28]
             with database.write() as connection:
                 _store_day(connection, config, day)
-                text = Exporter(START).scrape(connection, watched, config.alerts).decode()
+                text = Exporter(START).scrape(connection, watched, config.alerts, user_groups=True).decode()
             yield text
 
 

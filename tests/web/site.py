@@ -78,8 +78,9 @@ class Site:
         with self.monitor.database.write() as connection:
             return query(connection, *arguments, **options)
 
-    def scrape(self):
-        return self.query(Exporter(self.started_at).scrape, self.monitor.config.targets, self.monitor.config.alerts)
+    def scrape(self, *, user_groups):
+        config = self.monitor.config
+        return self.query(Exporter(self.started_at).scrape, config.targets, config.alerts, user_groups=user_groups)
 
     def incident(self, kind="quality_drop"):
         return next(each for each in self.query(incidents.recent) if each.finding.kind == kind)

@@ -1,7 +1,11 @@
+import socket
+
+import httpx
 import pytest
 
 from monitor.config.settings import ServerSettings
 from monitor.store import targets
+from tests.support.http import wait_for
 from tests.web.site import HTML
 
 TOKEN = "a-long-random-token"
@@ -64,7 +68,7 @@ def test_signing_in_never_leads_to_another_site(site, to):
 
 
 def test_without_a_token_only_our_own_names_are_served(site):
-    client = configured(site, public_url="https://Monitor.example").client()
+    client = configured(site, public_url="https://Monitor.example", proxy_signs_in=True).client()
     status = lambda host: client.get("/api/targets", headers={"Host": host}).status_code  # noqa: E731
 
     assert {status(host) for host in ("localhost", "127.0.0.1:1", "[::1]:9464", "monitor.example")} == {200}
@@ -101,3 +105,59 @@ def test_pages_allow_no_outside_source_and_no_framing(client):
     for path in "/", "/missing":
         policy = client.get(path, headers=HTML).headers["content-security-policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+
+
+PUBLIC = "https://monitor.example"
+THROUGH_A_PROXY = [
+    {"X-Forwarded-For": "192.0.2.7"},
+    {"X-Forwarded-Host": "monitor.example"},
+    {"X-Real-IP": "192.0.2.7"},
+    {"Forwarded": "for=192.0.2.7"},
+    {"Via": "1.1 Caddy"},
+    {"Host": "Monitor.example"},
+]
+
+
+def test_without_a_token_a_proxy_is_refused_unless_it_signs_people_in(site):
+    client = configured(site, public_url=PUBLIC).client()
+    for headers in *THROUGH_A_PROXY, {"X-Forwarded-Proto": "https"}:
+        configured(site, public_url=PUBLIC)
+        for path in "/", "/api/targets", "/metrics":
+            refused = client.get(path, headers=headers)
+            assert refused.status_code == 403 and "server.token" in refused.text
+        assert client.post(SILENCE, json={"hours": 1}, headers=headers).status_code == 403
+        assert client.get("/healthz", headers=headers).status_code == client.get("/api/targets").status_code == 200
+
+        configured(site, public_url=PUBLIC, proxy_signs_in=True)
+        assert {client.get(path, headers=headers).status_code for path in ("/api/targets", "/metrics")} == {200}
+
+
+def test_a_scrape_needs_the_token_through_a_proxy_but_not_through_a_service_mesh(site):
+    client = configured(site, token=TOKEN, host="0.0.0.0", public_url=PUBLIC).client()
+    status = lambda headers: client.get("/metrics", headers=headers).status_code  # noqa: E731
+
+    assert {status(headers) for headers in THROUGH_A_PROXY} == {401}
+    assert {status(headers | {"Authorization": f"Bearer {TOKEN}"}) for headers in THROUGH_A_PROXY} == {200}
+    assert status({"X-Forwarded-Proto": "http", "X-Request-Id": "1", "Host": "pod.example:9464"}) == 200
+    assert status({"Host": "monitor.example:9464"}) == 200
+    assert {status({"Authorization": f"Bearer another-jobs-{number}"}) for number in range(15)} == {200}
+    configured(site, token=TOKEN, host="0.0.0.0", public_url="http://monitor.example")
+    assert status({"Host": "monitor.example"}) == 200
+
+
+def test_a_public_address_without_a_token_is_warned_of_and_the_monitoring_goes_on(rig):
+    rig.config["server"]["public_url"] = PUBLIC
+    rig.save()
+    assert "server.proxy_signs_in" in rig.command("check").stdout
+
+    with rig.serve() as daemon, socket.create_connection(("127.0.0.1", rig.config["server"]["port"])) as plain_nginx:
+        plain_nginx.sendall(b"GET /api/targets HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+        assert b" 403 " in plain_nginx.recv(100)
+        assert httpx.get(f"{rig.url}/api/targets", headers=THROUGH_A_PROXY[0]).status_code == 403
+        wait_for(lambda: rig.sample("runs_total", status="measured"))
+        assert "server.proxy_signs_in" in daemon.output()
+
+
+def test_a_public_address_that_cannot_be_read_is_refused():
+    with pytest.raises(ValueError, match="must be an http or https address"):
+        ServerSettings(public_url="https://[monitor.example")

@@ -10,6 +10,7 @@ from monitor.domain.traffic import DraftCase
 from monitor.store import reviews, traffic_copies
 from tests.support.traffic import record
 from tests.web.site import open_site
+from tests.web.test_access import TOKEN, configured
 
 API = "/api/targets/support/traffic"
 
@@ -81,3 +82,20 @@ def test_only_what_a_person_writes_becomes_a_reference(client, site):
         ("Surely.\nSo.", False),
         (None, True),
     ]
+
+
+def test_only_a_scrape_that_may_read_the_pages_gets_the_names_of_user_groups(rig, client, site):
+    client.post(API, json=[record(number, user_group="Ada Lovelace") for number in range(20)])
+    rig.command("run")
+
+    def groups(**headers):
+        families = text_string_to_metric_families(client.get("/metrics", headers=headers).raise_for_status().text)
+        return {each.labels["user_group"] for f in families for each in f.samples if "user_group" in each.labels}
+
+    assert groups() == {"all", "Ada Lovelace"}
+    assert groups(Host="other.example") == {"all"}
+    configured(site, host="0.0.0.0")
+    assert groups() == {"all"}
+    configured(site, token=TOKEN)
+    assert groups() == groups(Authorization="Bearer wrong") == {"all"}
+    assert groups(Authorization=f"Bearer {TOKEN}") == {"all", "Ada Lovelace"}

@@ -70,7 +70,7 @@ resources:
 # For pods that seldom load a model: the Deployment's beside CronJobs, and any that watches the sample service.
 # Raise the request if you send traffic or traces to that Deployment, or start runs from its pages.
 lightResources:
-  requests: {cpu: 50m, memory: 192Mi}
+  requests: {cpu: 50m, memory: 384Mi}
   limits: {memory: 6Gi}
 
 service:
@@ -87,7 +87,7 @@ ingress:
   className: ""
   tlsSecret: ""
   annotations: {}
-  # The pages and the API, which need the token. /metrics needs none, so it stays inside the cluster.
+  # The pages and the API, which need the token. /metrics stays inside the cluster.
   paths:
     - {path: /, pathType: Exact}
     - path: /api
@@ -113,6 +113,8 @@ serviceMonitor:
   enabled: auto
   labels: {}
   interval: 60s
+  # Without the token, Prometheus gets no scores by user group.
+  sendToken: true
 prometheusRule:
   enabled: auto
   labels: {}

@@ -8,6 +8,10 @@
 {{- end -}}
 {{- end }}
 
+{{- define "rag-monitor.tokenSecret" -}}
+{{ .Values.token.existingSecret | default (printf "%s-token" (include "rag-monitor.name" .)) }}
+{{- end }}
+
 {{- define "rag-monitor.selector" -}}
 app.kubernetes.io/name: rag-monitor
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -64,7 +64,7 @@ volumeMounts:
       - secret:
           name: {{ $name }}-config
       - secret:
-          name: {{ .Values.token.existingSecret | default (printf "%s-token" $name) | quote }}
+          name: {{ include "rag-monitor.tokenSecret" . | quote }}
           items: [{key: {{ quote .Values.token.key }}, path: token}]
       {{- with .Values.postgresql.existingSecret }}
       - secret:

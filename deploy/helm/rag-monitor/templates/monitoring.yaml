@@ -16,6 +16,12 @@ spec:
     - port: http
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- if .Values.serviceMonitor.sendToken }}
+      authorization:
+        credentials:
+          name: {{ include "rag-monitor.tokenSecret" . | quote }}
+          key: {{ quote .Values.token.key }}
+      {{- end }}
       relabelings:
         - {action: replace, targetLabel: job, replacement: {{ include "rag-monitor.job" . | quote }}}
 {{- end }}
