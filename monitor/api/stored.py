@@ -111,8 +111,9 @@ def _about(run: Run) -> Document:
 
 def _answers(connection: Connection, found: Sequence[Run]) -> Iterator[Document]:
     for run in found:
+        about = _about(run)
         for stored in asks.as_stored(connection, run.id or 0):
-            yield _about(run) | ask_document(stored.ask) | ({} if stored.has_text else {"answer": None})
+            yield about | ask_document(stored.ask) | ({} if stored.has_text else {"answer": None})
 
 
 def _metrics(connection: Connection, found: Sequence[Run]) -> Iterator[Document]:

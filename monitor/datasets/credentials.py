@@ -58,7 +58,7 @@ def without_evident_credentials(text: str) -> str:
     """For prose, where a name such as "password" is seldom followed by one."""
     lower = text.lower()
     for hints, pattern in _BY_SHAPE:
-        if any(hint in lower for hint in hints):
+        if any(map(lower.__contains__, hints)):
             text = pattern.sub(rf"\1{_PLACEHOLDER}", text)
     return text
 

@@ -35,6 +35,7 @@ _DEEPEVAL_WRAPPER = re.compile(r"deepeval_source=.*?,deepeval_context=", re.S)
 _FILE_NAME = re.compile(r"\.[A-Za-z]\w{1,4}(#.*)?\s*$")
 
 
+@lru_cache(maxsize=1)  # a log's reader asks again, to tell whether the row had an id
 def case_id(question: str, history: tuple[Turn, ...] = ()) -> str:
     """The name of a case that has none. Stored histories are keyed by it, so the recipe must never change."""
     return "q-" + digest(" ".join(question.split()), history)[:12]
@@ -265,11 +266,11 @@ def _document_ids(items: list[Any], field: str) -> tuple[str, ...] | None:
 
 def _ranked(items: list[Any]) -> list[Any]:
     """Azure ranks retrieved documents by their score, not by their order."""
-    if not all(isinstance(item, dict) and "relevance_score" in item for item in items):
+    if not (items and isinstance(items[0], dict)):
         return items
     try:
         return sorted(items, key=lambda item: -float(item["relevance_score"]))
-    except (ValueError, TypeError, OverflowError):
+    except (KeyError, ValueError, TypeError, OverflowError):
         return items
 
 

@@ -22,6 +22,7 @@ CORE_COLUMNS = CASE_COLUMNS[: CASE_COLUMNS.index("history") + 1]
 
 # Text that already starts with an apostrophe gets another, so that taking one off always undoes the escape.
 FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def case_document(case: Case) -> dict[str, Any]:
@@ -64,10 +65,10 @@ def write_csv_rows(file: TextIO, rows: Iterable[Iterable[object]], separator: st
 def _cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    if value is None or isinstance(value, int | float):
+    if value is None or isinstance(value, (float, int)):
         return value
-    if isinstance(value, list | tuple | dict):
-        return json.dumps(value, ensure_ascii=False, default=str) if value else ""
+    if isinstance(value, (list, tuple, dict)):
+        return _as_json(value) if value else ""
     return f"'{value}" if FORMULA.match(str(value)) else str(value)
 
 
@@ -106,7 +107,7 @@ def write_cases(path: Path, cases: Iterable[Case], extra: Mapping[str, Sequence[
 
 
 def as_json_lines(documents: Iterable[object]) -> Iterator[str]:
-    return (json.dumps(document, ensure_ascii=False) + "\n" for document in documents)
+    return (_as_json(document) + "\n" for document in documents)
 
 
 @contextmanager

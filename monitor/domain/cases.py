@@ -50,7 +50,7 @@ class Case:
     @property
     def references(self) -> tuple[str, ...]:
         """The reference answer and its variants."""
-        return tuple(text for text in (self.reference_answer, *self.acceptable_answer_variants) if text)
+        return tuple(filter(None, (self.reference_answer, *self.acceptable_answer_variants)))
 
     @property
     def unverified(self) -> bool:

@@ -15,6 +15,7 @@ MARK = re.compile(
     r"|(?:^|(?<=[.!?] ))\**(?:sources?|references?|citations?|quellen?|fuentes?)\**: ?(?P<labelled>[^\[\]【\n]{2,300})",
     re.IGNORECASE | re.MULTILINE,
 )
+_IN_EVERY_MARK = re.compile(r"[\[【(:]")  # far quicker to look for
 _LABEL = re.compile(r"^(?:sources?|see|refs?|id|citations?|cite|quellen?)\s?:\s?", re.IGNORECASE)
 _NUMBERED = re.compile(
     r"(?:\^|#|(?:doc|document|source|passage|context|ref|chunk)\s?)?(\d{1,3})(?:\s?[-\u2013]\s?(\d{1,3}))?"
@@ -27,6 +28,8 @@ _OPAQUE = re.compile(r"[\d\W_]+|.*[0-9a-f]{8}.*|.*(?=[a-z]*\d)[a-z0-9]{16}.*")
 
 def citations(answer: Answer) -> list[str]:
     """What each mark names. Brackets that name no source, as in "[sic]" or `rows[0]`, are none."""
+    if not (answer.removed or _IN_EVERY_MARK.search(answer.text)):
+        return []
     return list(_cited(answer.text, tuple(answer.removed or ()), _source_names(answer)))
 
 

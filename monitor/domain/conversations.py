@@ -27,7 +27,7 @@ def opening_of(case: Case) -> tuple[Turn, ...]:
 
 def in_context(case: Case, earlier_answers: Sequence[str] | None) -> Case:
     """The turn as the system and the judge see it, with an answer after each earlier question."""
-    questions = questions_up_to(case)[:-1]
+    questions = questions_up_to(case)[:-1] if earlier_answers else ()
     # A case that is in context already ends with an answer.
     if not earlier_answers or len(earlier_answers) != len(questions) or case.history[-1].role != "user":
         return case

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 from monitor.domain import behaviour_metrics, retrieval_metrics, text_metrics, tool_metrics
 from monitor.domain.answers import Answer, Item
@@ -73,27 +73,14 @@ class Metric:
         """The reason that it does not apply to this answer, or None if it does."""
         if self.should_decline not in (None, case.should_decline):
             return f"the case should be {'declined' if case.should_decline else 'answered'}"
-        for need in () if self.custom else _each(self.needs):
-            match need:
-                case Needs.REFERENCES if not case.references:
-                    return "the case has no reference answer"
-                case Needs.PASSAGES if answer.contexts is None:
-                    return "the answer came without passages"
-                case Needs.PASSAGES if any(map(_is_stub, answer.contexts or ())):
-                    return "the service sent only the start of a passage"
-                case Needs.DOCUMENT_IDS if not case.relevant_document_ids:
-                    return "the case names no relevant documents"
-                case Needs.DOCUMENT_IDS if answer.document_ids is None:
-                    return "the answer came without document ids"
-                case Needs.FAILURE_INDICATORS if not case.failure_indicators:
-                    return "the case lists no failure indicators"
-                case Needs.TOOL_CALLS if not case.expected_tools:
-                    return "the case expects no tools"
-                case Needs.TOOL_CALLS if answer.tool_calls is None:
-                    return "the answer came without tool calls"
-                case Needs.ANSWER if tool_metrics.is_only_a_call(case, answer):
-                    return "the reply is only a call of a tool"
+        for is_lacking, reason in self._reasons_to_skip:
+            if is_lacking(case, answer):
+                return reason
         return None
+
+    @cached_property
+    def _reasons_to_skip(self) -> list[tuple[Callable[[Case, Answer], bool], str]]:
+        return [] if self.custom else [(test, reason) for need, test, reason in _UNMET if need in self.needs]
 
     def case_fields(self, case: Case) -> dict[str, object]:
         """What it reads of a case. So a corrected reference touches correctness, and leaves recall alone."""
@@ -111,6 +98,21 @@ class Metric:
         return {name: getattr(answer, name) for need, name in _ANSWER_FIELDS.items() if need in self.needs}
 
 
+_UNMET: list[tuple[Needs, Callable[[Case, Answer], bool], str]] = [
+    (Needs.REFERENCES, lambda case, _: not case.references, "the case has no reference answer"),
+    (Needs.ANSWER, tool_metrics.is_only_a_call, "the reply is only a call of a tool"),
+    (Needs.PASSAGES, lambda _, answer: answer.contexts is None, "the answer came without passages"),
+    (
+        Needs.PASSAGES,
+        lambda _, answer: any(map(_is_stub, answer.contexts or ())),
+        "the service sent only the start of a passage",
+    ),
+    (Needs.DOCUMENT_IDS, lambda case, _: not case.relevant_document_ids, "the case names no relevant documents"),
+    (Needs.DOCUMENT_IDS, lambda _, answer: answer.document_ids is None, "the answer came without document ids"),
+    (Needs.FAILURE_INDICATORS, lambda case, _: not case.failure_indicators, "the case lists no failure indicators"),
+    (Needs.TOOL_CALLS, lambda case, _: not case.expected_tools, "the case expects no tools"),
+    (Needs.TOOL_CALLS, lambda _, answer: answer.tool_calls is None, "the answer came without tool calls"),
+]
 _CASE_FIELDS = {
     Needs.REFERENCES: "references",
     Needs.DOCUMENT_IDS: "relevant_document_ids",
@@ -207,11 +209,6 @@ def needs_of(names: Iterable[str], custom: Collection[str] = ()) -> Needs:
     for name in names:
         together |= metric_named(name, custom).needs
     return together
-
-
-@cache
-def _each(needs: Needs) -> tuple[Needs, ...]:
-    return tuple(needs)
 
 
 def _is_stub(passage: str) -> bool:

@@ -27,6 +27,20 @@ _DASH = re.compile("[\u2010-\u2013\u2212]")
 _BEFORE_SMALL_DIGITS = re.compile(r"(?<=\d)(?=[\xb2\xb3\xb9\xbc-\xbe\u2070-\u2079\u2150-\u215e])")
 
 
+class _Dropping(dict[int, int | None]):
+    """A table for `str.translate` that drops these Unicode categories, filled in as characters are met."""
+
+    def __init__(self, categories: str) -> None:
+        self._categories = categories
+
+    def __missing__(self, code: int) -> int | None:
+        self[code] = None if unicodedata.category(chr(code))[0] in self._categories else code
+        return self[code]
+
+
+_DROPPED = _Dropping("PZ"), _Dropping("Z")  # from wording, and from values
+
+
 def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'").split())
 
@@ -39,14 +53,12 @@ def _bare(text: str) -> list[str]:
         text = _DASH.sub("-", _folded(_BEFORE_SMALL_DIGITS.sub(" ", text)))
         text = re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text)
     text = _GROUPED_DIGITS.sub(lambda number: re.sub(r"\D", "", number[0]), text)
-    kinds = {ord(each): unicodedata.category(each)[0] for each in set(text)}
-    dropped = [{code: None for code, kind in kinds.items() if kind in unwanted} for unwanted in ("PZ", "Z")]
-    return [part.translate(dropped[place % 2]) for place, part in enumerate(_VALUE.split(text))]
+    return [part.translate(_DROPPED[place % 2]) for place, part in enumerate(_VALUE.split(text))]
 
 
 def exact_match(item: Item) -> Score:
     answer = _bare(item.answer.text)
-    if any(answer) and any(answer == _bare(reference) for reference in item.case.references):
+    if any(answer) and answer in map(_bare, item.case.references):
         return Score(1.0)
     return Score(0.0, "The answer differs from every reference.")
 

@@ -19,6 +19,7 @@ from monitor.domain.metrics import CONSISTENCY, CORRECTNESS, HAS_CITATION, Metri
 from monitor.domain.runs import Ask
 from monitor.domain.text_limits import cut_short
 from monitor.domain.thinking import without_thinking
+from monitor.domain.updating import updated
 from monitor.grading.asking import Thread, threads_of
 from monitor.grading.consistency import JUDGED_BY, consistency_grades
 from monitor.scorers.checks.check import Check
@@ -165,7 +166,7 @@ class Evaluator:
         return [
             Item(
                 in_context(case, answer.earlier_answers),
-                replace(usual.filled(answer), text=without_thinking(answer.text)),
+                updated(usual.filled(answer), text=without_thinking(answer.text)),
             )
             for case, answer in items
         ]
@@ -260,10 +261,10 @@ def _with_tool_results(item: Item) -> Item:
 
 
 def without_model(row: Metric, item: Item) -> Grade:
-    if reason := row.why_skipped(*item):
+    if reason := row.why_skipped(item.case, item.answer):
         return Skipped(reason)
     assert callable(row.scorer), "a model has graded all that applies"
-    return cut_short([row.name], item.answer) or row.scorer(item)
+    return (item.answer.cut and cut_short([row.name], item.answer)) or row.scorer(item)
 
 
 def _packed(grade: Grade) -> bytes:

@@ -138,8 +138,7 @@ def earlier_answers(
     for start in range(0, len(cases), _CASES_AT_ONCE):
         batch = cases[start : start + _CASES_AT_ONCE]
         wanted = [place for _, own in batch for place in own.items()]
-        stored = ask_store.at_places(connection, wanted, room=ask_store.PAGE_CHARACTERS)
-        answers = {(each.run_id, each.position): each.ask.answer for each in stored if each.has_text}
+        answers = ask_store.answers_at(connection, wanted)
         for case_id, own in batch:
-            if found := [each for place in reversed(own.items()) if (each := answers.get(place)) and not each.cut]:
+            if found := [answers[place] for place in reversed(own.items()) if place in answers]:
                 yield case_id, found

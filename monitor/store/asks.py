@@ -25,9 +25,11 @@ TEXT_DROPPED = "[text removed by retention]"
 PAGE_CHARACTERS = 20_000_000  # of answers and passages in one page of the API
 TEXTS_AT_ONCE = 4
 
-_ASKS_A_BATCH, _CHARACTERS_A_BATCH = 32, 1_000_000
+_ASKS_A_BATCH, _CHARACTERS_A_BATCH = 100, 1_000_000
 _CHARACTERS_MATCHED = 500  # SQLite limits a pattern's length
 _FEW_CASES = 100  # beyond this, reading whole runs is as quick
+
+Place = tuple[int, int]  # a run's id, and a position in it
 
 
 class AskScores(NamedTuple):
@@ -120,25 +122,18 @@ def cases_asking(connection: Connection, question: str) -> list[Case]:
     return [case for case in map(CASE.validate_json, documents) if case.question == question]
 
 
-def at_places(connection: Connection, places: Iterable[tuple[int, int]], *, room: float = inf) -> list[StoredAsk]:
-    """The asks at these (run id, position) pairs. Past `room` characters in all, answers come as excerpts."""
+def at_places(connection: Connection, places: Iterable[Place], *, room: float = inf) -> list[StoredAsk]:
+    """Past `room` characters in all, answers come as excerpts."""
+    fitted = _fitting(room)
+    return [stored for where in _among(places) for stored in _load(connection, where, fitted)]
 
-    def fitted(answer: Answer) -> Answer:
-        nonlocal room
-        answer = within_limits(answer)
-        room -= size_of(answer)
-        return answer if room >= 0 else excerpt_of(answer)
 
-    return [
-        stored
-        for batch in in_batches(sorted(places))
-        for stored in _load(
-            connection,
-            # SQLite uses no index for the pairs alone.
-            asks.c.run_id.in_({run_id for run_id, _ in batch}) & tuple_(asks.c.run_id, asks.c.position).in_(batch),
-            fitted,
-        )
-    ]
+def answers_at(connection: Connection, places: Iterable[Place]) -> dict[Place, Answer]:
+    """Those that are stored whole, without their grades, which take longer to read."""
+    fitted = _fitting(PAGE_CHARACTERS)
+    rows = (each for where in _among(places) for each in _rows(connection, where))
+    found = {(row["run_id"], row["position"]): fitted(answer) for row, answer in rows if answer}
+    return {place: answer for place, answer in found.items() if not answer.cut}
 
 
 def scores_by_run(
@@ -172,9 +167,31 @@ def _cases(connection: Connection, digests: Collection[str]) -> dict[str, Case]:
     return {key: CASE.validate_json(document) for key, document in rows}
 
 
+def _fitting(room: float) -> Callable[[Answer], Answer]:
+    def fitted(answer: Answer) -> Answer:
+        nonlocal room
+        answer = within_limits(answer)
+        room -= size_of(answer)
+        return answer if room >= 0 else excerpt_of(answer)
+
+    return fitted
+
+
+def _among(places: Iterable[Place]) -> Iterator[ColumnElement[Any]]:
+    for batch in in_batches(sorted(places)):
+        # SQLite uses no index for the pairs alone.
+        yield asks.c.run_id.in_({run_id for run_id, _ in batch}) & tuple_(asks.c.run_id, asks.c.position).in_(batch)
+
+
 def _load(connection: Connection, where: ColumnElement[Any], kept: Callable[[Answer], Answer]) -> Iterator[StoredAsk]:
-    """A few rows at a time, since an answer that the first release stored can be of any size."""
     case_of = cache(CASE.validate_json)
+    for row, answer in _rows(connection, where):
+        ask = _ask(row, case_of(row["document"]), answer and kept(answer))
+        yield StoredAsk(row["run_id"], row["position"], row["started_at"], ask, answer is not None)
+
+
+def _rows(connection: Connection, where: ColumnElement[Any]) -> Iterator[tuple[RowMapping, Answer | None]]:
+    """A few at a time, since an answer that the first release stored can be of any size."""
     query = (
         select(
             asks, runs.c.started_at, cases.c.document, ask_texts.c.answer, ask_texts.c.reasons, ask_texts.c.passage_ids
@@ -186,10 +203,7 @@ def _load(connection: Connection, where: ColumnElement[Any], kept: Callable[[Ans
     reader = passages.PassageReader(connection)
     for rows in _batches(connection.execute(query.execution_options(yield_per=TEXTS_AT_ONCE)).mappings()):
         reader.fetch([each for row in rows for each in from_json(row["passage_ids"] or "[]")])
-        for row in rows:
-            answer = _answer(row, reader)
-            ask = _ask(row, case_of(row["document"]), answer and kept(answer))
-            yield StoredAsk(row["run_id"], row["position"], row["started_at"], ask, answer is not None)
+        yield from ((row, _answer(row, reader)) for row in rows)
 
 
 def _batches(rows: Iterable[RowMapping]) -> Iterator[list[RowMapping]]:

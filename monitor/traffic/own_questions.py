@@ -1,7 +1,9 @@
 """Telling the monitor's own questions from users' in a log, or in traces of a service that ignores `traceparent`."""
 
+from bisect import bisect_right
 from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
+from itertools import accumulate
 
 from sqlalchemy import Connection
 
@@ -39,8 +41,11 @@ class OwnQuestions:
         return question_key(masked(question) if self._target.settings.traffic.mask else question)
 
     def _was_asking(self, at: datetime) -> bool:
+        starts, latest_ends = self._runs
+        if (begun := bisect_right(starts, at)) and at <= latest_ends[begun - 1]:
+            return True
         if at not in self._by_second:
-            self._by_second[at] = self._canary_was_due(at) or any(start <= at <= end for start, end in self._periods)
+            self._by_second[at] = self._canary_was_due(at)
         return self._by_second[at]
 
     def _canary_was_due(self, at: datetime) -> bool:
@@ -59,13 +64,15 @@ class OwnQuestions:
         return traces.has_probes(self._connection, self._target.name)
 
     @cached_property
-    def _periods(self) -> list[tuple[datetime, datetime]]:
+    def _runs(self) -> tuple[list[datetime], list[datetime]]:
+        """Their starts in order, and for each the latest end so far, since runs can overlap."""
         now = datetime.now(UTC)
-        return [
+        periods = sorted(
             (run.started_at - _CLOCK_SKEW, now if run.status is RunStatus.RUNNING else run.finished_at + _CLOCK_SKEW)
             for run in runs.recent(self._connection, self._target.name, triggers=list(Trigger), limit=_LATEST_RUNS)
             if run.status is not RunStatus.QUEUED
-        ]
+        )
+        return [start for start, _ in periods], list(accumulate((end for _, end in periods), max))
 
     @cached_property
     def _questions(self) -> set[str]:

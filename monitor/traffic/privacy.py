@@ -10,10 +10,11 @@ from sqlalchemy import Connection
 from monitor.datasets.credentials import without_credentials
 from monitor.datasets.masking import masked
 from monitor.domain.answers import Answer
-from monitor.domain.cases import Case, Turn
+from monitor.domain.cases import Turn
 from monitor.domain.digest import digest
 from monitor.domain.tools import ToolCall
 from monitor.domain.traffic import Query
+from monitor.domain.updating import updated
 from monitor.store import secrets
 from monitor.traces.steps import TraceStep
 
@@ -35,7 +36,7 @@ def pseudonym_salt(connection: Connection) -> str:
 def fit_to_keep(query: Query, salt: str, *, mask: bool) -> Query:
     """Masking twice changes nothing."""
     query = _masked_query(query, salt) if mask else query
-    return replace(
+    return updated(
         query,
         user_group=_label(query.user_group, MAX_GROUP_CHARACTERS),
         version=_label(query.version, MAX_GROUP_CHARACTERS),
@@ -67,9 +68,9 @@ def only_sources(step: TraceStep) -> TraceStep:
 
 def _masked_query(query: Query, salt: str) -> Query:
     case = query.case
-    return replace(
+    return updated(
         query,
-        case=Case(id=case.id, question=masked(case.question), history=_masked_turns(case.history)),
+        case=updated(case, question=masked(case.question), history=_masked_turns(case.history)),
         answer=query.answer and _masked_answer(query.answer, salt),
         user_group=query.user_group and masked(query.user_group),
         version=_software(query.version, salt),
@@ -127,7 +128,7 @@ def _software(name: str | None, salt: str) -> str | None:
 
 
 def _masked_answer(answer: Answer, salt: str) -> Answer:
-    return replace(
+    return updated(
         answer,
         text=masked(answer.text),
         contexts=_masked_passages(answer.contexts),

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from monitor.domain.answers import Item
@@ -11,6 +10,7 @@ from monitor.domain.grades import Grade, Score
 from monitor.domain.metrics import METRICS
 from monitor.domain.thinking import without_thinking
 from monitor.domain.traffic import Query
+from monitor.domain.updating import updated
 from monitor.grading.evaluator import without_model
 
 NOT_DECLINED, FOUND_PASSAGES = "not_declined", "found_passages"
@@ -27,6 +27,7 @@ TROUBLES = {
     LANGUAGE_MATCH: "Answers in the wrong language",
 }
 
+_FINE = Score(1.0)
 _OPENING = 240  # characters. A long answer often ends by saying what its sources leave out.
 _SOURCES = r"(?:documents?|documentation|passages?|sources?|context|texts?|information|knowledge base|excerpts?)"
 _DECLINES = re.compile(
@@ -70,13 +71,14 @@ class Signals:
             NOT_ASKED_AGAIN: _unless(query.asked_again, "The user asked again."),
         }
         if query.answer:
-            answer = replace(query.answer, text=without_thinking(query.answer.text))
+            answer = updated(query.answer, text=without_thinking(query.answer.text))
             declines = self._declines(answer.text)
             grades[NOT_DECLINED] = _unless(declines, "It declines." if answer.text.strip() else "It is empty.")
             if answer.contexts is not None or answer.document_ids is not None:
                 grades[FOUND_PASSAGES] = _unless(not (answer.contexts or answer.document_ids), "Nothing was retrieved.")
             if not declines:  # a refusal cites nothing, and one trouble must not count as two
-                grades |= {row.name: without_model(row, Item(query.case, answer)) for row in self._metrics}
+                item = Item(query.case, answer)
+                grades |= {row.name: without_model(row, item) for row in self._metrics}
         return {name: grade for name, grade in grades.items() if isinstance(grade, Score)}
 
     def _declines(self, text: str) -> bool:
@@ -91,4 +93,4 @@ def _plain(text: str) -> str:
 
 
 def _unless(trouble: bool | None, reason: str) -> Score:
-    return Score(0.0, reason) if trouble else Score(1.0)
+    return Score(0.0, reason) if trouble else _FINE
