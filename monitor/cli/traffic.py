@@ -21,6 +21,8 @@ from monitor.datasets.settings import TRAFFIC_FIELDS
 from monitor.datasets.traffic import QueryReader
 from monitor.datasets.write import writable_suffix, write_cases
 from monitor.domain.errors import InputError
+from monitor.domain.text import counted
+from monitor.domain.traffic import GRACE_DAYS
 from monitor.review.editing import with_edits
 from monitor.run.monitor import open_monitor
 from monitor.store import traffic
@@ -59,9 +61,11 @@ def import_log(
         read = import_trace_file if holds_traces(file) else _import_rows
         past_retention += read(file, config, settings, loaded, as_json=as_json)
     if past_retention:
+        days = settings.traffic.retention_days
         note = (
-            f"{past_retention:,} records are older than traffic.retention_days "
-            f"({settings.traffic.retention_days}), so they will soon be deleted. Draw from them now, or raise it."
+            f"{past_retention:,} records are older than traffic.retention_days ({days}). They are kept for "
+            f"{counted(min(days, GRACE_DAYS), 'day')}, except that those from a time which retention has already "
+            "deleted go again at the next check. Raise the setting to keep them."
         )
         err.print(plain(note, style="yellow"), soft_wrap=True)
     if not as_json:

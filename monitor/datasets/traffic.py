@@ -131,10 +131,12 @@ class QueryReader:
         if answer and row.from_table and not answer.text:
             answer = None  # a table has no null, and an answer that was not logged must not score 0
         event = self._event_values(row)
+        is_timed = bool((at := event.get("time")) and at.time() != time())
         return Query(
-            key=digest("id", case.id) if had_id else self._key(row, event.get("time"), origin),
-            at=min(event.get("time") or self._now, self._now),
-            undated=not event.get("time"),
+            key=digest("id", case.id) if had_id else self._key(row, None if is_timed else origin),
+            is_known_by_time=is_timed and not had_id,
+            at=min(at or self._now, self._now),
+            undated=not at,
             # The case's id is generated when it is read back, as most records never are.
             case=Case(id="", question=case.question, history=case.history),
             answer=answer,
@@ -144,10 +146,10 @@ class QueryReader:
             **{field: event.get(field) for field in _LABELS},
         )
 
-    def _key(self, row: Row, at: datetime | None, origin: str) -> str:
-        """With its time of day, an event is the same wherever it stands, so exports may overlap."""
+    def _key(self, row: Row, origin: str | None) -> str:
+        """An event with a time of day needs no `origin`: it is the same wherever it stands, so exports may overlap."""
         content = _fingerprint(row)
-        if at is None or at.time() == time():
+        if origin is not None:
             return digest(content, origin)
         self._copies[content] += 1
         return digest(content, self._copies[content])

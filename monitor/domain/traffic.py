@@ -14,6 +14,7 @@ from monitor.domain.runs import Band
 TRAFFIC_TOPIC = "traffic"  # of the coverage_drop incident
 ALL_USERS = "all"
 RECENT_DAYS = 7
+GRACE_DAYS = 7  # for which retention spares the records of an old log
 # Scores are summed, and checked, by quarters of the UTC day.
 PERIODS_A_DAY = 4
 PERIOD = timedelta(days=1) / PERIODS_A_DAY
@@ -44,6 +45,7 @@ class Query:
     key: str  # equal only for the same event sent twice
     at: datetime
     undated: bool = False  # its row gave no time, so `at` is when it was read. This is not stored.
+    is_known_by_time: bool = False  # its row gave a time of day and no id. This is not stored either.
     case: Case
     answer: Answer | None = None
     user_group: str | None = None

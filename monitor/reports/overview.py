@@ -62,9 +62,11 @@ def overviews(
         open_incidents = [incident for incident in still_open if incident.target in (name, CONFIGURATION)]
         if target.is_traffic_only:
             due = target.timetable.next_after(now)
-            state, lapses = _of_traffic(connection, target, open_incidents, now)
+            state, lapses = _of_traffic(connection, target, now)
         else:
-            state, lapses = _state(last, open_incidents, late_by=now - due), list(_run_lapses(last, due, now))
+            state, lapses = _of_runs(last, due, now)
+        if _is_alerting(open_incidents):
+            state = "alerting"
         found.append(
             Overview(
                 target=name,
@@ -123,27 +125,28 @@ def overview_document(overview: Overview) -> TargetDocument:
     }
 
 
-def _of_traffic(
-    connection: Connection, target: TargetSettings, open_incidents: Sequence[Incident], now: datetime
-) -> tuple[State, list[str]]:
+def _of_traffic(connection: Connection, target: TargetSettings, now: datetime) -> tuple[State, list[str]]:
     """The state and lapses of a target that has no runs to go by."""
-    state: State = "ok"
     lapses = daily.lapses(connection, target.name, now, may_take=_OVERDUE_AFTER)
     if not traffic.count(connection, target.name, now - timedelta(days=RECENT_DAYS)):
-        state = "no recent traffic"
-    elif (due := daily.due_at(connection, target)) and now - due > _OVERDUE_AFTER:
-        state = "overdue"
-        lapses.append(f"The check of its traffic that was due on {moment(due)} has not begun. Is the daemon running?")
-    return "alerting" if _is_alerting(open_incidents) else state, lapses
+        return "no recent traffic", lapses
+    state, late = _punctuality("check of its traffic", "begun", daily.due_at(connection, target), now)
+    return state, lapses + late
 
 
-def _run_lapses(last: Run | None, due: datetime, now: datetime) -> Iterator[str]:
+def _of_runs(last: Run | None, due: datetime, now: datetime) -> tuple[State, list[str]]:
+    state, late = _punctuality("run", "finished", due, now)
     if last is None:
-        yield "No run has finished yet."
-    elif last.status is not RunStatus.MEASURED:
-        yield "The last run could not measure quality."
-    if now - due > _OVERDUE_AFTER:
-        yield f"The run that was due on {moment(due)} has not finished. Is the daemon running?"
+        return "no runs yet", ["No run has finished yet.", *late]
+    if last.status is not RunStatus.MEASURED:
+        return "not measured", ["The last run could not measure quality.", *late]
+    return state, late
+
+
+def _punctuality(work: str, awaited: str, due: datetime | None, now: datetime) -> tuple[State, list[str]]:
+    if due and now - due > _OVERDUE_AFTER:
+        return "overdue", [f"The {work} that was due on {moment(due)} has not {awaited}. Is the daemon running?"]
+    return "ok", []
 
 
 def _delivery_lapses(undelivered: Sequence[outbox.Backlog], now: datetime) -> Iterator[str]:
@@ -154,13 +157,3 @@ def _delivery_lapses(undelivered: Sequence[outbox.Backlog], now: datetime) -> It
 
 def _is_alerting(open_incidents: Sequence[Incident]) -> bool:
     return not all(incident.finding.kind.traits.chore for incident in open_incidents)
-
-
-def _state(last: Run | None, open_incidents: Sequence[Incident], *, late_by: timedelta) -> State:
-    if _is_alerting(open_incidents):
-        return "alerting"
-    if last is None:
-        return "no runs yet"
-    if last.status is not RunStatus.MEASURED:
-        return "not measured"
-    return "overdue" if late_by > _OVERDUE_AFTER else "ok"

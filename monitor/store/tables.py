@@ -231,6 +231,9 @@ traffic_reports = Table(
     Column("retention_days", Integer, nullable=False),
     Column("pruned_at", Instant),
     Column("clock_doubted_at", Instant),
+    Column("forgotten_from", Instant),  # the times of the first and last records that retention has deleted
+    Column("forgotten_until", Instant),
+    Column("side_calls_allowed", Integer),
     Column("document", Text, nullable=False),
 )
 
@@ -252,6 +255,8 @@ traffic = Table(
     Column("trace_id", Text),
     Column("sample_day", Date),  # set where a record with a lower key may take its place
     Column("topic", Integer),
+    Column("arrived_at", Instant),
+    Column("returned", Boolean),  # it came again after retention had deleted it, so it must not be counted again
     Index("traffic_by_key", "key", "target", unique=True),
     Index("traffic_by_time", "target", "at"),
     Index("traffic_by_sample", "target", "sample_day", "key"),

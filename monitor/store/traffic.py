@@ -20,6 +20,7 @@ from monitor.store.tables import trace_counts, traffic, traffic_grades, traffic_
 _REPORT, _HISTORY = TypeAdapter(TrafficReport), TypeAdapter(tuple[Turn, ...])
 _RULINGS = TypeAdapter[Mapping[str, Ruling]](Mapping[str, Ruling])
 _ROW = tuple(traffic.c[name] for name in TrafficRow._fields)
+TO_COUNT = traffic.c.returned.is_not(True)
 
 
 def keep_for(connection: Connection, target: str, days: int) -> None:
@@ -64,8 +65,22 @@ def ids_by_key(connection: Connection, target: str, keys: Iterable[str]) -> dict
     return {row.key: row.id for row in rows if row.target == target}
 
 
-def add(connection: Connection, target: str, queries: Sequence[Query], *, sampled: bool = False) -> list[Query]:
-    """Store those whose key is new, and give them."""
+def asked_at(connection: Connection, target: str, times: Iterable[datetime], up_to_id: int) -> dict[str, int]:
+    """The ids of the records with one of these times, by key."""
+    query = select(traffic.c.key, traffic.c.id).where(traffic.c.target == target, traffic.c.id <= up_to_id)
+    return {row.key: row.id for row in rows_in(connection, query, traffic.c.at, times if up_to_id else ())}
+
+
+def add(
+    connection: Connection,
+    target: str,
+    queries: Sequence[Query],
+    *,
+    sampled: bool = False,
+    arrived_at: datetime | None = None,
+    returned: bool = False,
+) -> list[Query]:
+    """Store those whose key is new, and give them. No check counts those that have `returned` after retention."""
     by_key = {query.key: query for query in reversed(queries)}
     rows = [
         {"target": target, "key": key, "sample_day": query.at.date() if sampled else None, **_record_row(query)}
@@ -73,7 +88,8 @@ def add(connection: Connection, target: str, queries: Sequence[Query], *, sample
     ]
     if not rows:
         return []
-    statement = insert_into(connection, traffic).on_conflict_do_nothing().returning(traffic.c.id, traffic.c.key)
+    statement = insert_into(connection, traffic).values(arrived_at=arrived_at, returned=returned)
+    statement = statement.on_conflict_do_nothing().returning(traffic.c.id, traffic.c.key)
     added = {record_id: by_key[key] for record_id, key in connection.execute(statement, rows)}
     if added:
         connection.execute(traffic_texts.insert(), [{"record_id": n, **_text_row(each)} for n, each in added.items()])
@@ -187,7 +203,7 @@ def ungraded(
 ) -> list[TrafficRow]:
     """Answers that have come in since `offered`, in a random order."""
     is_new = (traffic.c.id > offered[0]) | (traffic.c.at > offered[1]) if offered else true()
-    query = select(*_ROW).where(_within(target, since, until), is_new, traffic.c.answered)
+    query = select(*_ROW).where(_within(target, since, until), is_new, traffic.c.answered, TO_COUNT)
     query = query.where(traffic.c.id.not_in(select(traffic_grades.c.record_id))).order_by(traffic.c.key)
     return [TrafficRow(*row) for row in connection.execute(query.limit(limit))]
 
@@ -195,7 +211,8 @@ def ungraded(
 def shuffled(connection: Connection, target: str, since: datetime, after_id: int, up_to: int) -> Iterator[TrafficRow]:
     """The answers between two ids, in a random order."""
     query = select(*_ROW).where(_within(target, since, None), traffic.c.id > after_id, traffic.c.id <= up_to)
-    return (TrafficRow(*row) for row in connection.execute(query.where(traffic.c.answered).order_by(traffic.c.key)))
+    query = query.where(traffic.c.answered, TO_COUNT).order_by(traffic.c.key)
+    return (TrafficRow(*row) for row in connection.execute(query))
 
 
 def add_grades(connection: Connection, grades: Mapping[int, tuple[Drawn, Mapping[str, Ruling]]]) -> set[int]:
@@ -240,11 +257,26 @@ def add_vectors(connection: Connection, target: str, new: Mapping[str, tuple[byt
     insert_missing(connection, traffic_vectors, rows)
 
 
-def forget(connection: Connection, target: str, before: datetime) -> None:
+def forget(connection: Connection, target: str, before: datetime, *, arrived_before: datetime | None = None) -> None:
     """Texts and grades go with their records."""
     erase_securely(connection)
-    for table in traffic, traffic_vectors:
-        connection.execute(delete(table).where(table.c.target == target, table.c.at < before))
+    connection.execute(delete(traffic_vectors).where(traffic_vectors.c.target == target, traffic_vectors.c.at < before))
+    old = (traffic.c.target == target) & (traffic.c.at < before)
+    if arrived_before:
+        old &= traffic.c.arrived_at.is_(None) | (traffic.c.arrived_at < arrived_before)
+    first, last = connection.execute(select(func.min(traffic.c.at), func.max(traffic.c.at)).where(old)).one()
+    if first:
+        times = first, last, *(forgotten_span(connection, target) or ())
+        statement = update(traffic_reports).where(traffic_reports.c.target == target)
+        connection.execute(statement.values(forgotten_from=min(times), forgotten_until=max(times)))
+        connection.execute(delete(traffic).where(old))
+
+
+def forgotten_span(connection: Connection, target: str) -> tuple[datetime, datetime] | None:
+    """The times of the first and last records that retention has deleted."""
+    query = select(traffic_reports.c.forgotten_from, traffic_reports.c.forgotten_until)
+    first, last = connection.execute(query.where(traffic_reports.c.target == target)).first() or (None, None)
+    return (first, last) if first and last else None
 
 
 def erase_securely(connection: Connection) -> None:

@@ -85,7 +85,9 @@ def records_in_review(connection: Connection, target: str) -> set[int]:
 
 
 def forget_drafts(connection: Connection, target: str, before: datetime) -> None:
-    old = drafts.c.target == target, drafts.c.asked_at < before
+    """Not while their record is spared."""
+    spared = select(traffic.c.id).where(traffic.c.target == target, traffic.c.at == drafts.c.asked_at).exists()
+    old = drafts.c.target == target, drafts.c.asked_at < before, ~spared
     connection.execute(delete(drafts).where(*old, _WAITING))
     connection.execute(update(drafts).where(*old, ~drafts.c.done).values(document=_FORGOTTEN))
     connection.execute(update(drafts).where(*old, drafts.c.suggestion.is_not(None)).values(suggestion=None))

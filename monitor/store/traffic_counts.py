@@ -10,6 +10,7 @@ from sqlalchemy import Connection, delete, func, select, update
 from monitor.domain.traffic import PERIOD, UNSORTED, start_of
 from monitor.store.statements import insert_into
 from monitor.store.tables import traffic, traffic_counts, traffic_grades, traffic_texts, traffic_topics
+from monitor.store.traffic import TO_COUNT
 
 # Pairs of user group and version in one period. Further pairs are counted as having neither.
 MAX_AUDIENCES = 200
@@ -119,7 +120,7 @@ def to_sort(
 ) -> dict[int, tuple[str, datetime]]:
     """The questions without a topic among a fair sample of the period's, by the id of their record."""
     start = start_of(period)
-    within = traffic.c.target == target, traffic.c.at.between(start, until), traffic.c.at < start + PERIOD
+    within = traffic.c.target == target, traffic.c.at.between(start, until), traffic.c.at < start + PERIOD, TO_COUNT
     sample = select(traffic.c.id, traffic.c.at, traffic.c.topic).where(*within).order_by(traffic.c.key)
     records = sample.limit(limit).subquery()
     query = select(records.c.id, traffic_texts.c.question, records.c.at).where(records.c.topic.is_(None))

@@ -85,7 +85,7 @@ class _Batch:
         records = {each.key: each for each in traffic.load(connection, stored.values()).values()}
         states = [self._join(each, arrivals[each.trace_id], records.get(keys[each.trace_id])) for each in states]
         if self._new:
-            admit(connection, self._target, self._new, sampled=True)
+            admit(connection, self._target, self._new, sampled=True, now=self._now)
         if self._changes:
             amend(connection, self._target, self._changes)
         traces.count(connection, name, self._counts)
@@ -99,24 +99,30 @@ class _Batch:
         traces.settle(connection, name, [self._settled(each, left_out.get(each.trace_id)) for each in states])
 
     def _join(self, state: TraceState, arrivals: Sequence[str], stored: Query | None) -> TraceState:
-        trace = Trace.of(arrivals)
+        trace, seen_before = Trace.of(arrivals), True
+        result = TraceOutcome.PROBE if is_probe(state.trace_id) else trace.record(state.trace_id, self._now)
         if state.stub or (stored and state.outcome != TraceOutcome.RECORDED):
             record = stored or _QUERY.validate_json(state.stub or "")
             # Late steps alone begin later than their trace did, and would give only part of a record.
-            if not stored and isinstance(again := trace.record(state.trace_id, self._now), Query):
-                self._again += [again] * (again.at == record.at)
-            return self._add_feedback(state, trace, record)
-        result = TraceOutcome.PROBE if is_probe(state.trace_id) else trace.record(state.trace_id, self._now)
-        if state.outcome == TraceOutcome.RECORDED:
-            self._correct(stored or Trace.of(arrivals[: state.joined]).record(state.trace_id, self._now), result)
-            if not stored and isinstance(result, Query):
-                self._again.append(result)
-        elif not trace.is_only_feedback:
-            state = self._count(state, result)
-        return state._replace(joined=len(arrivals))
+            whole = result if isinstance(result, Query) and result.at == record.at else None
+            state = self._add_feedback(state, trace, record)
+        else:
+            whole = result if isinstance(result, Query) else None
+            if state.outcome == TraceOutcome.RECORDED:
+                self._correct(stored or Trace.of(arrivals[: state.joined]).record(state.trace_id, self._now), result)
+            elif trace.is_only_feedback:
+                seen_before = False
+            else:
+                state = self._count(state, result)
+                seen_before = state.stub is not None
+            state = state._replace(joined=len(arrivals))
+        self._finished.seen_before += seen_before
+        if seen_before and whole and not stored:
+            self._again.append(whole)
+        return state
 
     def _count(self, state: TraceState, result: Query | TraceOutcome) -> TraceState:
-        """In place of what fewer of its spans were counted as."""
+        """In place of what fewer of its spans were counted as. One that was counted long ago gets a stub instead."""
         if state.outcome and state.counted_on:
             self._counts[state.counted_on, state.outcome] -= 1
         if not isinstance(result, Query):
@@ -128,8 +134,6 @@ class _Batch:
             self._finished.past_retention += self._is_past_retention(result)
             outcome, day = TraceOutcome.RECORDED, result.at.date()
         else:
-            self._finished.seen_before += 1
-            self._again.append(result)
             return state._replace(outcome=TraceOutcome.RECORDED, stub=self._stub(result))
         self._counts[day, outcome] += 1
         self._finished.outcomes[outcome] += 1
@@ -140,13 +144,11 @@ class _Batch:
 
     def _correct(self, earlier: Query | TraceOutcome, later: Query | TraceOutcome) -> None:
         """It keeps the time by which it was sampled and counted."""
-        self._finished.seen_before += 1
         if isinstance(earlier, Query) and isinstance(later, Query):
             self._changes.append((earlier, replace(later, at=earlier.at)))
 
     def _add_feedback(self, state: TraceState, late: Trace, record: Query) -> TraceState:
         """With the earlier steps gone, that is all that late ones can add."""
-        self._finished.seen_before += 1
         if late.thumbs_down is not None:
             self._changes.append((record, record := replace(record, thumbs_down=late.thumbs_down)))
         return state._replace(stub=self._stub(record))

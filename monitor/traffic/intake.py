@@ -15,6 +15,7 @@ from monitor.store.database import Database
 from monitor.traffic.counting import count_signals
 from monitor.traffic.own_questions import OwnQuestions
 from monitor.traffic.privacy import fit_to_keep, pseudonym_salt
+from monitor.traffic.repeats import Repeats
 
 MAX_PROBLEMS = 100
 # Small enough for flat memory, and for a run to get the write lock in between.
@@ -32,7 +33,14 @@ class Intake:
     problems: list[BadRow] = field(default_factory=list)  # the first of the rejected
 
 
-def admit(connection: Connection, target: TargetSettings, queries: Sequence[Query], *, sampled: bool) -> list[Query]:
+def admit(
+    connection: Connection,
+    target: TargetSettings,
+    queries: Sequence[Query],
+    *,
+    sampled: bool,
+    now: datetime | None = None,
+) -> list[Query]:
     """Gives those that are new. A log is stored whole, and what is `sampled` only while its key is among the lowest.
 
     Keys are hashes, so that sample is fair in whatever order records come, and to whichever replica.
@@ -45,7 +53,7 @@ def admit(connection: Connection, target: TargetSettings, queries: Sequence[Quer
     kept, left_out = list[Query](), list[Query]()
     for query in queries:
         (left_out if query.key > (highest.get(query.at.date()) or query.key) else kept).append(query)
-    added = traffic.add(connection, name, kept, sampled=sampled)
+    added = traffic.add(connection, name, kept, sampled=sampled, arrived_at=now)
     for day in days if added else ():
         traffic.trim_sample(connection, name, day, size)
     count_signals(connection, target, added + left_out)
@@ -64,7 +72,7 @@ def restore(connection: Connection, target: TargetSettings, queries: Sequence[Qu
         highest = highest or counted_traces.highest_sampled(connection, name, day, size)
         of_day = (query for query in queries if query.at.date() == day)
         if sampled := [query for query in of_day if not highest or query.key[: len(highest)] <= highest]:
-            restored += traffic.add(connection, name, _fit(connection, target, sampled), sampled=True)
+            restored += traffic.add(connection, name, _fit(connection, target, sampled), sampled=True, returned=True)
             traffic.trim_sample(connection, name, day, size)
     return restored
 
@@ -104,11 +112,13 @@ def take_in(
     batch: list[Query] = []
     characters, cutoff = 0, now - timedelta(days=target.traffic.retention_days)
 
+    repeats = Repeats(target)
+
     def store(queries: list[Query]) -> None:
         with database.write() as connection:
             own = loaded and OwnQuestions(connection, loaded)
             real = [query for query in queries if not (own and own.includes_logged(query))]
-            added = admit(connection, target, real, sampled=False)
+            added = _admit_logged(connection, target, real := repeats.with_stored_keys(connection, real), now)
             if len(added) < len(real):
                 _take_late_feedback(connection, target, real)
         intake.added += len(added)
@@ -133,8 +143,18 @@ def take_in(
             store(batch)
 
 
+def _admit_logged(connection: Connection, target: TargetSettings, queries: list[Query], now: datetime) -> list[Query]:
+    """A log that has grown brings back what retention deleted. That has been counted, and has had its grace."""
+    returned = list[Query]()
+    if span := traffic.forgotten_span(connection, target.name):
+        returned = [query for query in queries if span[0] <= query.at <= span[1]]
+        queries = [query for query in queries if not span[0] <= query.at <= span[1]]
+        returned = traffic.add(connection, target.name, _fit(connection, target, returned), returned=True)
+    return returned + admit(connection, target, queries, sampled=False, now=now)
+
+
 def _take_late_feedback(connection: Connection, target: TargetSettings, queries: Sequence[Query]) -> None:
-    """A record that comes again under its id may have gained the user's reaction."""
+    """A record that comes again may have gained the user's reaction."""
     reacted = {each.key: each for each in queries if (each.thumbs_down, each.asked_again) != (None, None)}
     changes = []
     for stored in traffic.load(connection, traffic.ids_by_key(connection, target.name, reacted).values()).values():

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from monitor.config.targets import TargetSettings
 from monitor.domain.text import moment
-from monitor.domain.traffic import period_of
+from monitor.domain.traffic import GRACE_DAYS, period_of
 from monitor.incidents.announce import Announcer
 from monitor.review.sample import close_if_done
 from monitor.store import counted_traces, incidents, targets, traces, traffic, traffic_copies, traffic_counts
@@ -38,7 +38,7 @@ def forget_old(
         traffic.set_retention_clock(connection, name, trusted, doubted_since)
         now = min(as_of or trusted, trusted)
         cutoff = now - timedelta(days=days)
-        traffic.forget(connection, name, cutoff)
+        traffic.forget(connection, name, cutoff, arrived_before=now - timedelta(days=min(days, GRACE_DAYS)))
         traces.forget_counts(connection, name, (now - _COUNTS_KEPT).date())
         counted_traces.forget(connection, name, now - _COUNTS_KEPT)
         # An open incident needs its frozen baseline.

@@ -26,13 +26,13 @@ def test_a_log_without_ids_that_has_grown_adds_only_what_is_new(rig):
     assert (grown["added"], grown["duplicates"]) == (2, 3)
 
 
-def test_records_past_retention_are_kept_until_the_next_run_and_the_import_says_so(rig):
+def test_records_past_retention_outlast_the_next_run_and_the_import_says_so(rig):
     log = write_log(rig.folder / "old.jsonl", [record(1, at=datetime.now(UTC) - timedelta(days=45))])
     assert "traffic.retention_days (30)" in rig.command("traffic", "import", log).stderr
     assert rig.json("traffic", "import", log)["duplicates"] == 1
 
     rig.command("run")
-    assert rig.json("traffic", "import", log)["added"] == 1
+    assert rig.json("traffic", "import", log)["duplicates"] == 1
 
 
 def test_a_log_with_nothing_readable_is_an_error_that_says_how_to_map_it(rig):
