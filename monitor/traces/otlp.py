@@ -16,10 +16,11 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from monitor.domain.errors import InputError
 from monitor.domain.text import Document
+from monitor.traces import protobuf_size
 
 MAX_REQUEST_BYTES = 64 * 2**20  # after decompression
 MAX_REQUEST_SPANS = 200_000
-MAX_JSON_VALUES = 5_000_000  # each takes up to 200 bytes once read, and as few as one in the request
+MAX_VALUES = 5_000_000  # each takes up to 200 bytes once read, and as few as one in the request
 ENCODINGS = ("gzip", "deflate")
 
 _SERVER, _ERROR = trace_pb2.Span.SPAN_KIND_SERVER, trace_pb2.Status.STATUS_CODE_ERROR
@@ -69,16 +70,22 @@ def decompressed(body: bytes, encoding: str) -> bytes:
 
 def has_too_many_values(text: bytes | str) -> bool:
     """Of JSON, before it is read."""
+    return _values_in_json(text) > MAX_VALUES
+
+
+def _values_in_json(text: bytes | str) -> int:
+    """At most."""
     marks = b"[{," if isinstance(text, bytes) else "[{,"
-    return len(text) > MAX_JSON_VALUES and sum(map(text.count, marks)) > MAX_JSON_VALUES  # type: ignore[arg-type]
+    return len(text) if len(text) <= MAX_VALUES else sum(map(text.count, marks))  # type: ignore[arg-type]
 
 
 def spans_in_protobuf(body: bytes) -> Iterator[Span]:
     try:
+        if len(body) > 2 * MAX_REQUEST_SPANS:  # each takes at least two bytes
+            _check_counts(*protobuf_size.count(body, most_spans=MAX_REQUEST_SPANS, most_values=MAX_VALUES))
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError:
         raise InputError("it is not an ExportTraceServiceRequest in protobuf") from None
-    _check_count(sum(len(scope.spans) for group in request.resource_spans for scope in group.scope_spans))
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes)
         for scope in group.scope_spans:
@@ -104,8 +111,7 @@ def spans_in_protobuf(body: bytes) -> Iterator[Span]:
 
 def spans_in_json(body: bytes) -> Iterator[Span]:
     """Read directly: OTLP's ids are hex where protobuf's JSON has base64, and protobuf's parser is ten times slower."""
-    if has_too_many_values(body):
-        raise TooLarge(f"it holds more than {MAX_JSON_VALUES:,} values")
+    _check_counts(values=_values_in_json(body))
     try:
         request = json.loads(body) if body.strip() else {}
     except (ValueError, RecursionError) as error:
@@ -114,7 +120,7 @@ def spans_in_json(body: bytes) -> Iterator[Span]:
     try:
         groups = request.get("resourceSpans") or ()
         scopes = [[scope.get("spans") or () for scope in group.get("scopeSpans") or ()] for group in groups]
-        _check_count(sum(map(len, chain.from_iterable(scopes))))
+        _check_counts(spans=sum(map(len, chain.from_iterable(scopes))))
         for group, own in zip(groups, scopes, strict=True):
             resource = _json_attributes((group.get("resource") or {}).get("attributes"))
             for span in chain.from_iterable(own):
@@ -123,9 +129,11 @@ def spans_in_json(body: bytes) -> Iterator[Span]:
         raise InputError("it is JSON, but not in the shape of an ExportTraceServiceRequest") from None
 
 
-def _check_count(spans: int) -> None:
+def _check_counts(spans: int = 0, values: int = 0) -> None:
     if spans > MAX_REQUEST_SPANS:
         raise TooLarge(f"it holds more than {MAX_REQUEST_SPANS:,} spans")
+    if values > MAX_VALUES:
+        raise TooLarge(f"it holds more than {MAX_VALUES:,} values")
 
 
 def _is_entry(parent: str, kind: int, flags: int) -> bool:
