@@ -1,11 +1,12 @@
 """Copies of traffic's text outside its own tables: drafts for the eval set, reviews and alerts."""
 
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Column, Connection, delete, select, update
 
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.traffic import DraftCase, question_key
@@ -16,6 +17,7 @@ from monitor.store.tables import incidents, outbox, review_items, traffic
 from monitor.store.tables import traffic_drafts as drafts
 
 _ORIGIN = "traffic "
+_QUOTED_TOPIC = re.compile(r'(?<=the topic ")[^"]+')
 _WAITING = ~drafts.c.done & drafts.c.left_out_key.is_(None)
 _FORGOTTEN = ""  # the document of a question that was left out, once retention leaves only its key
 
@@ -112,16 +114,52 @@ def forget_examples(connection: Connection, target: str) -> None:
     _forget(connection, target, Kind.TRAFFIC_DROP, "examples", is_gone)
 
 
+def rename_topics(connection: Connection, target: str, new_name: Callable[[str], str]) -> None:
+    """In the figures of alerts, and in their sentences, which quote a name."""
+    alerts = list(_alerts(connection, target, Kind.TRAFFIC_DROP))
+    parts = (drop.get("slice") for *_, alert in alerts for finding in _findings(alert) for drop in finding["drops"])
+    names = {name: new_name(name) for dimension, name in filter(None, parts) if dimension == "topic"}
+
+    def renamed(value: Any) -> Any:
+        match value:
+            case ["topic", str(name)]:
+                return ["topic", names.get(name, name)]
+            case list():
+                return list(map(renamed, value))
+            case dict():
+                return {key: renamed(each) for key, each in value.items()}
+            case str():
+                return _QUOTED_TOPIC.sub(lambda found: names.get(found[0], found[0]), value)
+        return value
+
+    for column, row_id, alert in alerts if any(old != new for old, new in names.items()) else ():
+        if (changed := renamed(alert)) != alert:
+            _rewrite(connection, column, row_id, changed)
+
+
 def _forget(connection: Connection, target: str, kind: Kind, field: str, goes: Callable[[Any], bool]) -> None:
-    """Take items out of a field of findings: in the target's incidents, their timelines, and every message."""
+    """Take items out of a field of findings."""
+    for column, row_id, alert in _alerts(connection, target, kind):
+        if any(goes(item) for finding in _findings(alert) for item in finding[field]):
+            for finding in _findings(alert):
+                finding[field] = [item for item in finding[field] if not goes(item)]
+            _rewrite(connection, column, row_id, alert)
+
+
+def _alerts(connection: Connection, target: str, kind: Kind) -> Iterator[tuple[Column[str], object, Any]]:
+    """The target's incidents and every message about them: where each is stored, and its JSON."""
     about = incidents.c.target == target, incidents.c.kind == kind
     messages = (outbox.c.incident_id.in_(select(incidents.c.id).where(*about)),)
-    for table, column, where in (incidents, "document", about), (outbox, "message", messages):
-        for row_id, text in connection.execute(select(table.c.id, table.c[column]).where(*where)).all():
-            document = from_json(text)
-            findings = [each["finding"] for each in (document, *document.get("timeline", ())) if "finding" in each]
-            if any(goes(item) for finding in findings for item in finding[field]):
-                for finding in findings:
-                    finding[field] = [item for item in finding[field] if not goes(item)]
-                changed = {column: to_json(document).decode()}
-                connection.execute(update(table).where(table.c.id == row_id).values(changed))
+    for column, where in (incidents.c.document, about), (outbox.c.message, messages):
+        for row_id, text in connection.execute(select(column.table.c.id, column).where(*where)).all():
+            yield column, row_id, from_json(text)
+
+
+def _findings(alert: Any) -> list[Any]:
+    return [each["finding"] for each in (alert, *alert.get("timeline", ())) if "finding" in each]
+
+
+def _rewrite(connection: Connection, column: Column[str], row_id: object, alert: Any) -> None:
+    connection.execute(
+        update(column.table).where(column.table.c.id == row_id).values({column: to_json(alert).decode()})
+    )

@@ -1,7 +1,7 @@
 """Traffic's scores, summed without their text, and the topics that they are summed by."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -163,11 +163,34 @@ def save_topics(connection: Connection, target: str, model: str, changed: Sequen
         connection.execute(statement.on_conflict_do_update(index_elements=["target", "number"], set_=seen), rows)
 
 
+def topic_names(connection: Connection, target: str) -> dict[int, str]:
+    """By number, whichever model made them."""
+    query = select(traffic_topics.c.number, traffic_topics.c.name).where(traffic_topics.c.target == target)
+    return dict(connection.execute(query).all())
+
+
+def rename_topics(connection: Connection, target: str, names: Mapping[int, str]) -> None:
+    for number, name in names.items():
+        own = traffic_topics.c.target == target, traffic_topics.c.number == number
+        connection.execute(update(traffic_topics).where(*own).values(name=name))
+
+
+def sorted_questions(connection: Connection, target: str) -> Iterator[tuple[int, str]]:
+    """Each question that has a topic, with its number, newest first."""
+    query = select(traffic.c.topic, traffic_texts.c.question).join(traffic_texts)
+    query = query.where(traffic.c.target == target, traffic.c.topic.is_not(None)).order_by(traffic.c.at.desc())
+    with connection.execute(query.execution_options(yield_per=200)) as rows:
+        yield from ((number, question) for number, question in rows)
+
+
 def forget(connection: Connection, target: str, *, topics_before: datetime, counts_before: int) -> None:
     """A topic is made of users' words, so it goes with its last record."""
-    connection.execute(
-        delete(traffic_topics).where(traffic_topics.c.target == target, traffic_topics.c.seen_at < topics_before)
+    spared = select(traffic.c.topic).where(traffic.c.target == target, traffic.c.at < topics_before)
+    gone = (
+        traffic_topics.c.seen_at < topics_before,
+        traffic_topics.c.number.not_in(spared.where(traffic.c.topic.is_not(None))),
     )
+    connection.execute(delete(traffic_topics).where(traffic_topics.c.target == target, *gone))
     connection.execute(
         delete(traffic_counts).where(traffic_counts.c.target == target, traffic_counts.c.period < counts_before)
     )

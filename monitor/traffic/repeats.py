@@ -41,9 +41,9 @@ class Repeats:
         for query in timed.values():
             if query.key not in earlier and (others := by_time.get(query.at)):
                 fitted = fit_to_keep(query, salt, mask=self._target.traffic.mask)
-                if stored := next((each for each in others if _is_same_event(each, fitted)), None):
-                    others.remove(stored)
-                    keys[query.key] = stored.key
+                if same := next((each for each in others if _is_same_event(each, fitted)), None):
+                    others.remove(same)
+                    keys[query.key] = same.key
         self._matched.update(keys.values())
         return [replace(query, key=keys[query.key]) if query.key in keys else query for query in queries]
 

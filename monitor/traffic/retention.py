@@ -13,6 +13,7 @@ from monitor.domain.traffic import GRACE_DAYS, period_of
 from monitor.incidents.announce import Announcer
 from monitor.review.sample import close_if_done
 from monitor.store import counted_traces, incidents, targets, traces, traffic, traffic_copies, traffic_counts
+from monitor.traffic import topic_names
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ def forget_old(
         # An open incident needs its frozen baseline.
         needed = min([now, *(each.since for each in incidents.still_open(connection, name))]) - _COUNTS_KEPT
         traffic_counts.forget(connection, name, topics_before=cutoff, counts_before=period_of(min(needed, cutoff)))
+        topic_names.renew(connection, name)
         traffic_copies.forget_drafts(connection, name, cutoff)
         traffic_copies.forget_examples(connection, name)
         _forget_reviews(connection, name, announcer, now)

@@ -16,7 +16,7 @@ from monitor.traffic.counting import count_signals
 from monitor.traffic.embeddings import Embeddings, shortened
 from monitor.traffic.expected import SORTED_A_PERIOD
 from monitor.traffic.shortfalls import BASELINE_DAYS
-from monitor.traffic.topics import Vectors, cluster_labels, nearest, telling_words, word_counts
+from monitor.traffic.topics import Vectors, cluster_labels, nearest, topic_name, word_counts
 
 MAX_TOPICS = 100
 LOOK_BACK = timedelta(days=BASELINE_DAYS + 7)
@@ -27,7 +27,6 @@ _LEAST_LIKENESS = 0.35  # the cosine of a question with its topic's centre
 _NEIGHBOURS, _BELONGS_WITHIN, _STRAYS_FROM = 8, 0.12, 0.15
 _FEWEST_IN_TOPIC, _LEAST_SHARE = 8, 0.02
 _QUESTIONS_AT_ONCE = 1500
-_WORDS_IN_NAME = 3
 
 
 async def sort_new_records(embeddings: Embeddings, target: TargetSettings, after_id: int, now: datetime) -> int:
@@ -70,10 +69,9 @@ def sort_into_topics(
     used, everywhere = [], word_counts(texts)
     for place, topic in enumerate(topics):
         if members := np.flatnonzero(closest == place).tolist():
-            words = telling_words([texts[each] for each in members], everywhere, len(texts))
-            name = topic.name or ", ".join(words[:_WORDS_IN_NAME])
+            name = topic.name or topic_name(topic.number, [texts[each] for each in members], everywhere, len(texts))
             seen_at = max(topic.seen_at, *(questions[each][1] for each in members))
-            used.append(topic._replace(name=name or f"number {topic.number}", seen_at=seen_at))
+            used.append(topic._replace(name=name, seen_at=seen_at))
     numbers = [*(topic.number for topic in topics), MISCELLANEOUS]
     return [numbers[place] for place in closest], used
 

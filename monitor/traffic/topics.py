@@ -19,6 +19,7 @@ _CANDIDATES = 5000
 # Out of 255, what a barely near neighbour is worth. The rest is earned by being nearer still.
 _NEAR_WORTH = 200
 _TOPIC_SIMILARITY = 0.22
+_WORDS_IN_NAME = 3
 _TOPICS, _WORDS, _EXAMPLES, _EXAMPLE_CHARACTERS = 10, 4, 3, 200
 # Scripts written without spaces have no words to find, so pairs of characters stand in.
 _WORD = re.compile(r"[\u2e80-\u9fff]{2}|[^\W\d_\u2e80-\u9fff]{3,30}")
@@ -113,6 +114,14 @@ def _worth(similarities: Vectors, near: float) -> NDArray[np.uint8]:
 
 def _words(text: str) -> dict[str, None]:
     return dict.fromkeys(_WORD.findall(text.lower()))
+
+
+def topic_name(number: int, texts: Sequence[str], everywhere: Counter[str], total: int) -> str:
+    return ", ".join(telling_words(texts, everywhere, total)[:_WORDS_IN_NAME]) or f"number {number}"
+
+
+def words_in_name(name: str) -> set[str]:
+    return {word for word in name.split(", ") if _WORD.fullmatch(word)}
 
 
 def telling_words(texts: Sequence[str], everywhere: Counter[str], total: int) -> tuple[str, ...]:
