@@ -12,6 +12,7 @@ class TraceOutcome(StrEnum):
     RECORDED = "recorded"
     PROBE = "probe"
     NOT_A_QUESTION = "not_a_question"  # such as a health check, or indexing
+    SIDE_CALL = "side_call"  # of a model, as for a chat's title
     NO_QUESTION = "no_question"
     NO_ANSWER = "no_answer"
     FAILED = "failed"

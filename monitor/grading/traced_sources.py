@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from monitor.config.targets import TargetSettings
 from monitor.domain.answers import Answer, Reply
 from monitor.domain.cases import Case
+from monitor.domain.traces import is_probe
 from monitor.domain.traffic import RECENT_DAYS
 from monitor.store import traces
 from monitor.store.database import Database
@@ -18,6 +19,7 @@ from monitor.traces.shapes import is_uuid
 # An SDK sends every five seconds, and a Collector may hold spans for as long again.
 WAIT_SECONDS = 15
 _OTHER_SERVICES_SECONDS, _POLL_SECONDS = 6, 0.25
+_CLOCK_SKEW_SECONDS = 2
 
 
 class TracedSources:
@@ -41,6 +43,9 @@ class TracedSources:
             now = time.monotonic()
             for place, (case, reply, trace_id) in list(lacking.items()):
                 trace = Trace.of(arrived.get(trace_id, ()))
+                if is_probe(trace_id) and reply.latency_seconds is not None:
+                    # What began after the reply may be a user's, which some tracers put in the same trace.
+                    trace = Trace(trace.begun_within(reply.latency_seconds + _CLOCK_SKEW_SECONDS))
                 answer = _completed(case, reply, trace.sources())
                 if trace.has_entry:
                     deadlines[place] = min(deadlines[place], now + _OTHER_SERVICES_SECONDS * _lacks(case, answer))

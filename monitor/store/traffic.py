@@ -43,6 +43,17 @@ def set_retention_clock(connection: Connection, target: str, pruned_at: datetime
     connection.execute(statement.values(pruned_at=pruned_at, clock_doubted_at=doubted_at))
 
 
+def side_calls_allowed(connection: Connection, target: str) -> int:
+    return (
+        connection.scalar(select(traffic_reports.c.side_calls_allowed).where(traffic_reports.c.target == target)) or 0
+    )
+
+
+def allow_side_calls(connection: Connection, target: str, calls: int) -> None:
+    statement = update(traffic_reports).where(traffic_reports.c.target == target)
+    connection.execute(statement.values(side_calls_allowed=calls))
+
+
 def retentions(connection: Connection) -> dict[str, int]:
     return dict(connection.execute(select(traffic_reports.c.target, traffic_reports.c.retention_days)).all())
 
@@ -88,8 +99,8 @@ def add(
     ]
     if not rows:
         return []
-    statement = insert_into(connection, traffic).values(arrived_at=arrived_at, returned=returned)
-    statement = statement.on_conflict_do_nothing().returning(traffic.c.id, traffic.c.key)
+    insert = insert_into(connection, traffic).values(arrived_at=arrived_at, returned=returned)
+    statement = insert.on_conflict_do_nothing().returning(traffic.c.id, traffic.c.key)
     added = {record_id: by_key[key] for record_id, key in connection.execute(statement, rows)}
     if added:
         connection.execute(traffic_texts.insert(), [{"record_id": n, **_text_row(each)} for n, each in added.items()])

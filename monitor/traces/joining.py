@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import Self
 
 from monitor.domain.answers import Answer
@@ -28,12 +29,21 @@ class Trace:
         self._steps = sorted(self._by_id.values(), key=lambda step: (step.start, -step.end, step.id))
 
     @classmethod
-    def of(cls, arrivals: Iterable[str]) -> Self:
-        return cls(step for document in arrivals for step in STEPS.validate_json(document))
+    def of(cls, arrivals: Iterable[str], more: Iterable[TraceStep] = ()) -> Self:
+        return cls(chain(*map(STEPS.validate_json, arrivals), more))
 
     @property
     def has_entry(self) -> bool:
         return any(step.is_entry for step in self._steps)
+
+    @property
+    def has_chain(self) -> bool:
+        """An agent is one too."""
+        return any(step.role is SpanRole.CHAIN for step in self._steps)
+
+    @property
+    def has_sources(self) -> bool:
+        return any(step.calls or step.role in (SpanRole.RETRIEVER, SpanRole.RERANKER) for step in self._steps)
 
     @property
     def is_only_feedback(self) -> bool:
@@ -85,6 +95,11 @@ class Trace:
             session=labels.get("session"),
             trace_id=trace_id,
         )
+
+    def begun_within(self, seconds: float) -> list[TraceStep]:
+        """The steps that began no later than that after the first."""
+        first = next((step.start for step in self._steps if step.start), 0)
+        return [step for step in self._steps if step.start <= first + seconds * 1e9]
 
     def sources(self) -> Answer:
         """Its passages and tool calls alone, for a question whose answer is known."""

@@ -20,6 +20,7 @@ from monitor.store.traces import NO_TARGET, TraceState
 from monitor.traces.joining import Trace, record_key
 from monitor.traffic.intake import admit, amend, restore
 from monitor.traffic.own_questions import OwnQuestions
+from monitor.traffic.side_calls import SideCalls
 
 # Longer than a Collector goes on retrying; and for a probe, than a slow run takes to ask its questions.
 REMEMBERED_FOR, PROBES_REMEMBERED_FOR = timedelta(minutes=15), timedelta(hours=6)
@@ -72,6 +73,7 @@ class _Batch:
         self._connection, self._target, self._now, self._finished = connection, target, now, finished
         self._own_questions = loaded and OwnQuestions(connection, loaded)
         self._counted = CountedTraces(connection, target.name)
+        self._side_calls = SideCalls(connection, target.name)
         self._new: list[Query] = []
         self._again: list[Query] = []  # counted before, and not stored now
         self._changes: list[tuple[Query, Query]] = []
@@ -83,13 +85,18 @@ class _Batch:
         keys = {each.trace_id: record_key(each.trace_id) for each in states}
         stored = traffic.ids_by_key(connection, name, keys.values())
         records = {each.key: each for each in traffic.load(connection, stored.values()).values()}
-        states = [self._join(each, arrivals[each.trace_id], records.get(keys[each.trace_id])) for each in states]
+        joined = [(each, Trace.of(arrivals[each.trace_id])) for each in states]
+        joined.sort(key=lambda pair: not pair[1].has_sources)  # answers first, as they allow for side calls
+        states = [
+            self._join(each, trace, arrivals[each.trace_id], records.get(keys[each.trace_id])) for each, trace in joined
+        ]
         if self._new:
             admit(connection, self._target, self._new, sampled=True, now=self._now)
         if self._changes:
             amend(connection, self._target, self._changes)
         traces.count(connection, name, self._counts)
         self._counted.save()
+        self._side_calls.save()
         for record in restore(connection, self._target, self._again):
             self._finished.seen_before -= 1
             self._finished.outcomes[TraceOutcome.RECORDED] += 1
@@ -98,8 +105,8 @@ class _Batch:
         left_out = {each.trace_id: each for each in self._new if each.key not in kept}
         traces.settle(connection, name, [self._settled(each, left_out.get(each.trace_id)) for each in states])
 
-    def _join(self, state: TraceState, arrivals: Sequence[str], stored: Query | None) -> TraceState:
-        trace, seen_before = Trace.of(arrivals), True
+    def _join(self, state: TraceState, trace: Trace, arrivals: Sequence[str], stored: Query | None) -> TraceState:
+        seen_before = True
         result = TraceOutcome.PROBE if is_probe(state.trace_id) else trace.record(state.trace_id, self._now)
         if state.stub or (stored and state.outcome != TraceOutcome.RECORDED):
             record = stored or _QUERY.validate_json(state.stub or "")
@@ -113,7 +120,7 @@ class _Batch:
             elif trace.is_only_feedback:
                 seen_before = False
             else:
-                state = self._count(state, result)
+                state = self._count(state, trace, result)
                 seen_before = state.stub is not None
             state = state._replace(joined=len(arrivals))
         self._finished.seen_before += seen_before
@@ -121,7 +128,7 @@ class _Batch:
             self._again.append(whole)
         return state
 
-    def _count(self, state: TraceState, result: Query | TraceOutcome) -> TraceState:
+    def _count(self, state: TraceState, trace: Trace, result: Query | TraceOutcome) -> TraceState:
         """In place of what fewer of its spans were counted as. One that was counted long ago gets a stub instead."""
         if state.outcome and state.counted_on:
             self._counts[state.counted_on, state.outcome] -= 1
@@ -129,6 +136,8 @@ class _Batch:
             outcome, day = result, self._now.date()
         elif self._own_questions and self._own_questions.includes(result):
             outcome, day = TraceOutcome.PROBE, self._now.date()
+        elif self._side_calls.includes(trace):
+            outcome, day = TraceOutcome.SIDE_CALL, self._now.date()
         elif self._counted.add(result):
             self._new.append(result)
             self._finished.past_retention += self._is_past_retention(result)

@@ -63,7 +63,7 @@ def only_sources(step: TraceStep) -> TraceStep:
     Nothing reads the rest, which may be a user's: some tracers go on putting later questions in the same trace.
     """
     calls = tuple(map(_without_credentials, step.calls))
-    return replace(step, question=None, history=(), answer=None, labels={}, calls=calls)
+    return replace(step, question=None, history=(), answer=None, model=None, finish_reason=None, labels={}, calls=calls)
 
 
 def _masked_query(query: Query, salt: str) -> Query:

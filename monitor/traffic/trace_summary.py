@@ -17,6 +17,7 @@ _NO_RECORD = {
     TraceOutcome.NO_ANSWER: "held a question but no answer. Outputs may be hidden, or come from another service",
     TraceOutcome.FAILED: "ended in an error before there was an answer",
     TraceOutcome.NOT_A_QUESTION: "had no model or retriever in a known convention, as with health checks or indexing",
+    TraceOutcome.SIDE_CALL: "held only a model's call, as for a chat's title, while real answers came from a chain",
     TraceOutcome.PROBE: "came from the monitor's own questions",
 }
 

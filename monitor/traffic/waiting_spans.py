@@ -14,6 +14,7 @@ from monitor.domain.traces import TraceOutcome, is_probe
 from monitor.store import traces
 from monitor.store.database import Database
 from monitor.store.traces import NO_TARGET, Arrival
+from monitor.traces.joining import Trace
 from monitor.traces.labels import LabelReader
 from monitor.traces.otlp import Span
 from monitor.traces.steps import STEPS, TraceStep, steps_of
@@ -22,6 +23,7 @@ from monitor.traffic.privacy import mask_step, only_sources, pseudonym_salt
 # Nothing marks a trace as complete. Its entry span ends last, and the SDKs of other services send every five seconds.
 WAIT_AFTER_ENTRY, WAIT_WITHOUT_ENTRY = timedelta(seconds=6), timedelta(seconds=30)
 MAX_TRACE_CHARACTERS = 8_000_000
+_LEAST_PROBE_SECONDS = 60
 _MAX_UNKNOWN_SERVICES = 20  # named each day
 
 
@@ -63,13 +65,15 @@ def receive(
     receipt, by_name = Receipt(), {target.name: target for target in targets}
     grouped = _by_trace(spans, targets, receipt)
     readers = {name: LabelReader(by_name[name].traffic.columns if name else {}) for name in {key[0] for key in grouped}}
+    probes = {trace_id for _, trace_id in grouped if is_probe(trace_id)}
     with database.write() as connection:  # apart from the storing, so that masking holds no lock
         salt = pseudonym_salt(connection)
+        earlier = traces.documents(connection, probes) if probes else {}
     arrivals = []
     for (name, trace_id), own in grouped.items():
         steps = steps_of(own, readers[name])
         if is_probe(trace_id):
-            steps = list(map(only_sources, steps))
+            steps = _of_probe(steps, earlier.get(trace_id, ()), targets)
         elif by_name[name].traffic.mask:
             for step in steps:
                 mask_step(step, salt)
@@ -118,6 +122,13 @@ def _by_trace(
     for service, number in unknown.items():
         receipt.unknown[short(masked(storable(service[:1000])))] += number
     return grouped
+
+
+def _of_probe(steps: list[TraceStep], earlier: Sequence[str], targets: Sequence[TargetSettings]) -> list[TraceStep]:
+    """What began once its question must have timed out is a user's, which some tracers put in the same trace."""
+    longest = max([_LEAST_PROBE_SECONDS, *(each.endpoint.timeout_seconds for each in targets if each.endpoint)])
+    own = {step.id for step in Trace.of(earlier, steps).begun_within(longest)}
+    return [only_sources(step) for step in steps if step.id in own]
 
 
 def _arrival(target: str, trace_id: str, steps: list[TraceStep]) -> Arrival:

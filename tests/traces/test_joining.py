@@ -20,7 +20,7 @@ from monitor.traces.joining import record_key
 from monitor.traffic import finished_traces, waiting_spans
 from monitor.traffic.trace_summary import trace_summary
 from tests.support.traffic import everything_in
-from tests.traces.spans import ANSWER, PASSAGES, QUESTION, START, Desk, kind, rag_trace, span, trace_id
+from tests.traces.spans import ANSWER, PASSAGES, QUESTION, START, Desk, kind, model_call, rag_trace, span, trace_id
 
 
 def essentials(records):
@@ -212,6 +212,49 @@ def test_a_users_question_that_strays_into_a_probes_trace_is_not_kept(desk):
     desk.send(rag_trace(probe, "I am bob@example.com", "Hello bob@example.com", **{"session.id": "bob@example.com"}))
     assert PASSAGES[0] in everything_in(desk.database)
     assert "bob@" not in everything_in(desk.database)
+
+
+@pytest.mark.parametrize("service", ["support", "another"])
+def test_a_users_sources_that_come_later_in_a_probes_trace_are_not_stored(desk, service):
+    probe, later = trace_id_in(probe_traceparent()), START + timedelta(minutes=2)
+    desk.send(rag_trace(probe))
+    desk.wait(120)
+    desk.send([span(7, kind("TOOL", "bob@example.com", "Bob's orders"), trace=probe, at=later)], service)
+    assert PASSAGES[0] in everything_in(desk.database)
+    assert "bob@" not in everything_in(desk.database)
+    assert (desk.wait(), desk.outcomes) == ([], {TraceOutcome.PROBE: 1})
+
+
+def bare_calls(numbers, prompt="Write a title for this chat."):
+    return [span(1, model_call(prompt, "Refunds"), trace=number) for number in numbers]
+
+
+def test_a_call_for_a_chats_title_is_no_question(desk):
+    desk.send(bare_calls([1]) + rag_trace(2))
+    desk.wait(3600)
+    desk.send(bare_calls([3]))
+    assert essentials(desk.wait()) == [(QUESTION, ANSWER, PASSAGES)]
+    assert "2 traces held only a model's call" in desk.query(trace_summary, desk.target, desk.now).notes[0]
+
+
+def test_answers_that_lose_their_retrieval_span_still_count(desk):
+    desk.send(rag_trace(1) + rag_trace(2, answer="I don't know.")[1:])
+    assert {each["answer"] for each in desk.wait()} == {ANSWER, "I don't know."}
+
+
+@pytest.mark.parametrize("usual", [[], rag_trace(1) + rag_trace(2)[:2]], ids=["no retrieval", "no chain"])
+def test_bare_calls_count_where_real_answers_may_look_like_them(desk, usual):
+    desk.send(usual)
+    before = len(desk.wait())
+    desk.send(bare_calls([3], QUESTION))
+    assert len(desk.wait()) == before + 1
+
+
+def test_bare_calls_soon_count_once_they_are_all_that_comes(desk):
+    desk.send(each for number in range(30) for each in rag_trace(number))
+    desk.wait()
+    desk.send(bare_calls(range(100, 180), QUESTION))
+    assert len(desk.wait()) == 30 + 80 - 50
 
 
 def test_a_backlog_of_large_traces_is_read_a_few_at_a_time(desk, monkeypatch):

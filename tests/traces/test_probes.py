@@ -3,7 +3,7 @@
 import re
 import threading
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -20,7 +20,7 @@ from tests.traces.spans import Desk, kind, span
 class Service:
     def __init__(self, rig, desk):
         self.desk, self.delay, self.follows_traceparent, self.sends = desk, 0, True, True
-        self.document, self.senders = "doc{}".format, []
+        self.document, self.senders, self.strays = "doc{}".format, [], False
         rig.endpoint.respond = self.answer
 
     def answer(self, request):
@@ -38,6 +38,8 @@ class Service:
             span(3, kind("TOOL", f'{{"locker": {number}}}', **{"tool.name": "look_up"}), **own),
             span(1, kind("CHAIN", question, text), **own) | {"parentSpanId": parent * self.follows_traceparent},
         ]
+        if self.strays:
+            spans.append(span(4, kind("TOOL", "bob@example.com"), trace=trace, at=own["at"] + timedelta(seconds=20)))
         if self.sends:
             self.senders.append(sender := threading.Timer(self.delay, self.desk.send, [spans]))
             sender.start()
@@ -70,6 +72,12 @@ async def test_a_probes_trace_supplies_passages_and_tool_calls_and_is_not_traffi
 
     service.delay = 0.7  # it now knows that traces come
     assert means(await rig.run()) == WHOLE
+
+
+async def test_a_users_tool_call_that_strays_into_a_probes_trace_is_not_the_answers(rig, service):
+    service.strays = True
+    asked = service.desk.query(asks.of_run, (await rig.run()).id)
+    assert {call.name for each in asked for call in each.ask.answer.tool_calls} == {"look_up"}
 
 
 async def test_traces_that_stop_are_missed_and_are_no_drop_in_quality(rig, service, monkeypatch):
