@@ -1,6 +1,7 @@
 """A call of a tool, and reading calls from the forms that vendors and frameworks write them in."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -62,6 +63,10 @@ class _PartialCall:
     result: Any = None
 
 
+class TooManyCallsError(Exception):
+    """More than the `most` that a reader was given."""
+
+
 class ToolCallReader:
     """Gathers calls from one document or from the frames of a stream. A call that is sent again is kept once.
 
@@ -69,7 +74,8 @@ class ToolCallReader:
     parts and plain `{name, arguments, result}`. Anything else is passed over.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, most: float = math.inf) -> None:
+        self._most = most
         self._calls: list[_PartialCall] = []
         self._by_id: dict[str, _PartialCall] = {}
         self._by_index: dict[int, _PartialCall] = {}
@@ -138,6 +144,8 @@ class ToolCallReader:
         if call is None:
             if not name:
                 return False
+            if len(self._calls) >= self._most:
+                raise TooManyCallsError
             self._calls.append(call := _PartialCall())
         if call_id:
             self._by_id[call_id] = call

@@ -21,6 +21,7 @@ from monitor.domain.text import storable
 from monitor.domain.traces import probe_traceparent, trace_id_in
 from monitor.endpoints import errors, replies
 from monitor.endpoints.connections import Connections
+from monitor.endpoints.endings import StreamEndings
 from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.function import FunctionCalls, FunctionSettings
 from monitor.endpoints.identity import IdentityHeaders
@@ -57,6 +58,7 @@ class HttpEndpoint:
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._limiter = RateLimiter(settings.requests_per_second)
         self._breaker = CircuitBreaker(settings.concurrency)
+        self._endings = StreamEndings()
 
     async def __aenter__(self) -> Self:
         return self
@@ -75,7 +77,7 @@ class HttpEndpoint:
             if reply := self._breaker.last_failure_if_open:
                 return reply
             try:
-                read = partial(read_answer, self._settings, self.redactor.mask, session=session)
+                read = partial(read_answer, self._settings, self.redactor.mask, session=session, endings=self._endings)
                 answer = await self.call(case, read, session)
             except SpoiltSessionError as spoilt:
                 return StartAgain(self.redactor.reason(spoilt.fault, case.question))

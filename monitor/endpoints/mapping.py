@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import islice
@@ -13,19 +14,22 @@ from monitor.domain.answers import Answer
 from monitor.domain.text import storable
 from monitor.domain.text_limits import within_limits
 from monitor.domain.thinking import without_thinking
-from monitor.domain.tools import ToolCall, ToolCallReader
+from monitor.domain.tools import ToolCall, ToolCallReader, TooManyCallsError
 from monitor.endpoints import replies
+from monitor.endpoints.endings import StreamEndings
 from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.paths import is_true, search
-from monitor.endpoints.replies import ReplyFrame, json_or_text, parse_json, refuse_web_page
+from monitor.endpoints.replies import ReplyFrame, json_or_text, kind_of, parse_json, refuse_web_page
 from monitor.endpoints.sessions import Session, as_session_id
 from monitor.endpoints.settings import SIGN_OF_TOOL_CALLS, USUAL_TOOL_CALLS, EndpointSettings
 
 _KEEP_ALIVE = frozenset({"ping", "keepalive", "keep-alive", "heartbeat"})
 _LABEL_LENGTH = 200  # of a version, title, citation mark or the like
 _MOST_LABELS = 200
+_MOST_TOOL_CALLS = 10_000
 _LARGEST_AMOUNT = 1e12
 _LINGER_SECONDS = 1
+_MOST_LAST_FRAMES = 100
 
 
 async def read_answer(
@@ -34,15 +38,16 @@ async def read_answer(
     response: httpx.Response,
     started: float,
     session: Session | None = None,
+    endings: StreamEndings | None = None,
 ) -> Answer:
-    """`session` takes the id that the reply gives."""
+    """`session` takes the id that the reply gives, and `endings` knows the endpoint's earlier streams."""
     builder, kind = _AnswerBuilder(settings), replies.media_type(response)
     # A service that cannot stream may answer in one piece, and a sign-in page always does.
     if settings.stream == "none" or (settings.stream == "sse" and kind in ("application/json", "text/html")):
         builder.take_whole(await replies.text_of(response, settings.max_reply_megabytes), kind)
         seconds = time.monotonic() - started
     else:
-        seconds = await _read_stream(settings, builder, response, started)
+        seconds = await _read_stream(settings, builder, response, started, endings or StreamEndings())
     version = response.headers.get(settings.version_header) if settings.version_header else None
     answer = within_limits(builder.answer(seconds, version, mask))
     if session and builder.session_id is not None:
@@ -52,7 +57,11 @@ async def read_answer(
 
 
 async def _read_stream(
-    settings: EndpointSettings, builder: "_AnswerBuilder", response: httpx.Response, started: float
+    settings: EndpointSettings,
+    builder: "_AnswerBuilder",
+    response: httpx.Response,
+    started: float,
+    endings: StreamEndings,
 ) -> float:
     split = replies.sse_frames if settings.stream == "sse" else replies.ndjson_frames
     ended_after = None
@@ -68,10 +77,12 @@ async def _read_stream(
                     # Passages or an error may still follow, but a service that never closes must not hold us.
                     ended_after = seconds
                     linger.reschedule(asyncio.get_running_loop().time() + _LINGER_SECONDS)
-    if ended_after is None and (settings.end_marker or settings.end_when):
+    if ended_after is not None:
+        return ended_after
+    if settings.end_marker or settings.end_when or endings.broke_off(builder.last_frames, builder.pieces_sent):
         advice = "see the service's logs, and the timeouts of any proxy before it"
         raise EndpointError("The stream was cut short before its end marker", advice, retryable=True)
-    return time.monotonic() - started if ended_after is None else ended_after
+    return time.monotonic() - started
 
 
 class _AnswerBuilder:
@@ -92,11 +103,13 @@ class _AnswerBuilder:
         self._amounts: dict[str, float] = {}
         self._amount_paths = [(name, path) for name, path in settings.usage if path]
         self._first_token: float | None = None
-        self._tools = ToolCallReader()
+        self._tools = ToolCallReader(_MOST_TOOL_CALLS)
         # Where the mapping is the service's own, a reply without calls made none.
         self._shows_tools = settings.tool_calls not in (None, USUAL_TOOL_CALLS)
         self.session_id: str | int | None = None
         self.ended = self.is_greeting = False
+        self.last_frames: deque[ReplyFrame] = deque(maxlen=_MOST_LAST_FRAMES)  # from the last piece of text on
+        self.pieces_sent = 0
 
     def take_whole(self, text: str, media_type: str) -> None:
         refuse_web_page(text)
@@ -114,10 +127,15 @@ class _AnswerBuilder:
         self._add(as_text(search(self._settings.answer or "@", document)), None, None)
 
     def take_frame(self, frame: ReplyFrame, seconds: float) -> None:
-        settings = self._settings
         if frame.event == "error":
             raise _reported(json_or_text(frame.data))
-        if frame.data in ("", "[DONE]") or frame.event in _KEEP_ALIVE:
+        if frame.event not in _KEEP_ALIVE:
+            self._read_frame(frame, seconds)
+            self.last_frames.append(frame)
+
+    def _read_frame(self, frame: ReplyFrame, seconds: float) -> None:
+        settings = self._settings
+        if frame.data in ("", "[DONE]"):
             return
         if settings.answer_event not in (None, frame.event):
             self.take_details(json_or_text(frame.data), frame.data)
@@ -154,7 +172,11 @@ class _AnswerBuilder:
         self._version = as_text(search(settings.version, document)) or self._version
         may_call = settings.tool_calls != USUAL_TOOL_CALLS or SIGN_OF_TOOL_CALLS.search(text)
         if may_call and (calls := search(settings.tool_calls, document)) is not None:
-            self._tools.take(calls)
+            try:
+                self._tools.take(calls)
+            except TooManyCallsError:
+                advice = "see whether the agent is in a loop, or check endpoint.tool_calls"
+                raise EndpointError(f"The reply has more than {_MOST_TOOL_CALLS:,} tool calls", advice) from None
             self._shows_tools = True
         if (session_id := as_session_id(search(settings.session_id, document))) is not None:
             self.session_id = session_id
@@ -167,8 +189,10 @@ class _AnswerBuilder:
             return
         self._pieces.append(piece)
         self._length, self._kind = self._length + len(piece), kind
-        if piece and self._first_token is None:
-            self._first_token = seconds
+        if piece:
+            self._first_token = self._first_token if self.pieces_sent else seconds
+            self.pieces_sent += 1
+            self.last_frames.clear()
 
     def answer(self, seconds: float, header_version: str | None, mask: Callable[[str], str]) -> Answer:
         calls = tuple(
@@ -211,12 +235,6 @@ class _AnswerBuilder:
             trace_id=label(self._trace_id),
             tool_calls=calls if self._shows_tools else None,
         )
-
-
-def kind_of(document: Any) -> tuple[str, str] | None:
-    """The field by which a frame says what it is, and its value."""
-    fields = ("event", "type") if isinstance(document, dict) else ()
-    return next(((field, document[field]) for field in fields if isinstance(document.get(field), str)), None)
 
 
 def as_text(value: Any) -> str | None:

@@ -3,6 +3,7 @@
 Otherwise `sources[].text` would read a renamed field as "nothing was retrieved".
 """
 
+import json
 import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
@@ -114,3 +115,13 @@ def search(expression: str | None, document: Any) -> Any:
         return _INTERPRETER.visit(parse(expression), document)
     except (ValueError, TypeError, OverflowError):  # A function met a value of another shape: that is no match.
         return None
+
+
+def as_key(key: str) -> str:
+    """The expression for one key of an object."""
+    return key if re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", key) else json.dumps(key)
+
+
+def is_kind(kind: tuple[str, str]) -> str:
+    """The expression that is true of a frame with this field and value."""
+    return f"{kind[0]}=='{re.sub(r'[^ -&(-[^-~]', '', kind[1])}'"

@@ -45,6 +45,12 @@ def json_or_text(text: str) -> Any:
         return text
 
 
+def kind_of(document: Any) -> tuple[str, str] | None:
+    """The field by which a frame says what it is, and its value."""
+    fields = ("event", "type") if isinstance(document, dict) else ()
+    return next(((field, document[field]) for field in fields if isinstance(document.get(field), str)), None)
+
+
 def stream_in(text: str) -> Literal["none", "sse", "ndjson"]:
     """The kind of stream that a reply begins like."""
     if re.match(r"\s*(data|event|id|retry|message|):", text):

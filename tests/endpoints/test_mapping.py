@@ -9,13 +9,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monitor.endpoints.discovery.probe import discover
 from monitor.endpoints.errors import EndpointError
 from monitor.endpoints.mapping import read_answer
 from monitor.endpoints.presets import PRESETS
 from monitor.endpoints.replies import MAX_NESTING
 from monitor.endpoints.settings import EndpointSettings
-from tests.endpoints.asking import ANSWER, GOOD, IDS, PASSAGES, documents, event, ndjson, reply_to, sse
-from tests.support.http import Response
+from tests.endpoints.asking import (
+    ANSWER,
+    GOOD,
+    IDS,
+    PASSAGES,
+    ask_all,
+    documents,
+    event,
+    in_turn,
+    ndjson,
+    numbered,
+    reply_to,
+    sse,
+)
+from tests.support.http import Response, http_server
 
 SSE = {"Content-Type": "text/event-stream"}
 
@@ -213,3 +227,53 @@ def test_any_bytes_give_a_fault_or_an_answer_that_can_be_stored(frames, cuts):
         except EndpointError:
             continue
         assert b"\0" not in "".join([answer.text, *(answer.contexts or ()), *(answer.document_ids or ())]).encode()
+
+
+PIECES = [{"answer": "Refunds take "}, {"answer": "30 days."}]
+
+
+async def streamed(*responses, retries=0):
+    with http_server(in_turn(*responses)) as server:
+        cases = numbered(len(responses) - retries)
+        replies = await ask_all(server.url, cases, stream="sse", concurrency=1, retries=retries)
+    return [getattr(reply, "text", None) for reply in replies]
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        ["[DONE]"],
+        [("end", "")],
+        [{"type": "message_stop"}],
+        [{"done": True}, {"sources": []}],
+        [{"choices": [{"finish_reason": "stop"}]}],
+    ],
+)
+async def test_a_stream_without_the_end_that_the_others_have_is_no_answer(end):
+    whole, cut = sse(*PIECES, *end), sse({"type": "search_done"}, PIECES[0], {"answer": "3"})
+    assert await streamed(whole, cut, whole) == [ANSWER, None, ANSWER]
+    assert await streamed(whole, cut, whole, retries=1) == [ANSWER, ANSWER]
+
+
+async def test_a_clean_close_ends_a_stock_reply_and_the_streams_of_a_service_that_marks_no_end():
+    unmarked = sse({"type": "search_done"}, *PIECES)
+    assert await streamed(unmarked, sse(*PIECES)) == [ANSWER, ANSWER]
+    assert await streamed(sse(*PIECES, "[DONE]"), sse({"answer": "No idea."})) == [ANSWER, "No idea."]
+
+
+async def test_even_the_first_stream_is_no_answer_if_it_says_that_it_is_not_done_or_its_transfer_breaks():
+    chunk = event(PIECES[0]).encode()
+    broken = Response(iter([b"%x\r\n%s\r\n" % (len(chunk), chunk)]), headers=SSE | {"Transfer-Encoding": "chunked"})
+    assert await streamed(sse(PIECES[0] | {"done": False}), broken) == [None, None]
+
+
+async def test_init_takes_a_finish_reason_for_the_end_of_a_stream():
+    with http_server(lambda _: sse(*PIECES, {"finish_reason": "stop"})) as server:
+        found = await discover({"url": server.url, "body": {"q": "{{question}}"}}, "How long?")
+    assert found.keys["end_when"] == "finish_reason"
+
+
+async def test_tool_calls_are_read_up_to_their_limit_and_refused_past_it():
+    at_limit, past = [await reply_to(GOOD | {"tool_calls": ["search"] * count}) for count in (10_000, 10_001)]
+    assert len(at_limit.tool_calls) == 10_000
+    assert "more than 10,000 tool calls" in past.reason

@@ -1,14 +1,15 @@
 """Finding the answer, passages, ids and version in a reply of unknown shape."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from monitor.endpoints.mapping import as_text, kind_of
-from monitor.endpoints.replies import ReplyFrame, json_or_text
+from monitor.endpoints.endings import ending_in
+from monitor.endpoints.mapping import as_text
+from monitor.endpoints.paths import as_key, is_kind
+from monitor.endpoints.replies import ReplyFrame, json_or_text, kind_of
 
 # Best first. Names are compared in lower case, without `_` and `-`.
 # fmt: off
@@ -40,7 +41,6 @@ _RETRIEVED = re.compile(
 _NO_ANSWER = re.compile("(id|status|type|event|role|model|version|question|query|prompt|input|time|url|reason|edat)$")
 _ASIDE = re.compile("think|thought|reasoning|status|progress|debug|steps|tool|^logs?$|suggest|follow|related|history")
 _NUMBERED = re.compile("(ids?|version|revision|build|answer|sources|tokens|count|cost(usd)?|price)$")
-_ENDS = re.compile(r"(.*[._-])?\[?(done|end|finish(ed)?|complete(d)?|final|stop|eos)\]?", re.IGNORECASE)
 _ITEMS_SEEN = 50
 
 
@@ -66,17 +66,9 @@ class FieldPath(NamedTuple):
         return any(map(_ASIDE.search, self.names))
 
     def path(self, item: str) -> str:
-        keys = (item if key is None else "." + _key(key) for key in self.steps)
+        keys = (item if key is None else "." + as_key(key) for key in self.steps)
         path = "".join(keys).removeprefix(".") or "@"
-        return f"[@][?{_is(self.kind)}] | [0] | {path}" if self.kind else path
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", key) else json.dumps(key)
-
-
-def _is(kind: tuple[str, str]) -> str:
-    return f"{kind[0]}=='{re.sub(r'[^ -&(-[^-~]', '', kind[1])}'"
+        return f"[@][?{is_kind(self.kind)}] | [0] | {path}" if self.kind else path
 
 
 def _walk(value: Any, steps: tuple[str | None, ...] = ()) -> Iterator[tuple[tuple[str | None, ...], Any]]:
@@ -176,16 +168,7 @@ class SampleReply:
         return len(set(pieces)) > 1 and all(later.startswith(earlier) for earlier, later in pairwise(pieces))
 
     def ending(self) -> dict[str, str]:
-        if not (self._streamed and self.frames):
-            return {}
-        frame, document = self.frames[-1], self.documents[-1]
-        for marker in frame.event or "", frame.data.strip() if frame.data.strip().startswith("[") else "":
-            if _ENDS.fullmatch(marker):
-                return {"end_marker": marker}
-        if (kind := kind_of(document)) and _ENDS.fullmatch(kind[1]):
-            return {"end_when": _is(kind)}
-        flags = [key for key, value in document.items() if value is True] if isinstance(document, dict) else []
-        return next(({"end_when": _key(flag)} for flag in flags if _ENDS.fullmatch(flag)), {})
+        return ending_in(self.frames[-1]) if self._streamed and self.frames else {}
 
     def _passage_leaf(self) -> FieldPath | None:
         answer = self._answer_leaf()
