@@ -33,10 +33,10 @@ from monitor.scorers.llm.errors import (
 from monitor.scorers.llm.settings import DailyBudget, JudgeSettings
 from monitor.scorers.llm.spending import Spending
 from monitor.scorers.llm.throttle import Throttle
-from monitor.scorers.llm.tokens import estimated_tokens, fewest_tokens
+from monitor.scorers.llm.tokens import estimated_tokens, may_be_cut
 
 if TYPE_CHECKING:
-    from monitor.scorers.llm.completions import ChatCompletions
+    from monitor.scorers.llm.completions import ChatCompletions, Completion
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,7 @@ _SAME_OUTAGE_SECONDS = 10  # faults further apart than this are waited out anew
 _CUT_PROMPT = (
     "The judge read only part of the case. Give it a larger context window; for Ollama, set OLLAMA_CONTEXT_LENGTH."
 )
+_PADDING = " ." * 21
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -72,7 +73,7 @@ class LlmBatch:
     outage: str | None = None
     has_worked: bool = False
     rejections: list[str] = field(default_factory=list)  # of requests that failed as the next might too
-    shortest_cut: float = math.inf  # in `fewest_tokens`, of the prompts that the server did not read whole
+    cut_to: int | None = None  # the tokens that the server keeps of a prompt that it cannot read whole
 
 
 class LlmClient:
@@ -146,7 +147,7 @@ class LlmClient:
         async def attempt() -> T:
             nonlocal instructions, bad_replies
             try:
-                return request.parse(await self._past_rate_limits(batch)(self._call, instructions, request, batch))
+                return request.parse(await self._reply_to_whole_prompt(instructions, request, batch))
             except BadReplyError as error:
                 bad_replies += 1
                 # At temperature 0 the same request would bring the same reply.
@@ -191,6 +192,21 @@ class LlmClient:
         batch.has_worked = True
         return parsed
 
+    async def _reply_to_whole_prompt(self, instructions: str, request: LlmRequest[T], batch: LlmBatch) -> str:
+        """Ollama cuts a prompt to its window and does not say so. It then counts no more tokens for a longer one."""
+
+        async def call(padding: str = "") -> "Completion":
+            return await self._past_rate_limits(batch)(self._call, instructions + padding, request, batch)
+
+        completion = await call()
+        read = completion.prompt_tokens or 0
+        if may_be_cut(f"{instructions} {request.content}", read, by_ollama=completion.is_from_ollama) and (
+            read == batch.cut_to or read == (await call(_PADDING)).prompt_tokens
+        ):
+            batch.cut_to = read
+            raise CaseError(_CUT_PROMPT)
+        return completion.finished_text()
+
     def _past_rate_limits(self, batch: LlmBatch) -> AsyncRetrying:
         """A rate limit uses up no attempt, only `rate_limit_wait_seconds`."""
         patience = self.settings.rate_limit_wait_seconds
@@ -214,7 +230,7 @@ class LlmClient:
         retry = retry_if_exception_type(RateLimitError)
         return AsyncRetrying(retry=retry, wait=wait, stop=stop, sleep=pause_everyone, reraise=True)
 
-    async def _call(self, instructions: str, request: LlmRequest[T], batch: LlmBatch) -> str:
+    async def _call(self, instructions: str, request: LlmRequest[T], batch: LlmBatch) -> "Completion":
         def has_room() -> bool:
             may_work = self._may_work(batch)
             if batch.outage:
@@ -228,10 +244,7 @@ class LlmClient:
         def expected() -> int:
             return max(request.expected_tokens, self._usually_written.get(request.name, 0))
 
-        prompt = f"{instructions} {request.content}"
-        prompt_estimate, fewest = estimated_tokens(prompt), fewest_tokens(prompt)
-        if fewest >= batch.shortest_cut:
-            raise CaseError(_CUT_PROMPT)
+        prompt_estimate = estimated_tokens(f"{instructions} {request.content}")
         async with self._throttle.place(has_room):
             self._spending.reserved.append(estimate := lambda: self._spending.priced(prompt_estimate, expected()))
             try:
@@ -254,11 +267,7 @@ class LlmClient:
             self._has_replied, self._failing = True, None
             self._forget_troubles()
             self._throttle.speed_up()
-        # Ollama cuts a prompt to its window and does not say so.
-        if 1000 <= read < fewest:
-            batch.shortest_cut = min(batch.shortest_cut, fewest)
-            raise CaseError(_CUT_PROMPT)
-        return completion.finished_text()
+        return completion
 
     def _connected(self) -> "ChatCompletions":
         if self._completions is None:

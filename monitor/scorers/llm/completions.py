@@ -58,6 +58,11 @@ class Completion(BaseModel):
     completion_tokens: NonNegativeInt | None = _at("usage", "completion_tokens")
     total_tokens: NonNegativeInt | None = _at("usage", "total_tokens")
     error: Any = _at("choices", 0, "error")  # the provider behind a gateway failed while it wrote
+    system_fingerprint: Any = None
+
+    @property
+    def is_from_ollama(self) -> bool:
+        return bool(self.system_fingerprint == "fp_ollama")
 
     @property
     def written_tokens(self) -> int:

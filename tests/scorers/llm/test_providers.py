@@ -191,7 +191,50 @@ async def test_a_prompt_that_ollama_cut_gets_no_verdict_in_any_script(server, se
 
     assert correctness(batch) == [None, None, 1]
     assert "OLLAMA_CONTEXT_LENGTH" in reasons(batch[:2]).pop()
-    assert len(server.calls) == 2
+    assert len(server.calls) == 4  # the cut is confirmed once
+
+
+def counting(counted, **fields):
+    """A server with a token for each word, which reports what `counted` makes of their number."""
+
+    def reply(call):
+        content = "".join(message["content"] for message in call.body["messages"])
+        return completion(verdict(call), usage=(counted(content.count(" ")), 20)) | fields
+
+    return reply
+
+
+def of_words(count):
+    return item("q", contexts=("word " * count,))
+
+
+@pytest.mark.parametrize(("window", "kept"), [(4096, 4096), (4096, 4095), (4096, 2050), (10_000, 5003), (1024, 514)])
+async def test_a_prompt_that_ollama_cut_by_a_few_tokens_gets_no_verdict(server, window, kept):
+    server.fault = counting(lambda words: words if words < window else kept, system_fingerprint="fp_ollama")
+
+    batch = await judged(server.settings(concurrency=1), [of_words(window), of_words(window - 450)])
+
+    assert correctness(batch) == [None, 1]
+    assert "OLLAMA_CONTEXT_LENGTH" in reasons(batch[:1]).pop()
+
+
+async def test_a_whole_prompt_that_happens_to_be_as_long_as_a_window_gets_its_verdict(server):
+    counts = iter([2048, 2069])
+    server.fault = counting(lambda _: next(counts), system_fingerprint="fp_ollama")
+
+    assert (correctness(await judged(server.settings(), [item()])), len(server.calls)) == ([1], 2)
+
+
+async def test_a_count_that_leaves_out_cached_tokens_is_no_cut(server):
+    server.fault = counting(lambda words: words - 3000)
+
+    assert correctness(await judged(server.settings(), [of_words(4500)])) == [1]
+
+
+async def test_a_round_count_from_another_server_costs_no_second_call(server):
+    server.fault = counting(lambda _: 2048)
+
+    assert (correctness(await judged(server.settings(), [item()])), len(server.calls)) == ([1], 1)
 
 
 async def test_azures_v1_address_needs_no_version(server):
