@@ -53,6 +53,16 @@ def find_mapping(returned: Mapping[str, Sequence[str]]) -> IdMapping | None:
     return best if best.id_format == AS_IT_IS or votes[best] >= min(2, len(returned)) else None
 
 
+def format_of(named: Sequence[tuple[str, str]], preferred: str) -> str | None:
+    """The format that gives most of these documents their ids. Of equals, `preferred` or else the plainest."""
+    votes = Counter(
+        each.id_format for document, name in named for each in _mappings(document, name) if not each.drop_parts
+    )
+    votes[preferred] = sum(formatted(document, preferred) == name for document, name in named)
+    best = min(votes, key=lambda each: (-votes[each], each != preferred, len(_PLACEHOLDER.sub("", each))))
+    return best if votes[best] else None
+
+
 def _mappings(document: str, returned: str) -> list[IdMapping]:
     return [
         IdMapping(f"{theirs[: found.start()]}{{{name}}}{theirs[found.end() :]}", theirs != returned)

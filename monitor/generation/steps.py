@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import islice
 from pathlib import Path
 
 from monitor.datasets.lint import near_duplicates
@@ -13,7 +14,7 @@ from monitor.diagnosis.lost_sources import FEWEST_CASES
 from monitor.domain.cases import GENERATED, Case
 from monitor.domain.errors import InputError, MeasurementError
 from monitor.domain.text import counted
-from monitor.generation.document_ids import AS_IT_IS, formatted
+from monitor.generation.document_ids import AS_IT_IS, format_of, formatted
 from monitor.generation.eval_file import add_cases, cases_in
 from monitor.generation.index import PassageIndex
 from monitor.generation.passages import SourcePassage, flat
@@ -23,6 +24,7 @@ from monitor.generation.writers import Writer, WrittenCase
 
 DEFAULT_SIZE, MAX_SIZE = 100, 10_000
 _TRIES_A_CASE, _SPARE_TRIES = 12, 50  # so that documents which yield little cannot keep it busy without end
+_QUOTATIONS_LOOKED_UP = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,22 +51,24 @@ async def generate_cases(
 ) -> Generated:
     """`in_force` is the file's cases with people's edits, if there are any."""
     in_file = cases_in(out)
-    remembered = bool(in_file) and state_file(out).exists()
-    if remembered:
+    cases, earlier_format = in_force or in_file, None
+    if remembered := bool(in_file) and state_file(out).exists():
         with read_state(out, writer.name) as (earlier_format, seen):
             index.recall(seen)
-        if id_format not in (None, earlier_format):
-            raise InputError(f"{out} names its documents as {earlier_format}. For other ids, write another file.")
-        id_format = earlier_format
-    id_format = id_format or AS_IT_IS
-    cases = in_force or in_file
+    elif in_file:
+        earlier_format = _format_in(cases, index, id_format or AS_IT_IS)
+    if id_format and earlier_format not in (None, id_format):
+        raise InputError(f"{out} names its documents as {earlier_format}. For other ids, write another file.")
+    id_format = earlier_format or id_format or AS_IT_IS
 
     named = {name for case in cases for name in case.relevant_document_ids}
     own: dict[str, list[str]] = {}
     for document in index.documents():
         if (name := formatted(document, id_format)) in named:
             own.setdefault(name, []).append(document)
-    _count_existing(cases, index, own, remembered=remembered)
+    _count_existing(cases, index, own)
+    if in_file and not remembered:
+        _guess_known(in_file, index, own)
     stale = list(quotations_gone(cases, index, own))
 
     # Retired cases count as taken too, or they would come back.
@@ -97,15 +101,35 @@ async def generate_cases(
     )
 
 
-def _count_existing(cases: Sequence[Case], index: PassageIndex, own: dict[str, list[str]], *, remembered: bool) -> None:
+def _format_in(cases: Sequence[Case], index: PassageIndex, preferred: str) -> str | None:
+    """How the cases name the documents that hold their quotations."""
+    quoted = ((name, flat(text)) for case in cases for name in case.relevant_document_ids for text in case.quotations)
+    pairs = (
+        (passage.document, name)
+        for name, quotation in quoted
+        for passage in index.search(quotation, 1)
+        if quotation in flat(passage.text)
+    )
+    return format_of(list(islice(pairs, _QUOTATIONS_LOOKED_UP)), preferred)
+
+
+def _guess_known(cases: Sequence[Case], index: PassageIndex, own: dict[str, list[str]]) -> None:
+    """With no record of what was read. A document without a case is new only if the set was meant to cover them all."""
+    covered, documents = [document for each in own.values() for document in each], list(index.documents())
+    # Documents take turns, so a set gives them second cases only when it has been through them all.
+    per_document = Counter(case.relevant_document_ids for case in cases if case.relevant_document_ids)
+    went_round = sum(count > 1 for count in per_document.values()) > len(per_document) / 4
+    for document in covered if went_round or len(cases) >= len(documents) else documents:
+        index.note_known(document)
+
+
+def _count_existing(cases: Sequence[Case], index: PassageIndex, own: dict[str, list[str]]) -> None:
     quoting: dict[str, list[str]] = {}
     for case in cases:
         for name in case.relevant_document_ids:
             quoting.setdefault(name, []).extend(map(flat, case.quotations))
     for name, documents in own.items():
         for document in documents:
-            if not remembered:
-                index.note_known(document)
             for passage in index.passages(document):
                 index.note_cases(passage, sum(quotation in flat(passage.text) for quotation in quoting[name]))
 

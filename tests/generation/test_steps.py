@@ -168,3 +168,22 @@ async def test_an_llm_tries_the_text_that_the_local_models_have_given_up_on(libr
         await library.generate(100)
     library.out.write_text(library.out.read_text().splitlines()[0] + "\n")
     assert len((await library.generate(8)).added) == 7
+
+
+@pytest.mark.parametrize("id_format", [None, "/help/{stem}"])
+@pytest.mark.parametrize("size", [2, 8])
+async def test_without_its_record_a_later_run_on_the_same_documents_changes_nothing(library, id_format, size):
+    await library.generate(size, id_format=id_format)
+    state_file(library.out).unlink()
+    again = await library.generate()
+    assert (again.added, again.stale) == ([], [])
+
+
+async def test_without_its_record_a_later_run_keeps_the_format_of_ids_and_covers_a_new_document(library):
+    await library.generate(40, id_format="/help/{stem}")
+    state_file(library.out).unlink()
+    with pytest.raises(InputError, match="names its documents as /help/"):
+        await library.generate(id_format="{name}")
+    library.add("whistle", 40)
+    later = await library.generate()
+    assert (later.added[0].relevant_document_ids, later.stale) == (("/help/whistle",), [])
