@@ -5,30 +5,29 @@ A library that writes the workbook anew drops what it does not know, such as sha
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from io import BytesIO
 from pathlib import Path
-from string import digits
-from typing import NamedTuple, cast
-from xml.dom.minidom import Element, parseString
-from xml.etree.ElementTree import fromstring
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from monitor.datasets.columns import field_of
 from monitor.datasets.editable_tables import Cells, last_number
+from monitor.datasets.formulas import CellAddress, dependents
 from monitor.datasets.records import DESCRIBING_FIELDS
 from monitor.datasets.rows import Unreadable, quoted
 from monitor.datasets.settings import Columns
+from monitor.datasets.sheet_xml import SheetXml, column_letters, without_unused_text
 from monitor.datasets.tables import HEADER_ROWS, best_header, column_names
-from monitor.datasets.workbook_xml import column_number, sheet_parts
+from monitor.datasets.workbook_comments import without_comments
+from monitor.datasets.workbook_xml import sheet_parts
 from monitor.datasets.workbooks import visible_sheets
-from monitor.domain.text import UNPRINTABLE
 
 # Of a formula, a chart's series, and whatever else names cells and would not move with them.
 _REFERS_TO_CELLS = re.compile(
     rb"<(?:\w+:)?(?:f|mergeCell|tablePart|hyperlink|drawing|legacyDrawing|rowBreaks|definedName|sqref)[ />]"
     rb"|<(?!(?:\w+:)?selection\b)[^<>]*\ssqref="
 )
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ />]")
 _FORMULA_ORDER = "xl/calcChain.xml"  # must list exactly the cells with formulas, and is made again if it is missing
 
 
@@ -60,10 +59,21 @@ class EditableWorkbook:
             parts = {name: archive.read(name) for name in archive.namelist() if name != _FORMULA_ORDER}
             part_of = {sheet: f"xl/{name}" for sheet, name in sheet_parts(archive).items()}
         rows_may_move = not any(_REFERS_TO_CELLS.search(part) for name, part in parts.items() if name.endswith(".xml"))
-        for sheet in self._rows:
-            parts[part_of[sheet]] = self._edited(sheet, _SheetXml(parts[part_of[sheet]]), rows_may_move=rows_may_move)
+        sheets = {
+            sheet: SheetXml(parts[part])
+            for sheet, part in part_of.items()
+            if sheet in self._rows or _FORMULA.search(parts.get(part, b""))
+        }
+        for sheet, rows in self._rows.items():
+            gone = {number for number, row in rows.items() if row is None}
+            self._edit(sheet, sheets[sheet], gone)
+            parts |= without_comments(parts, part_of[sheet], gone)
+            if rows_may_move:
+                sheets[sheet].close_up(gone)
+        self._forget_stale_results(sheets)
+        parts |= {part_of[sheet]: xml.content() for sheet, xml in sheets.items()}
         for name in [name for name in parts if name.lower() == "xl/sharedstrings.xml"]:
-            parts[name] = _without_unused_text(parts[name], (parts[part] for part in part_of.values() if part in parts))
+            parts[name] = without_unused_text(parts[name], (parts[part] for part in part_of.values() if part in parts))
         for name in "[Content_Types].xml", "xl/_rels/workbook.xml.rels":
             parts[name] = re.sub(rb"<[^<>]*calcChain\.xml[^<>]*/>", b"", parts[name])
         if b"fullCalcOnLoad" not in (book := parts["xl/workbook.xml"]):  # formulas may read the cells that changed
@@ -73,10 +83,9 @@ class EditableWorkbook:
                 archive.writestr(name, part)
         return file.getvalue()
 
-    def _edited(self, sheet: str, xml: "_SheetXml", *, rows_may_move: bool) -> bytes:
-        names, rows = self._names(sheet), self._rows[sheet]
-        gone = {number for number, row in rows.items() if row is None}
-        for number, row in rows.items():
+    def _edit(self, sheet: str, xml: SheetXml, gone: set[int]) -> None:
+        names = self._names(sheet)
+        for number, row in self._rows[sheet].items():
             was = self._as_it_was(sheet, number)
             if row is None:
                 for column, name in enumerate(was, 1):
@@ -90,9 +99,37 @@ class EditableWorkbook:
                     xml.write(self._tops[sheet] + 1, len(names), name)
                 if value != was.get(name, ""):
                     xml.write(number, names.index(name) + 1, value)
-        if rows_may_move:
-            xml.close_up(gone)
-        return xml.content()
+
+    def _forget_stale_results(self, sheets: Mapping[str, SheetXml]) -> None:
+        """A formula's saved result may hold text that was taken out. Cases are read from these, so theirs must stay."""
+        formulas = {
+            CellAddress(sheet, number, column): formula
+            for sheet, xml in sheets.items()
+            for number, column, formula in xml.formulas()
+        }
+        changed = [CellAddress(sheet, *cell) for sheet, xml in sheets.items() for cell in xml.changed]
+        is_read = self._cells_read()
+        unknown = [cell for cell, formula in formulas.items() if formula.hides_references and not is_read(cell)]
+        for cell in dependents(formulas, changed):
+            if is_read(cell):
+                raise Unreadable(f"cell {column_letters(cell.column)}{cell.row} is calculated from one that changes")
+        for cell in *unknown, *dependents(formulas, [*changed, *unknown]):
+            if not is_read(cell):
+                sheets[cell.sheet].forget_result(cell.row, cell.column)
+
+    def _cells_read(self) -> Callable[[CellAddress], bool]:
+        """Whether a cell is a field of a case that stays, or names its column."""
+        fields = {
+            (sheet, column)
+            for sheet in self._grids
+            for column, name in enumerate(self._names(sheet), 1)
+            if field_of(name, self._columns)
+        }
+        return lambda cell: (
+            (cell.sheet, cell.column) in fields
+            and cell.row > self._tops[cell.sheet]
+            and self._rows.get(cell.sheet, {}).get(cell.row, {}) is not None
+        )
 
     def _names(self, sheet: str) -> list[str]:
         return column_names(self._grids[sheet][self._tops[sheet]])
@@ -104,124 +141,3 @@ class EditableWorkbook:
     def _find(self, place: str) -> tuple[str, int]:
         row, _, title = place.partition(" of sheet ")
         return next(sheet for sheet in self._grids if title in ("", quoted(sheet))), last_number(row)
-
-
-class _Range(NamedTuple):
-    rows: range
-    columns: range
-
-
-class _SheetXml:
-    """minidom keeps namespace prefixes, which Excel refers to by name. ElementTree would rename them."""
-
-    def __init__(self, content: bytes) -> None:
-        self._document = parseString(content)
-        self._root = cast(Element, self._document.documentElement)
-        [self._data] = _children(self._root, "sheetData")
-        self._rows = {int(row.getAttribute("r")): row for row in _children(self._data, "row")}
-        self._merged = [
-            _range(merged.getAttribute("ref"))
-            for group in _children(self._root, "mergeCells")
-            for merged in _children(group, "mergeCell")
-        ]
-        for size in list(_children(self._root, "dimension")):  # optional, and may no longer be true
-            self._root.removeChild(size)
-
-    def write(self, number: int, column: int, value: object) -> None:
-        """Rows and columns count from 1. The cell keeps its style, and text is never a formula."""
-        cell, merged = self._cell(number, column), self._merged_with(number, column)
-        if len(merged.rows) > 1 or column != merged.columns[0]:
-            raise _merged_error(cell)
-        _empty(cell, keep_shared_formula=False)
-        if isinstance(value, bool):
-            cell.setAttribute("t", "b")
-            self._append(cell, "v").appendChild(self._document.createTextNode(str(int(value))))
-        elif text := UNPRINTABLE.sub("", str(value or "")):
-            cell.setAttribute("t", "inlineStr")
-            self._append(self._append(cell, "is"), "t").appendChild(self._document.createTextNode(text))
-
-    def clear(self, number: int, column: int, gone: set[int], *, may_stay: bool) -> None:
-        """Of a row that is among the `gone`. What other rows need of the cell stays, or else is refused."""
-        cell = self._cell(number, column)
-        if all(each in gone for each in self._merged_with(number, column).rows):
-            _empty(cell, keep_shared_formula=may_stay)
-        elif not may_stay:
-            raise _merged_error(cell)
-
-    def close_up(self, gone: set[int]) -> None:
-        removed = 0
-        for number, row in sorted(self._rows.items()):
-            if number in gone:
-                removed += 1
-                self._data.removeChild(row)
-            elif removed:
-                for each in row, *_children(row, "c"):
-                    each.setAttribute("r", f"{each.getAttribute('r').rstrip(digits)}{number - removed}")
-
-    def content(self) -> bytes:
-        return self._document.toxml("UTF-8", standalone=True)
-
-    def _cell(self, number: int, column: int) -> Element:
-        if (row := self._rows.get(number)) is None:
-            row = self._rows[number] = self._insert(self._data, "row", str(number), number, self._rows)
-        if row.hasAttribute("spans"):
-            row.removeAttribute("spans")
-        cells = {column_number(cell.getAttribute("r").rstrip(digits)): cell for cell in _children(row, "c")}
-        return cells.get(column) or self._insert(row, "c", f"{_letters(column)}{number}", column, cells)
-
-    def _merged_with(self, number: int, column: int) -> _Range:
-        alone = _Range(range(number, number + 1), range(column, column + 1))
-        return next((each for each in self._merged if number in each.rows and column in each.columns), alone)
-
-    def _insert(self, parent: Element, name: str, place: str, position: int, others: Mapping[int, Element]) -> Element:
-        element = self._append(parent, name)
-        element.setAttribute("r", place)
-        if following := min((each for each in others if each > position), default=None):
-            parent.insertBefore(element, others[following])
-        return element
-
-    def _append(self, parent: Element, name: str) -> Element:
-        prefix = f"{self._root.prefix}:" if self._root.prefix else ""
-        element = self._document.createElementNS(self._root.namespaceURI, prefix + name)
-        parent.appendChild(element)
-        return element
-
-
-def _empty(cell: Element, *, keep_shared_formula: bool) -> None:
-    shared = [formula for formula in _children(cell, "f") if formula.hasAttribute("ref")]
-    if shared and not keep_shared_formula:
-        raise Unreadable(f"cell {cell.getAttribute('r')} holds a formula that other cells share")
-    for child in list(cell.childNodes):
-        if child not in shared:
-            cell.removeChild(child)
-    cell.setAttribute("t", "n")
-
-
-def _merged_error(cell: Element) -> Unreadable:
-    return Unreadable(f"cell {cell.getAttribute('r')} is merged with others, and cannot change alone")
-
-
-def _range(reference: str) -> _Range:
-    corners = re.findall(r"([A-Za-z]+)\$?(\d+)", reference)
-    rows, columns = [int(row) for _, row in corners], [column_number(letters) for letters, _ in corners]
-    return _Range(range(min(rows), max(rows) + 1), range(min(columns), max(columns) + 1))
-
-
-def _without_unused_text(shared_strings: bytes, sheets: Iterable[bytes]) -> bytes:
-    """Cells name their text by its position in this list, so an item is emptied and not removed."""
-    used = {int(v.text) for sheet in sheets for v in fromstring(sheet).iterfind(".//{*}c[@t='s']/{*}v") if v.text}
-    document = parseString(shared_strings)
-    for index, item in enumerate(_children(cast(Element, document.documentElement), "si")):
-        if index not in used:
-            for child in list(item.childNodes):
-                item.removeChild(child)
-            item.appendChild(document.createElementNS(item.namespaceURI, item.tagName.removesuffix("si") + "t"))
-    return document.toxml("UTF-8", standalone=True)
-
-
-def _children(parent: Element, name: str) -> Iterator[Element]:
-    return (each for each in parent.childNodes if isinstance(each, Element) and each.localName == name)
-
-
-def _letters(column: int) -> str:
-    return _letters((column - 1) // 26) + chr(ord("A") + (column - 1) % 26) if column else ""

@@ -250,6 +250,83 @@ def test_a_formula_filled_down_a_column_of_the_teams_own_outlives_its_first_row(
     assert b"How long?" not in unpacked(path)
 
 
+def with_formulas(path, formulas):
+    """Each is (sheet, cell, formula, result), and is saved with that result as Excel does."""
+    book = openpyxl.load_workbook(path)
+    for sheet, cell, formula, _ in formulas:
+        (book[sheet] if sheet in book else book.create_sheet(sheet))[cell] = f"={formula}"
+    book.save(plain := io.BytesIO())
+    with zipfile.ZipFile(plain) as parts, zipfile.ZipFile(path, "w") as calculated:
+        for name in parts.namelist():
+            part = parts.read(name).decode()
+            for _, _, formula, result in formulas:
+                part = re.sub(
+                    rf"><f>{re.escape(formula)}</f><v ?(/>|></v>)", f' t="str"><f>{formula}</f><v>{result}</v>', part
+                )
+            calculated.writestr(name, part)
+    return path
+
+
+def test_results_of_formulas_that_read_a_retired_case_are_forgotten_and_the_others_kept(tmp_path):
+    stale = [
+        ("Sheet", "C4", "A3", "Why?"),
+        ("Ann's list", "A1", "A2", "Why?"),
+        ("Ann's list", "A2", "Sheet!$C$4", "Why?"),
+        ("Notes", "B1", "'Ann''s list'!A1", "Why?"),
+        ("Notes", "B2", "INDEX(Sheet!A:A,3)", "Why?"),
+        ("Notes", "B3", "SecondQuestion", "Why?"),
+        ("Notes", "B4", 'INDIRECT("Sheet!A3")', "Why?"),
+    ]
+    kept = [("Sheet", "C2", 'IF(TRUE,A2,"A3")', "How long?"), ("Notes", "B5", "LOG10(A3)", "none")]
+    path = with_formulas(workbook(tmp_path), [*stale, *kept])
+    assert unpacked(path).count(b"Why?") == 8
+
+    written(path, edits=retiring(1))
+
+    results, formulas = (openpyxl.load_workbook(path, data_only=only) for only in (True, False))
+    assert b"Why?" not in unpacked(path)
+    assert all(results[sheet][cell].value == result for sheet, cell, _, result in kept)
+    assert all(formulas[sheet][cell].value == f"={formula}" for sheet, cell, formula, _ in stale)
+
+
+def test_a_formula_that_was_filled_down_or_spills_loses_only_its_stale_results(tmp_path):
+    of_answers = [*filled_down("C"), (b">A2</f>", b">B2</f>")]
+    written(path := workbook(tmp_path, replacing=of_answers), edits=lambda c: [edit(c[1], reference_answer="No.")])
+    results = openpyxl.load_workbook(path, data_only=True).active["C"]
+    assert [cell.value for cell in results] == ["owner", "How long?", None, "Who?"]
+
+    spill = b'<row r="2"><c r="A2" t="str"><f t="array" ref="A2:A3">Sheet!A2:A3</f><v>How long?</v></c></row>'
+    spill += b'<row r="3"><c r="A3" t="str"><v>Why?</v></c></row>'
+    path = workbook(tmp_path, replacing=[(rb'(<sheetData><row r="1"><c[^>]*><v>\d+</v></c></row>)', rb"\1" + spill)])
+    assert unpacked(path).count(b"Why?") == 2
+    written(path, edits=retiring(1))
+    assert b"Why?" not in unpacked(path)
+
+
+def test_an_edit_that_another_cases_formula_would_follow_is_refused(tmp_path):
+    path = with_formulas(workbook(tmp_path), [("Sheet", "B4", "B3", "So.")])
+    with pytest.raises(InputError, match="cell B4 is calculated from one that changes"):
+        written(path, edits=retiring(1))
+
+
+def test_a_retired_row_loses_its_comments_and_their_threads(tmp_path):
+    book = openpyxl.load_workbook(path := workbook(tmp_path))
+    for cell, text in ("A2", "Stays"), ("B3", "Private"):
+        book.active[cell].comment = openpyxl.comments.Comment(text, "ann")
+    book.save(plain := io.BytesIO())
+    link = b'<Relationship Id="t" Type="x/threadedComment" Target="../threads.xml"/></Relationships>'
+    with zipfile.ZipFile(plain) as parts, zipfile.ZipFile(path, "w") as excels:
+        for name in parts.namelist():
+            part = parts.read(name)
+            excels.writestr(name, part.replace(b"</Relationships>", link) if "sheet1" in name else part)
+        excels.writestr("xl/threads.xml", '<a xmlns="a"><threadedComment ref="B3">Private</threadedComment></a>')
+
+    written(path, edits=retiring(1))
+
+    assert (b"Private" in unpacked(path), unpacked(path).count(b'ObjectType="Note"')) == (False, 1)
+    assert openpyxl.load_workbook(path).active["A2"].comment.text == "Stays"
+
+
 def test_a_formula_filled_down_the_answers_is_not_left_in_a_retired_row(tmp_path):
     path = workbook(tmp_path, replacing=filled_down("B"))
     with pytest.raises(InputError, match="cell B2 holds a formula that other cells share"):
