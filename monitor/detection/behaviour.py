@@ -10,7 +10,7 @@ from monitor.domain.answers import Answer
 from monitor.domain.citations import checked_citations, citations, without_marks
 from monitor.domain.languages import evident_languages
 from monitor.domain.text import WORD
-from monitor.domain.truncation import ends_in_mid_sentence, reported_cut
+from monitor.domain.truncation import is_cut_off
 
 _READ_CHARACTERS = 20_000  # of an answer, and of its passages together
 _NEARLY_ALL = 0.95
@@ -55,7 +55,7 @@ class Behaviour:
             passage_text=" ".join(contexts or ())[:_READ_CHARACTERS],
             language=next(iter(evident_languages(prose)), None),
             # A proxy can cut what the model finished. Answers that never had a full stop are no change.
-            cut_off=bool(reported_cut(answer)) or ends_in_mid_sentence(answer.text),
+            cut_off=is_cut_off(answer),
             cites=bool(citations(answer)),
             marks_kept=answer.removed is not None,
             invented=tuple(name for name, retrieved in checked.items() if not retrieved) if checked else None,

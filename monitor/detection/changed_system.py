@@ -11,7 +11,7 @@ from monitor.detection import wording
 from monitor.detection.changes import BehaviourChange, Signal
 from monitor.detection.detector import Conclusion
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.alerts import Cause, Drop, Finding, Incident, Status
+from monitor.domain.alerts import Cause, Diagnosis, Drop, Finding, Incident, Status
 from monitor.domain.metrics import CONSISTENCY, CORRECTNESS, Model, Needs, Role, metric_named
 from monitor.domain.runs import Run
 from monitor.domain.sheets import ScoreSheet
@@ -176,26 +176,32 @@ def old_news(open_incidents: Sequence[Incident], now: datetime, *, superseded: b
     ]
 
 
-def led_by(finding: Finding, changes: Sequence[BehaviourChange]) -> Finding:
+def led_by(diagnosis: Diagnosis, changes: Sequence[BehaviourChange]) -> Finding:
     """A diagnosed drop, opening with the change behind it where one says more than the diagnosis does.
 
     Spoilt answers and lost documents need a fix each. So where there are both, the summary names both.
     """
+    finding = diagnosis.finding
     lead = next((each for each in changes if each.signal in _LEADS.get(finding.cause, ())), None)
     spoilt = next((each for each in changes if each.signal in _SPOILT_ANSWERS), None)
     others = [each.sentence for each in _beyond_the_diagnosis(finding, changes) if each is not lead]
     figures, rest = finding.notes[:1], finding.notes[1:]
-    on_retrieval = [note for note in rest if note.startswith("Retrieval:")]
+    if any(each.signal is Signal.CUT_OFF for each in changes):  # which counts them among all the answers
+        rest = tuple(note for note in rest if note != diagnosis.on_cut_answers)
     if lead is None:
         notes = [*rest, *others]
     elif lead.is_fewer_passages:
         # The documents past the new limit are not lost, so the diagnosis must not say that they are.
-        notes = [*others, *(note for note in rest if note not in on_retrieval)]
+        notes = [*others, *(note for note in rest if note != diagnosis.on_retrieval)]
         finding = replace(finding, cause=Cause.RETRIEVAL)
     else:
         notes = [finding.summary, *others, *rest]
     summary = lead.sentence if lead else finding.summary
-    if second := spoilt and (next(iter(on_retrieval), None) if spoilt is lead else spoilt.sentence):
+    if spoilt:
+        second = diagnosis.on_retrieval if spoilt is lead else spoilt.sentence
+    else:  # cut answers are the fault itself where the cause is generation
+        second = "" if finding.cause is Cause.GENERATION else diagnosis.on_cut_answers
+    if second:
         summary = f"{summary} Also, {second[0].lower()}{second[1:]}"
     return replace(finding, summary=summary, notes=(*figures, *(note for note in notes if note != second)))
 

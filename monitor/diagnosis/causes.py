@@ -7,11 +7,11 @@ from datetime import datetime
 from statistics import fmean
 from typing import NamedTuple
 
-from monitor.diagnosis.follow_ups import FollowUpsFell, follow_ups_fell
-from monitor.diagnosis.notes import deployments, unsupported, version_change
+from monitor.diagnosis.follow_ups import FollowUpsFell, follow_ups_fell, follow_ups_lost_sources
+from monitor.diagnosis.notes import cut_answers, deployments, unsupported, version_change
 from monitor.diagnosis.symptoms import WORSE_SCORE, Change, Symptom, SymptomEvidence, declined, examine, has_sources
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.alerts import Cause, Drop, Example, Finding
+from monitor.domain.alerts import Cause, Diagnosis, Drop, Example, Finding
 from monitor.domain.cases import Case
 from monitor.domain.grades import Score
 from monitor.domain.metrics import APPROPRIATE_DECLINE, CONSISTENCY, CORRECTNESS, FAITHFULNESS
@@ -52,7 +52,7 @@ def diagnose(
     *,
     markers: Sequence[tuple[datetime, str]] = (),
     quality_fell: bool = True,
-) -> Finding:
+) -> Diagnosis:
     """Return the finding with its cause, opening sentence, examples and notes.
 
     `broken` are the cases in `finding.cases`, worst first; `steady` are today's other cases; `markers` are deployments.
@@ -65,7 +65,7 @@ def diagnose(
         if not quality_fell or len(fell) < MIN_CASES:
             examples = tuple(_example(change, finding) for change in broken[:MAX_EXAMPLES])
             note = "No recent fall in the scores explains it."
-            return replace(finding, cause=Cause.UNKNOWN, examples=examples, notes=(note, *finding.notes))
+            return Diagnosis(replace(finding, cause=Cause.UNKNOWN, examples=examples, notes=(note, *finding.notes)))
         broken = fell
     stock, hides = _stock_refusals(everything), _refusals_hide_sources(everything)
 
@@ -93,15 +93,22 @@ def diagnose(
         summary, said_instead = said_instead, ""
     telling = {each.change.after.case.id for each in seen if each.cause is cause}
     follow_ups = _follow_ups(finding, broken, everything)
+    if not (follow_ups and follow_ups.is_cause) and sum(map(_lost_source, seen)) > len(seen) / 2:
+        follow_ups = (
+            _follow_ups_lost_sources(seen_in([each for each in everything if each.after.case.turn])) or follow_ups
+        )
     by_turn = follow_ups.sentence if follow_ups else ""
     if follow_ups and follow_ups.is_cause and not _is_gone_for_all(cause, seen, everything):
         # Without the earlier turns, every later stage goes wrong: what those show are symptoms.
         cause, summary, by_turn, others = Cause.CONVERSATION, by_turn, "", []
+    on_others = {other: sentence(other) for other in others}
+    on_cut_answers = cut_answers(broken, healthy[:MAX_CONTROLS], listed_cases)
     notes = [
         finding.summary,
         by_turn,
         said_instead,
-        *map(sentence, others),
+        *on_others.values(),
+        on_cut_answers,
         *_blind_spots(cause, seen),
         *version_change(everything),
         *deployments(finding.onset, markers),
@@ -109,7 +116,7 @@ def diagnose(
         *finding.notes,
     ]
     shown = sorted(broken, key=lambda change: (change.after.case.id not in telling, not _reads_worse(change)))
-    return replace(
+    diagnosed = replace(
         finding,
         cause=cause,
         lesser_causes=tuple(others),
@@ -117,6 +124,7 @@ def diagnose(
         examples=_examples(shown, finding),
         notes=tuple(note for note in notes if note),
     )
+    return Diagnosis(diagnosed, on_others.get(Cause.RETRIEVAL, ""), on_cut_answers)
 
 
 def _said_instead(broken: Sequence[Change]) -> str:
@@ -141,6 +149,15 @@ def _follow_ups(finding: Finding, broken: Sequence[Change], everything: Sequence
         elif not worse and any(score and score >= WORSE_SCORE for score in scores):
             held.append(case)
     return follow_ups_fell(fell, held)
+
+
+def _lost_source(seen: _Seen) -> bool:
+    return seen.evidence.symptom is Symptom.LOST_SOURCE
+
+
+def _follow_ups_lost_sources(turns: Sequence[_Seen]) -> FollowUpsFell | None:
+    lost, kept = ([each.change.after.case for each in turns if _lost_source(each) is way] for way in (True, False))
+    return follow_ups_lost_sources(lost, kept)
 
 
 def _is_gone_for_all(cause: Cause, seen: Sequence[_Seen], everything: Sequence[Change]) -> bool:

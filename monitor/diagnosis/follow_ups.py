@@ -1,5 +1,6 @@
 """Whether follow-ups broke while first questions did not, which is how a system that loses its history looks."""
 
+from collections import Counter
 from collections.abc import Sequence
 from math import comb
 from typing import NamedTuple
@@ -32,6 +33,34 @@ def follow_ups_fell(fell: Sequence[Case], held: Sequence[Case]) -> FollowUpsFell
     if chance > _SURE:
         doubt = "That may be chance, or the system may be losing the earlier turns"
         return FollowUpsFell(f"{figures}. {doubt}.", is_cause=False)
+    return _as_cause(figures)
+
+
+def follow_ups_lost_sources(lost: Sequence[Case], kept: Sequence[Case]) -> FollowUpsFell | None:
+    """Of the turns of live conversations, whatever they scored.
+
+    There are few first turns, and scores are noisy, so scores often cannot tell. Sources are steady, and a fault of
+    retrieval that takes them from most of a conversation would seldom spare just its first turn.
+    """
+    lost_in, kept_in = (Counter(case.conversation for case in cases) for cases in (lost, kept))
+    first_lost, first_kept = ({case.conversation for case in cases if case.turn == 1} for cases in (lost, kept))
+    first, later_lost = len(first_lost) + len(first_kept), len(lost) - len(first_lost)
+    later = len(lost) + len(kept) - first
+    if len(first_kept.intersection(lost_in)) < _FEWEST_CONVERSATIONS:
+        return None
+    # The chance of each number of first turns among the lost, were any turn of a conversation as likely as another.
+    chances = [1.0]
+    for name in first_lost | first_kept:
+        share = lost_in[name] / (lost_in[name] + kept_in[name])
+        chances = [same * (1 - share) + fewer * share for same, fewer in zip([*chances, 0], [0, *chances], strict=True)]
+        del chances[len(first_lost) + 1 :]
+    if sum(chances) > _SURE or len(first_lost) / first > _FIRST_TURNS_HELD * later_lost / later:
+        return None
+    what = f"{later_lost} of {later} follow-up questions lost their sources"
+    return _as_cause(f"{what}, against {len(first_lost)} of {first} first ones")
+
+
+def _as_cause(figures: str) -> FollowUpsFell:
     return FollowUpsFell(f"Conversations: {figures}, so the system may be losing the earlier turns.", is_cause=True)
 
 

@@ -8,11 +8,13 @@ from monitor.diagnosis.symptoms import Change
 from monitor.domain.metrics import CORRECTNESS, DEFAULT_PASS_MARK, FAITHFULNESS
 from monitor.domain.runs import Ask
 from monitor.domain.text import day, listed, short
+from monitor.domain.truncation import is_cut_off
 
 # The onset is the first bad run, so on a daily schedule its cause was deployed up to a day earlier.
 MARKER_WINDOW = timedelta(hours=36)
 
 _LATEST_ASKS = 10
+_FEWEST_CUT = 3
 
 
 def version_change(changes: Sequence[Change]) -> Iterator[str]:
@@ -50,3 +52,17 @@ def unsupported(changes: Sequence[Change]) -> Iterator[str]:
         count = "1 right answer says" if len(ids) == 1 else f"{len(ids)} right answers say"
         names = listed([f'"{case_id}"' for case_id in ids], "and")
         yield f"{count} what the passages do not support, from the model's memory or invented: {names}."
+
+
+def cut_answers(broken: Sequence[Change], healthy: Sequence[Change], listed_cases: int) -> str:
+    """Too few answers may be cut to stand out among all, and yet enough to be a good part of those that broke."""
+
+    def newly_cut(changes: Sequence[Change]) -> int:
+        pairs = ((each.before.answer, each.after.answer) for each in changes if each.before)
+        return sum(is_cut_off(after) and not is_cut_off(before) for before, after in pairs if before and after)
+
+    cut = newly_cut(broken)
+    by_chance = len(broken) * newly_cut(healthy) / (len(healthy) + 1)
+    if cut - by_chance < max(_FEWEST_CUT, len(broken) / 5):
+        return ""
+    return f"Answers are being cut off: {cut} of the {listed_cases} broken questions now end in mid-sentence."

@@ -96,6 +96,15 @@ class Finding:
         return self.kind in (Kind.QUALITY_DROP, Kind.BELOW_FLOOR, Kind.TRAFFIC_DROP) and bool(self.drops)
 
 
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    """A finding with its cause, and which of its notes tell of a further fault."""
+
+    finding: Finding
+    on_retrieval: str = ""
+    on_cut_answers: str = ""
+
+
 class Event(StrEnum):
     OPENED = "opened"
     REMINDER = "reminder"

@@ -27,6 +27,10 @@ def reported_cut(answer: Answer) -> bool | None:
     return True if reason in _CUT_SHORT | _FILTERED else False if reason in _COMPLETE else None
 
 
+def is_cut_off(answer: Answer) -> bool:
+    return bool(reported_cut(answer)) or ends_in_mid_sentence(answer.text)
+
+
 def ends_in_mid_sentence(text: str) -> bool:
     if text.count("```") % 2:
         return True

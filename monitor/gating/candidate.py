@@ -16,7 +16,7 @@ from monitor.diagnosis.causes import diagnose
 from monitor.diagnosis.lost_sources import NOT_MADE_UP_FOR, with_lost_sources
 from monitor.diagnosis.symptoms import Before, broken_and_steady
 from monitor.domain.alert_kinds import Kind
-from monitor.domain.alerts import Drop, Finding, Status
+from monitor.domain.alerts import Diagnosis, Drop, Finding, Status
 from monitor.domain.answers import Endpoint
 from monitor.domain.cases import Case
 from monitor.domain.errors import InputError
@@ -183,9 +183,8 @@ class Gate:
         fallen = [each for each in differences if each.regressed]
         ids, metrics = {ask.case.id for ask in first}, [each.metric for each in fallen]
         before = await self._baseline.answers(ids, metrics) if fallen and self._baseline else {}
-        diagnosis = self._diagnosis(fallen, first, before) if fallen else None
-        if diagnosis and behaviour:
-            diagnosis = led_by(diagnosis, behaviour.changes)
+        changes = behaviour.changes if behaviour else ()
+        diagnosis = led_by(self._diagnosis(fallen, first, before), changes) if fallen else None
         run = replace(
             self._with_baselines(run, differences),
             extra_asks=len(asks) - len(first),
@@ -235,7 +234,7 @@ class Gate:
         note = f"Cases that fell could not be asked again. {what_went_wrong(repeats)}"
         return replace(run, status=RunStatus.UNMEASURED, note=note)
 
-    def _diagnosis(self, fallen: Sequence[Difference], first: Sequence[Ask], before: Mapping[str, Before]) -> Finding:
+    def _diagnosis(self, fallen: Sequence[Difference], first: Sequence[Ask], before: Mapping[str, Before]) -> Diagnosis:
         finding = Finding(
             kind=Kind.QUALITY_DROP,
             status=Status.FIRING,

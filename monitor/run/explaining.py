@@ -52,7 +52,7 @@ def explained(
         markers = targets.markers_between(connection, settings.name, (finding.onset or now) - MARKER_WINDOW, now)
         broken, steady = changes(connection, finding, asks, settings, layout, now)
         diagnosed = diagnose(finding, broken, steady, markers=markers, quality_fell=fell)
-        return led_by(diagnosed, behaviour) if fell else diagnosed
+        return led_by(diagnosed, behaviour) if fell else diagnosed.finding
 
     return [with_cause(each) if each.status is Status.FIRING else each for each in findings]
 

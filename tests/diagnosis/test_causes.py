@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monitor.detection.changed_system import led_by
 from monitor.diagnosis.causes import diagnose
 from monitor.diagnosis.symptoms import Change, source_diff
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Cause, Drop, Finding, Status
 from monitor.domain.answers import Answer, Unanswered
-from monitor.domain.cases import Case
+from monitor.domain.cases import Case, Turn
 from monitor.domain.grades import Score
 from monitor.domain.runs import Ask
 
@@ -66,7 +67,7 @@ def diagnosed(broken, steady=(), *, cases_lost=None, markers=()):
         cases=tuple(change.after.case.id for change in broken),
         onset=ONSET,
     )
-    return diagnose(finding, broken, steady, markers=markers)
+    return led_by(diagnose(finding, broken, steady, markers=markers), ())
 
 
 LOST = ask(SORRY, (SHIPPING, HOURS))
@@ -265,3 +266,54 @@ def test_a_passage_that_still_comes_under_another_id_is_not_lost():
     assert diagnosed(changes(5, ask(WRONG, moved))).cause is Cause.GENERATION
     assert diagnosed(changes(5, ask(SORRY, moved))).cause is Cause.REFUSALS
     assert diagnosed(changes(5, ask(WRONG, (("v2/shipping", SHIPPING[1]),)))).cause is Cause.RETRIEVAL
+
+
+CUT = ask("Customers may return a bike to the")
+
+
+def test_answers_that_are_cut_off_beside_lost_documents_are_named_as_a_second_fault():
+    broken, steady = [*changes(14, LOST), *changes(6, CUT, name="cut")], changes(80, ask(), name="fine")
+
+    finding = diagnosed(broken, steady)
+
+    assert finding.cause is Cause.RETRIEVAL
+    assert finding.summary.endswith(
+        "Also, answers are being cut off: 6 of the 20 broken questions now end in mid-sentence."
+    )
+    assert not any("cut off" in note for note in finding.notes)
+
+
+def test_cut_answers_are_no_second_fault_if_they_are_few_or_as_common_among_healthy_questions():
+    often_cut = [*changes(55, ask(), name="fine"), *changes(25, replace(CUT, grades=ask().grades), name="terse")]
+
+    assert "cut off" not in diagnosed([*changes(18, LOST), *changes(2, CUT, name="cut")]).summary
+    assert "cut off" not in diagnosed([*changes(14, LOST), *changes(6, CUT, name="cut")], often_cut).summary
+
+
+def in_conversations(after_turn):
+    """Ten conversations of six turns, as broken and steady changes. Half of the first turns never scored well."""
+    found = []
+    for number in range(10):
+        for turn in range(1, 7):
+            history = (Turn("user", f"c{number}"),) * (turn - 1)
+            case = replace(ask().case, id=f"c{number}-{turn}", conversation=f"c{number}", turn=turn, history=history)
+            before = SPOILT if turn == 1 and number % 2 else ask()
+            after = after_turn(number, turn) or before
+            found.append(Change(before=replace(before, case=case), before_at=MARCH_3, after=replace(after, case=case)))
+    broken = [each for each in found if each.after.score("correctness") < each.before.score("correctness")]
+    return broken, [each for each in found if each not in broken]
+
+
+def test_some_sessions_that_are_lost_are_named_though_a_first_turn_went_wrong_by_chance():
+    def after_turn(number, turn):
+        return SPOILT if (number, turn) == (8, 1) else number < 4 and turn > 2 and LOST
+
+    finding = diagnosed(*in_conversations(after_turn))
+
+    assert finding.cause is Cause.CONVERSATION
+    assert "16 of 50 follow-up questions lost their sources, against 0 of 10 first ones" in finding.summary
+
+
+@pytest.mark.parametrize("is_lost", [lambda number, turn: number < 4, lambda number, turn: number < 4 and turn == 3])
+def test_lost_documents_are_not_taken_for_lost_sessions(is_lost):
+    assert diagnosed(*in_conversations(lambda *place: is_lost(*place) and LOST)).cause is Cause.RETRIEVAL
