@@ -15,6 +15,7 @@ class Profile:
     """What a configuration is known by. It is stored, so it holds digests and no secret."""
 
     file: str  # absolute; on SQLite, from the database's folder, so that the two can move together
+    place: str = ""  # the machine and the very folder of that file; containers differ in it, though their paths agree
     instance: str = ""  # RAG_MONITOR_INSTANCE
     targets: Mapping[str, TargetDigests]
     channels: Mapping[str, str]  # each name, with a digest of its destination

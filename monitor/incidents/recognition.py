@@ -12,11 +12,14 @@ from monitor.domain.ownership import Profile
 def is_edit_of(new: Profile, known: Profile, *, one_machine: bool, file_is_gone: bool) -> bool:
     """`one_machine` holds on SQLite, where a path means one file."""
     shared = new.targets.keys() & known.targets.keys()
-    asks_the_same = any(new.targets[name].address == known.targets[name].address for name in shared)
+    moved = {name for name in shared if new.targets[name].address != known.targets[name].address}
+    asks_the_same = bool(shared - moved)
     if one_machine:
         return new.file == known.file or (file_is_gone and asks_the_same)
     if new.instance and known.instance:
         return (new.instance, PurePath(new.file).name) == (known.instance, PurePath(known.file).name)
+    if moved and new.place != known.place:
+        return False  # this is just what staging looks like, beside production
     renamed = {each.settings for each in new.targets.values()} & {each.settings for each in known.targets.values()}
     return new.file == known.file and (asks_the_same or (bool(shared or renamed) and new.has_channels_of(known)))
 

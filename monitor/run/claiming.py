@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -43,6 +44,7 @@ class Claimant:
         folder = database_file.parent if database_file else None
         profile = Profile(
             file=os.path.relpath(file, folder) if file and folder else file,
+            place=_place(Path(file).parent) if file and not folder else "",
             instance="" if folder else os.environ.get(INSTANCE, ""),
             targets={target.name: _digests(target) for target in config.targets},
             channels={name: digest(each.destination)[:8] for name, each in config.alerts.named_channels()},
@@ -171,6 +173,14 @@ class Claimant:
             "their histories and end each other's alerts. Give this configuration a `database` of its own, or the "
             "target another name. If this one has taken the other's place, run `rag-monitor claim` with it."
         )
+
+
+def _place(folder: Path) -> str:
+    """A host name is not enough: containers on the host's network share it."""
+    with suppress(OSError):
+        status = folder.stat()
+        return digest(socket.gethostname(), status.st_dev, status.st_ino)[:8]
+    return ""
 
 
 def _is_alerting(connection: Connection, name: str) -> bool:

@@ -5,6 +5,7 @@ import copy
 import gzip
 import json
 import shutil
+import socket
 import sqlite3
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -216,6 +217,27 @@ async def test_two_teams_cannot_share_a_targets_name(shared, staging, servers):
     await page(shared)
     copy_of(shared, "monitor.yaml", endpoint=staging, webhook=servers())
     assert "belongs to another" in shared.command("serve", expect=2).stderr
+
+
+async def test_containers_with_one_path_and_one_channel_are_told_apart_by_their_endpoints(shared, staging, monkeypatch):
+    rig = shared
+
+    async def owner_in(container):
+        monkeypatch.setattr(socket, "gethostname", lambda: container)
+        async with rig.monitor() as monitor:
+            assert monitor.scope.is_whole
+            return monitor.scope.owner
+
+    rig.config["targets"].append(rig.target | {"name": "vendor"})  # staging asks this one too
+    rig.save()
+    production = await owner_in("production-1")
+    assert await owner_in("production-2") == production
+    rig.configure(sample_size=20)
+    assert await owner_in("redeployed") == production
+
+    rig.configure(endpoint=staging)
+    with pytest.raises(InputError, match="belongs to another"):
+        await owner_in("staging")
 
 
 async def test_an_instance_outlasts_any_edit_and_another_instance_is_refused(shared, staging, servers, monkeypatch):
