@@ -24,7 +24,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
           resources:
-            requests: {cpu: 10m, memory: 96Mi}
+            requests: {cpu: 10m, memory: 160Mi}
             limits: {memory: 256Mi}
 ---
 apiVersion: v1
