@@ -1,7 +1,7 @@
 """Prometheus Alertmanager, which keeps an alert only until its end time or its own restart."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from monitor.channels.plain import plain_text
@@ -11,6 +11,7 @@ from monitor.channels.wording import line, word
 from monitor.domain.alerts import Message
 
 REHEARSAL_LASTS = timedelta(minutes=2)  # longer than the usual group_wait, so that people do hear of it
+_USUAL_LIFE = timedelta(days=8)
 
 # Alertmanager's templates put annotations into Slack unescaped, where <!channel> would call everyone.
 _NO_MARKUP = str.maketrans("<>", "\u2039\u203a")
@@ -23,6 +24,7 @@ class Alertmanager:
         self._settings = settings
         self._destination = HttpDestination("Alertmanager", settings.url, settings.ca_file, settings.headers)
         self._kept: list[Message] = []
+        self._run_gaps: Mapping[str, timedelta] = {}
         self._closed: dict[str, datetime] = {}
         self._in_order = asyncio.Lock()
 
@@ -32,9 +34,10 @@ class Alertmanager:
                 self._closed[message.incident_id] = message.at
             await self._destination.post([self._alert(message, ended=message.event.closes)], "/api/v2/alerts")
 
-    async def keep_alive(self, open_messages: Sequence[Message]) -> None:
+    async def keep_alive(self, open_messages: Sequence[Message], run_gaps: Mapping[str, timedelta]) -> None:
         """Post these again, and end those that were kept before and are open no longer."""
         async with self._in_order:
+            self._run_gaps = run_gaps
             # The caller's list may be a moment older than a recovery that was just sent.
             firing = [m for m in open_messages if not (m.is_test or m.event.closes or self._is_stale(m))]
             labels = [self._labels(message) for message in firing]
@@ -47,6 +50,11 @@ class Alertmanager:
     def _is_stale(self, message: Message) -> bool:
         """By its time, as an incident that was withdrawn can return."""
         return message.incident_id in self._closed and message.at <= self._closed[message.incident_id]
+
+    async def holds(self, message: Message) -> bool:
+        """Whether an alert of this incident is firing there."""
+        found = await self._destination.peek("/api/v2/alerts", {"filter": f'incident="{message.incident_id}"'})
+        return b"".join(found.split()).startswith(b"[{")
 
     async def probe(self) -> None:
         await self._destination.get("/api/v2/status")
@@ -63,14 +71,21 @@ class Alertmanager:
             "incident": line(message.incident_id, 255),
         }
 
+    def _life(self, message: Message) -> timedelta:
+        if message.is_test:
+            return REHEARSAL_LASTS
+        if days := self._settings.expire_after_days:
+            return timedelta(days=days)
+        # Without a daemon only the next run posts it again, and that run may be late or missed.
+        return max(_USUAL_LIFE, 2 * self._run_gaps.get(message.target, timedelta(0)))
+
     def _alert(self, message: Message, *, ended: bool) -> Json:
         notice, now = word(message), datetime.now(UTC)
-        lasts = REHEARSAL_LASTS if message.is_test else timedelta(days=self._settings.expire_after_days)
         annotations = {"summary": notice.subject, "description": plain_text(notice)}
         return {
             "labels": self._labels(message),
             "annotations": {name: text.translate(_NO_MARKUP) for name, text in annotations.items()},
             "startsAt": min(message.opened_at, now).isoformat(),
-            "endsAt": (now if ended else now + lasts).isoformat(),
+            "endsAt": (now if ended else now + self._life(message)).isoformat(),
             **({"generatorURL": notice.link.text} if notice.link else {}),
         }

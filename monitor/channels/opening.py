@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from monitor.channels.alertmanager import Alertmanager
@@ -39,14 +39,15 @@ class Channels:
     settings: AlertSettings
     channels: Mapping[str, Channel]
 
-    async def keep_alive(self, open: Sequence[Message]) -> None:
+    async def keep_alive(self, open: Sequence[Message], run_gaps: Mapping[str, timedelta] | None = None) -> None:
         """Tell each Alertmanager what is open: the latest message of every open incident, of all targets.
 
-        Call it each minute, or at the end of a run if there is no daemon. A failure is logged.
+        Call it each minute, or at the end of a run if there is no daemon. `run_gaps` gives the longest time between
+        two runs of each target. A failure is logged.
         """
         await asyncio.gather(
             *(
-                _logged(name, channel.keep_alive([m for m in open if name in self.settings.routes(m)]))
+                _logged(name, channel.keep_alive([m for m in open if name in self.settings.routes(m)], run_gaps or {}))
                 for name, channel in self.channels.items()
                 if isinstance(channel, Alertmanager)
             )

@@ -171,8 +171,8 @@ class AlertmanagerSettings(WebhookSettings):
 
     labels: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str] = Field(default_factory=dict)
     """Added to each alert, for Alertmanager's own routing."""
-    expire_after_days: float = Field(default=8, gt=0, le=400)
-    """How long an alert stays firing with no word from us. Keep it above the time between two runs."""
+    expire_after_days: float | None = Field(default=None, gt=0, le=400)
+    """How long an alert stays firing with no word from us. By default the longer of 8 days and two runs."""
 
 
 class PagerDutySettings(ChannelSettings):

@@ -22,6 +22,7 @@ MAX_RETRY_AFTER_SECONDS = 3600
 Json = dict[str, object]
 
 _RETRYABLE = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_PEEKED_BYTES = 64
 _HINTS = {
     400: "it refused the request; check the URL or key",
     401: "check the credentials",
@@ -86,24 +87,33 @@ class HttpDestination:
     async def get(self, path: str = "") -> None:
         await self._request("GET", path, None)
 
-    async def _request(self, method: str, path: str, body: bytes | None) -> None:
+    async def peek(self, path: str, query: Mapping[str, str]) -> bytes:
+        """The first bytes of the reply."""
+        return await self._request("GET", path, None, query, read=_PEEKED_BYTES)
+
+    async def _request(
+        self, method: str, path: str, body: bytes | None, query: Mapping[str, str] | None = None, *, read: int = 0
+    ) -> bytes:
         headers = httpx.Headers({"User-Agent": "rag-monitor"} | ({"Content-Type": "application/json"} if body else {}))
         headers.update({name: value.get_secret_value() for name, value in self.headers.items()})
         try:
             url = httpx.URL(self.url.get_secret_value())
             if path:
                 url = url.copy_with(path=url.path.rstrip("/") + path)
+            if query:
+                url = url.copy_merge_params(query)
             async with (
                 asyncio.timeout(self.deadline_seconds),
                 self._client(url) as client,
-                # The reply's body is never read: it may be endless, or echo a secret.
+                # The reply's body is never read whole, nor quoted: it may be endless, or echo a secret.
                 client.stream(method, url, content=body, headers=headers) as response,
             ):
-                pass
+                start = await anext(response.aiter_bytes(read), b"") if read else b""
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
             raise unreachable(self.name, error) from None
         if not response.is_success:
             raise self._refusal(response)
+        return start
 
     def _client(self, url: httpx.URL) -> httpx.AsyncClient:
         try:

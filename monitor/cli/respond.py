@@ -1,5 +1,6 @@
 """`accept` and `silence`: what the person on call can do about an alert."""
 
+import asyncio
 import re
 import shlex
 from contextlib import closing
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for whoever looks later.")]
 
 _UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
+_DAEMON_NOTICES_SECONDS = 5
 
 
 def accept(
@@ -101,6 +103,8 @@ async def _announce(config: Config, target: str) -> None:
 
     async with open_monitor(config, claim=False) as monitor:
         await monitor.visit(target)
+        if await monitor.silence_held_news(target):
+            await asyncio.sleep(_DAEMON_NOTICES_SECONDS)  # a daemon goes first, as it can run the target again
         await _tell(monitor)
 
 

@@ -37,6 +37,7 @@ _TICK_SECONDS, _WATCH_SECONDS, _RELEASE_SECONDS, _STUCK_SECONDS = 1, 2, 60, 60
 _BEYOND_ANY_RETRY, _FAR_BEHIND = timedelta(minutes=35), timedelta(days=1)
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 30, 3600
 _STOP_SECONDS, _REPORT_SECONDS, _SIGNALS_SECONDS = 10, 10, 60
+_AFTER_A_SILENCE = "The end of a silence started this run, to check what was found during it."
 
 
 class _Server(uvicorn.Server):
@@ -96,16 +97,16 @@ class Daemon:
             )
         )
         with _listener(settings) as listener:
-            self._start("deliver at start", self.monitor.deliver_now)
+            self._start("deliver at start", self.monitor.send_queued)
             self._start("spare the first scrape its wait", partial(asyncio.to_thread, self.scrape))
             self._every(_RELOAD_SECONDS, self._reloader.refresh)
             self._every(_KEEP_ALIVE_SECONDS, self.monitor.keep_alerts_alive)
             self._every(_FORGET_SECONDS, self.monitor.forget_old_traffic)
-            self._every(_DELIVER_SECONDS, self.monitor.end_silences)
+            self._every(_DELIVER_SECONDS, self._end_silences)
             self._every(_DELIVER_SECONDS, self._deliver)
             self._every(_RELEASE_SECONDS, self._release_messages_dated_ahead)
             self._every(_WATCH_SECONDS, self._watch_database)
-            self._every(_WATCH_SECONDS, self._watchdog.tell)
+            self._every(_WATCH_SECONDS, lambda: self._watchdog.tell(self.targets))
             self._every(_TICK_SECONDS, self.receiver.finish)
             self._every(_TICK_SECONDS, self._tick)
             self._every(_REPORT_SECONDS, self._send_report)
@@ -153,6 +154,19 @@ class Daemon:
     async def _deliver(self) -> None:
         for name in await self.monitor.database.fetch(outbox.channels_waiting, self.monitor.scope, datetime.now(UTC)):
             self._start(("channel", name), partial(self.monitor.drain, name))
+
+    async def _end_silences(self) -> None:
+        check_first = self._run_after_silence if self._scheduling else None
+        for name in await self.monitor.ended_silences():
+            self._start(("silence", name), partial(self.monitor.end_silence, name, check_first))
+
+    async def _run_after_silence(self, name: str) -> None:
+        """What was found during maintenance is often over with it. If this run fails, people are told all the same."""
+        if (target := self.targets.get(name)) and not target.settings.is_traffic_only:
+            await self.monitor.database.commit(
+                runs.request, name, datetime.now(UTC), Trigger.SCHEDULE, _AFTER_A_SILENCE
+            )
+            await _failure_of(self._run(name))
 
     async def _release_messages_dated_ahead(self) -> None:
         """Those that another process queued by a wrong clock."""

@@ -112,18 +112,15 @@ class Announcer:
             for incident in incidents.still_open(connection, target):
                 self._save(connection, withdraw(incident, now), now)
 
-    def end_silences(self, connection: Connection, now: datetime) -> None:
-        """Say what each silence that is over has kept from people, without waiting for the next run."""
-        for target in targets.ended_silences(connection, self.scope, now):
-            targets.hold(connection, target)
-            if target in targets.silences(connection, now):
-                continue  # renewed while we waited
-            targets.forget_silence(connection, target)
-            watched = [each for each in incidents.still_open(connection, target) if not each.withdrawn]
-            unchecked = [replace(each.finding, status=Status.UNKNOWN) for each in watched]
-            at = _time_of(connection, target, now)
-            for step in advance(target, watched, unchecked, now=at, remind_after=_NEVER):
-                self._save(connection, step, at, note=_AFTER_A_SILENCE)
+    def end_silence(self, connection: Connection, target: str, now: datetime) -> None:
+        """Say what a silence that is over has kept from people, without waiting for the next run."""
+        targets.hold(connection, target)
+        if target not in targets.ended_silences(connection, self.scope, now):
+            return  # renewed or ended while we waited
+        targets.forget_silence(connection, target)
+        at = _time_of(connection, target, now)
+        for step in held_back(connection, target, now):
+            self._save(connection, step, at, note=_AFTER_A_SILENCE)
 
     def follow_channels(self, connection: Connection, before: Mapping[str, str], after: Mapping[str, str]) -> None:
         """After an edit, given each channel's name and destination: a queue follows its channel, and a page its key."""
@@ -201,6 +198,14 @@ class Announcer:
     def _require_ours(self, connection: Connection, incident: Incident) -> None:
         if not self.owns(connection, incident.target):
             raise InputError(f"This incident belongs to another configuration, which watches {incident.target}.")
+
+
+def held_back(connection: Connection, target: str, now: datetime) -> list[Step]:
+    """What people would hear of the target's incidents as they stand, but for a silence."""
+    watched = [each for each in incidents.still_open(connection, target) if not each.withdrawn]
+    unchecked = [replace(each.finding, status=Status.UNKNOWN) for each in watched]
+    steps = advance(target, watched, unchecked, now=_time_of(connection, target, now), remind_after=_NEVER)
+    return [step for step in steps if step.event]
 
 
 def _time_of(connection: Connection, target: str, now: datetime) -> datetime:

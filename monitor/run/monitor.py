@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, closing
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+from sqlalchemy import Connection
 
 from monitor.channels.opening import Channels, open_channels
 from monitor.config.settings import Config
@@ -14,12 +17,12 @@ from monitor.domain.metrics import metric_named
 from monitor.domain.ownership import Scope
 from monitor.grading.evaluator import Progress, no_progress
 from monitor.grading.judges import Judges
-from monitor.incidents.announce import Announcer
+from monitor.incidents.announce import Announcer, held_back
 from monitor.incidents.deliver import deliver_now, drain
 from monitor.incidents.lifecycle import Step
 from monitor.review.editing import with_edits
 from monitor.run.claiming import Claimant
-from monitor.store import outbox, targets, traffic
+from monitor.store import outbox, runs, targets, traffic
 from monitor.store.database import Database
 from monitor.traffic import daily
 from monitor.traffic.embeddings import Embeddings
@@ -27,6 +30,8 @@ from monitor.traffic.retention import forget_old
 from monitor.traffic.scoring import spare_budget
 
 log = logging.getLogger(__name__)
+
+_RUNS_FOR_A_GAP, _LONGEST_GAP = 20, timedelta(days=200)
 
 
 class Monitor:
@@ -95,7 +100,7 @@ class Monitor:
         """After a run, which nothing that goes wrong with the traffic may fail, nor hold up its alerts."""
         try:
             if await self.database.fetch(daily.is_due, target.name, now):
-                await self.deliver_now()
+                await self.send_queued()
                 return await self.check_traffic(target, now, only_if_due=True, progress=progress)
             return await self.check_signals_if_due(target.settings, now)
         except Exception:
@@ -110,12 +115,29 @@ class Monitor:
                 return []  # another replica has just done it
             return await daily.check_signals(settings, self.embeddings(settings), self.announcer, now)
 
-    async def end_silences(self) -> None:
-        if await self.database.fetch(targets.ended_silences, self.scope, now := datetime.now(UTC)):
-            await self.database.commit(self.announcer.end_silences, now)
+    async def ended_silences(self) -> list[str]:
+        return await self.database.fetch(targets.ended_silences, self.scope, datetime.now(UTC))
+
+    async def silence_held_news(self, target: str) -> bool:
+        return bool(await self.database.fetch(held_back, target, datetime.now(UTC)))
+
+    async def end_silence(self, target: str, check_first: Callable[[str], Awaitable[None]] | None = None) -> None:
+        """Announce what it held, unless another process is seeing to that. Only a daemon can `check_first`."""
+        async with self.database.lock(f"silence {target}", wait=False) as ours:
+            if not (ours and target in await self.ended_silences()):
+                return
+            under_way = await self.database.fetch(runs.running, [target])  # it may yet find what the silence was for
+            if check_first and (under_way or await self.silence_held_news(target)):
+                await check_first(target)
+            await self.database.commit(self.announcer.end_silence, target, datetime.now(UTC))
 
     async def deliver_now(self) -> None:
-        await self.end_silences()
+        """All that a command should send before it exits."""
+        for target in await self.ended_silences():
+            await self.end_silence(target)
+        await self.send_queued()
+
+    async def send_queued(self) -> None:
         await deliver_now(self.database, self.scope, self.channels.channels, self._unrecorded)
 
     async def drain(self, channel: str) -> None:
@@ -124,7 +146,20 @@ class Monitor:
     async def keep_alerts_alive(self) -> None:
         if self.config.alerts.alertmanager:
             messages = await self.database.fetch(outbox.latest_of_open_incidents, self.scope)
-            await self.channels.keep_alive([each for each in messages if self.config.watches(each.target)])
+            alerting = {each.target for each in messages}
+            gaps = await self.database.fetch(_run_gaps, [each for each in self.config.targets if each.name in alerting])
+            await self.channels.keep_alive([each for each in messages if self.config.watches(each.target)], gaps)
+
+
+def _run_gaps(connection: Connection, watched: Iterable[TargetSettings]) -> dict[str, timedelta]:
+    """By the latest runs as well as the schedule, since something else may be calling `run`."""
+    gaps, now = {}, datetime.now(UTC)
+    for target in watched:
+        past = [run.started_at for run in runs.recent(connection, target.name, limit=_RUNS_FOR_A_GAP)]
+        slot = target.timetable.next_after(now)
+        times = [*past, now, slot, target.timetable.next_after(slot)]
+        gaps[target.name] = min(max(later - earlier for earlier, later in pairwise(times)), _LONGEST_GAP)
+    return gaps
 
 
 @asynccontextmanager

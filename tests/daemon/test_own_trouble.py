@@ -4,14 +4,18 @@ import resource
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
 import pytest
 
-from tests.support.http import Response, wait_for
+from monitor.daemon import watchdog
+from tests.incidents.test_responding import Pager
+from tests.support.http import Response, http_server, wait_for
 from tests.support.programs import answers, server_process
+from tests.support.services import alertmanager_server
 
 MOVED_CLOCK = [sys.executable, Path(__file__).parents[1] / "faults/moved_clock.py"]
 IMPATIENT = [
@@ -109,6 +113,58 @@ def test_a_database_that_takes_no_writes_makes_it_unready_and_each_page_goes_out
         ("monitor_failing", "opened"),
         ("monitor_failing", "resolved"),
     ]
+
+
+@pytest.mark.parametrize("new_pod", [False, True])
+def test_the_alert_ends_once_a_restarted_daemon_is_well_and_later_starts_disturb_nobody(rig, new_pod):
+    def run_until_resolved():
+        before = len(pagerduty.requests)
+        with serve(rig, IMPATIENT):
+            wait_for(lambda: pagerduty.requests[before:] and not alertmanager.alerts())
+            time.sleep(1)
+
+    with http_server(pager := Pager()) as pagerduty, alertmanager_server() as alertmanager:
+        rig.config["alerts"]["pagerduty"] = {"routing_key": "a" * 32, "url": pagerduty.url}
+        rig.config["alerts"]["alertmanager"] = {"url": alertmanager.url}
+        rig.save()
+        with serve(rig, IMPATIENT, "--no-schedule") as daemon:
+            resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+            with suppress(httpx.ReadTimeout):  # the first write to fail, which is patiently tried again
+                httpx.post(f"{rig.url}/api/targets/support/runs", timeout=1)
+            wait_for(lambda: pager.open and alertmanager.alerts() and list(rig.folder.glob(".monitor-failing-*")))
+            daemon.kill()
+        if new_pod:
+            next(rig.folder.glob(".monitor-failing-*")).unlink()
+
+        run_until_resolved()
+        assert pager.open == {}
+        run_until_resolved()
+    assert [event for _, event in rig.messages] == ["opened", "resolved"][: 2 - new_pod]
+    assert pager.triggers == 1
+
+
+async def test_a_restart_that_mends_nothing_ends_nothing(rig):
+    await rig.run(days=2, every=timedelta(days=10))
+    set_clock(rig, rig.day - timedelta(days=4000))
+    for starts in 1, 2:
+        with serve(rig, MOVED_CLOCK):
+            wait_for(lambda: len(rig.messages) >= starts)  # noqa: B023
+    assert rig.messages == [("monitor_failing", "opened")] * 2
+
+
+async def test_alertmanager_hears_nothing_of_a_sound_start_and_is_reminded_of_lasting_trouble(rig, monkeypatch):
+    monkeypatch.setattr(watchdog, "_REPEAT_SECONDS", 0)
+    with http_server(lambda request: []) as alertmanager:
+        rig.config["alerts"]["alertmanager"] = {"url": alertmanager.url}
+        rig.save()
+        async with rig.monitor() as monitor:
+            await (dog := watchdog.Watchdog(monitor)).check_database()
+            await dog.tell([])
+            dog.note("support", "Its runs keep failing.", passing=False)
+            await dog.tell([])
+            await dog.tell([])
+    assert [request.method for request in alertmanager.requests] == ["GET", "POST", "POST"]
+    assert rig.messages == [("monitor_failing", "opened")]
 
 
 def test_status_check_tells_an_unwatched_target_from_an_alerting_one(rig):

@@ -1,7 +1,9 @@
 """Silences, choosing what to accept, and pages that must end."""
 
+import asyncio
 import shlex
 import shutil
+import threading
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -12,8 +14,11 @@ from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Finding, Status
 from monitor.store import incidents, outbox
 from monitor.store.targets import Silence, set_silence
+from tests.daemon.test_serving import FAR_OFF
 from tests.incidents.test_ownership import OPENED, RESOLVED, page, released, report  # noqa: F401
 from tests.support.http import Response, http_server, wait_for
+from tests.support.rig import right
+from tests.support.services import alertmanager_server
 
 
 def silence(**length):
@@ -74,6 +79,61 @@ async def test_the_pages_say_that_nobody_was_told_and_the_daemon_tells_when_the_
             wait_for(lambda: rig.messages)
             assert pages_say_so() == {False}
     assert rig.messages == [OPENED]
+
+
+@pytest.mark.parametrize(("ending", "mended"), [("expired", True), ("expired", False), ("command", True)])
+async def test_the_daemon_runs_again_when_a_silence_ends_and_announces_only_what_still_holds(rig, ending, mended):
+    rig.configure(metrics=["recall@3"], review_size=0, schedule=FAR_OFF)
+    await rig.run(days=4)
+    rig.lose_documents(10)
+    async with rig.monitor() as monitor:
+        await monitor.database.commit(set_silence, "support", silence(hours=2))
+        rig.command("run")
+        assert await monitor.database.fetch(incidents.still_open)
+        if mended:
+            rig.mend()
+        if ending == "expired":  # while the daemon was down
+            await monitor.database.commit(set_silence, "support", silence(seconds=0))
+        with rig.serve():
+            if ending == "command":
+                rig.command("silence", "--end")
+            wait_for(lambda: rig.sample("runs_total", status="measured") == 6)
+            wait_for(lambda: mended or rig.messages)
+            assert rig.sample("alert_open", kind="quality_drop") == (not mended)
+        await monitor.deliver_now()
+    assert [each for each in rig.messages if each[0] == "quality_drop"] == [("quality_drop", "opened")] * (not mended)
+    assert not (mended and rig.messages)
+    assert not any("has not been checked" in request.json["details"] for request in rig.webhook.requests)
+
+
+async def test_a_run_that_outlasts_the_silence_pages_nobody_about_the_maintenance(rig):
+    rig.configure(metrics=["recall@3"], review_size=0, schedule=FAR_OFF)
+    over = threading.Event()
+    rig.reply = lambda number: over.wait() and (right(number) if rig.sample("last_run_id") else Response("", 404))
+    async with rig.monitor() as monitor:
+        await monitor.database.commit(set_silence, "support", silence(hours=2))
+        with rig.serve():
+            wait_for(lambda: rig.endpoint.requests)
+            await monitor.database.commit(set_silence, "support", silence(seconds=0))
+            await asyncio.sleep(3)
+            over.set()
+            wait_for(lambda: rig.sample("runs_total", status="measured") == 1)
+            assert rig.sample("runs_total", status="unmeasured") == 1
+    assert rig.messages == []
+
+
+@pytest.mark.parametrize(("schedule", "days_apart"), [("@monthly", 1), ("@daily", 30)])
+async def test_an_alert_in_alertmanager_outlasts_a_month_between_runs(rig, schedule, days_apart):
+    rig.configure(metrics=["recall@3"], schedule=schedule)
+    rig.day = datetime.now(UTC) - timedelta(days=2 * days_apart)
+    await rig.run(every=timedelta(days=days_apart))
+    rig.reply = lambda number: Response("gone", 404)
+    with alertmanager_server() as alertmanager:
+        rig.config["alerts"] = {"alertmanager": {"url": alertmanager.url, "kinds": "endpoint_failing"}}
+        rig.save()
+        rig.command("run", expect=3)
+        (alert,) = alertmanager.alerts()
+    assert timedelta(days=55) < datetime.fromisoformat(alert["endsAt"]) - datetime.now(UTC) < timedelta(days=63)
 
 
 async def test_a_silence_holds_a_queued_message_until_it_ends(rig_on_each_database):
