@@ -110,8 +110,9 @@ class Watchdog:
 
     def _inherited(self, resolved: Message) -> Message:
         """Take on the alert that the process before this one may have left open."""
-        # The marker can be lost with its pod. Ending a page that is not open disturbs nobody, so pagers need no proof.
-        self._perhaps_owed = self._routes(resolved) & self._channels_of(PagerDuty, Alertmanager)
+        if self._monitor.config.database_file is None:
+            # With no volume, the marker goes with its pod. Ending a page that is not open disturbs nobody.
+            self._perhaps_owed = self._routes(resolved) & self._channels_of(PagerDuty, Alertmanager)
         if not self._opened:
             with suppress(OSError):
                 resolved = replace(resolved, opened_at=datetime.fromtimestamp(self._marker.stat().st_mtime, UTC))

@@ -1,10 +1,10 @@
 """The daemon's own trouble. Clocks and limits on file size are those of the daemon's process alone."""
 
+import asyncio
 import resource
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -115,31 +115,37 @@ def test_a_database_that_takes_no_writes_makes_it_unready_and_each_page_goes_out
     ]
 
 
-@pytest.mark.parametrize("new_pod", [False, True])
-def test_the_alert_ends_once_a_restarted_daemon_is_well_and_later_starts_disturb_nobody(rig, new_pod):
-    def run_until_resolved():
-        before = len(pagerduty.requests)
-        with serve(rig, IMPATIENT):
-            wait_for(lambda: pagerduty.requests[before:] and not alertmanager.alerts())
-            time.sleep(1)
+async def test_the_alert_ends_once_a_restarted_daemon_is_well_and_later_starts_disturb_nobody(
+    rig_on_each_database, monkeypatch, tmp_path_factory
+):
+    rig = rig_on_each_database
+    has_volume = rig.config["database"].startswith("sqlite")
 
+    def new_pod():
+        monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("pod")))
+        return serve(rig, MOVED_CLOCK)
+
+    rig.configure(metrics=["recall@3"], review_size=0)
+    await rig.run(days=2, every=timedelta(days=10))
     with http_server(pager := Pager()) as pagerduty, alertmanager_server() as alertmanager:
         rig.config["alerts"]["pagerduty"] = {"routing_key": "a" * 32, "url": pagerduty.url}
-        rig.config["alerts"]["alertmanager"] = {"url": alertmanager.url}
+        rig.config["alerts"]["alertmanager"] = {"url": alertmanager.url, "expire_after_days": 400}
         rig.save()
-        with serve(rig, IMPATIENT, "--no-schedule") as daemon:
-            resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
-            with suppress(httpx.ReadTimeout):  # the first write to fail, which is patiently tried again
-                httpx.post(f"{rig.url}/api/targets/support/runs", timeout=1)
-            wait_for(lambda: pager.open and alertmanager.alerts() and list(rig.folder.glob(".monitor-failing-*")))
+        set_clock(rig, rig.day - timedelta(days=200))
+        with new_pod() as daemon:
+            wait_for(lambda: pager.open and alertmanager.alerts() and rig.messages)
+            await asyncio.sleep(0.5)
             daemon.kill()
-        if new_pod:
-            next(rig.folder.glob(".monitor-failing-*")).unlink()
 
-        run_until_resolved()
-        assert pager.open == {}
-        run_until_resolved()
-    assert [event for _, event in rig.messages] == ["opened", "resolved"][: 2 - new_pod]
+        set_clock(rig, datetime.now(UTC))
+        with new_pod():
+            wait_for(lambda: not pager.open and not alertmanager.alerts())
+            await asyncio.sleep(1)
+        sent = len(pagerduty.requests)
+        with new_pod():
+            await asyncio.sleep(5)
+        assert len(pagerduty.requests) - sent == (0 if has_volume else 1)
+    assert [event for _, event in rig.messages] == (["opened", "resolved"] if has_volume else ["opened"])
     assert pager.triggers == 1
 
 
