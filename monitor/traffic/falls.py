@@ -174,7 +174,7 @@ def _falls(metric: str, found: Shortfalls, names: Names, levels: Floats, min_dro
         if (rest := _rest(metric, found, window, column)) and _stands_out(found, window, column, rest)
     ]
     if whole is None and not alone:
-        alone = [fall(window, column) for column, window in clearest.items()]
+        alone = [fall(clearest[each], each) for each in clearest if not _ended_with_whole(found, clearest[each], each)]
     yield from sorted(alone, key=lambda each: each.chance)[:_PARTS_NAMED]
     if whole is not None:
         yield fall(whole, 0)
@@ -196,6 +196,21 @@ def _stands_out(found: Shortfalls, window: int, column: int, rest: Drop) -> bool
     share = found.records[window, column] / found.records[window, 0]
     error = found.sampling_error[window, column] / np.sqrt(1 - share)
     return bool(elsewhere < size * _LITTLE_LEFT and size - elsewhere > _CLEARLY * error)
+
+
+def _ended_with_whole(found: Shortfalls, window: int, column: int) -> bool:
+    """A small part that only shared in a fall would take days to prove its own recovery.
+
+    It need only look better, once even a cautious estimate leaves little of the whole traffic's fall.
+    """
+    most_left = found.size[:window, 0] + _CLEARLY * found.error[:window, 0]
+    mended = np.flatnonzero(
+        (found.records[:window, 0] >= FEWEST_RECORDS) & (most_left < found.size[window, 0] * _LITTLE_LEFT)
+    )
+    if not len(mended):
+        return False
+    since = mended[most_left[mended].argmin()], column
+    return bool(found.records[since] and found.size[since] < found.size[window, column] * (1 - _LITTLE_LEFT))
 
 
 def _is_over(found: Shortfalls, column: int, size: float, within: int | None = None) -> bool:

@@ -152,3 +152,18 @@ def test_any_counts_give_finite_figures_or_none(seed, rows, most, mean):
 def test_a_decline_is_told_by_its_opening_or_the_teams_own_phrase(text, declines):
     query = Query(key="k", at=start_of(0), case=Case(id="c", question="When?"), answer=Answer(text=text))
     assert Signals(["ask our helpdesk"]).of(query)["not_declined"].value == (not declines)
+
+
+@pytest.mark.parametrize(("small_topic_after", "status"), [(0.9, Status.OK), (0.6, Status.FIRING)])
+def test_a_small_topic_that_fell_with_the_rest_recovers_with_it_unless_it_stays_low(small_topic_after, status):
+    period, topic = np.repeat(np.arange(132), 2), np.tile([2, 3], 132)
+    records = np.where(topic == 3, np.where(period // 8 == 15, 20.0, 2.0), 250.0)
+    level = np.select([period < 120, period < 128, topic == 3], [0.9, 0.6, small_topic_after], 0.9)
+    alike = dict.fromkeys(("weekend", "user_group", "version"), 0 * period)
+    counts = Counts(
+        period=period, topic=topic, records=records, total=level * records, squares=level * records, **alike
+    )
+    drop = Drop(metric="not_declined", value=0.6, expected=0.9)
+    incident = SimpleNamespace(finding=Finding(kind=Kind.TRAFFIC_DROP, status=Status.FIRING, drops=(drop,)))
+    measured, names = {"not_declined": shortfalls(counts, frozen_at=120)}, {Part("topic", 3): Slice("topic", "small")}
+    assert decide(measured, [], names, incident, TrafficSettings()).status is status
