@@ -81,6 +81,10 @@ Não encontrei essa informação.
 """
 
 STATEMENTS = """
+If you have lost your card, contact the issuing branch to have it blocked.
+If your claim is denied, you can appeal by writing to Fairview Insurance.
+Questions about payslips are handled by the payroll department.
+To change your plan, contact the Globex customer service team before the renewal date.
 Roaming is not included in the subscription.
 This is not covered by the warranty.
 That feature is not available on the free tier.
@@ -200,6 +204,13 @@ I suggest consulting a professional.
 I recommend reaching out to the team directly for accurate details.
 Here is what I found.
 Here are the steps.
+If you have any more questions about your Acme Home subscription or your bill, please let me know.
+If you have further questions or concerns about your policy, feel free to contact Fairview Insurance for assistance.
+Should you need more information on the travel rules, don't hesitate to reach out to our customer service team.
+If you have any questions or need help with your account, the Globex support team will be happy to assist you.
+If you have specific questions about the company's privacy programme, please reach out to us for guidance.
+I hope this explains how the mortgage application works, and I am happy to go into more detail on any step.
+If you have other questions about shipping, do not hesitate to contact Initech Stores.
 I am an AI language model.
 My answer is based only on the passages provided.
 The passages only discuss other topics.
