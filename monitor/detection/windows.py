@@ -22,6 +22,7 @@ FEWEST_CASES = 3  # one or two changed cases are an anecdote
 SLICES_SHARE = 0.25
 NEWCOMER_ALLOWANCE = 30  # a target's first few runs may spend more; this adds about 0.05 false alarms, once
 CLOSE = 0.3  # the `surprise` at which more asks could well make an alarm
+LARGE_DROP, UNLIKELY = 0.1, 0.01  # a drop, and its chance, that are worth more asks however far from an alarm
 CACHED_GIVE_UP = -2  # a log likelihood ratio
 # How rare rises must be to count. It only asks for more proof, so it is lenient, and most where each run adds to that.
 RISE, WEEKS_RISE = 0.05, 0.25
@@ -208,7 +209,9 @@ class WindowTest:
             close = self.surprise >= CLOSE
             return bool(close.any() and (close & self.at_least(self.settings.min_drop) & ~self.offset).any())
         close = (self.surprise >= CLOSE) & (self.evidence.drop >= self.settings.min_drop / 2)
-        return bool(close.any() or self.fallen.any())
+        # A short history says little of the daily noise, so that even a large drop can be far from proof.
+        large = (self.evidence.drop[:, 0] >= LARGE_DROP) & (self.chance[:, 0] <= UNLIKELY)
+        return bool(close.any() or large.any() or self.fallen.any())
 
     def _would_break(self, sizes: Floats) -> Floats:
         """By metric: how many of the watched cases asked so far a break of that size would hit."""

@@ -1,6 +1,7 @@
 """Small doses of the simulated worlds. `benchmarks.detection` measures the same things closely."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from monitor.detection.budget import NEAR_MISSES_A_YEAR, NearMisses
 from monitor.detection.drill import drill
 from monitor.detection.evidence import tail
 from monitor.detection.settings import DetectionSettings
+from monitor.detection.simulation import Simulation
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Event
+from monitor.domain.cases import Case
 from monitor.domain.errors import InputError, MeasurementError
 
 
@@ -128,3 +131,21 @@ def test_a_drill_needs_a_history_and_a_metric_of_the_target():
         drill_on(watched(0)[1])
     with pytest.raises(InputError, match="no metric 'speed'"):
         drill_on(watched(1)[1], metric="speed")
+
+
+def test_a_large_drop_after_a_short_history_is_mostly_looked_into_and_no_drop_never():
+    def asks_every_case(seed, last_level):
+        chance, cases = np.random.default_rng(seed), [Case(id=str(n), question=str(n)) for n in range(200)]
+        simulation = Simulation(settings=DetectionSettings(), cases=cases, metrics=list("abcd"))
+        for day, level in enumerate((0.6, 0.6, 0.6, last_level), 1):
+
+            def answer(asked, level=level):
+                ratings = chance.binomial(4, [level, 0.6, 0.6, 0.6], (len(asked), 4))
+                return ratings / 4, chance.integers(1, 2**40, len(asked))
+
+            detector, sheet = simulation.ask_all(datetime(2026, 1, day, tzinfo=UTC), answer)
+            simulation.keep(sheet, *detector.decide())
+        return len(set(sheet.cases)) == len(cases)
+
+    assert sum(asks_every_case(seed, 0.45) for seed in range(40)) >= 25
+    assert not any(asks_every_case(seed, 0.6) for seed in range(40))
