@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import gettempdir
@@ -30,6 +31,15 @@ class _Trouble:
     alert_at: float
 
 
+@dataclass(frozen=True)
+class _Told:
+    """An alert that is open on one channel."""
+
+    opened: Message
+    is_a_guess: bool = False
+    at: float = field(default_factory=time.monotonic)
+
+
 class Watchdog:
     """One alert for as long as anything is wrong, and one recovery, which may fall to the next process."""
 
@@ -38,11 +48,7 @@ class Watchdog:
         self._troubles: dict[str, _Trouble] = {}
         self._checked: set[str] = set()
         self._opened: Message | None = None
-        self._told: set[str] = set()
-        self._repeat_at = 0.0
-        self._resolved: Message | None = None  # None until this process has first been well
-        self._owed: set[str] = set()  # the channels that wait for it
-        self._perhaps_owed: set[str] = set()
+        self._told = self._left_open()  # by channel
         self._retry_at: dict[str, float] = {}
 
     @property
@@ -67,83 +73,82 @@ class Watchdog:
         return bool(before and not error)
 
     async def tell(self, targets: Collection[str]) -> None:
-        """It is not known to be well until the database and each of these targets have been tried."""
-        if self._troubles:
-            await self._raise()
-        elif self._opened or self._checked >= {_DATABASE, *targets}:
-            await self._end()
-
-    async def _raise(self) -> None:
+        """A new process is not known to be well until the database and each of these targets have been tried."""
         lasting = [each.reason for each in self._troubles.values() if each.alert_at <= time.monotonic()]
         if lasting and not self._opened:
-            notes = (*lasting[1:], "Until this is fixed, a drop in quality may go unnoticed.")
-            finding = Finding(kind=Kind.MONITOR_FAILING, status=Status.FIRING, summary=lasting[0], notes=notes)
-            self._opened, self._told = self._message(Event.OPENED, finding), set()
-        if (opened := self._opened) is None:
-            return
-        due = (routes := self._routes(opened)) - self._told
-        if self._repeat_at <= time.monotonic():  # Alertmanager forgets an alert that is not posted again
-            self._repeat_at = time.monotonic() + _REPEAT_SECONDS
-            due |= routes & self._channels_of(Alertmanager)
-        if taken := await self._send(opened, due):
-            self._told |= taken
-            self._owed |= taken
-            with suppress(OSError):
-                self._marker.touch(exist_ok=False)
-
-    async def _end(self) -> None:
-        if self._opened or self._resolved is None:
-            finding = Finding(kind=Kind.MONITOR_FAILING, status=Status.OK, summary="The monitor is working again.")
-            resolved = self._message(Event.RESOLVED, finding)
-            if self._resolved is None:
-                resolved = self._inherited(resolved)
-            self._resolved = replace(resolved, opened_at=self._opened.opened_at) if self._opened else resolved
+            self._opened = self._alert(lasting)
+        if self._troubles:
+            if opened := self._opened:
+                await asyncio.gather(*(self._open_on(name, opened) for name in self._routes(opened)))
+        elif self._opened or self._checked >= {_DATABASE, *targets}:
             self._opened = None
-        if not (owed := (self._owed | self._perhaps_owed) & self._monitor.channels.channels.keys()):
+            await asyncio.gather(*map(self._end_on, self._told.keys() & self._monitor.channels.channels.keys()))
+
+    async def _open_on(self, name: str, opened: Message) -> None:
+        channel, told = self._monitor.channels.channels[name], self._told.get(name)
+        # Alertmanager forgets an alert that is not posted again.
+        remembered_for = _REPEAT_SECONDS if isinstance(channel, Alertmanager) else math.inf
+        knows = told and told.opened is opened and time.monotonic() - told.at < remembered_for
+        if knows or not self._may_try(name):
             return
-        owed -= await self._send(self._resolved, owed)
-        self._owed &= owed
-        self._perhaps_owed &= owed
-        if not self._owed:
-            with suppress(OSError):
-                self._marker.unlink()
+        try:
+            await channel.send(opened)
+        except DeliveryError as error:
+            self._wait_after(name, error)
+            return
+        self._told[name] = _Told(opened)
+        with suppress(OSError):
+            self._marker(name, opened).touch(exist_ok=False)
 
-    def _inherited(self, resolved: Message) -> Message:
-        """Take on the alert that the process before this one may have left open."""
-        if self._monitor.config.database_file is None:
-            # With no volume, the marker goes with its pod. Ending a page that is not open disturbs nobody.
-            self._perhaps_owed = self._routes(resolved) & self._channels_of(PagerDuty, Alertmanager)
-        if not self._opened:
-            with suppress(OSError):
-                resolved = replace(resolved, opened_at=datetime.fromtimestamp(self._marker.stat().st_mtime, UTC))
-                self._owed = self._routes(resolved)
-        return resolved
+    async def _end_on(self, name: str) -> None:
+        channel, told = self._monitor.channels.channels[name], self._told[name]
+        if not self._may_try(name):
+            return
+        try:
+            # Alertmanager would tell people even of an alert that it never had, if others of its group are firing.
+            if not (told.is_a_guess and isinstance(channel, Alertmanager)) or await channel.holds(told.opened):
+                await channel.send(_recovery_from(told.opened))
+        except DeliveryError as error:
+            self._wait_after(name, error)
+            if error.retryable or not told.is_a_guess:
+                return
+        del self._told[name]
+        with suppress(OSError):
+            self._marker(name, told.opened).unlink()
 
-    @property
-    def _incident_id(self) -> str:
-        """The same on every replica and after a restart, so that a pager shows one incident."""
-        monitor = self._monitor
-        deployment = monitor.database.name, monitor.scope.owner, monitor.config.server.link_root
-        return digest(Kind.MONITOR_FAILING, *deployment)[:12]
+    def _left_open(self) -> dict[str, _Told]:
+        """What the process before this one told each channel, and did not end."""
+        found, alert = {}, self._alert(["An earlier process was failing."])
+        for name, channel in self._monitor.channels.channels.items():
+            try:
+                since = datetime.fromtimestamp(self._marker(name, alert).stat().st_mtime, UTC)
+                found[name] = _Told(replace(alert, opened_at=since))
+            except OSError:
+                # With no volume, a marker goes with its pod. Ending a page that is not open disturbs nobody.
+                may_be_lost = self._monitor.config.database_file is None
+                if may_be_lost and isinstance(channel, PagerDuty | Alertmanager) and name in self._routes(alert):
+                    found[name] = _Told(alert, is_a_guess=True)
+        return found
 
-    @property
-    def _marker(self) -> Path:
-        """This file says that people have been told. It is empty, so that it fits on a full disk."""
+    def _marker(self, channel: str, alert: Message) -> Path:
+        """This file says that the channel has been told. It is empty, so that it fits on a full disk."""
         database = self._monitor.config.database_file
-        return Path(database.parent if database else gettempdir(), f".monitor-failing-{self._incident_id}")
+        name = f".monitor-failing-{digest(alert.incident_id, channel)[:12]}"
+        return Path(database.parent if database else gettempdir(), name)
 
-    def _channels_of(self, *types: type) -> set[str]:
-        return {name for name, channel in self._monitor.channels.channels.items() if isinstance(channel, types)}
-
-    def _message(self, event: Event, finding: Finding) -> Message:
-        now = datetime.now(UTC)
+    def _alert(self, reasons: list[str]) -> Message:
+        monitor, config, now = self._monitor, self._monitor.config, datetime.now(UTC)
+        notes = (*reasons[1:], "Until this is fixed, a drop in quality may go unnoticed.")
+        # The same on every replica and after a restart, so that a pager shows one incident.
+        deployment = monitor.database.name, monitor.scope.owner, config.server.link_root
+        incident_id = digest(Kind.MONITOR_FAILING, *deployment)[:12]
         return Message(
-            key=digest(self._incident_id, event, now.isoformat()),
-            incident_id=self._incident_id,
+            key=digest(incident_id, now.isoformat()),
+            incident_id=incident_id,
             target=CONFIGURATION,
-            severity=self._monitor.config.alerts.severity_of(Kind.MONITOR_FAILING),
-            event=event,
-            finding=finding,
+            severity=config.alerts.severity_of(Kind.MONITOR_FAILING),
+            event=Event.OPENED,
+            finding=Finding(kind=Kind.MONITOR_FAILING, status=Status.FIRING, summary=reasons[0], notes=notes),
             opened_at=now,
             at=now,
         )
@@ -154,20 +159,15 @@ class Watchdog:
         names = CONFIGURATION, *(target.name for target in config.targets)
         return {channel for name in names for channel in config.alerts.routes(replace(message, target=name))}
 
-    async def _send(self, message: Message, channels: set[str]) -> set[str]:
-        """Returns those that need it no more."""
+    def _may_try(self, channel: str) -> bool:
+        return self._retry_at.get(channel, 0) <= time.monotonic()
 
-        async def taken_by(name: str) -> bool:
-            channel, is_a_guess = self._monitor.channels.channels[name], message.event.closes and name not in self._owed
-            try:
-                # Alertmanager would tell people even of an alert that it never had, if others of its group are firing.
-                if not (is_a_guess and isinstance(channel, Alertmanager)) or await channel.holds(message):
-                    await channel.send(message)
-            except DeliveryError as error:
-                log.warning("%s did not accept %s: %s", name, Kind.MONITOR_FAILING, error)
-                self._retry_at[name] = time.monotonic() + max(_RETRY_SECONDS, error.retry_after_seconds or 0)
-                return is_a_guess and not error.retryable
-            return True
+    def _wait_after(self, channel: str, error: DeliveryError) -> None:
+        log.warning("%s did not accept %s: %s", channel, Kind.MONITOR_FAILING, error)
+        self._retry_at[channel] = time.monotonic() + max(_RETRY_SECONDS, error.retry_after_seconds or 0)
 
-        due = [name for name in channels if self._retry_at.get(name, 0) <= time.monotonic()]
-        return {name for name, taken in zip(due, await asyncio.gather(*map(taken_by, due)), strict=True) if taken}
+
+def _recovery_from(opened: Message) -> Message:
+    finding = Finding(kind=Kind.MONITOR_FAILING, status=Status.OK, summary="The monitor is working again.")
+    key = digest(opened.key, Event.RESOLVED)
+    return replace(opened, key=key, event=Event.RESOLVED, finding=finding, at=datetime.now(UTC))

@@ -158,7 +158,11 @@ async def test_a_restart_that_mends_nothing_ends_nothing(rig):
     assert rig.messages == [("monitor_failing", "opened")] * 2
 
 
-async def test_alertmanager_hears_nothing_of_a_sound_start_and_is_reminded_of_lasting_trouble(rig, monkeypatch):
+async def test_alertmanager_hears_nothing_of_a_sound_start_and_is_reminded_of_lasting_trouble(
+    rig_on_each_database, monkeypatch
+):
+    rig = rig_on_each_database
+    looks_first = [] if rig.config["database"].startswith("sqlite") else ["GET"]
     monkeypatch.setattr(watchdog, "_REPEAT_SECONDS", 0)
     with http_server(lambda request: []) as alertmanager:
         rig.config["alerts"]["alertmanager"] = {"url": alertmanager.url}
@@ -169,8 +173,46 @@ async def test_alertmanager_hears_nothing_of_a_sound_start_and_is_reminded_of_la
             dog.note("support", "Its runs keep failing.", passing=False)
             await dog.tell([])
             await dog.tell([])
-    assert [request.method for request in alertmanager.requests] == ["GET", "POST", "POST"]
+    assert [request.method for request in alertmanager.requests] == [*looks_first, "POST", "POST"]
     assert rig.messages == [("monitor_failing", "opened")]
+
+
+async def watch(monitor, *troubles, dog=None):
+    """A new process, unless `dog` is given, that meets each of these in turn. None is no trouble."""
+    await (dog := dog or watchdog.Watchdog(monitor)).check_database()
+    for trouble in troubles:
+        dog.note("support", trouble, passing=False)
+        await dog.tell(["support"])
+    return dog
+
+
+async def test_a_broken_channel_does_not_make_each_start_repeat_the_recovery(rig):
+    with http_server(lambda request: Response("no", 401)) as broken:
+        rig.config["alerts"]["slack"] = {"webhook_url": broken.url}
+        rig.save()
+        async with rig.monitor() as monitor:
+            for trouble in "Its runs keep failing.", None, None:
+                await watch(monitor, trouble)
+    assert rig.messages == [("monitor_failing", "opened"), ("monitor_failing", "resolved")]
+
+
+async def test_the_alert_of_an_earlier_process_ends_though_this_one_could_not_raise_its_own(rig, monkeypatch):
+    monkeypatch.setattr(watchdog, "_RETRY_SECONDS", 0)
+    async with rig.monitor() as monitor:
+        await watch(monitor, "Its runs keep failing.")
+        rig.webhook.respond = lambda request: Response("busy", 503) if request.json["event"] == "opened" else "ok"
+        await watch(monitor, "Its runs keep failing.", None)
+    assert [event for _, event in rig.messages] == ["opened", "opened", "resolved"]
+
+
+async def test_the_alert_ends_under_its_own_id_after_the_public_address_is_edited(rig):
+    async with rig.monitor() as monitor:
+        dog = await watch(monitor, "Its runs keep failing.")
+        moved = monitor.config.server.model_copy(update={"public_url": "https://monitor.example"})
+        monitor.config = monitor.config.model_copy(update={"server": moved})
+        await watch(monitor, None, dog=dog)
+    opened, resolved = (request.json for request in rig.webhook.requests)
+    assert opened["incident"] == resolved["incident"]
 
 
 def test_status_check_tells_an_unwatched_target_from_an_alerting_one(rig):
