@@ -37,6 +37,7 @@ _TICK_SECONDS, _WATCH_SECONDS, _RELEASE_SECONDS, _STUCK_SECONDS = 1, 2, 60, 60
 _BEYOND_ANY_RETRY, _FAR_BEHIND = timedelta(minutes=35), timedelta(days=1)
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 30, 3600
 _STOP_SECONDS, _REPORT_SECONDS, _SIGNALS_SECONDS = 10, 10, 60
+_RECHECK_SECONDS = 300
 _AFTER_A_SILENCE = "The end of a silence started this run, to check what was found during it."
 
 
@@ -136,7 +137,7 @@ class Daemon:
 
         self._start(chore, repeat)
 
-    def _start(self, key: object, work: Callable[[], Awaitable[object]]) -> None:
+    def _start(self, key: object, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
         """Do the work in the background; if it is under way already, once more after that."""
 
         async def until_done() -> None:
@@ -150,6 +151,7 @@ class Daemon:
         self._again.add(key)
         if key not in self._tasks:
             self._tasks[key] = asyncio.create_task(until_done())
+        return self._tasks[key]
 
     async def _deliver(self) -> None:
         for name in await self.monitor.database.fetch(outbox.channels_waiting, self.monitor.scope, datetime.now(UTC)):
@@ -161,12 +163,12 @@ class Daemon:
             self._start(("silence", name), partial(self.monitor.end_silence, name, check_first))
 
     async def _run_after_silence(self, name: str) -> None:
-        """What was found during maintenance is often over with it. If this run fails, people are told all the same."""
+        """What maintenance caused is often over with it. If this run fails or drags on, people are told anyway."""
         if (target := self.targets.get(name)) and not target.settings.is_traffic_only:
             await self.monitor.database.commit(
                 runs.request, name, datetime.now(UTC), Trigger.SCHEDULE, _AFTER_A_SILENCE
             )
-            await _failure_of(self._run(name))
+            await asyncio.wait([self._start(("recheck", name), partial(self._run, name))], timeout=_RECHECK_SECONDS)
 
     async def _release_messages_dated_ahead(self) -> None:
         """Those that another process queued by a wrong clock."""

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import shutil
+import sys
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -17,6 +18,7 @@ from monitor.store.targets import Silence, set_silence
 from tests.daemon.test_serving import FAR_OFF
 from tests.incidents.test_ownership import OPENED, RESOLVED, page, released, report  # noqa: F401
 from tests.support.http import Response, http_server, wait_for
+from tests.support.programs import answers, server_process
 from tests.support.rig import right
 from tests.support.services import alertmanager_server
 
@@ -120,6 +122,22 @@ async def test_a_run_that_outlasts_the_silence_pages_nobody_about_the_maintenanc
             wait_for(lambda: rig.sample("runs_total", status="measured") == 1)
             assert rig.sample("runs_total", status="unmeasured") == 1
     assert rig.messages == []
+
+
+async def test_what_a_silence_held_is_announced_though_the_run_after_it_hangs(rig):
+    hurried = "from monitor.daemon import serving as s; s._RECHECK_SECONDS = 1; import monitor.cli.main as m; m.main()"
+    rig.configure(metrics=["recall@3"], review_size=0, schedule=FAR_OFF)
+    rig.reply, over = lambda number: Response("gone", 404), threading.Event()
+    async with rig.monitor() as monitor:
+        await monitor.database.commit(set_silence, "support", silence(hours=2))
+        rig.command("run", expect=3)
+        await monitor.database.commit(set_silence, "support", silence(seconds=0))
+    rig.reply = lambda number: over.wait(40) and right(number)
+    with server_process([sys.executable, "-c", hurried, "serve"], ready=answers(f"{rig.url}/readyz"), cwd=rig.folder):
+        wait_for(lambda: rig.messages, seconds=15)
+        over.set()
+        wait_for(lambda: len(rig.messages) == 2)
+    assert rig.messages == [("endpoint_failing", "opened"), ("endpoint_failing", "resolved")]
 
 
 @pytest.mark.parametrize(("schedule", "days_apart"), [("@monthly", 1), ("@daily", 30)])
