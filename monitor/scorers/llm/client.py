@@ -74,6 +74,7 @@ class LlmBatch:
     has_worked: bool = False
     rejections: list[str] = field(default_factory=list)  # of requests that failed as the next might too
     cut_to: int | None = None  # the tokens that the server keeps of a prompt that it cannot read whole
+    counts_low: bool = False  # the server leaves tokens, such as cached ones, out of its count of a whole prompt
 
 
 class LlmClient:
@@ -200,11 +201,12 @@ class LlmClient:
 
         completion = await call()
         read = completion.prompt_tokens or 0
-        if may_be_cut(f"{instructions} {request.content}", read, by_ollama=completion.is_from_ollama) and (
-            read == batch.cut_to or read == (await call(_PADDING)).prompt_tokens
-        ):
-            batch.cut_to = read
-            raise CaseError(_CUT_PROMPT)
+        prompt, by_ollama = f"{instructions} {request.content}", completion.is_from_ollama
+        if not batch.counts_low and may_be_cut(prompt, read, by_ollama=by_ollama):
+            if read == batch.cut_to or read == (await call(_PADDING)).prompt_tokens:
+                batch.cut_to = read
+                raise CaseError(_CUT_PROMPT)
+            batch.counts_low = not (by_ollama or batch.cut_to)
         return completion.finished_text()
 
     def _past_rate_limits(self, batch: LlmBatch) -> AsyncRetrying:

@@ -231,6 +231,14 @@ async def test_a_count_that_leaves_out_cached_tokens_is_no_cut(server):
     assert correctness(await judged(server.settings(), [of_words(4500)])) == [1]
 
 
+async def test_a_server_that_always_gives_a_low_count_is_paid_for_one_check_only(server):
+    server.fault = counting(lambda words: words - 3000)
+
+    batch = await judged(server.settings(concurrency=1), [of_words(4500 + more) for more in range(3)])
+
+    assert (correctness(batch), len(server.calls)) == ([1, 1, 1], 4)
+
+
 async def test_a_round_count_from_another_server_costs_no_second_call(server):
     server.fault = counting(lambda _: 2048)
 
