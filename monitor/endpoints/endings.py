@@ -17,14 +17,14 @@ class StreamEndings:
         self._are_marked = False
 
     def broke_off(self, last_frames: Sequence[ReplyFrame], pieces: int) -> bool:
-        """Takes a closed stream's frames from its last piece of text on, and learns from them."""
+        """Whether a closed stream was cut short, given its frames from the last of its `pieces` of text on."""
         if any(map(ending_in, last_frames)):
             self._are_marked = True
             return False
         # A stock reply often comes in one piece, from other code that leaves the mark out.
         if self._are_marked and pieces > 1:
             return True
-        return any(search("done", json_or_text(frame.data)) is False for frame in last_frames)  # as Ollama writes
+        return bool(last_frames) and search("done", json_or_text(last_frames[-1].data)) is False  # as Ollama writes
 
 
 def ending_in(frame: ReplyFrame) -> dict[str, str]:

@@ -261,6 +261,11 @@ async def test_a_clean_close_ends_a_stock_reply_and_the_streams_of_a_service_tha
     assert await streamed(sse(*PIECES, "[DONE]"), sse({"answer": "No idea."})) == [ANSWER, "No idea."]
 
 
+async def test_a_stream_that_is_not_done_may_be_closed_by_a_frame_of_the_services_own():
+    pieces = [each | {"done": False} for each in PIECES]
+    assert await streamed(sse(*pieces, {"sources": [], "status": "ok"})) == [ANSWER]
+
+
 async def test_even_the_first_stream_is_no_answer_if_it_says_that_it_is_not_done_or_its_transfer_breaks():
     chunk = event(PIECES[0]).encode()
     broken = Response(iter([b"%x\r\n%s\r\n" % (len(chunk), chunk)]), headers=SSE | {"Transfer-Encoding": "chunked"})
