@@ -17,7 +17,7 @@ from monitor.domain.traffic import RECENT_DAYS
 from monitor.reports.documents import incident_document, run_document
 from monitor.reports.schemas import IncidentDocument, RunDocument
 from monitor.store import configurations, incidents, outbox, runs, targets, traffic
-from monitor.traffic import daily
+from monitor.traffic import punctuality
 
 _OVERDUE_AFTER = timedelta(hours=1)
 _UNDELIVERED_AFTER = timedelta(minutes=15)
@@ -127,15 +127,15 @@ def overview_document(overview: Overview) -> TargetDocument:
 
 def _of_traffic(connection: Connection, target: TargetSettings, now: datetime) -> tuple[State, list[str]]:
     """The state and lapses of a target that has no runs to go by."""
-    lapses = daily.lapses(connection, target.name, now, may_take=_OVERDUE_AFTER)
+    lapses = punctuality.lapses(connection, target.name, now, may_take=_OVERDUE_AFTER)
     if not traffic.count(connection, target.name, now - timedelta(days=RECENT_DAYS)):
         return "no recent traffic", lapses
-    state, late = _punctuality("check of its traffic", "begun", daily.due_at(connection, target), now)
+    state, late = _overdue("check of its traffic", "begun", punctuality.due_at(connection, target), now)
     return state, lapses + late
 
 
 def _of_runs(last: Run | None, due: datetime, now: datetime) -> tuple[State, list[str]]:
-    state, late = _punctuality("run", "finished", due, now)
+    state, late = _overdue("run", "finished", due, now)
     if last is None:
         return "no runs yet", ["No run has finished yet.", *late]
     if last.status is not RunStatus.MEASURED:
@@ -143,7 +143,7 @@ def _of_runs(last: Run | None, due: datetime, now: datetime) -> tuple[State, lis
     return state, late
 
 
-def _punctuality(work: str, awaited: str, due: datetime | None, now: datetime) -> tuple[State, list[str]]:
+def _overdue(work: str, awaited: str, due: datetime | None, now: datetime) -> tuple[State, list[str]]:
     if due and now - due > _OVERDUE_AFTER:
         return "overdue", [f"The {work} that was due on {moment(due)} has not {awaited}. Is the daemon running?"]
     return "ok", []

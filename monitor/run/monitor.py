@@ -24,7 +24,7 @@ from monitor.review.editing import with_edits
 from monitor.run.claiming import Claimant
 from monitor.store import outbox, runs, targets, traffic
 from monitor.store.database import Database
-from monitor.traffic import daily
+from monitor.traffic import daily, punctuality
 from monitor.traffic.embeddings import Embeddings
 from monitor.traffic.retention import forget_old
 from monitor.traffic.scoring import spare_budget
@@ -78,7 +78,7 @@ class Monitor:
     ) -> list[Step]:
         """Measure coverage and score a sample. Targets take turns, so that each sees what the last has spent."""
         async with self._traffic_turn, self.database.lock(f"traffic {target.name}"):
-            if only_if_due and not await self.database.fetch(daily.is_due, target.name, now):
+            if only_if_due and not await self.database.fetch(punctuality.is_due, target.name, now):
                 return []
             config, budget, target = self.config, None, await self.database.fetch(with_edits, target)
             if (judge := config.judge) and any(limit is not None for _, limit in judge.daily_budget):
@@ -99,7 +99,7 @@ class Monitor:
     async def check_traffic_if_due(self, target: Target, now: datetime, progress: Progress) -> list[Step]:
         """After a run, which nothing that goes wrong with the traffic may fail, nor hold up its alerts."""
         try:
-            if await self.database.fetch(daily.is_due, target.name, now):
+            if await self.database.fetch(punctuality.is_due, target.name, now):
                 await self.send_queued()
                 return await self.check_traffic(target, now, only_if_due=True, progress=progress)
             return await self.check_signals_if_due(target.settings, now)
@@ -108,10 +108,10 @@ class Monitor:
         return []
 
     async def check_signals_if_due(self, settings: TargetSettings, now: datetime) -> list[Step]:
-        if not await self.database.fetch(daily.is_watch_due, settings.name, now):
+        if not await self.database.fetch(punctuality.is_watch_due, settings.name, now):
             return []
         async with self._traffic_turn, self.database.lock(f"traffic {settings.name}"):
-            if not await self.database.fetch(daily.is_watch_due, settings.name, now):
+            if not await self.database.fetch(punctuality.is_watch_due, settings.name, now):
                 return []  # another replica has just done it
             return await daily.check_signals(settings, self.embeddings(settings), self.announcer, now)
 

@@ -48,7 +48,7 @@ from monitor.run.retention import prune
 from monitor.run.saving import RunOutcome, save
 from monitor.run.starting import begun
 from monitor.store import cache, runs
-from monitor.traffic import daily
+from monitor.traffic import daily, punctuality
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ async def run_target(
     await monitor.forget_old_traffic(as_of)  # first, so that it happens whatever becomes of the run
     if settings.is_traffic_only:
         await monitor.check_traffic_if_due(target, now := as_of or datetime.now(UTC), progress)
-        if not await database.fetch(daily.lapses, target.name, now):
+        if not await database.fetch(punctuality.lapses, target.name, now):
             await monitor.channels.heartbeat()
         return None
     async with begun(monitor, settings, trigger, as_of, spent) as run, AsyncExitStack() as stack:

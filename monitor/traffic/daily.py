@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
@@ -12,7 +12,7 @@ from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Finding
 from monitor.domain.errors import MeasurementError
 from monitor.domain.runs import Run
-from monitor.domain.traffic import RECENT_DAYS, TRAFFIC_TOPIC, TrafficReport, period_of
+from monitor.domain.traffic import TRAFFIC_TOPIC, TrafficReport
 from monitor.grading.evaluator import Evaluator
 from monitor.incidents.announce import Announcer
 from monitor.incidents.lifecycle import Step
@@ -21,6 +21,7 @@ from monitor.store.database import Database
 from monitor.traffic import coverage
 from monitor.traffic.embeddings import Embeddings
 from monitor.traffic.languages import count_languages
+from monitor.traffic.punctuality import UNFINISHED
 from monitor.traffic.schemas import TrafficDocument
 from monitor.traffic.scoring import TrafficScorer
 from monitor.traffic.sorting import sort_new_records
@@ -30,41 +31,6 @@ from monitor.traffic.watching import watch
 log = logging.getLogger(__name__)
 
 NO_BASELINE = "No drop can be noticed yet: that takes about five days of traffic."
-_UNFINISHED = "The last check has not finished, so these figures are from the one before."
-
-
-def is_due(connection: Connection, target: str, now: datetime) -> bool:
-    """Whether the day's work is."""
-    report = traffic.report(connection, target)
-    if report is None or ((last := _sound(report.checked_at)) and last.date() >= now.date()):
-        return False
-    return traffic.count(connection, target, until=now) > 0
-
-
-def is_watch_due(connection: Connection, target: str, now: datetime) -> bool:
-    """Whether a period has ended since the signals were last looked at."""
-    report = traffic.report(connection, target)
-    if report is None or ((last := _sound(report.watched_at)) and period_of(last) >= period_of(now)):
-        return False
-    return traffic.count(connection, target, now - timedelta(days=RECENT_DAYS), now) > 0
-
-
-def due_at(connection: Connection, target: TargetSettings) -> datetime | None:
-    """The schedule's first slot after the UTC day of the last check, if there has been one."""
-    report = traffic.report(connection, target.name)
-    last = _sound(report.checked_at) if report else None
-    return target.timetable.next_after(datetime.combine(last.date(), time(23, 59, 59), UTC)) if last else None
-
-
-def lapses(connection: Connection, target: str, now: datetime, *, may_take: timedelta | None = None) -> list[str]:
-    """Why the traffic is not being measured. A check that has not finished counts as broken after `may_take`."""
-    if not traffic.count(connection, target, now - timedelta(days=RECENT_DAYS)):
-        return [f"No record of traffic has come in the last {RECENT_DAYS} days."]
-    report = traffic.report(connection, target) or TrafficReport()
-    if (last := _sound(report.checked_at)) is None:
-        return ["Its traffic has not been checked yet."]
-    under_way = may_take is not None and now - last <= may_take
-    return [each for each in report.problems if not (under_way and each == _UNFINISHED)]
 
 
 async def check(
@@ -142,15 +108,10 @@ def report_document(connection: Connection, settings: TargetSettings, now: datet
     }
 
 
-def _sound(at: datetime | None) -> datetime | None:
-    """What a clock that was ahead has dated must not hold up the checks until then."""
-    return None if at and at > datetime.now(UTC) + timedelta(days=1) else at
-
-
 def _begin(connection: Connection, target: str, now: datetime) -> TrafficReport:
     """The day is used up first, so that work which breaks is not tried again by every run."""
     last = replace(_begin_watch(connection, target, now), checked_at=now)
-    traffic.save_report(connection, target, replace(last, problems=(_UNFINISHED,)))
+    traffic.save_report(connection, target, replace(last, problems=(UNFINISHED,)))
     return replace(
         last,
         uncovered=None,
