@@ -16,6 +16,8 @@ NO_TARGET = ""
 
 _BEYOND_ANY_WAIT = timedelta(days=1)  # only a clock that was ahead sets a later time
 
+_NO_STEPS = "[]"  # all that is left of users' spans in a probe's trace, which can go on coming for days
+
 
 class Arrival(NamedTuple):
     """Spans of one trace that came in one request."""
@@ -68,7 +70,7 @@ def add(
     steps = [
         {"trace_id": each.trace_id, "target": each.target, "document": each.document}
         for each in arrivals
-        if each[:2] in taken
+        if each[:2] in taken and each.document != _NO_STEPS
     ]
     if steps:
         connection.execute(trace_steps.insert(), steps)

@@ -14,6 +14,7 @@ class SideCalls:
     """A bare call is on the side only while answers come, with their sources, from a chain or an agent.
 
     Each such answer allows for a few. So if a fault makes every answer a bare call, they soon count as answers.
+    If it makes only some so, a user's feedback on one gives that away.
     Use it in one transaction, while no other writer can add to the target's traffic.
     """
 
@@ -23,9 +24,11 @@ class SideCalls:
 
     def includes(self, trace: Trace) -> bool:
         """Ask once of each trace that holds a question and its answer."""
-        if trace.has_sources:
-            self._allowed = self._allowed + _AN_ANSWER if trace.has_chain else -_AN_ANSWER * _ANSWERS_TO_TRUST_AGAIN
-        elif self._allowed > 0 and not trace.has_chain:
+        if trace.has_chain:
+            self._allowed += _AN_ANSWER * trace.has_sources
+        elif trace.has_sources or trace.thumbs_down is not None:
+            self._allowed = -_AN_ANSWER * _ANSWERS_TO_TRUST_AGAIN
+        elif self._allowed > 0:
             self._allowed -= 1
             return True
         return False

@@ -225,6 +225,15 @@ def test_a_users_sources_that_come_later_in_a_probes_trace_are_not_stored(desk, 
     assert (desk.wait(), desk.outcomes) == ([], {TraceOutcome.PROBE: 1})
 
 
+def test_what_is_left_out_of_a_probes_trace_does_not_pile_up(desk):
+    probe = trace_id_in(probe_traceparent())
+    desk.send(rag_trace(probe), "another")
+    for number in range(7, 12):
+        desk.send([span(number, kind("TOOL", "Bob"), trace=probe, at=START + timedelta(minutes=number))])
+        desk.wait()
+    assert len(desk.query(traces.documents, [probe])[probe]) == 1
+
+
 def bare_calls(numbers, prompt="Write a title for this chat."):
     return [span(1, model_call(prompt, "Refunds"), trace=number) for number in numbers]
 
@@ -248,6 +257,16 @@ def test_bare_calls_count_where_real_answers_may_look_like_them(desk, usual):
     before = len(desk.wait())
     desk.send(bare_calls([3], QUESTION))
     assert len(desk.wait()) == before + 1
+
+
+def test_bare_calls_count_once_a_user_has_rated_one(desk):
+    """As when a fault sends some of the questions past the chain."""
+    desk.send(rag_trace(1) + bare_calls([2], QUESTION))
+    assert len(desk.wait()) == 1
+    waiting_spans.receive_feedback(desk.database, [desk.target], {trace_id(2): "down"}, desk.now)
+    assert len(desk.wait()) == 2
+    desk.send(rag_trace(3) + bare_calls([4], QUESTION))
+    assert len(desk.wait()) == 4
 
 
 def test_bare_calls_soon_count_once_they_are_all_that_comes(desk):
