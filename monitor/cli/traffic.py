@@ -64,8 +64,8 @@ def import_log(
         days = settings.traffic.retention_days
         note = (
             f"{past_retention:,} records are older than traffic.retention_days ({days}). They are kept for "
-            f"{counted(min(days, GRACE_DAYS), 'day')}, except that those from a time which retention has already "
-            "deleted go again at the next check. Raise the setting to keep them."
+            f"{counted(min(days, GRACE_DAYS), 'day')}, except that any which retention has deleted before "
+            "go again at the next check. Raise the setting to keep them."
         )
         err.print(plain(note, style="yellow"), soft_wrap=True)
     if not as_json:

@@ -231,8 +231,6 @@ traffic_reports = Table(
     Column("retention_days", Integer, nullable=False),
     Column("pruned_at", Instant),
     Column("clock_doubted_at", Instant),
-    Column("forgotten_from", Instant),  # the times of the first and last records that retention has deleted
-    Column("forgotten_until", Instant),
     Column("side_calls_allowed", Integer),
     Column("document", Text, nullable=False),
 )
@@ -363,6 +361,14 @@ counted_traces = Table(
     metadata,
     Column("target", Text, primary_key=True),
     Column("minute", Instant, primary_key=True),
+    Column("fingerprints", LargeBinary, nullable=False),
+)
+
+forgotten_records = Table(
+    "forgotten_records",
+    metadata,
+    Column("target", Text, primary_key=True),
+    Column("hour", Instant, primary_key=True),
     Column("fingerprints", LargeBinary, nullable=False),
 )
 

@@ -12,6 +12,7 @@ from monitor.domain.cases import Case, Turn
 from monitor.domain.review import Ruling
 from monitor.domain.traces import TraceOutcome
 from monitor.domain.traffic import RECENT_DAYS, Drawn, Graded, Query, TrafficReport, TrafficRow, question_key
+from monitor.store import forgotten_records
 from monitor.store.asks import TEXTS_AT_ONCE
 from monitor.store.documents import ANSWER
 from monitor.store.statements import insert_into, insert_missing, rows_in
@@ -275,19 +276,10 @@ def forget(connection: Connection, target: str, before: datetime, *, arrived_bef
     old = (traffic.c.target == target) & (traffic.c.at < before)
     if arrived_before:
         old &= traffic.c.arrived_at.is_(None) | (traffic.c.arrived_at < arrived_before)
-    first, last = connection.execute(select(func.min(traffic.c.at), func.max(traffic.c.at)).where(old)).one()
-    if first:
-        times = first, last, *(forgotten_span(connection, target) or ())
-        statement = update(traffic_reports).where(traffic_reports.c.target == target)
-        connection.execute(statement.values(forgotten_from=min(times), forgotten_until=max(times)))
-        connection.execute(delete(traffic).where(old))
-
-
-def forgotten_span(connection: Connection, target: str) -> tuple[datetime, datetime] | None:
-    """The times of the first and last records that retention has deleted."""
-    query = select(traffic_reports.c.forgotten_from, traffic_reports.c.forgotten_until)
-    first, last = connection.execute(query.where(traffic_reports.c.target == target)).first() or (None, None)
-    return (first, last) if first and last else None
+    logged = select(traffic.c.key, traffic.c.at, traffic.c.question_key).where(old, traffic.c.sample_day.is_(None))
+    rows = connection.execute(logged.where(TO_COUNT).execution_options(yield_per=5000))
+    forgotten_records.add(connection, target, rows)
+    connection.execute(delete(traffic).where(old))
 
 
 def erase_securely(connection: Connection) -> None:

@@ -10,7 +10,7 @@ from monitor.config.targets import Target, TargetSettings
 from monitor.datasets.rows import BadRow
 from monitor.datasets.values import spelling_key
 from monitor.domain.traffic import Query
-from monitor.store import counted_traces, traffic
+from monitor.store import counted_traces, forgotten_records, traffic
 from monitor.store.database import Database
 from monitor.traffic.counting import count_signals
 from monitor.traffic.own_questions import OwnQuestions
@@ -48,6 +48,10 @@ def admit(
     name, size = target.name, target.traffic.kept_per_day
     queries = _fit(connection, target, queries)
     traffic.keep_for(connection, name, target.traffic.retention_days)
+    # A log that has grown brings back what retention deleted. That has been counted, and has had its grace.
+    forgotten = set() if sampled else forgotten_records.keys_among(connection, name, queries)
+    returned = traffic.add(connection, name, [query for query in queries if query.key in forgotten], returned=True)
+    queries = [query for query in queries if query.key not in forgotten]
     days = sorted({query.at.date() for query in queries}) if sampled else []
     highest = {day: traffic.highest_key_kept(connection, name, day, size) for day in days}
     kept, left_out = list[Query](), list[Query]()
@@ -57,7 +61,7 @@ def admit(
     for day in days if added else ():
         traffic.trim_sample(connection, name, day, size)
     count_signals(connection, target, added + left_out)
-    return added + left_out
+    return returned + added + left_out
 
 
 def restore(connection: Connection, target: TargetSettings, queries: Sequence[Query]) -> list[Query]:
@@ -111,14 +115,14 @@ def take_in(
     """If reading breaks off, what was read before is stored and counted in `intake`. `loaded` has the eval set."""
     batch: list[Query] = []
     characters, cutoff = 0, now - timedelta(days=target.traffic.retention_days)
-
     repeats = Repeats(target)
 
     def store(queries: list[Query]) -> None:
         with database.write() as connection:
             own = loaded and OwnQuestions(connection, loaded)
             real = [query for query in queries if not (own and own.includes_logged(query))]
-            added = _admit_logged(connection, target, real := repeats.with_stored_keys(connection, real), now)
+            real = repeats.with_stored_keys(connection, real)
+            added = admit(connection, target, real, sampled=False, now=now)
             if len(added) < len(real):
                 _take_late_feedback(connection, target, real)
         intake.added += len(added)
@@ -141,16 +145,6 @@ def take_in(
     finally:
         if batch:
             store(batch)
-
-
-def _admit_logged(connection: Connection, target: TargetSettings, queries: list[Query], now: datetime) -> list[Query]:
-    """A log that has grown brings back what retention deleted. That has been counted, and has had its grace."""
-    returned = list[Query]()
-    if span := traffic.forgotten_span(connection, target.name):
-        returned = [query for query in queries if span[0] <= query.at <= span[1]]
-        queries = [query for query in queries if not span[0] <= query.at <= span[1]]
-        returned = traffic.add(connection, target.name, _fit(connection, target, returned), returned=True)
-    return returned + admit(connection, target, queries, sampled=False, now=now)
 
 
 def _take_late_feedback(connection: Connection, target: TargetSettings, queries: Sequence[Query]) -> None:

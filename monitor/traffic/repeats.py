@@ -34,13 +34,14 @@ class Repeats:
             return list(queries)
         self._matched |= timed.keys() & earlier.keys()
         unmatched = [record_id for key, record_id in earlier.items() if key not in self._matched]
-        by_time = defaultdict[datetime, list[Query]](list)
+        alike = defaultdict[tuple[datetime, str], list[Query]](list)
         for _, stored in sorted(traffic.load(connection, unmatched).items()):
-            by_time[stored.at].append(stored)
-        salt, keys = pseudonym_salt(connection), {}
+            alike[stored.at, stored.case.question].append(stored)
+        salt, times, keys = pseudonym_salt(connection), {at for at, _ in alike}, {}
         for query in timed.values():
-            if query.key not in earlier and (others := by_time.get(query.at)):
+            if query.key not in earlier and query.at in times:
                 fitted = fit_to_keep(query, salt, mask=self._target.traffic.mask)
+                others = alike[query.at, fitted.case.question]
                 if same := next((each for each in others if _is_same_event(each, fitted)), None):
                     others.remove(same)
                     keys[query.key] = same.key
@@ -49,9 +50,7 @@ class Repeats:
 
 
 def _is_same_event(one: Query, other: Query) -> bool:
-    """Of two with the same time. Without sessions, only their answers and groups tell two users apart."""
-    if one.case.question != other.case.question:
-        return False
+    """Of two with the same time and question. Without sessions, only their answers and groups tell two users apart."""
     if one.session and other.session:
         return one.session == other.session
     answers = {each.answer and each.answer.text for each in (one, other)}

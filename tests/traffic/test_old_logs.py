@@ -8,7 +8,7 @@ import pytest
 from monitor.domain.traffic import DraftCase, period_of
 from monitor.store import traffic, traffic_copies, traffic_counts
 from monitor.store.database import Database
-from monitor.traffic import intake
+from monitor.traffic import intake, repeats
 from monitor.traffic.languages import count_languages
 from tests.support.traffic import everything_stored, load, record
 from tests.traces.spans import START, Desk, rag_trace
@@ -67,6 +67,50 @@ async def test_what_retention_deleted_is_neither_counted_nor_spared_when_its_log
     sums = await read(rig, counted)
     assert sums["not_declined"] == sums["language_match"] == (7, 7)
     assert await left_after(rig, 0) == 3
+
+
+@pytest.mark.parametrize("first_days_ago", [[1], [2000, 0]], ids=["the same hour", "a stray date"])
+async def test_another_log_of_a_time_that_retention_has_reached_is_counted_and_spared(
+    rig_on_each_database, first_days_ago
+):
+    rig = rig_on_each_database
+    rig.configure(traffic=NO_MODELS | {"retention_days": 2})
+    start = rig.day - timedelta(days=1)
+    for days in first_days_ago:
+        load(rig, log_of(rig.day - timedelta(days=days)))
+    assert await left_after(rig, 4) == 0
+    before, _ = (await read(rig, counted))["not_declined"]
+    assert load(rig, log_of(start + timedelta(seconds=30), 3)).added == 3
+    assert (await read(rig, counted))["not_declined"][0] == before + 3
+    assert await left_after(rig, 0) == 3
+
+
+async def test_a_deleted_record_without_an_id_is_known_though_it_has_gained_feedback(rig_on_each_database):
+    rig = rig_on_each_database
+    rig.configure(traffic=NO_MODELS | {"retention_days": 2})
+    event = record(1, at=rig.day + timedelta(seconds=61.25), question="Is bob@example.com mine?")
+    load(rig, [event])
+    assert await left_after(rig, 4) == 0
+    load(rig, [event | {"feedback": "down"}])
+    assert (await read(rig, counted))["not_declined"] == (1, 1)
+
+
+async def test_a_date_alone_does_not_make_a_deleted_records_question_the_same_event(rig):
+    rig.configure(traffic=NO_MODELS | {"retention_days": 2})
+    first, second = (record(1, id=each, time=str(rig.day.date())) for each in "ab")
+    load(rig, [first])
+    assert await left_after(rig, 4) == 0
+    load(rig, [first, second])
+    assert (await read(rig, counted))["not_declined"] == (2, 2)
+
+
+def test_records_that_share_a_time_are_not_each_held_against_all_the_others(rig, monkeypatch):
+    compared, compare = [], repeats._is_same_event
+    monkeypatch.setattr(repeats, "_is_same_event", lambda *pair: compared.append(pair) or compare(*pair))
+    for start in 0, 50:
+        log = [record(n, at=rig.day + timedelta(hours=1), question=f"Case {n}?") for n in range(start, start + 50)]
+        assert load(rig, log).added == 50
+    assert len(compared) <= 50
 
 
 async def test_a_trace_that_is_restored_counts_once_for_its_language(desk):

@@ -135,12 +135,16 @@ def _widen_traffic() -> None:
 def _count_traffic() -> None:
     op.add_column("traffic_reports", sa.Column("pruned_at", sa.DateTime))
     op.add_column("traffic_reports", sa.Column("clock_doubted_at", sa.DateTime))
-    op.add_column("traffic_reports", sa.Column("forgotten_from", sa.DateTime))
-    op.add_column("traffic_reports", sa.Column("forgotten_until", sa.DateTime))
     op.add_column("traffic_reports", sa.Column("side_calls_allowed", sa.Integer))
     op.add_column("traffic", sa.Column("topic", sa.Integer))
     op.add_column("traffic", sa.Column("arrived_at", sa.DateTime))
     op.add_column("traffic", sa.Column("returned", sa.Boolean))
+    op.create_table(
+        "forgotten_records",
+        sa.Column("target", sa.Text, primary_key=True),
+        sa.Column("hour", sa.DateTime, primary_key=True),
+        sa.Column("fingerprints", sa.LargeBinary, nullable=False),
+    )
     op.create_table(
         "traffic_counts",
         sa.Column("target", sa.Text, primary_key=True),
