@@ -14,7 +14,7 @@ from monitor.config.load import load_target
 from monitor.domain.review import Label
 from monitor.review import sample
 from monitor.review.editing import EvalSetEditor
-from monitor.store import report_deliveries, reviews, secrets, targets
+from monitor.store import forgotten_records, report_deliveries, reviews, secrets, targets
 from tests.store.test_formats import FORMATS, REVISIONS, contents
 from tests.support.programs import program
 from tests.support.rig import case, open_rig, right
@@ -46,6 +46,7 @@ async def fill(rig):
             target = load_target(monitor.config, monitor.config.targets[0])
             EvalSetEditor(connection, target, rig.day, by="Jürgen").change(target.cases[39], {}, confirm=True)
             secrets.shared(connection, "session salt")
+            forgotten_records.add(connection, "support", [("1a2b3c4d", rig.day - timedelta(days=40), "")])
             report_deliveries.record(connection, monitor.scope.owner, "email:1a2b3c4d", rig.day)
             targets.add_marker(connection, "support", rig.day, "index rebuilt")
             targets.set_silence(connection, "support", targets.Silence(rig.day, "maintenance"))
