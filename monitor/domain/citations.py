@@ -21,6 +21,7 @@ _NUMBERED = re.compile(
     r"(?:\^|#|(?:doc|document|source|passage|context|ref|chunk)\s?)?(\d{1,3})(?:\s?[-\u2013]\s?(\d{1,3}))?"
 )
 _FILE = re.compile(r".*[^\s.]\.(?:pdf|mdx?|txt|rst|html?|docx?|pptx?|xlsx?|csv|json|xml|ya?ml|aspx)(?:#.*)?")
+_DIGITS, _PAGE = re.compile(r"\d+"), re.compile(r"(?i)(?:pp?\.|pages?|section|§) ?\d")
 _ADDRESS = re.compile(r"https?://\S+")
 # Row numbers, UUIDs, hashes and the like: a model that cites by name is not citing these.
 _OPAQUE = re.compile(r"[\d\W_]+|.*[0-9a-f]{8}.*|.*(?=[a-z]*\d)[a-z0-9]{16}.*")
@@ -89,7 +90,7 @@ def _names_in(mark: str, known: Sequence[str]) -> Iterator[str]:
     whole = mark.casefold()
     parts = [mark] if whole in known else [_LABEL.sub("", part.strip()) for part in re.split("[,;]", mark)]
     # A page or a section belongs to the source before it.
-    return (part for part in parts if part and not re.match(r"(?i)(?:pp?\.|pages?|section|§) ?\d", part))
+    return (part for part in parts if part and not _PAGE.match(part))
 
 
 def _source_names(answer: Answer) -> tuple[str, ...]:
@@ -102,7 +103,7 @@ def _is_file_or_address(name: str) -> bool:
 
 
 def _shape(name: str) -> str:
-    return re.sub(r"\d+", "#", name)
+    return _DIGITS.sub("#", name)
 
 
 def _same_source(cited: str, retrieved: str) -> bool:

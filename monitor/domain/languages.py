@@ -16,9 +16,10 @@ _BENEFIT_OF_DOUBT = math.exp(4.5)
 _FEWEST_BYTES = 12
 _WORD = re.compile(r"[^\W\d_]+")
 # Words that hardly any other language has.
-_ENGLISH_WORDS = re.compile(
-    r"the|and|with|what|which|who|how|when|where|why|does|you|your|this|that|they|from|should|can|not|it|are|have"
-)
+_ENGLISH_WORDS = frozenset((
+    "the", "and", "with", "what", "which", "who", "how", "when", "where", "why", "does", "you", "your", "this", "that",
+    "they", "from", "should", "can", "not", "it", "are", "have",
+))  # fmt: skip
 _PLAINLY_ENGLISH = 0.1
 _NAMES = {
     "ar": "Arabic", "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek", "en": "English", "es": "Spanish",
@@ -54,7 +55,7 @@ def evident_languages(text: str) -> tuple[str, ...]:
     if len(" ".join(word for word in words if not word[0].isupper()).encode()) < _FEWEST_BYTES:
         return ()
     # The model takes most of a second and 100 MB to load, which a target that speaks only English can be spared.
-    english = sum(bool(_ENGLISH_WORDS.fullmatch(word)) for word in (words[0].lower(), *words[1:]))
+    english = sum(map(_ENGLISH_WORDS.__contains__, (words[0].lower(), *words[1:])))
     if english >= _PLAINLY_ENGLISH * len(words) and "".join(words).isascii():
         return (ENGLISH,)
     return plausible_languages(text)

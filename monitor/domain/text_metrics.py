@@ -39,10 +39,15 @@ class _Dropping(dict[int, int | None]):
 
 
 _DROPPED = _Dropping("PZ"), _Dropping("Z")  # from wording, and from values
+_ALL_BUT_LETTERS = _Dropping("CMNPSZ")
 
 
 def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'").split())
+
+
+def _letters(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().translate(_ALL_BUT_LETTERS)
 
 
 def _bare(text: str) -> list[str]:
@@ -57,8 +62,10 @@ def _bare(text: str) -> list[str]:
 
 
 def exact_match(item: Item) -> Score:
-    answer = _bare(item.answer.text)
-    if any(answer) and answer in map(_bare, item.case.references):
+    # Most answers already differ in their letters, which is far quicker to see.
+    letters = _letters(item.answer.text)
+    alike = [reference for reference in item.case.references if _letters(reference) == letters]
+    if alike and any(answer := _bare(item.answer.text)) and answer in map(_bare, alike):
         return Score(1.0)
     return Score(0.0, "The answer differs from every reference.")
 
