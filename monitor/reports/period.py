@@ -15,7 +15,7 @@ from monitor.config.targets import TargetSettings
 from monitor.domain.alert_kinds import Kind
 from monitor.domain.alerts import Incident
 from monitor.domain.grades import Usage
-from monitor.domain.metrics import Role, metric_named
+from monitor.domain.metrics import CORRECTNESS, Role, metric_named
 from monitor.domain.runs import Run, RunStatus
 from monitor.domain.text import Document
 from monitor.domain.traffic import Topic, TrafficReport, period_of, start_of
@@ -140,7 +140,10 @@ def _split(runs: Sequence[Run], span: ReportSpan) -> tuple[list[Run], list[Run]]
 
 
 def _quality(ours: Sequence[Run], earlier: Sequence[Run], span: ReportSpan, min_change: float) -> Iterator[Comparison]:
-    for metric in ours[-1].headline_metrics if ours else ():
+    metrics = ours[-1].headline_metrics if ours else []
+    # An answer's form is nearly always in order. Likeness in wording is low even for right answers.
+    told_if_changed = (Role.FORM, Role.WORDING) if CORRECTNESS in metrics else (Role.FORM,)
+    for metric in metrics:
         version = ours[-1].scorer_versions.get(metric)
         now, before = _mean(ours, span.start, metric, version), _mean(earlier, span.before, metric, version)
         if now is None:
@@ -149,8 +152,7 @@ def _quality(ours: Sequence[Run], earlier: Sequence[Run], span: ReportSpan, min_
         if before:
             change, error = now[0] - before[0], hypot(now[1], before[1])
             direction = "same" if abs(change) < max(min_change, _SURE * error) else "better" if change > 0 else "worse"
-        # An answer's form is nearly always in order, and worth a line only when that changes.
-        if metric_named(metric).role is not Role.FORM or direction in ("better", "worse"):
+        if metric_named(metric).role not in told_if_changed or direction in ("better", "worse"):
             yield Comparison(name=metric, value=now[0], before=before[0] if before else None, direction=direction)
 
 

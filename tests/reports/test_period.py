@@ -165,3 +165,12 @@ def test_slack_takes_a_report_of_any_size(count, text):
     assert len(payload["blocks"]) <= 50
     assert len(encode(payload["blocks"])) <= 12_000
     assert all(len(block["text"]["text"]) <= 3000 for block in payload["blocks"] if "text" in block)
+
+
+@pytest.mark.parametrize(("metrics", "is_shown"), [(["correctness", "exact_match"], False), (["exact_match"], True)])
+async def test_steady_likeness_in_wording_is_left_out_where_correctness_is_known(rig, metrics, is_shown):
+    rig.configure(judge_anchors=0, metrics=metrics)
+    rig.reply = lambda number: right(number) | ({"answer": case(number)["reference_answer"]} if number % 2 else {})
+    await rig.run(days=2)
+    text = rig.command("report", "--until", (rig.day + MINUTE).isoformat()).stdout
+    assert ("Answers equal the reference" in text) == is_shown
