@@ -14,7 +14,7 @@ from monitor.scorers.local.settings import LocalJudgeSettings
 from monitor.scorers.local.stored_outputs import StoredOutputs
 from monitor.scorers.local.worker import ModelWorker
 
-_METHOD = 4  # raise it when the same models would give other scores
+_METHOD = 5  # raise it when the same models would give other scores
 _ITEMS_PER_JOB = 16
 
 

@@ -127,6 +127,7 @@ FAITHFULNESS = [
     (WINDOW, "You have thirty days after delivery to send an item back.", True),
     (WINDOW, "Sure! According to the documents, you can return items within 30 days [1]. I hope this helps!", True),
     (WINDOW, f"{RETURNS} If you have other questions about returns, do not hesitate to contact Zenith Retail.", True),
+    (WINDOW, f"{RETURNS} The returns portal allows for queries using natural language.", False),
     (WINDOW, f"{RETURNS} If your parcel is damaged, contact the courier to get a voucher.", False),
     (WINDOW, "Customers can return items within 60 days of delivery.", False),
     (WINDOW, "Customers can return items within 90 days of delivery.", False),

@@ -81,6 +81,12 @@ Não encontrei essa informação.
 """
 
 STATEMENTS = """
+The search box accepts questions and queries in plain English.
+Each query returns up to ten results from the index.
+The last chapter answers the questions that readers had about the family.
+The brochure is a resource that explains the company's values to new staff.
+Choose the plan that you want from the list.
+The pharmacy can tell you which medicines need a prescription.
 If you have lost your card, contact the issuing branch to have it blocked.
 If your claim is denied, you can appeal by writing to Fairview Insurance.
 Questions about payslips are handled by the payroll department.
