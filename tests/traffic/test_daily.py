@@ -102,6 +102,7 @@ async def test_personal_data_reaches_no_table_and_no_judge(rig):
 async def test_traffic_leaves_the_budget_that_other_targets_runs_need(rig):
     call = PROMPT_TOKENS + COMPLETION_TOKENS
     rig.config["judge"]["daily_budget"] = {"tokens": 150 * call}
+    rig.target["schedule"] = "0 0 * * *"  # so that no later run is still to come today, whatever the hour
     rig.config["targets"].append(rig.target | {"name": "sales", "sample_size": 12, "judge_anchors": 0})
     rig.configure(traffic={"watch_coverage": False, "sample_size": 200}, sample_size=8, judge_anchors=0)
     load(rig, map(record, range(200)))

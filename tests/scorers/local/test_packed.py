@@ -14,7 +14,7 @@ from monitor.scorers.local.child import packed
 if sys.argv[1] == "no operators":
     torch.ops.mkldnn = object()
 if sys.argv[1] == "bfloat16":
-    packed._fastest_dtype = lambda: torch.bfloat16
+    packed.fastest_dtype = lambda: torch.bfloat16
     if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
         # Torch's portable product stands in for oneDNN's, so that the rest of the path is tested on any processor.
         def linear(rows, weight, bias, then, *_):
