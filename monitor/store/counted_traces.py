@@ -1,4 +1,4 @@
-"""Which traces have been counted, in four bytes each, so that one outside the sample is known when it comes again."""
+"""Which traces have been counted, in eight bytes each, so that one outside the sample is known when it comes again."""
 
 from datetime import UTC, date, datetime, time
 

@@ -1,4 +1,4 @@
-"""Tables that remember events in four bytes each, packed into one row for each target and stretch of time."""
+"""Tables that remember events in eight bytes each, packed into one row for each target and stretch of time."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -7,8 +7,8 @@ from sqlalchemy import Column, Connection, delete, func, select
 
 from monitor.store.statements import insert_into
 
-# Of the start of a hash. It is compared within one row, so among 30,000 events one in 300,000 clashes.
-BYTES = 4
+# Of the start of a hash. A clash drops a new event as a repeat, and four bytes clash at the rate of busy traffic.
+BYTES = 8
 
 
 def fingerprint(key: str) -> bytes:

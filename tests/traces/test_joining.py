@@ -202,6 +202,13 @@ def test_only_the_newest_traces_are_remembered(desk, monkeypatch, limit, days, f
     assert is_new == [False] * (6 - forgotten) + [True] * forgotten
 
 
+def test_two_traces_of_one_minute_whose_keys_begin_alike_are_both_recorded(desk):
+    numbers = 9353, 12610
+    assert len({record_key(trace_id(n))[:8] for n in numbers}) == 1
+    desk.send(each for n in numbers for each in rag_trace(n))
+    assert (len(desk.wait()), desk.outcomes) == (2, {TraceOutcome.RECORDED: 2})
+
+
 def test_the_monitors_own_probes_are_not_traffic(desk):
     desk.send(rag_trace(trace_id_in(probe_traceparent())))
     assert (desk.wait(), desk.outcomes) == ([], {TraceOutcome.PROBE: 1})
